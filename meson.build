@@ -1,0 +1,41 @@
+project(
+  'metafs',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-D_TIME_BITS=64',
+  '-DMETAFS_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wformat=2',
+  '-Wvla',
+  language: 'c',
+)
+
+threads = dependency('threads')
+blkid = dependency('blkid')
+bsd = dependency('libbsd')
+fuse = dependency('fuse3', version: '>= 3.14')
+jansson = dependency('jansson')
+smartcols = dependency('smartcols')
+uuid = dependency('uuid')
+xxhash = dependency('libxxhash', version: '>= 0.8')
+
+public_headers = include_directories('include')
+internal_headers = include_directories('src')
+
+subdir('src')
+subdir('tools')
+subdir('man')
+subdir('bench')
+if get_option('tests')
+  subdir('tests')
+endif

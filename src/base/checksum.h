@@ -1,0 +1,40 @@
+/* Every checksum of the format is XXH3, 64 bits. */
+#ifndef METAFS_BASE_CHECKSUM_H
+#define METAFS_BASE_CHECKSUM_H
+
+#include <xxhash.h>
+
+#include "base/bytes.h"
+
+static inline uint64_t checksum(const void *data, size_t length)
+{
+	return XXH3_64bits(data, length);
+}
+
+static inline uint64_t checksum_seeded(const void *data, size_t length, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(data, length, seed);
+}
+
+/* A sealed structure starts with its magic number, then the checksum of all that follows both. */
+struct seal {
+	le64 magic, checksum;
+};
+
+static inline void seal_set(void *data, size_t length, uint64_t magic, uint64_t seed)
+{
+	struct seal *seal = data;
+
+	seal->magic = le64_of(magic);
+	seal->checksum = le64_of(checksum_seeded(seal + 1, length - sizeof *seal, seed));
+}
+
+static inline bool seal_holds(const void *data, size_t length, uint64_t magic, uint64_t seed)
+{
+	const struct seal *seal = data;
+
+	return le64_get(seal->magic) == magic &&
+	       le64_get(seal->checksum) == checksum_seeded(seal + 1, length - sizeof *seal, seed);
+}
+
+#endif
