@@ -1,0 +1,10 @@
+mediasim = executable(
+  'mediasim',
+  'mediasim/image.c',
+  'mediasim/mediasim.c',
+  'mediasim/model.c',
+  c_args: '-Wno-unused-parameter', # libfuse fixes the handlers' signatures
+  dependencies: [fuse, meson.get_compiler('c').find_library('m')],
+)
+
+faulttest = find_program('metafs-faulttest')

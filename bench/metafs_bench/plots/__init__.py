@@ -1,0 +1,1 @@
+"""Plots. Only this package needs matplotlib."""

@@ -1,0 +1,119 @@
+"""The figures of one benchmark: as JSON, as a table, and as MetaFS's ratio to the best peer."""
+
+import json
+import math
+import statistics
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from .testbed.filesystems import is_metafs
+from .testbed.system import BenchError
+
+FORMAT = 1
+
+
+@dataclass
+class Results:
+    workload: str
+    devices: str
+    simulated: bool
+    scale: float
+    higher_is_better: bool
+    command: str = ""
+    machine: str = ""
+    date: str = ""
+    runs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by filesystem
+    notes: list[str] = field(default_factory=list)
+
+    def figures(self) -> list[str]:
+        return next((list(runs[0]) for runs in self.runs.values()), [])
+
+    def values(self, filesystem: str, figure: str) -> list[float]:
+        return [run[figure] for run in self.runs[filesystem]]
+
+    def median(self, filesystem: str, figure: str) -> float:
+        return statistics.median(self.values(filesystem, figure))
+
+    def peers(self) -> list[str]:
+        return [name for name in self.runs if not is_metafs(name)]
+
+    def compares(self) -> bool:
+        """Only MetaFS with its default options counts: the best of several variants would flatter it."""
+        return "metafs" in self.runs and bool(self.peers())
+
+    def best_peer(self, figure: str) -> str:
+        sign = -1 if self.higher_is_better else 1
+        return min(self.peers(), key=lambda name: sign * self.median(name, figure))
+
+    def ratio(self, figure: str) -> float:
+        return quotient(self.median("metafs", figure), self.median(self.best_peer(figure), figure))
+
+    def cost_ratio(self, figure: str) -> float:
+        """Below 1 where MetaFS wins, whichever way the figure points."""
+        return quotient(1, self.ratio(figure)) if self.higher_is_better else self.ratio(figure)
+
+    def title(self) -> str:
+        return f"{self.workload}, {self.devices}" + (f", scale {self.scale:g}" if self.scale != 1 else "")
+
+    def method(self) -> str:
+        counts = sorted({len(runs) for runs in self.runs.values()}) or [0]
+        runs = "One run" if counts == [1] else f"Median of {' or '.join(map(str, counts))} runs"
+        return f"{runs}; {'higher' if self.higher_is_better else 'lower'} is better."
+
+    def table(self) -> str:
+        """Markdown, padded so that it reads as well on a terminal."""
+        rows = [["", *self.runs, *["metafs / best peer"] * self.compares()]]
+        for figure in self.figures():
+            ratio = [f"{self.ratio(figure):.2f}"] if self.compares() else []
+            rows.append([figure, *(number(self.median(name, figure)) for name in self.runs), *ratio])
+        widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+        lines = [
+            "| " + " | ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) + " |" for row in rows
+        ]
+        parts = [f"{self.title()}. {self.method()}", "\n".join(lines)] if self.runs else []
+        return "\n\n".join([*parts, "\n".join(f"- {note}" for note in self.notes)]).strip() + "\n"
+
+    def to_json(self) -> str:
+        medians = {name: {figure: self.median(name, figure) for figure in self.figures()} for name in self.runs}
+        return json.dumps({"format": FORMAT, **asdict(self), "medians": medians}, indent=1) + "\n"
+
+
+def quotient(a: float, b: float) -> float:
+    return 1.0 if a == b else a / b if b else math.inf
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+@dataclass
+class BlockReport:
+    """What `check_metafs DEV 1|2|3|4 --json` prints."""
+
+    report: int
+    device: str
+    block_size: int
+    blocks: list[dict[str, float]]
+    summary: dict[str, float]
+
+
+def load(path: Path) -> Results | BlockReport:
+    try:
+        data: dict[str, Any] = json.loads(path.read_bytes())
+        if "report" in data:
+            report = BlockReport(**{member.name: data[member.name] for member in fields(BlockReport)})
+            wanted = ["block", "fill_rate", "read_ms", *["header_ms", "content_ms"] * (report.report == 3)]
+            numbers = [block[key] for block in report.blocks for key in wanted]
+            numbers += [report.summary[key] for key in ("median_ms", "p99_ms", "mb_per_s")] + [report.block_size]
+            if report.report not in (1, 2, 3, 4) or not all(map(math.isfinite, numbers)):
+                raise ValueError("bad figures")
+            return report
+        if data["format"] != FORMAT:
+            raise BenchError(f"{path} is in format {data['format']!r}; this metafs-bench reads format {FORMAT}")
+        results = Results(**{member.name: data[member.name] for member in fields(Results)})
+        results.table()  # touches every figure, so that damage is reported here, with the file's name
+        return results
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BenchError(f"{path} is not the JSON of metafs-bench or of check_metafs DEV 1|2|3|4") from error

@@ -1,0 +1,85 @@
+"""Runs one workload on each filesystem in turn."""
+
+import contextlib
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .progress import Progress
+from .results import Results
+from .rigs import Rig
+from .testbed.filesystems import Filesystem, Metafs
+from .testbed.system import BenchError
+from .workloads import Workload
+from .workloads.job import Job
+from .workloads.tree import source_tree
+
+
+@dataclass
+class Runner:
+    workload: Workload
+    rig: Rig
+    results: Results  # grows with each run, so that an interrupted benchmark keeps what it has
+    source: Path | None
+    start: int
+    failed: bool = False
+
+    def note(self, text: str) -> None:
+        if text not in self.results.notes:
+            self.results.notes.append(text)
+            print(text, file=sys.stderr)
+
+    def obstacle(self, filesystem: Filesystem) -> str:
+        if self.workload.needs_program and not shutil.which(self.workload.needs_program):
+            return f"{self.workload.needs_program} is not installed"
+        if self.workload.needs_fallocate and not filesystem.preallocates:
+            return "it cannot preallocate large files"
+        if isinstance(filesystem, Metafs) and not self.rig.has_stick:
+            return "it needs a --stick beside the disk"
+        if isinstance(filesystem, Metafs) and self.rig.stick_only and self.workload.needs_payload:
+            return "it holds no payload on a stick alone"
+        return filesystem.missing()
+
+    def runnable(self, filesystems: list[Filesystem]) -> list[Filesystem]:
+        """Notes why each of the others is skipped."""
+        able = []
+        for filesystem in filesystems:
+            if reason := self.obstacle(filesystem):
+                self.note(f"{filesystem.name} skipped: {reason}")
+            else:
+                able.append(filesystem)
+        return able
+
+    def run(self, filesystems: list[Filesystem], runs: int) -> None:
+        """The filesystems take turns, so that a machine whose speed drifts favours none. One that fails drops out."""
+        with contextlib.ExitStack() as undo:
+            source = None
+            if self.results.workload == "tree":
+                source = undo.enter_context(source_tree(self.source, self.results.scale, self.rig.stick_only))
+            progress = Progress(len(filesystems) * runs)
+            undo.callback(progress.clear)
+            for turn in range(runs):
+                passed = [filesystem for filesystem in filesystems if self.run_once(filesystem, source, progress)]
+                progress.total -= (len(filesystems) - len(passed)) * (runs - turn - 1)
+                filesystems = passed
+
+    def run_once(self, filesystem: Filesystem, source: Path | None, progress: Progress) -> bool:
+        def say(step: str) -> None:
+            progress.show(f"{self.results.workload} on {filesystem.name}: {step}")
+
+        def note(text: str) -> None:
+            progress.clear()
+            self.note(f"{filesystem.name}: {text}")
+
+        try:
+            with self.rig.volume(filesystem) as volume:
+                figures = self.workload.measure(Job(volume, self.results.scale, say, note, source, self.start))
+        except (BenchError, OSError) as error:
+            note("failed: " + " ".join("".join(c if c.isprintable() else " " for c in str(error)).split()))
+            self.failed = True
+            return False
+        finally:
+            progress.done += 1
+        self.results.runs.setdefault(filesystem.name, []).append(figures)
+        return True

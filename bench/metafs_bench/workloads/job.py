@@ -1,0 +1,88 @@
+"""What a workload is given, and the timed reads and writes that all of them are made of."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from ..testbed.devices import Device
+from ..testbed.system import BenchError, MiB
+from ..testbed.volume import Volume
+
+T = TypeVar("T")
+Figures = dict[str, float]  # by "name, unit"
+NOISE = random.Random(1).randbytes(16 * MiB)
+clock = time.perf_counter
+
+
+@dataclass
+class Job:
+    volume: Volume[Device]  # unformatted
+    scale: float
+    say: Callable[[str], None]  # shows which step is running
+    note: Callable[[str], None]  # adds a remark to the results
+    source: Path | None  # tree: what to copy, in memory
+    start: int  # capacity: the count to try first
+
+    def scaled(self, count: float) -> int:
+        return max(1, round(count * self.scale))
+
+    def format(self) -> float:
+        self.say("format")
+        return timed(self.volume.format)
+
+    def cold(self, step: str, work: Callable[[Path], object]) -> float:
+        """Seconds from mount to the end of unmount: nothing is cached before, nothing is pending after."""
+        self.say(step)
+        start = clock()
+        with self.volume.mounted() as root:
+            work(root)
+        return clock() - start
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = clock()
+    work()
+    return clock() - start
+
+
+def together(tasks: Sequence[Callable[[], T]]) -> list[T]:
+    with ThreadPoolExecutor(len(tasks)) as pool:
+        return [future.result() for future in [pool.submit(task) for task in tasks]]
+
+
+def noise(offset: int, length: int) -> memoryview:
+    """What every file holds at `offset`. Pieces divide the noise's length, so none wraps round."""
+    return memoryview(NOISE)[offset % len(NOISE) :][:length]
+
+
+def check_noise(path: Path, offset: int, data: bytes) -> None:
+    """Looks at the start only: comparing it all would be timed as reading."""
+    if not data or data[:64] != noise(offset, min(64, len(data))):
+        raise BenchError(f"{path}: wrong bytes at {offset}")
+
+
+def write_file(path: Path, size: int, piece: int = MiB) -> None:
+    with open(path, "wb", buffering=0) as file:
+        at = 0
+        while at < size:
+            at += file.write(noise(at, min(piece, size - at)))
+
+
+def read_file(path: Path, size: int, piece: int = MiB) -> list[float]:
+    """The seconds that each call took."""
+    waits, at = [], 0
+    with open(path, "rb", buffering=0) as file:
+        while True:
+            start = clock()
+            if not (data := file.read(piece)):
+                break
+            waits.append(clock() - start)
+            check_noise(path, at, data)
+            at += len(data)
+    if at != size:
+        raise BenchError(f"{path}: {at} bytes instead of {size}")
+    return waits
