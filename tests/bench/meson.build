@@ -1,0 +1,9 @@
+test(
+  'bench',
+  find_program('/usr/bin/python3'),
+  args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir()],
+  env: {'METAFS_BUILD': meson.project_build_root()},
+  depends: mediasim,
+  suite: 'bench',
+  timeout: 180,
+)

@@ -1,0 +1,143 @@
+"""The parts of the benchmarks and fault tests that need no mount."""
+
+import json
+import math
+import statistics
+import threading
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from metafs_bench.cli import main
+from metafs_bench.faults.ledger import File
+from metafs_bench.faults.stamps import stamp, verify_prefix
+from metafs_bench.results import Results, load
+from metafs_bench.testbed.filesystems import PEERS, filesystem
+from metafs_bench.testbed.system import BenchError
+from metafs_bench.workloads import broadcasts, tree
+from metafs_bench.workloads.transfers import peak_mean
+
+
+def results(higher_is_better=False, **values):
+    runs = {name: [{"copy, s": value} for value in listed] for name, listed in values.items()}
+    return Results("pictures", r"a $\disk$ <&>", True, 1, higher_is_better, runs=runs)
+
+
+def block_report(report, count):
+    times = {"read_ms": 3.0} | ({"header_ms": 1.0, "content_ms": 2.0} if report == 3 else {})
+    blocks = [{"block": n, "fill_bytes": 512, "fill_rate": 0.5, **times} for n in range(count)]
+    summary = {"median_ms": 3.0, "p99_ms": 3.0, "mb_per_s": 1.0}
+    return {"report": report, "device": "/dev/x", "block_size": 1024, "blocks": blocks, "summary": summary}
+
+
+def test_generated_tree_has_the_size_and_shape_of_source_code():
+    folders, files = tree.generate(tree.FILES, tree.DIRECTORIES)
+    assert (len(folders), len(files)) == (1878, 28590)
+    assert len({str(path).lower() for path in folders + files}) == 1878 + 28590
+    assert 9 < statistics.mean(len(file.name) for file in files) < 14
+    fan_out = Counter(file.parent for file in files).values()
+    assert statistics.median(fan_out) < 12 and max(fan_out) > 200
+    assert tree.generate(100, 10) == tree.generate(100, 10)
+
+
+@pytest.mark.parametrize("start", [1, 7, 32, 500])
+def test_search_finds_every_limit_in_few_trials(start):
+    for limit in range(80):
+        tried = []
+
+        def passes(count, limit=limit, tried=tried):
+            tried.append(count)
+            return count <= limit
+
+        assert broadcasts.largest(passes, start, 73) == min(limit, 73)
+        assert len(tried) == len(set(tried)) <= 16 and 1 <= min(tried) and max(tried) <= 73
+
+
+def test_a_stream_stuck_in_a_call_stops_the_others(tmp_path):
+    class Stuck(broadcasts.Stream):
+        def run(self, stop: threading.Event):
+            self.due = broadcasts.clock() - 2 * broadcasts.TOLERATED_LAG
+            assert stop.wait(60)
+
+    healthy = broadcasts.Stream(tmp_path / "new", 600, records=True)
+    assert not broadcasts.all_keep_up([healthy, Stuck(tmp_path, 1, records=False)])
+    assert healthy.path.stat().st_size < 600 * broadcasts.PIECE
+
+
+def test_a_player_notices_wrong_bytes(tmp_path):
+    (tmp_path / "show").write_bytes(bytes(broadcasts.PIECE))
+    with pytest.raises(BenchError, match="wrong bytes"):
+        broadcasts.all_keep_up([broadcasts.Stream(tmp_path / "show", 1, records=False)])
+
+
+def test_peak_mean_finds_the_stall_and_takes_short_runs():
+    assert peak_mean([0, 1, 2, 3, 4, 5, 11]) == 5
+    assert peak_mean([0, 1, 2]) == 1
+
+
+def test_ratio_is_of_medians_and_leaves_out_variants():
+    lower = results(metafs=[1, 2, 90], xfs=[8], btrfs=[4], **{"metafs:1M": [0.1]})
+    assert (lower.best_peer("copy, s"), lower.ratio("copy, s")) == ("btrfs", 0.5)
+    assert lower.table().splitlines()[-1].replace(" ", "") == "|copy,s|2|8|4|0.1|0.50|"
+    higher = results(True, metafs=[16], xfs=[8], btrfs=[4])
+    assert (higher.ratio("copy, s"), higher.cost_ratio("copy, s")) == (2, 0.5)
+
+
+def test_ratio_with_zeros():
+    assert results(metafs=[0], xfs=[0]).ratio("copy, s") == 1
+    assert results(metafs=[1], xfs=[0]).ratio("copy, s") == math.inf
+    assert results(True, metafs=[0], xfs=[3]).cost_ratio("copy, s") == math.inf
+
+
+def test_filesystem_names():
+    chosen = filesystem(" MetaFS:fill_rate:4MiB")
+    assert (chosen.block_size, chosen.strategy) == ("4MiB", "fill_rate")
+    assert filesystem("NTFS") is PEERS["ntfs-3g"]
+    for wrong in ("zfs", "metafs:big", "ext4:1M"):
+        with pytest.raises(BenchError, match=wrong):
+            filesystem(wrong)
+
+
+def test_a_missing_program_is_named_with_its_package(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert PEERS["xfs"].missing() == "mkfs.xfs is not installed (Debian package xfsprogs)"
+
+
+@pytest.mark.parametrize("text", ["", "[]", "7", '{"format": 2}', '{"format": 1}', '{"report": 1}'])
+def test_foreign_json_is_refused_by_name(tmp_path, text):
+    (path := tmp_path / "odd.json").write_text(text)
+    with pytest.raises(BenchError, match="odd.json"):
+        load(path)
+
+
+def test_plots_from_saved_json(tmp_path):
+    pytest.importorskip("matplotlib")
+    saved = {"win": results(metafs=[0], xfs=[2, 3]), "loss": results(metafs=[5], xfs=[0])}
+    for name, content in saved.items():
+        (tmp_path / f"{name}.json").write_text(content.to_json())
+        assert load(tmp_path / f"{name}.json") == content
+    for report in (1, 2, 3, 4):
+        (tmp_path / f"report{report}.json").write_text(json.dumps(block_report(report, 4 - report)))
+    files = [str(path) for path in tmp_path.iterdir()]
+    for command in ("plot", "headline"):
+        assert main([command, *files, "--out", str(tmp_path), "--format", "svg"]) == 0
+    for name in ("win", "loss", "blocks", "headline"):
+        assert ElementTree.parse(tmp_path / f"{name}.svg").getroot().tag.endswith("svg")
+    assert "behind in 1 of the 2 figures" in (tmp_path / "headline.svg").read_text()
+
+
+def test_ledger_allows_a_lost_pending_write_but_no_other_loss():
+    file = File(stamp(1, 0, 1000), [(2, 1000, 2000)])
+    assert not file.fault(stamp(1, 0, 1000))
+    assert not file.fault(stamp(1, 0, 1000) + stamp(2, 1000, 1500))
+    assert "instead of" in file.fault(stamp(1, 0, 999))
+    assert "foreign" in file.fault(stamp(1, 0, 1000) + stamp(3, 1000, 1500))
+
+
+def test_a_prefix_may_be_longer_than_owed_but_not_shorter_or_wrong(tmp_path):
+    (path := tmp_path / "file").write_bytes(stamp(1, 0, 1000))
+    assert not list(verify_prefix(path, 1, 900))
+    assert list(verify_prefix(path, 1, 1001))
+    assert list(verify_prefix(path, 2, 900))
+    assert list(verify_prefix(tmp_path / "gone", 1, 0))

@@ -1,0 +1,99 @@
+"""metafs-bench and metafs-faulttest as a user runs them, on ext4. A loop device stands in for a real stick."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from metafs_bench.testbed.system import SOURCE_ROOT, run
+
+pytestmark = pytest.mark.skipif(
+    os.geteuid() != 0 or not all(Path("/dev", name).exists() for name in ("fuse", "loop-control")),
+    reason="needs root, FUSE and loop devices",
+)
+TINY = ["--fs", "ext4", "--scale", "0.01", "--runs", "1"]
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Runs one, and checks that it leaves no mount or scratch folder behind."""
+    (scratch := tmp_path / "scratch").mkdir()
+
+    def call(name, *arguments, stdin=subprocess.DEVNULL):
+        out = ["--out", tmp_path] * (name == "bench")
+        command = ["timeout", "90", sys.executable, "-B", SOURCE_ROOT / f"bench/metafs-{name}", *arguments, *out]
+        environment = os.environ | {"TMPDIR": str(scratch)}
+        done = subprocess.run(command, stdin=stdin, env=environment, capture_output=True, text=True)
+        assert not list(scratch.iterdir())
+        return done
+
+    return call
+
+
+@pytest.fixture
+def stick(tmp_path):
+    (image := tmp_path / "stick.img").touch()
+    os.truncate(image, 64 << 20)
+    device = run("losetup", "--find", "--show", image).strip()
+    try:
+        run("mkfs.ext4", "-q", "-L", "photos", device)
+        yield device
+    finally:
+        run("losetup", "--detach", device)
+
+
+def label(device):
+    return run("e2label", device).strip()
+
+
+def test_a_directory_on_a_simulated_stick(program, tmp_path):
+    (source := tmp_path / "source").mkdir()
+    for name in (b"plain", b"line\n-break", b"\xff"):
+        (source / os.fsdecode(name)).write_text("contents")
+    done = program("bench", "tree", "--on", "stick2009", "--fs", "ext4", "--runs", "2", "--source", f"{source}/")
+    assert done.returncode == 0, done.stderr
+    saved = json.loads((tmp_path / "tree-stick2009.json").read_text())
+    assert saved["simulated"] and len(saved["runs"]["ext4"]) == 2 and saved["medians"]["ext4"]["written, MB"] > 0
+    assert "| cp -r, s" in done.stdout and done.stdout == (tmp_path / "tree-stick2009.md").read_text()
+
+
+@pytest.mark.parametrize("answer", ["y", "", "erase"])
+def test_a_real_device_is_erased_only_on_the_word(program, stick, answer):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    done = program("bench", "tree", "--stick", stick, *TINY, stdin=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    assert stick in done.stderr
+    assert (done.returncode, label(stick)) == ((0, "") if answer == "erase" else (1, "photos")), done.stderr
+
+
+def test_refusals_leave_the_device_alone(program, stick, tmp_path):
+    assert "add --yes" in program("bench", "tree", "--stick", stick, *TINY).stderr
+    assert "overlap" in program("bench", "tree", "--stick", stick, "--disk", stick, "--yes", *TINY).stderr
+    assert "not a block device" in program("bench", "tree", "--stick", tmp_path, "--yes", *TINY).stderr
+    (mount := tmp_path / "mount").mkdir()
+    (link := tmp_path / "by-id").symlink_to(stick)
+    run("mount", stick, mount)
+    try:
+        assert "is mounted" in program("bench", "tree", "--stick", link, "--yes", *TINY).stderr
+    finally:
+        run("umount", mount)
+    assert label(stick) == "photos"
+
+
+def test_skips_and_failures_are_noted(program, stick):
+    done = program("bench", "sequential", "--disk", stick, "--yes", "--fs", "metafs,ext4", "--scale", "0.1")
+    assert done.returncode == 1
+    assert "metafs skipped: it needs a --stick" in done.stderr and "No space left" in done.stderr
+
+
+def test_faulttest_passes_a_journal_and_catches_silent_damage(program):
+    cut = program("faulttest", "cut", "--fs", "ext4", "--rounds", "1", "--seed", "1")
+    assert cut.returncode == 0 and "1 passed" in cut.stdout, cut.stdout + cut.stderr
+    rot = program("faulttest", "rot", "--fs", "ext4", "--rounds", "1", "--seed", "1")
+    assert rot.returncode == 1 and "wrong bytes" in rot.stdout
