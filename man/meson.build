@@ -1,6 +1,7 @@
 scdoc = find_program('scdoc')
 
 pages = []
+pages += ['libmetafs-stream.3'] + (with_media ? ['libmetafs-media.3', 'metafs_media.1'] : [])
 
 foreach page : pages
   custom_target(

@@ -1,0 +1,37 @@
+/* The one file that libavformat may touch, and what its failures mean. */
+#ifndef METAFS_CLIENT_MEDIA_IO_H
+#define METAFS_CLIENT_MEDIA_IO_H
+
+#include <libavformat/avformat.h>
+
+#include "base/common.h"
+
+/* The errno values to which the media library gives a meaning of its own. */
+enum {
+	MEDIA_FOREIGN = -EMEDIUMTYPE,
+	MEDIA_TRUNCATED = -ENODATA,
+	MEDIA_DAMAGED = -EBADMSG,
+	MEDIA_EXTERNAL = -EREMOTE,
+	MEDIA_ENCRYPTED = -ENOKEY,
+	MEDIA_NOT_REGULAR = -ESPIPE,
+	MEDIA_NO_TRACK = -ESRCH,
+	MEDIA_UNWRITABLE = -ENOTSUP,
+	MEDIA_BAD_TIME = -EDOM,
+};
+
+struct media_io {
+	int fd;
+	int64_t position;
+	int error; /* the first failed transfer, which libavformat may take for the file's end */
+	AVIOContext *context;
+};
+
+/* Makes `io->fd` the only input or output of `format`. `io` must not move afterwards. */
+int media_io_attach(struct media_io *io, AVFormatContext *format, bool writing);
+/* Also closes the file, if it is open. */
+void media_io_release(struct media_io *io);
+
+/* The outcome of a libavformat call as 0 or an errno; `otherwise` stands for its own codes. */
+int media_io_outcome(const struct media_io *io, int av_result, int otherwise);
+
+#endif
