@@ -31,7 +31,7 @@ def draw_row(axes: Axes, row: float, results: Results, figure: str) -> None:
     margin = {"xycoords": axes.get_yaxis_transform(), "va": "center"}
     axes.annotate(figure + " (inverse ratio)" * results.higher_is_better, (-0.02, row), ha="right", **margin)
     ours, theirs = (number(results.median(name, figure)) for name in ("metafs", peer))
-    axes.annotate(f"{ours} against {theirs} on {peer}", (1.02, row), color=FAINT, **margin)
+    axes.annotate(f"{ours} vs {theirs} on {peer}", (1.02, row), color=FAINT, **margin)
 
 
 def draw_headline(benchmarks: list[Results], every_figure: bool, path: Path) -> Path:
@@ -53,7 +53,9 @@ def draw_headline(benchmarks: list[Results], every_figure: bool, path: Path) -> 
     row = 0.0
     for results, figures in groups:
         place = {"xycoords": ("figure fraction", "data"), "va": "center", "bbox": {"color": "white", "pad": 1}}
-        axes.annotate(results.title(), (0.012, row), weight="bold", **place)
+        name, _, setting = results.title().partition(", ")
+        axes.annotate(name, (0.012, row), weight="bold", **place)
+        axes.annotate(setting, (0.1, row), color=FAINT, size=8.5, **place)
         for offset, figure in enumerate(figures, 1):
             draw_row(axes, row + offset, results, figure)
         row += len(figures) + 1.3
