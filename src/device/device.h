@@ -1,0 +1,67 @@
+/*
+ * Aligned reads, writes and flushes on a block device or an image file. Nothing here needs the
+ * volume's lock, and transfers may run at the same time.
+ */
+#ifndef METAFS_DEVICE_DEVICE_H
+#define METAFS_DEVICE_DEVICE_H
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "base/log.h"
+
+struct device;
+
+/* Each moves all it is asked to or returns a negative errno. */
+struct device_ops {
+	int (*read)(struct device *, const struct iovec *pieces, int count, uint64_t offset);
+	int (*write)(struct device *, const struct iovec *pieces, int count, uint64_t offset);
+	int (*flush)(struct device *);
+	/* The size now, which is more than at opening if the device has been enlarged. */
+	int (*measure)(struct device *, uint64_t *size_bytes);
+	void (*close)(struct device *);
+};
+
+struct device {
+	const struct device_ops *ops;
+	const char *name;     /* as the user gave it */
+	uint64_t size_bytes;  /* at opening */
+	uint64_t start_bytes; /* of a partition, within its whole device */
+	uint64_t erase_bytes; /* 0 unless the kernel knows it */
+	bool is_image;
+};
+
+int device_read(struct device *device, void *data, size_t length, uint64_t offset);
+int device_write(struct device *device, const void *data, size_t length, uint64_t offset);
+int device_flush(struct device *device);
+/* Takes NULL. */
+void device_close(struct device *device);
+
+enum device_access { DEVICE_READ, DEVICE_WRITE };
+
+/*
+ * Opens a device for this process alone, past the page cache. Refuses one that is mounted or in
+ * use, but waits for a daemon that has been unmounted and is still writing.
+ */
+int device_open(const char *path, enum device_access access, struct device **device,
+		struct error *error);
+
+/* From now on, whoever finds this device locked waits for it. Only for one from device_open. */
+void device_announce_closing(struct device *device);
+
+/* Waits until no daemon is finishing with the device at `path`. Returns -EBUSY if one is staying.
+ */
+int device_await_release(const char *path);
+
+/* Whether two paths lead to the same device or file. */
+bool device_paths_coincide(const char *a, const char *b);
+
+/*
+ * For devices from device_open. Names the filesystem, partition table or other content that
+ * libblkid finds; `found` is empty if there is none.
+ */
+int device_find_signature(struct device *device, char *found, size_t size);
+/* Erases the magic numbers of all such content. */
+int device_wipe_signatures(struct device *device);
+
+#endif

@@ -1,0 +1,1 @@
+core_sources += files('device.c', 'lock.c', 'open.c', 'signature.c')

@@ -1,0 +1,214 @@
+/* Block devices and image files behind the device interface. */
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "device/file.h"
+
+typedef ssize_t vector_call(int fd, const struct iovec *pieces, int count, off_t offset);
+
+static int transfer(vector_call *call, int fd, const struct iovec *pieces, int count,
+		    uint64_t offset)
+{
+	size_t skip = 0; /* of the first piece, after a short transfer */
+
+	while (count) {
+		struct iovec rest = { (char *)pieces->iov_base + skip, pieces->iov_len - skip };
+		ssize_t moved = skip ? call(fd, &rest, 1, (off_t)offset) :
+				       call(fd, pieces, MIN(count, IOV_MAX), (off_t)offset);
+
+		if (moved < 0 && errno == EINTR)
+			continue;
+		if (moved <= 0)
+			return moved ? -errno : -EIO;
+		offset += (uint64_t)moved;
+		for (skip += (size_t)moved; count && skip >= pieces->iov_len; pieces++, count--)
+			skip -= pieces->iov_len;
+	}
+	return 0;
+}
+
+static int file_read(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+{
+	return transfer(preadv, file_device_of(device)->fd, pieces, count, offset);
+}
+
+static int file_write(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+{
+	return transfer(pwritev, file_device_of(device)->fd, pieces, count, offset);
+}
+
+static int file_flush(struct device *device)
+{
+	return fdatasync(file_device_of(device)->fd) ? -errno : 0;
+}
+
+static int file_measure(struct device *device, uint64_t *size_bytes)
+{
+	off_t end = lseek(file_device_of(device)->fd, 0, SEEK_END);
+
+	if (end < 0)
+		return -errno;
+	*size_bytes = (uint64_t)end;
+	return 0;
+}
+
+static void file_close(struct device *device)
+{
+	struct file_device *file = file_device_of(device);
+
+	/* The claim goes first: whoever waits for the lock will want it next. */
+	if (file->claim_fd >= 0)
+		close(file->claim_fd);
+	if (file->fd >= 0)
+		close(file->fd);
+	free(file);
+}
+
+static const struct device_ops file_ops = {
+	.read = file_read,
+	.write = file_write,
+	.flush = file_flush,
+	.measure = file_measure,
+	.close = file_close,
+};
+
+static bool read_line(const char *path, char *line, int size)
+{
+	FILE *file = fopen(path, "re");
+	bool found = file && fgets(line, size, file);
+
+	if (file)
+		fclose(file);
+	if (found)
+		line[strcspn(line, "\n")] = '\0';
+	return found;
+}
+
+static uint64_t sysfs_number(dev_t device, const char *attribute)
+{
+	char path[128], line[32];
+
+	snprintf(path, sizeof path, "/sys/dev/block/%u:%u/%s", major(device), minor(device),
+		 attribute);
+	return read_line(path, line, sizeof line) ? strtoull(line, NULL, 10) : 0;
+}
+
+/* An image is in use, too, while a loop device stands on it. */
+static bool backs_loop_device(const char *path)
+{
+	char backing[PATH_MAX];
+	bool backs = false;
+	glob_t loops;
+
+	if (glob("/sys/block/loop*/loop/backing_file", GLOB_NOSORT, NULL, &loops))
+		return false;
+	for (size_t i = 0; i < loops.gl_pathc && !backs; i++)
+		backs = read_line(loops.gl_pathv[i], backing, sizeof backing) &&
+			!strcmp(strrchr(path, '/'), strrchr(backing, '/') ?: backing) &&
+			device_paths_coincide(path, backing);
+	globfree(&loops);
+	return backs;
+}
+
+static int claim_image(struct file_device *file, enum device_access access, struct error *error)
+{
+	char path[PATH_MAX];
+
+	file->device.is_image = true;
+	if (access == DEVICE_WRITE && realpath(file->name, path) && backs_loop_device(path))
+		return FAIL(
+			error, -EBUSY,
+			"%s is in use by a loop device; name that device, or detach it with losetup -d",
+			file->name);
+	return 0;
+}
+
+static int claim_block_device(struct file_device *file, dev_t number, struct error *error)
+{
+	bool is_partition = sysfs_number(number, "partition");
+
+	file->claim_fd = open(file->name, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (file->claim_fd < 0 && errno == EBUSY)
+		return FAIL(
+			error, -EBUSY,
+			"%s is mounted or in use; unmount it, or stop what holds it (see lsblk)",
+			file->name);
+	if (file->claim_fd < 0)
+		return FAIL(error, -EIO, "%s: %m", file->name);
+	file->device.start_bytes = 512 * sysfs_number(number, "start");
+	file->device.erase_bytes =
+		sysfs_number(number, is_partition ? "../device/preferred_erase_size" :
+						    "device/preferred_erase_size");
+	return 0;
+}
+
+static int open_and_claim(struct file_device *file, enum device_access access, struct error *error)
+{
+	int flags = (access == DEVICE_WRITE ? O_RDWR : O_RDONLY) | O_CLOEXEC;
+	const char *path = file->name;
+	struct stat status;
+
+	if (stat(path, &status)) {
+		int err = -errno;
+
+		return FAIL(error, err, "%s: %m; name a block device or an image file", path);
+	}
+	if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode))
+		return FAIL(error, -ENOTBLK, "%s is neither a block device nor an image file",
+			    path);
+	file->fd = open(path, flags | O_DIRECT);
+	if (file->fd < 0 && errno == EINVAL) /* the image's filesystem has no direct I/O */
+		file->fd = open(path, flags);
+
+	int err = file->fd < 0 ? -errno : device_lock(file->fd, access);
+
+	if (!err)
+		err = file_measure(&file->device, &file->device.size_bytes);
+	if (err == -EBUSY)
+		return FAIL(error, err,
+			    "%s is already mounted, or in use by another program; unmount it first",
+			    path);
+	if (err)
+		return FAIL(error, err, "%s: %s%s", path, strerror(-err),
+			    err == -EACCES ? "; run as root, or as a user who may write to it" :
+					     "");
+	return S_ISREG(status.st_mode) ? claim_image(file, access, error) :
+					 claim_block_device(file, status.st_rdev, error);
+}
+
+int device_open(const char *path, enum device_access access, struct device **device,
+		struct error *error)
+{
+	size_t name_bytes = strlen(path) + 1;
+	struct file_device *file = calloc(1, sizeof *file + name_bytes);
+
+	if (!file)
+		return FAIL(error, -ENOMEM, "%s: out of memory", path);
+	file->device = (struct device){ .ops = &file_ops, .name = file->name };
+	file->fd = file->claim_fd = -1;
+	memcpy(file->name, path, name_bytes);
+
+	int err = open_and_claim(file, access, error);
+
+	if (err)
+		file_close(&file->device);
+	else
+		*device = &file->device;
+	return err;
+}
+
+bool device_paths_coincide(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	if (stat(a, &first) || stat(b, &second))
+		return !strcmp(a, b);
+	if (S_ISBLK(first.st_mode) && S_ISBLK(second.st_mode))
+		return first.st_rdev == second.st_rdev;
+	return first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}

@@ -1,0 +1,66 @@
+/* What a device held before MetaFS, according to libblkid. */
+#include <blkid.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "device/file.h"
+
+/* Calls `visit` for each signature. libblkid makes unaligned transfers, so it gets its own open. */
+static int each_signature(struct device *device, int open_flags,
+			  int (*visit)(blkid_probe probe, void *context), void *context)
+{
+	int fd = open(device->name, open_flags | O_CLOEXEC);
+	blkid_probe probe = fd < 0 ? NULL : blkid_new_probe();
+	int result = probe && !blkid_probe_set_device(probe, fd, 0, 0) ? 0 : -EIO;
+
+	if (!result) {
+		blkid_probe_enable_superblocks(probe, true);
+		blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC |
+								 BLKID_SUBLKS_BADCSUM);
+		blkid_probe_enable_partitions(probe, true);
+		blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
+	}
+	while (!result) {
+		int status = blkid_do_probe(probe);
+
+		if (status > 0)
+			break;
+		result = status < 0 ? -EIO : visit(probe, context);
+	}
+	blkid_free_probe(probe);
+	if (fd >= 0)
+		close(fd);
+	return MIN(result, 0);
+}
+
+static int describe(blkid_probe probe, void *context)
+{
+	struct iovec *text = context;
+	const char *type;
+
+	if (!blkid_probe_lookup_value(probe, "TYPE", &type, NULL))
+		snprintf(text->iov_base, text->iov_len, "%s data", type);
+	else if (!blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL))
+		snprintf(text->iov_base, text->iov_len, "a %s partition table", type);
+	else
+		return 0;
+	return 1;
+}
+
+int device_find_signature(struct device *device, char *found, size_t size)
+{
+	*found = '\0';
+	return each_signature(device, O_RDONLY, describe, &(struct iovec){ found, size });
+}
+
+static int wipe(blkid_probe probe, void *context)
+{
+	(void)context;
+	return blkid_do_wipe(probe, false) ? -EIO : 0;
+}
+
+int device_wipe_signatures(struct device *device)
+{
+	return each_signature(device, O_RDWR, wipe, NULL);
+}
