@@ -1,0 +1,8 @@
+core_sources += files(
+  'allocator.c',
+  'buffers.c',
+  'readahead.c',
+  'scheduler.c',
+  'throttle.c',
+  'writebuffer.c',
+)

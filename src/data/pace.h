@@ -1,0 +1,47 @@
+/*
+ * Tells a stream from bulk work. Under load both get few bytes a second, so what counts is the rate
+ * over the time that the application itself spends between its calls.
+ */
+#ifndef METAFS_DATA_PACE_H
+#define METAFS_DATA_PACE_H
+
+#include "base/runtime.h"
+
+#define PACE_MAX_BYTES_PER_SECOND (32 * MiB)
+#define PACE_MIN_EVIDENCE (80 * MILLISECOND)
+#define PACE_MEMORY_BYTES (32 * MiB)
+#define PACE_MAX_GAP (10 * SECOND)
+
+struct pace {
+	uint64_t bytes;
+	nanos away, left_at;
+	unsigned calls_in_progress;
+};
+
+static inline void pace_enter(struct pace *pace, nanos now)
+{
+	if (!pace->calls_in_progress++ && pace->left_at)
+		pace->away += MIN(now - pace->left_at, PACE_MAX_GAP);
+}
+
+static inline void pace_leave(struct pace *pace, uint64_t bytes, nanos now)
+{
+	pace->calls_in_progress--;
+	pace->left_at = now;
+	pace->bytes += bytes;
+	if (pace->bytes > PACE_MEMORY_BYTES || pace->away > 6 * PACE_MAX_GAP) {
+		pace->bytes /= 2;
+		pace->away /= 2;
+	}
+}
+
+/* Bytes a second, or 0 for bulk work. */
+static inline uint64_t pace_rate(const struct pace *pace)
+{
+	uint64_t rate =
+		pace->away < PACE_MIN_EVIDENCE ? 0 : pace->bytes * SECOND / (uint64_t)pace->away;
+
+	return rate <= PACE_MAX_BYTES_PER_SECOND ? rate : 0;
+}
+
+#endif

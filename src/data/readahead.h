@@ -1,0 +1,66 @@
+/* What to read before it is asked for, and how urgently. */
+#ifndef METAFS_DATA_READAHEAD_H
+#define METAFS_DATA_READAHEAD_H
+
+#include "data/buffers.h"
+#include "data/pace.h"
+
+/* A place in a file from which somebody is reading on. Offsets are the file's. */
+struct cursor {
+	TAILQ_ENTRY(cursor) link; /* among the active, least recently used first */
+	bool active;
+	pid_t thread;
+	uint64_t position;
+	uint64_t run_bytes;
+	struct range asked; /* what read-ahead has covered */
+	struct pace pace;
+	nanos used_at;
+
+	uint64_t declared_rate; /* 0: none */
+	bool backwards;
+};
+
+#define CURSORS_PER_FILE 4
+#define TRAILS 4
+
+/* Files that are being read in the order in which they lie. Offsets are the disk's. */
+struct trail {
+	uint64_t position, asked_end, run_bytes;
+	unsigned files;
+	nanos used_at;
+};
+
+struct readahead {
+	struct buffers *buffers;
+	struct range disk; /* where payload may lie */
+	TAILQ_HEAD(, cursor) active;
+	size_t active_count;
+	struct trail trails[TRAILS];
+};
+
+void readahead_init(struct readahead *readahead, struct buffers *buffers, struct range disk);
+
+/* The cursor that a read continues. If there is none, the thread has sought, and gets a new one. */
+struct cursor *readahead_match(struct readahead *readahead, struct cursor *cursors,
+			       struct range read, pid_t thread);
+
+struct ahead {
+	struct range range; /* of the file; may be empty */
+	struct urgency urgency;
+};
+
+/* Moves the cursor past `read`, and says what to fetch now. Answer with readahead_covered. */
+struct ahead readahead_advance(struct readahead *readahead, struct cursor *cursor,
+			       struct range read, uint64_t file_size);
+void readahead_covered(struct cursor *cursor, struct range covered);
+
+/* For a read that somebody is waiting for. */
+struct urgency readahead_demand(const struct readahead *readahead, const struct cursor *cursor);
+
+/* Forgets the cursor, and drops what was read for it. */
+void readahead_retire(struct readahead *readahead, struct cursor *cursor);
+
+/* Hears of every stretch of the disk that bulk work reads, and reads on if it follows a trail. */
+void readahead_follow(struct readahead *readahead, struct range on_disk, bool starts_file);
+
+#endif

@@ -1,0 +1,378 @@
+#include "data/scheduler.h"
+
+static const unsigned weights[LANES] = {
+	[LANE_STREAM] = 160,
+	[LANE_READ] = 24,
+	[LANE_WRITE] = 20,
+	[LANE_IDLE] = 1,
+};
+/* Of LANE_WRITE while it threatens the commit interval. */
+#define OVERDUE_WEIGHT 80
+
+/*
+ * A flush costs half a rotation or more, but until it the drive's cache stands between a new
+ * request and the platter. So a turn is as long as the company allows.
+ */
+#define TURN_CONTESTED_BYTES (8 * MiB)
+#define TURN_BESIDE_STREAMS_BYTES (24 * MiB)
+#define TURN_ALONE_BYTES (96 * MiB)
+#define TURN_MAX_TIME (500 * MILLISECOND)
+
+/* A reader that waits for each answer needs a moment to ask again; a write turn would cost it more.
+ */
+#define ANTICIPATION (2 * MILLISECOND)
+#define RECENTLY (5 * SECOND)
+#define AWAKE_TIME (30 * SECOND)
+#define ASSUMED_BYTES_PER_SECOND (120 * MiB)
+
+static bool has_work(const struct scheduler *scheduler, enum lane lane)
+{
+	return !TAILQ_EMPTY(&scheduler->lanes[lane].requests);
+}
+
+static bool happened_within(const struct scheduler *scheduler, nanos moment, nanos span)
+{
+	return runtime_now(scheduler->runtime) - moment < span;
+}
+
+bool scheduler_is_awake(const struct scheduler *scheduler)
+{
+	return happened_within(scheduler, scheduler->counters.touched_at, AWAKE_TIME);
+}
+
+bool scheduler_is_reading(const struct scheduler *scheduler)
+{
+	return happened_within(scheduler, scheduler->read_at, RECENTLY);
+}
+
+void scheduler_submit(struct scheduler *scheduler, struct request *request)
+{
+	struct lane_queue *lane = &scheduler->lanes[request->urgency.lane];
+	struct request *before;
+
+	assert(request->piece_count <= IOV_MAX && !request->queued);
+	/* A lane saves up no credit while it has nothing to do. */
+	if (TAILQ_EMPTY(&lane->requests))
+		lane->pass = MAX(lane->pass, scheduler->pass);
+	TAILQ_FOREACH_REVERSE(before, &lane->requests, request_list, link)
+		if (before->urgency.deadline <= request->urgency.deadline)
+			break;
+	if (before)
+		TAILQ_INSERT_AFTER(&lane->requests, before, request, link);
+	else
+		TAILQ_INSERT_HEAD(&lane->requests, request, link);
+	lane->bytes += range_length(request->range);
+	request->queued = true;
+	task_wake(&scheduler->task);
+}
+
+void scheduler_withdraw(struct scheduler *scheduler, struct request *request)
+{
+	struct lane_queue *lane = &scheduler->lanes[request->urgency.lane];
+
+	TAILQ_REMOVE(&lane->requests, request, link);
+	lane->bytes -= range_length(request->range);
+	request->queued = false;
+}
+
+void scheduler_hasten(struct scheduler *scheduler, struct request *request, struct urgency urgency)
+{
+	urgency.lane = MIN(urgency.lane, request->urgency.lane);
+	urgency.deadline = MIN(urgency.deadline, request->urgency.deadline);
+	if (!request->queued || (urgency.lane == request->urgency.lane &&
+				 urgency.deadline == request->urgency.deadline))
+		return;
+	scheduler_withdraw(scheduler, request);
+	request->urgency = urgency;
+	scheduler_submit(scheduler, request);
+}
+
+static bool writes_are_overdue(const struct scheduler *scheduler)
+{
+	const struct request *first = TAILQ_FIRST(&scheduler->lanes[LANE_WRITE].requests);
+
+	return first && first->urgency.deadline < runtime_now(scheduler->runtime);
+}
+
+static struct request *next_in(const struct scheduler *scheduler, enum lane lane)
+{
+	struct request *best = TAILQ_FIRST(&scheduler->lanes[lane].requests), *request;
+
+	if (lane != LANE_WRITE || writes_are_overdue(scheduler))
+		return best;
+	/* The subtraction wraps, which sends the sweep back to the start of the disk. */
+	TAILQ_FOREACH(request, &scheduler->lanes[lane].requests, link)
+		if (request->range.start - scheduler->sweep < best->range.start - scheduler->sweep)
+			best = request;
+	return best;
+}
+
+/* The request that carries on where `last` ends. Most often it was queued right after it. */
+static struct request *continuation(const struct scheduler *scheduler, const struct request *last,
+				    struct request *likely)
+{
+	struct request *request = likely;
+
+	if (!request || request->range.start != last->range.end)
+		TAILQ_FOREACH(request, &scheduler->lanes[last->urgency.lane].requests, link)
+			if (request->range.start == last->range.end)
+				break;
+	return request && request->is_write == last->is_write ? request : NULL;
+}
+
+/* Moves `first` and its continuations to `run`, and their pieces to `gathered`. */
+static struct range gather(struct scheduler *scheduler, struct request *first,
+			   struct request_list *run, int *piece_count)
+{
+	struct range range = { first->range.start, first->range.start };
+	struct request *request = first;
+
+	do {
+		struct request *likely = TAILQ_NEXT(request, link);
+
+		memcpy(scheduler->gathered + *piece_count, request->pieces,
+		       (size_t)request->piece_count * sizeof *request->pieces);
+		*piece_count += request->piece_count;
+		range.end = request->range.end;
+		scheduler_withdraw(scheduler, request);
+		TAILQ_INSERT_TAIL(run, request, link);
+		request = continuation(scheduler, request, likely);
+	} while (request && request->range.end - range.start <= TRANSFER_MAX_BYTES &&
+		 *piece_count + request->piece_count <= IOV_MAX);
+	return range;
+}
+
+static void finish(struct scheduler *scheduler, struct request_list *requests, int err)
+{
+	nanos now = runtime_now(scheduler->runtime);
+	struct request *request;
+
+	while ((request = TAILQ_FIRST(requests))) {
+		TAILQ_REMOVE(requests, request, link);
+		if (request->urgency.lane == LANE_STREAM && now > request->urgency.deadline)
+			scheduler->counters.late_requests++;
+		request->done(request, err);
+	}
+}
+
+/* Bills the time since `start` to a lane, and returns it. */
+static nanos charge(struct scheduler *scheduler, enum lane lane, nanos start)
+{
+	struct lane_queue *queue = &scheduler->lanes[lane];
+	bool overdue = lane == LANE_WRITE && writes_are_overdue(scheduler);
+	nanos now = runtime_now(scheduler->runtime);
+
+	if (scheduler->wake_on_activity && !scheduler_is_awake(scheduler))
+		task_wake(scheduler->wake_on_activity);
+	scheduler->pass = queue->pass;
+	queue->pass += 1 + (now - start) / (overdue ? OVERDUE_WEIGHT : weights[lane]);
+	queue->served_at = scheduler->counters.touched_at = now;
+	return now - start;
+}
+
+static void learn_speed(struct scheduler *scheduler, uint64_t bytes, nanos took)
+{
+	if (bytes >= TRANSFER_MAX_BYTES / 2 && took > 0)
+		scheduler->bytes_per_second =
+			(7 * scheduler->bytes_per_second + bytes * SECOND / (uint64_t)took) / 8;
+}
+
+static void note_failure(struct scheduler *scheduler, const char *what, int err)
+{
+	if (!err || scheduler->failure)
+		return;
+	log_line(LOG_ERR, "%s: %s failed: %s", scheduler->device->name, what, strerror(-err));
+	scheduler->failure = -EIO;
+}
+
+static void serve(struct scheduler *scheduler, struct request *first)
+{
+	struct request_list run = TAILQ_HEAD_INITIALIZER(run);
+	struct device *device = scheduler->device;
+	enum lane lane = first->urgency.lane;
+	bool is_write = first->is_write;
+	int piece_count = 0, err = is_write ? scheduler->failure : 0;
+	struct range range = gather(scheduler, first, &run, &piece_count);
+	nanos start = runtime_now(scheduler->runtime);
+
+	if (is_write && scheduler->wake_on_write)
+		task_wake(scheduler->wake_on_write);
+	if (!err) {
+		runtime_unlock(scheduler->runtime);
+		err = (is_write ? device->ops->write : device->ops->read)(
+			device, scheduler->gathered, piece_count, range.start);
+		runtime_lock(scheduler->runtime);
+	}
+	nanos took = charge(scheduler, lane, start);
+
+	if (is_write) {
+		if (TAILQ_EMPTY(&scheduler->unflushed)) {
+			scheduler->turn_lane = lane;
+			scheduler->turn_start = start;
+			scheduler->turn_cost = 0;
+		} else if (range.start != scheduler->head) {
+			scheduler->turn_cost += SEEK_COST_BYTES;
+		}
+		scheduler->turn_cost += range_length(range);
+		scheduler->counters.written_bytes += range_length(range);
+		if (lane == LANE_WRITE)
+			scheduler->sweep = range.end;
+		note_failure(scheduler, "a write", err);
+		TAILQ_CONCAT(&scheduler->unflushed, &run, link);
+	} else {
+		scheduler->counters.read_bytes += range_length(range);
+		scheduler->read_at = start + took;
+		if (!err)
+			learn_speed(scheduler, range_length(range), took);
+		finish(scheduler, &run, err);
+	}
+	scheduler->head = range.end;
+}
+
+static void end_turn(struct scheduler *scheduler)
+{
+	nanos start = runtime_now(scheduler->runtime);
+
+	if (!scheduler->failure) {
+		runtime_unlock(scheduler->runtime);
+		int err = device_flush(scheduler->device);
+
+		runtime_lock(scheduler->runtime);
+		scheduler->counters.flushes++;
+		note_failure(scheduler, "a flush", err);
+	}
+	learn_speed(scheduler, scheduler->turn_cost,
+		    start + charge(scheduler, scheduler->turn_lane, start) - scheduler->turn_start);
+	finish(scheduler, &scheduler->unflushed, scheduler->failure);
+}
+
+static uint64_t turn_limit(const struct scheduler *scheduler)
+{
+	if (scheduler->turn_lane != LANE_WRITE || has_work(scheduler, LANE_STREAM) ||
+	    has_work(scheduler, LANE_READ) ||
+	    happened_within(scheduler, scheduler->lanes[LANE_READ].served_at, RECENTLY))
+		return TURN_CONTESTED_BYTES;
+	if (happened_within(scheduler, scheduler->lanes[LANE_STREAM].served_at, RECENTLY))
+		return TURN_BESIDE_STREAMS_BYTES;
+	return TURN_ALONE_BYTES;
+}
+
+static void continue_turn(struct scheduler *scheduler)
+{
+	struct request *next = next_in(scheduler, scheduler->turn_lane);
+
+	if (next && next->is_write && scheduler->turn_cost < turn_limit(scheduler) &&
+	    happened_within(scheduler, scheduler->turn_start, TURN_MAX_TIME))
+		serve(scheduler, next);
+	else
+		end_turn(scheduler);
+}
+
+static nanos scheduler_step(void *context)
+{
+	struct scheduler *scheduler = context;
+	const struct lane_queue *lanes = scheduler->lanes;
+	enum lane best = LANES;
+
+	if (!TAILQ_EMPTY(&scheduler->unflushed)) {
+		continue_turn(scheduler);
+		return AT_ONCE;
+	}
+	for (enum lane lane = 0; lane < LANES; lane++)
+		if (has_work(scheduler, lane) &&
+		    (best == LANES || lanes[lane].pass < lanes[best].pass))
+			best = lane;
+	if (best == LANES)
+		return NEVER;
+	if (best > LANE_READ && lanes[LANE_READ].pass < lanes[best].pass &&
+	    happened_within(scheduler, lanes[LANE_READ].served_at, ANTICIPATION))
+		return lanes[LANE_READ].served_at + ANTICIPATION;
+	serve(scheduler, next_in(scheduler, best));
+	return AT_ONCE;
+}
+
+int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device)
+{
+	memset(scheduler, 0, sizeof *scheduler);
+	scheduler->runtime = runtime;
+	scheduler->device = device;
+	scheduler->bytes_per_second = ASSUMED_BYTES_PER_SECOND;
+	scheduler->transfer_done = EVENT_INIT;
+	TAILQ_INIT(&scheduler->unflushed);
+	for (enum lane lane = 0; lane < LANES; lane++)
+		TAILQ_INIT(&scheduler->lanes[lane].requests);
+	return task_start(&scheduler->task, runtime, "metafs-disk", scheduler_step, scheduler);
+}
+
+void scheduler_stop(struct scheduler *scheduler)
+{
+	struct request *request;
+
+	if (!scheduler->runtime)
+		return;
+	task_stop(&scheduler->task);
+	finish(scheduler, &scheduler->unflushed, -ECANCELED);
+	for (enum lane lane = 0; lane < LANES; lane++)
+		while ((request = TAILQ_FIRST(&scheduler->lanes[lane].requests))) {
+			scheduler_withdraw(scheduler, request);
+			request->done(request, -ECANCELED);
+		}
+}
+
+struct awaited_request {
+	struct request request;
+	struct iovec piece;
+	struct event *event;
+	bool finished;
+	int err;
+};
+
+static void awaited_done(struct request *request, int err)
+{
+	struct awaited_request *awaited = (struct awaited_request *)request;
+
+	awaited->finished = true;
+	awaited->err = err;
+	event_signal(awaited->event);
+}
+
+static int transfer_and_wait(struct scheduler *scheduler, enum lane lane, bool is_write,
+			     const struct transfer *transfers, size_t count)
+{
+	struct awaited_request *all = calloc(MAX(count, 1), sizeof *all);
+	nanos deadline = runtime_now(scheduler->runtime) + SECOND;
+	int err = 0;
+
+	if (!all)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		all[i].piece =
+			(struct iovec){ transfers[i].data, range_length(transfers[i].range) };
+		all[i].event = &scheduler->transfer_done;
+		all[i].request = (struct request){ .urgency = { lane, deadline },
+						   .range = transfers[i].range,
+						   .pieces = &all[i].piece,
+						   .piece_count = 1,
+						   .is_write = is_write,
+						   .done = awaited_done };
+		scheduler_submit(scheduler, &all[i].request);
+	}
+	for (size_t i = 0; i < count; i++) {
+		while (!all[i].finished)
+			runtime_wait(scheduler->runtime, &scheduler->transfer_done);
+		err = err ? err : all[i].err;
+	}
+	free(all);
+	return err;
+}
+
+int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer transfer)
+{
+	return transfer_and_wait(scheduler, lane, false, &transfer, 1);
+}
+
+int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,
+		    size_t count)
+{
+	return transfer_and_wait(scheduler, lane, true, transfers, count);
+}

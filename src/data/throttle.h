@@ -1,0 +1,34 @@
+/*
+ * Keeps dirty payload to what the disk clears in a set time, at the speed it has lately shown.
+ * Bulk writers take turns, call by call; streams pass them, on a margin of their own.
+ */
+#ifndef METAFS_DATA_THROTTLE_H
+#define METAFS_DATA_THROTTLE_H
+
+#include "data/buffers.h"
+
+struct throttle {
+	struct buffers *buffers;
+	nanos span;
+	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
+	uint64_t sample_cost;
+	nanos sample_start; /* 0 while there is no backlog to measure */
+	TAILQ_HEAD(, throttle_waiter) waiters;
+	struct event relieved;
+	bool broken;
+};
+
+void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos span);
+
+/* How full the write buffer is: at 100, bulk writers wait. */
+unsigned throttle_percent(const struct throttle *throttle);
+
+/* May wait. Returns -EIO once the throttle is broken. */
+int throttle_admit(struct throttle *throttle, bool is_stream);
+void throttle_charge(struct throttle *throttle, uint64_t cost);
+/* `written` is false for payload that was dropped instead. */
+void throttle_release(struct throttle *throttle, uint64_t cost, bool written);
+/* Nothing more will be written, so nobody may wait for it. */
+void throttle_break(struct throttle *throttle);
+
+#endif
