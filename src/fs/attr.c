@@ -1,0 +1,109 @@
+/* Reading and changing a node's attributes. */
+#include "fs/file.h"
+
+static int getattr(struct fs *fs, uint64_t ino, struct fs_attr *attr)
+{
+	struct node node;
+	int err = TRANSACT(&fs->store, node_load(fs, txn, ino, &node));
+
+	if (!err)
+		node_attr(fs, &node, attr);
+	return err;
+}
+
+int fs_getattr(struct fs *fs, uint64_t ino, struct fs_attr *attr)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ino, getattr(fs, ino, attr));
+}
+
+static int try_readlink(struct fs *fs, struct txn *txn, uint64_t ino, char *target)
+{
+	struct node node;
+	int err = node_load(fs, txn, ino, &node);
+
+	if (err || !S_ISLNK(node.mode))
+		return err ? err : -EINVAL;
+	memcpy(target, node.target.data, node.target.length);
+	target[node.target.length] = '\0';
+	return 0;
+}
+
+int fs_readlink(struct fs *fs, uint64_t ino, char target[static SYMLINK_MAX_BYTES + 1])
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ino, TRANSACT(&fs->store, try_readlink(fs, txn, ino, target)));
+}
+
+static struct timespec given_or(struct timespec given, struct timespec now)
+{
+	return given.tv_nsec == UTIME_NOW ? now : given;
+}
+
+int attr_apply(struct fs *fs, struct txn *txn, struct node *node,
+	       const struct fs_attr_change *change)
+{
+	node->ctime = volume_now(fs);
+	if (change->which & SET_SIZE)
+		node->mtime = node->ctime;
+	if (change->which & SET_MTIME)
+		node->mtime = given_or(change->mtime, node->ctime);
+	if (change->which & SET_ATIME)
+		node->atime = given_or(change->atime, node->ctime);
+	if (change->which & SET_UID)
+		node->uid = change->uid;
+	if (change->which & SET_GID)
+		node->gid = change->gid;
+	if (!(change->which & SET_MODE))
+		return 0;
+	node->mode = (node->mode & S_IFMT) | (change->mode & ALLPERMS);
+	return acl_follow_mode(txn, node);
+}
+
+static int try_setattr(struct fs *fs, struct txn *txn, uint64_t ino,
+		       const struct fs_attr_change *change)
+{
+	struct node node;
+	int err = node_load(fs, txn, ino, &node);
+
+	if (!err)
+		err = attr_apply(fs, txn, &node, change);
+	if (!err)
+		node_put(txn, &node);
+	return err;
+}
+
+static bool time_is_valid(bool given, struct timespec time)
+{
+	return !given || time.tv_nsec == UTIME_NOW || (time.tv_nsec >= 0 && time.tv_nsec < SECOND);
+}
+
+static int setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *change)
+{
+	struct file *file;
+	int err;
+
+	if (!time_is_valid(change->which & SET_ATIME, change->atime) ||
+	    !time_is_valid(change->which & SET_MTIME, change->mtime))
+		return -EINVAL;
+	if (!(change->which & SET_SIZE)) {
+		err = room_admit(fs, CHANGE_ALTERS);
+		return err ? err : TRANSACT(&fs->store, try_setattr(fs, txn, ino, change));
+	}
+	err = change->size > FILE_MAX_BYTES ? -EFBIG : file_begin_change(fs, ino, &file);
+	if (err)
+		return err;
+	err = file_truncate(fs, file, change);
+	file_end_change(fs, file);
+	return err;
+}
+
+int fs_setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *change,
+	       struct fs_attr *attr)
+{
+	fs_lock(fs);
+
+	int err = setattr(fs, ino, change);
+
+	return fs_unlock(fs, ino, err ? err : getattr(fs, ino, attr));
+}

@@ -1,0 +1,30 @@
+/* The devices of one volume. */
+#ifndef METAFS_FS_DEVICES_H
+#define METAFS_FS_DEVICES_H
+
+#include "meta/superblock.h"
+
+/* In both, any may be NULL. */
+struct device_paths {
+	const char *stick, *disk, *journal;
+};
+
+struct devices {
+	struct device *stick, *disk, *journal;
+};
+
+int device_paths_check(const struct device_paths *paths, struct error *error);
+int devices_open(const struct device_paths *paths, enum device_access access,
+		 struct devices *devices, struct error *error);
+void devices_announce_closing(const struct devices *devices);
+void devices_close(struct devices *devices);
+
+struct superblocks {
+	struct superblock stick, disk, journal;
+};
+
+/* Reads their superblocks, and checks that each has the role it was given, in the same volume. */
+int devices_identify(const struct devices *devices, struct superblocks *superblocks,
+		     struct error *error);
+
+#endif

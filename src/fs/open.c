@@ -1,0 +1,314 @@
+/* Opening a volume: choosing between the stick and the shadow, healing, and starting the tasks. */
+#include "base/text.h"
+#include "fs/file.h"
+
+/* Dirty payload is held to this much of the disk's time, and to 4/10 of the commit interval. */
+#define DIRTY_SPAN (2 * SECOND)
+
+int open_check_writable(const struct device *device, const struct superblock *superblock,
+			struct error *error)
+{
+	if (device && superblock->read_only_compatible & ~KNOWN_READ_ONLY_FEATURES)
+		return FAIL(
+			error, -EROFS,
+			"%s has newer features than this MetaFS can write; upgrade MetaFS, or mount with -o ro",
+			device->name);
+	return 0;
+}
+
+int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error)
+{
+	return FAIL(error, -ERANGE,
+		    "%s has shrunk to %s, and the volume needs %s; give it its size back",
+		    device->name, size_text(device->size_bytes).text, size_text(needed_bytes).text);
+}
+
+static int check_parts(const struct fs *fs, struct error *error)
+{
+	const struct devices *devices = &fs->devices;
+	uint32_t parts = fs->superblocks.stick.parts;
+
+	if (!devices->stick && !fs->options.read_only)
+		return FAIL(
+			error, -EINVAL,
+			"%s is only the data disk; add --meta, or use -o ro to read its shadow, or make a new stick with create_metafs --restore",
+			devices->disk->name);
+	if (!devices->stick)
+		return 0;
+	if (parts & PART_DISK && !devices->disk && !fs->options.read_only)
+		return FAIL(
+			error, -EINVAL,
+			"the volume on %s has a data disk; add --data, or use -o ro to list it without",
+			devices->stick->name);
+	if (parts & PART_JOURNAL && !devices->journal)
+		return FAIL(
+			error, -EINVAL,
+			"the volume on %s has its journal elsewhere; add --journal or, if that is lost, see create_metafs --restore",
+			devices->stick->name);
+	if (!(parts & PART_JOURNAL) && devices->journal)
+		return FAIL(error, -EINVAL, "the journal is on %s itself; leave --journal out",
+			    devices->stick->name);
+	if (devices->disk && fs->superblocks.stick.generation < fs->shadow.root.generation)
+		return FAIL(
+			error, -ESTALE,
+			"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
+			devices->stick->name, devices->disk->name);
+	return 0;
+}
+
+static int replay(struct fs *fs, struct journal_end *end)
+{
+	volume_reset_store(fs);
+	store_attach(&fs->store, fs->devices.stick, &fs->superblocks.stick, fs->devices.journal,
+		     &fs->superblocks.journal);
+
+	int err = store_replay(&fs->store, end);
+
+	return err ? err : volume_adopt_totals(fs);
+}
+
+static int turn_to_shadow(struct fs *fs, struct error *error)
+{
+	struct journal_end end;
+	bool fell_back;
+
+	if (fs->options.read_only) {
+		int err = restore_load_shadow(fs, &fell_back, error);
+
+		fs->findings.commits_lost |= fell_back;
+		return err;
+	}
+	log_line(LOG_WARNING, "%s is %s; reloading it from the shadow on %s",
+		 fs->devices.stick->name,
+		 fs->findings.journal_damaged ? "damaged" : "behind the disk",
+		 fs->devices.disk->name);
+
+	int err = restore_reload(fs, error);
+
+	if (!err && (err = replay(fs, &end)))
+		error_set(error,
+			  "%s does not keep what is written to it; see create_metafs --restore",
+			  fs->devices.stick->name);
+	return err;
+}
+
+static int refuse_damage(const struct fs *fs, int err, bool has_fallback, struct error *error)
+{
+	const char *name = fs->store.journal.flash->device->name;
+
+	if (has_fallback)
+		return FAIL(
+			error, -EUCLEAN,
+			"%s: the journal %s, and the newest changes may be lost; check_metafs --repair keeps all before them, and -o salvage shows that",
+			name, err == -EIO ? "cannot be read" : "is damaged");
+	return FAIL(
+		error, -EUCLEAN, "%s: the checkpoint %s, and there is no shadow to heal it from%s",
+		name, err == -EIO ? "cannot be read" : "is damaged",
+		!fs->devices.disk && fs->superblocks.stick.parts & PART_DISK ? "; add --data" : "");
+}
+
+/* Leaves the store with the newest state that is whole. */
+static int choose_state(struct fs *fs, struct error *error)
+{
+	const struct shadow_root *root = &fs->shadow.root;
+	struct findings *findings = &fs->findings;
+	struct journal_end end;
+	int err = replay(fs, &end);
+
+	if (err == -ENOMEM)
+		return FAIL(error, err, "%s: out of memory", fs->devices.stick->name);
+	if (err == -ERANGE)
+		return open_refuse_shrunk(fs->devices.stick,
+					  fs->superblocks.stick.first_block_offset +
+						  (uint64_t)fs->store.stick.block_count *
+							  fs->superblocks.stick.block_bytes,
+					  error);
+
+	enum kinship kinship = err || !fs->devices.disk ? STICK_IS_CURRENT :
+							  shadow_compare(&fs->shadow, &fs->store);
+	bool shadow_is_better = root->sequence && (err || kinship == STICK_IS_BEHIND);
+
+	if (kinship == DISK_IS_BEHIND)
+		return FAIL(
+			error, -ESTALE,
+			"%s is older than %s: is it an earlier copy? Use the newer disk, or make a stick for this one with create_metafs --restore",
+			fs->devices.disk->name, fs->devices.stick->name);
+	findings->unclean = !err && !fs->store.is_clean;
+	findings->anchor = fs->store.anchors.degraded && !findings->unclean;
+	findings->journal_damaged = err || end.damaged;
+	findings->stick_behind = shadow_is_better && !findings->journal_damaged;
+	findings->commits_lost = findings->journal_damaged &&
+				 (!shadow_is_better || end.newest_version > root->version ||
+				  (err && err != -EUCLEAN));
+	if ((err && !shadow_is_better) || (findings->commits_lost && !fs->options.accept_loss))
+		return refuse_damage(fs, err, !err || shadow_is_better, error);
+	if (shadow_is_better)
+		return turn_to_shadow(fs, error);
+	if (findings->journal_damaged) {
+		/* The lost commits may have given out inode numbers. */
+		fs->store.state.totals[TOTAL_GENERATION]++;
+		fs->store.must_restart = true;
+		fs->store.is_clean = false;
+	}
+	return 0;
+}
+
+/* Returns whether a copy is damaged, and rewrites it if it may. */
+static bool tend_superblock(struct fs *fs, struct device *device,
+			    const struct superblock *superblock)
+{
+	const uint64_t offsets[] = { 0, superblock_second_offset(superblock, 0) };
+	bool damaged = false;
+
+	for (size_t i = 0; device && i < COUNT_OF(offsets); i++) {
+		if (superblock_copy_is_good(device, superblock, offsets[i]))
+			continue;
+		damaged = true;
+		if (fs->options.read_only || superblock_write(device, superblock, offsets[i]))
+			continue;
+		log_line(LOG_WARNING, "%s: a damaged superblock has been rewritten", device->name);
+		fs->store.state.healed++;
+		store_touch(&fs->store);
+	}
+	return damaged;
+}
+
+static int attach_disk(struct fs *fs, struct error *error)
+{
+	struct device *disk = fs->devices.disk;
+	struct store_state *state = &fs->store.state;
+	int err = 0;
+
+	if (state->totals[TOTAL_DISK_BYTES] > disk->size_bytes)
+		return open_refuse_shrunk(disk, state->totals[TOTAL_DISK_BYTES], error);
+	if (fs->store.stick.device)
+		err = shadow_attach(&fs->shadow, &fs->store);
+	fs->findings.disk_label = !superblock_copy_is_good(disk, &fs->superblocks.disk, 0);
+	fs->shadow.ends_damaged |= fs->findings.disk_label;
+	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, &fs->store);
+	if (fs->shadow.root.sequence >= state->base_sequence) {
+		state->base_sequence = fs->shadow.root.sequence;
+		state->base_mount_id = fs->shadow.root.mount_id;
+	}
+	if (!err)
+		err = keeper_load_room(fs);
+	if (err == -EUCLEAN)
+		return FAIL(
+			error, err,
+			"the metadata of the volume on %s is damaged; run check_metafs --repair",
+			disk->name);
+	if (!err)
+		err = scheduler_start(&fs->scheduler, fs->runtime, disk);
+	if (!err)
+		err = buffers_init(&fs->buffers, &fs->scheduler, fs->options.buffer_bytes);
+	if (err)
+		return FAIL(error, err, "%s: %s; try a smaller buffers= option", disk->name,
+			    strerror(-err));
+	readahead_init(&fs->readahead, &fs->buffers, fs->geometry.payload);
+	throttle_init(&fs->throttle, &fs->buffers,
+		      MIN(DIRTY_SPAN, fs->options.commit_interval / 10 * 4));
+	return 0;
+}
+
+/* A daemon that was killed may have left its last writes in a device's cache. */
+static int flush_devices(const struct devices *devices, struct error *error)
+{
+	struct device *all[] = { devices->stick, devices->journal, devices->disk };
+
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		int err = all[i] ? device_flush(all[i]) : 0;
+
+		if (err)
+			return FAIL(error, err,
+				    "%s cannot be written: %s; check it, or mount with -o ro",
+				    all[i]->name, strerror(-err));
+	}
+	return 0;
+}
+
+static int start_tasks(struct fs *fs)
+{
+	bool tends = !fs->options.read_only && !fs->options.for_repair;
+	int err = fs->options.read_only ? 0 : store_start(&fs->store);
+
+	if (!err && fs->devices.disk)
+		err = writeback_start(fs);
+	if (!err && tends && fs->devices.disk)
+		err = keeper_start(fs);
+	return !err && tends ? reaper_start(fs) : err;
+}
+
+static int open_volume(struct fs *fs, struct error *error)
+{
+	const struct devices *devices = &fs->devices;
+	struct superblocks *all = &fs->superblocks;
+	int err = devices_identify(devices, all, error);
+
+	if (!err && !fs->options.read_only)
+		err = open_check_writable(devices->stick, &all->stick, error);
+	if (!err && !fs->options.read_only)
+		err = open_check_writable(devices->disk, &all->disk, error);
+	if (!err && devices->disk && (err = shadow_open(&fs->shadow, devices->disk, &all->disk)))
+		error_set(error, "%s: out of memory", devices->disk->name);
+	if (!err)
+		err = check_parts(fs, error);
+	if (!err && !fs->options.read_only)
+		err = flush_devices(devices, error);
+	if (!err)
+		err = devices->stick ? choose_state(fs, error) : turn_to_shadow(fs, error);
+	if (!err && devices->disk)
+		err = attach_disk(fs, error);
+	if (err)
+		return err;
+	err = start_tasks(fs);
+	if (err)
+		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));
+	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &all->stick);
+	fs->findings.journal_superblock = tend_superblock(fs, devices->journal, &all->journal);
+	fs->store.state.healed += fs->findings.anchor && !fs->options.read_only;
+	return 0;
+}
+
+int fs_open(const struct devices *devices, const struct fs_options *options, struct fs **out,
+	    struct error *error)
+{
+	struct fs *fs;
+
+	assert((devices->stick || devices->disk) && (options->read_only || !options->salvage));
+	if (volume_new(devices, options, &fs))
+		return FAIL(error, -ENOMEM, "out of memory");
+
+	int err = open_volume(fs, error);
+
+	if (err) {
+		volume_free(fs);
+		return err;
+	}
+	*out = fs;
+	return fs_unlock(fs, ROOT_INO, 0);
+}
+
+int fs_close(struct fs *fs)
+{
+	int err = 0;
+
+	fs_lock(fs);
+	if (!fs->options.read_only) {
+		err = writeback_drain_all(fs);
+		/* No references outlive the mount, so all orphans can go. */
+		if (!err) {
+			files_drop_all(fs);
+			inodes_drop_all(fs);
+			reaper_wake(fs);
+		}
+		reaper_await(fs);
+		task_stop(&fs->reaper.task);
+		task_stop(&fs->writeback.task);
+
+		int final = keeper_finish(fs);
+
+		err = err ? err : final;
+	}
+	volume_free(fs);
+	return err;
+}

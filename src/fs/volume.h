@@ -1,0 +1,327 @@
+/*
+ * An open volume, for the files of this layer and for the checker. See runtime.h for the lock, and
+ * txn.h for what a function that takes a transaction may do.
+ *
+ * V1. Records point to payload only once it has been flushed.
+ * V2. A file's writes reach its records in batches, each whole and in order; a change of size or a
+ *     hole waits for the batches before it. So a cut leaves each file a prefix of its writes.
+ * V3. What write() accepts has claimed its space on the disk, on the stick and in the shadow.
+ */
+#ifndef METAFS_FS_VOLUME_H
+#define METAFS_FS_VOLUME_H
+
+#include "data/allocator.h"
+#include "data/readahead.h"
+#include "data/throttle.h"
+#include "fs/extent.h"
+#include "fs/fs.h"
+#include "meta/shadow.h"
+
+/* A node that is referenced, or has a file. Its attributes stay in the store. */
+struct inode {
+	RB_ENTRY(inode) link;
+	uint64_t ino, references;
+	struct key hint; /* where its record was last seen */
+	struct file *file;
+	bool is_orphan;
+};
+
+/* What fs_open found wrong. A writable volume has mended it, or will have when it is closed. */
+struct findings {
+	bool stick_superblock, journal_superblock, disk_label; /* one of the two copies */
+	bool anchor;					       /* one of the two blocks */
+	bool stick_behind;
+	bool journal_damaged;
+	bool commits_lost; /* neither the journal nor the shadow has them */
+	bool unclean;	   /* no fault: the last mount was cut short */
+};
+
+#define DAMAGE_REMEMBERED 32
+
+struct damage {
+	uint64_t ino;
+	struct range bytes;
+	int64_t seconds;
+};
+
+/* What is left to remove from a file. Only a range that is open-ended may start within a sector. */
+struct cut {
+	uint64_t ino;
+	struct range slices, preallocated;
+};
+
+TAILQ_HEAD(file_list, file);
+TAILQ_HEAD(batch_list, batch);
+
+struct fs {
+	struct runtime *runtime, own_runtime;
+	struct fs_options options;
+	struct devices devices;
+	struct superblocks superblocks;
+	struct findings findings;
+	struct store store;
+	struct disk_geometry geometry;
+	struct event progress; /* of landing, reaping and the shadow */
+	int payload_failure;   /* buffered payload can no longer reach the records */
+
+	RB_HEAD(inode_tree, inode) inodes;
+	struct inode *spare_inode;
+	size_t inode_count;
+
+	/* These are in use only with a disk. */
+	struct scheduler scheduler;
+	struct buffers buffers;
+	struct readahead readahead;
+	struct throttle throttle;
+	struct allocator allocator;
+	struct shadow shadow;
+
+	struct {
+		struct file_list all;
+		struct file_list idle, resting; /* unused, oldest first; resting ones are streams */
+		struct file_list warm;		/* those with a `last` window */
+		size_t idle_count, warm_count;
+		LIST_HEAD(, declaration) declarations;
+	} files;
+
+	struct {
+		struct task task;
+		struct batch_list open, sealed, written;
+		struct reservation pack; /* shared by files that are written one after another */
+		uint64_t packable_cost;
+		uint64_t last_writer, batches_begun;
+		bool starved; /* a writer is waiting for a frame */
+	} writeback;
+
+	struct {
+		struct task task;
+		struct key_range left; /* of SPACE_UNFINISHED, in this round */
+		struct cut cut;	       /* how far the first of those has got */
+		bool busy, again;
+	} reaper;
+
+	struct {
+		struct task task;
+		nanos behind_since; /* 0 if it is not */
+		nanos own_touch, retry_at;
+		uint64_t wanted, begun, finished; /* rounds */
+		int result;
+	} keeper;
+
+	struct damage damage[DAMAGE_REMEMBERED];
+	uint64_t damage_count;
+};
+
+/* volume.c */
+
+/* Returns with the lock held. */
+int volume_new(const struct devices *devices, const struct fs_options *options, struct fs **fs);
+/* Takes the lock with it, and writes nothing. */
+void volume_free(struct fs *fs);
+/* Starts an empty store over, with the volume's options. */
+void volume_reset_store(struct fs *fs);
+/* Sets `geometry` from the totals; -EUCLEAN if they make no sense. */
+int volume_adopt_totals(struct fs *fs);
+
+/* 0, or -EROFS. */
+int volume_writable(const struct fs *fs);
+void volume_fail_payload(struct fs *fs, const char *what, int err);
+/* Logs damaged payload with its path, once, and remembers it. May wait. */
+void volume_note_damage(struct fs *fs, uint64_t ino, struct range bytes);
+
+void fs_lock(struct fs *fs);
+/* Returns `err` as callers of fs.h see it: records that make no sense are logged, and are -EIO. */
+int fs_unlock(struct fs *fs, uint64_t ino, int err);
+
+static inline struct timespec volume_now(struct fs *fs)
+{
+	return runtime_wall_clock(fs->runtime);
+}
+
+/* For a record that must exist, given others. */
+static inline int required(int err)
+{
+	return err == -ENOENT ? -EUCLEAN : err;
+}
+
+/* open.c, format.c and restore.c */
+
+/* Refuses features that only a later release may write. `device` may be NULL. */
+int open_check_writable(const struct device *device, const struct superblock *superblock,
+			struct error *error);
+int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error);
+int format_erase_leftovers(const struct devices *devices);
+/* Gives the stick a new salt and an empty store, and writes its superblocks. */
+int format_begin_store(struct fs *fs);
+/* Makes the shadow the volume's store. */
+int restore_load_shadow(struct fs *fs, bool *fell_back, struct error *error);
+/* Rewrites the stick from the shadow. The store must then be replayed. */
+int restore_reload(struct fs *fs, struct error *error);
+
+/* inode.c */
+
+struct inode *inode_find(struct fs *fs, uint64_t ino);
+/* Makes sure that the next inode_obtain cannot fail, as long as the lock is kept. */
+int inode_prepare(struct fs *fs);
+struct inode *inode_obtain(struct fs *fs, uint64_t ino);
+/* Frees an inode that has neither references nor a file. */
+void inode_release_if_unused(struct fs *fs, struct inode *inode);
+/* Call it once a transaction has taken a node's last name. May wait. */
+void inode_orphaned(struct fs *fs, uint64_t ino);
+void inodes_drop_all(struct fs *fs);
+
+int node_load(struct fs *fs, struct txn *txn, uint64_t ino, struct node *node);
+/* As node_load, but -EISDIR or -EINVAL for anything but a regular file. */
+int node_load_file(struct fs *fs, struct txn *txn, uint64_t ino, struct node *node);
+int node_of_entry(struct txn *txn, const struct entry *entry, struct node *node);
+/* The key of one of the node's entries; -ENOENT for the root and for orphans. */
+int node_first_name(struct txn *txn, uint64_t ino, struct key *entry_key);
+/* With what is still buffered. */
+uint64_t node_size(struct fs *fs, const struct node *node);
+void node_attr(struct fs *fs, const struct node *node, struct fs_attr *attr);
+/* Takes a reference, after inode_prepare. The node's spans may be stale by now. */
+void node_hand_out(struct fs *fs, const struct node *node, struct fs_attr *attr);
+/* As fs_path. May wait. */
+int node_path(struct fs *fs, uint64_t ino, char *path, size_t size);
+
+/* directory.c */
+
+/* -ENAMETOOLONG or -EINVAL. */
+int name_check(const char *name);
+/* -ENOTDIR, or -ENOENT if it has been removed. */
+int directory_load(struct fs *fs, struct txn *txn, uint64_t ino, struct node *directory);
+int entry_find(struct txn *txn, uint64_t directory, struct span name, struct entry *entry);
+/*
+ * Gives a node a name that is not in use. If the node's key is not in SPACE_NODE, the node moves
+ * into the entry, and its old record is the caller's to delete. Both leave the directory's node
+ * alone.
+ */
+int entry_add(struct txn *txn, uint64_t directory, struct span name, struct node *node);
+void entry_remove(struct txn *txn, const struct entry *entry);
+/* Counts an entry of the given type in (1), out (-1) or neither, and stamps the directory. */
+int directory_note(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, int change);
+
+/* xattr.c */
+
+struct xattr_head {
+	struct span name;
+	size_t value_bytes;
+	struct span first_piece;
+};
+
+#define XATTR_PIECE_BYTES 4096
+#define XATTR_PIECE_BITS 8
+
+/* Of a record whose piece number is 0. */
+int xattr_head_decode(const struct record *record, struct xattr_head *head);
+/* The lowest minor key that an attribute of this name may have. */
+uint64_t xattr_first_minor(uint64_t seed, struct span name);
+/* -ENODATA if there is none. */
+int xattr_get(struct txn *txn, const struct node *node, const char *name, struct writer *value);
+/* A NULL value removes it. Changes the node's flags, which the caller saves. */
+int xattr_set(struct txn *txn, struct node *node, const char *name, const void *value,
+	      size_t length);
+
+/* acl.c. These change the node's mode and flags, which the caller saves. */
+
+int acl_set(struct txn *txn, struct node *node, const char *name, const void *value, size_t length);
+int acl_follow_mode(struct txn *txn, struct node *node);
+int acl_inherit(struct txn *txn, const struct node *directory, struct node *node, uint32_t umask);
+
+/* freespace.c */
+
+struct free_search {
+	struct free_index index;
+	const struct disk_geometry *geometry;
+	struct txn *txn;
+};
+
+const struct free_index *freespace_index(struct free_search *search, struct fs *fs,
+					 struct txn *txn);
+/* Takes a range out of the free runs. */
+int freespace_take(struct fs *fs, struct txn *txn, struct range range);
+/* Finds and takes up to `length`, which the caller has made sure is available. */
+int freespace_allocate(struct fs *fs, struct txn *txn, uint64_t goal, uint64_t length,
+		       struct range *taken);
+/* Frees a range, which stays pinned until the shadow knows. */
+int freespace_give(struct fs *fs, struct txn *txn, struct range range);
+
+/* room.c */
+
+enum change_kind {
+	CHANGE_ADDS,	/* refused when the stick or the shadow's room is nearly full */
+	CHANGE_ALTERS,	/* may use their last reserve */
+	CHANGE_REMOVES, /* never refused for lack of room */
+};
+
+/* Called before each transaction that a user asks for. May wait. */
+int room_admit(struct fs *fs, enum change_kind kind);
+/* Whether `bytes` could be claimed for new payload without more ado. */
+bool room_is_ample(const struct fs *fs, uint64_t bytes);
+/* Adds to the allocator's claims. Overwrites may use the disk's reserve. May wait. */
+int room_claim(struct fs *fs, uint64_t bytes, bool overwrites);
+/* The bytes of the disk that only overwrites may use. */
+uint64_t room_reserve_bytes(const struct fs *fs);
+
+/* keeper.c */
+
+int keeper_load_room(struct fs *fs);
+/* Gives the shadow the room that it needs, as far as `keep_bytes` stay available. May wait. */
+int keeper_grow_room(struct fs *fs, uint64_t keep_bytes);
+/* What the shadow's room would give back if it caught up. */
+uint64_t keeper_surplus_bytes(const struct fs *fs);
+int keeper_start(struct fs *fs);
+/* Waits for a catching-up that begins after the call. */
+int keeper_catch_up(struct fs *fs);
+/* Ends the store cleanly, and brings the shadow level. May wait. */
+int keeper_finish(struct fs *fs);
+
+/* reaper.c */
+
+int reaper_start(struct fs *fs);
+void reaper_wake(struct fs *fs);
+/* Frees an orphan that has just gone out of use, or hands it to the reaper. May wait. */
+void reaper_take(struct fs *fs, uint64_t ino);
+/* Returns once all that can be freed is. */
+void reaper_await(struct fs *fs);
+/* Finishes a truncation that is still under way. May wait. */
+int reaper_finish_trim(struct fs *fs, uint64_t ino);
+
+/* filemap.c */
+
+/* Loads the segment that holds `offset`. */
+int segment_load(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
+		 struct segment *segment);
+/* The first segment with slices from that of `offset` on; -ENOENT if there is none. */
+int segment_load_next(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
+		      struct segment *segment);
+/* The slices of one window, or of all that lies after `offset`, start at this index. */
+size_t segment_index_after(const struct segment *segment, uint64_t offset);
+
+/* The following change the node, which the caller saves. */
+
+int segment_store(struct fs *fs, struct txn *txn, struct node *node, const struct segment *segment);
+/* Maps units, which ascend, in place of what was there. */
+int filemap_add(struct fs *fs, struct txn *txn, struct node *node, const struct unit *units,
+		size_t count);
+
+struct cut cut_of(const struct fs *fs, uint64_t ino, struct range range);
+bool cut_is_done(const struct cut *cut);
+/* Removes as much as one transaction should, and says in `rest` what remains. */
+int filemap_cut(struct fs *fs, struct txn *txn, struct node *node, const struct cut *cut,
+		struct cut *rest);
+/* The first run of slices that ends after `offset`, as far as it goes within its segment. */
+int filemap_next_run(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
+		     struct fs_extent *run);
+
+/* prealloc.c */
+
+/* The first that ends after `offset`, or -ENOENT. */
+int prealloc_next(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
+		  struct preallocation *run);
+int prealloc_add(struct fs *fs, struct txn *txn, struct node *node, struct preallocation run);
+/* Takes `part` out of a run. Its space is the caller's to use or to free. */
+void prealloc_remove(struct fs *fs, struct txn *txn, struct node *node,
+		     const struct preallocation *run, struct range part);
+
+#endif

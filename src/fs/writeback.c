@@ -1,0 +1,326 @@
+/* When buffered payload leaves for the disk: sealing batches, and the task that moves them on. */
+#include "fs/file.h"
+
+/* A batch is one turn of the disk at most, and one transaction. */
+#define BATCH_MAX_COST TRANSFER_MAX_BYTES
+#define BATCH_MAX_WINDOWS 64
+/* Files written one after another go out together once they come to this. */
+#define PACK_COST (4 * MiB)
+/* Bulk batches are placed as late as keeps the disk busy, so that they have had time to grow. */
+#define QUEUED_WRITE_BYTES (3 * TRANSFER_MAX_BYTES)
+#define PRESSURE_PERCENT 75
+/* An fsync with no more than this behind it is served among the streams. */
+#define SMALL_SYNC_COST (2 * BATCH_MAX_COST)
+#define SYNC_DELAY (200 * MILLISECOND)
+#define LANDINGS_PER_STEP 64
+
+/* The commit interval is spent in tenths: open, then on the way to the disk, then being committed.
+ */
+static nanos tenths_after_birth(const struct batch *batch, int tenths)
+{
+	return batch->born + batch->fs->options.commit_interval / 10 * tenths;
+}
+
+#define SEAL_TENTHS 4
+#define WRITTEN_TENTHS 6
+
+int batch_open(struct fs *fs, struct file *file, struct batch **out)
+{
+	struct batch *batch = TAILQ_LAST(&file->batches, batch_list);
+
+	if (!batch || batch->state != BATCH_OPEN) {
+		batch = malloc(sizeof *batch);
+		if (!batch)
+			return -ENOMEM;
+		*batch = (struct batch){ .fs = fs,
+					 .file = file,
+					 .number = ++fs->writeback.batches_begun,
+					 .born = runtime_now(fs->runtime) };
+		TAILQ_INSERT_TAIL(&file->batches, batch, in_file);
+		TAILQ_INSERT_TAIL(&fs->writeback.open, batch, in_queue);
+		task_wake_at(&fs->writeback.task, tenths_after_birth(batch, SEAL_TENTHS));
+	}
+	*out = batch;
+	return 0;
+}
+
+static bool jumps_queue(const struct batch *batch)
+{
+	return batch->awaited || batch->urgency.lane == LANE_STREAM;
+}
+
+static bool goes_before(const struct batch *a, const struct batch *b)
+{
+	return jumps_queue(a) != jumps_queue(b) ? jumps_queue(a) :
+						  a->urgency.deadline < b->urgency.deadline;
+}
+
+static void enqueue_sealed(struct fs *fs, struct batch *batch)
+{
+	struct batch *before;
+
+	TAILQ_FOREACH_REVERSE(before, &fs->writeback.sealed, batch_list, in_queue)
+		if (!goes_before(batch, before))
+			break;
+	if (before)
+		TAILQ_INSERT_AFTER(&fs->writeback.sealed, before, batch, in_queue);
+	else
+		TAILQ_INSERT_HEAD(&fs->writeback.sealed, batch, in_queue);
+	task_wake(&fs->writeback.task);
+}
+
+static void seal(struct fs *fs, struct batch *batch)
+{
+	bool is_stream = stream_record_rate(fs, batch->file);
+
+	TAILQ_REMOVE(&fs->writeback.open, batch, in_queue);
+	batch->state = BATCH_SEALED;
+	batch->file_size = batch->file->size;
+	batch->urgency = (struct urgency){ is_stream ? LANE_STREAM : LANE_WRITE,
+					   tenths_after_birth(batch, WRITTEN_TENTHS) };
+	enqueue_sealed(fs, batch);
+}
+
+/* In the order of their birth, which becomes their order on the disk. */
+static void seal_packable(struct fs *fs)
+{
+	struct batch *batch, *next;
+
+	fs->writeback.packable_cost = 0;
+	TAILQ_FOREACH_SAFE(batch, &fs->writeback.open, in_queue, next)
+		if (!batch->file->interleaved)
+			seal(fs, batch);
+}
+
+static bool disk_wants_more(const struct fs *fs)
+{
+	return fs->scheduler.lanes[LANE_WRITE].bytes < QUEUED_WRITE_BYTES;
+}
+
+static bool is_under_pressure(const struct fs *fs)
+{
+	return fs->writeback.starved || throttle_percent(&fs->throttle) >= PRESSURE_PERCENT;
+}
+
+void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost)
+{
+	bool is_packable = !batch->file->interleaved;
+
+	batch->cost += cost;
+	throttle_charge(&fs->throttle, cost);
+	fs->writeback.packable_cost += is_packable ? cost : 0;
+	if (is_under_pressure(fs) && disk_wants_more(fs))
+		task_wake(&fs->writeback.task);
+	/* Between two windows, so that a steady writer's units are whole. */
+	if (batch->file->write_end % WINDOW_BYTES && batch->windows.count <= BATCH_MAX_WINDOWS &&
+	    batch->cost < 2 * BATCH_MAX_COST && fs->writeback.packable_cost < 2 * PACK_COST)
+		return;
+	if (fs->writeback.packable_cost >= PACK_COST)
+		seal_packable(fs);
+	if (batch->state == BATCH_OPEN &&
+	    (batch->cost >= BATCH_MAX_COST || batch->windows.count >= BATCH_MAX_WINDOWS))
+		seal(fs, batch);
+}
+
+void batch_free(struct fs *fs, struct batch *batch)
+{
+	struct batch_list *queues[] = { [BATCH_OPEN] = &fs->writeback.open,
+					[BATCH_SEALED] = &fs->writeback.sealed,
+					[BATCH_WRITING] = NULL,
+					[BATCH_WRITTEN] = &fs->writeback.written };
+	struct file *file = batch->file;
+
+	if (queues[batch->state])
+		TAILQ_REMOVE(queues[batch->state], batch, in_queue);
+	TAILQ_REMOVE(&file->batches, batch, in_file);
+	fs->allocator.claimed_bytes -= batch->disk_claim;
+	fs->store.claimed_bytes -= batch->stick_claim;
+	window_set_clear(&batch->windows, &fs->buffers);
+	throttle_release(&fs->throttle, batch->cost, batch->state == BATCH_WRITTEN);
+	rangeset_clear(&batch->taken);
+	writer_free(&batch->units);
+	writer_free(&batch->pieces);
+	free(batch->requests);
+	free(batch);
+	event_signal(&fs->progress);
+	file_settle(fs, file);
+}
+
+void writeback_discard(struct fs *fs, struct file *file)
+{
+	struct batch *batch, *before;
+
+	file->users++;
+	TAILQ_FOREACH_REVERSE_SAFE(batch, &file->batches, batch_list, in_file, before)
+	if (batch->state <= BATCH_SEALED)
+		batch_free(fs, batch);
+	file_release(fs, file);
+}
+
+static void hasten(struct fs *fs, struct batch *batch, struct urgency urgency)
+{
+	if (batch->state == BATCH_OPEN)
+		seal(fs, batch);
+	batch->awaited = true;
+	batch->urgency = (struct urgency){ MIN(urgency.lane, batch->urgency.lane),
+					   MIN(urgency.deadline, batch->urgency.deadline) };
+	if (batch->state == BATCH_SEALED) {
+		TAILQ_REMOVE(&fs->writeback.sealed, batch, in_queue);
+		enqueue_sealed(fs, batch);
+	}
+	for (size_t i = 0; i < batch->request_count; i++)
+		scheduler_hasten(&fs->scheduler, &batch->requests[i].request, batch->urgency);
+}
+
+static bool has_batch_up_to(const struct file *file, uint64_t number)
+{
+	return !TAILQ_EMPTY(&file->batches) && TAILQ_FIRST(&file->batches)->number <= number;
+}
+
+int writeback_drain(struct fs *fs, uint64_t ino)
+{
+	struct inode *inode = inode_find(fs, ino);
+	struct file *file = inode ? inode->file : NULL;
+	uint64_t number = fs->writeback.batches_begun, cost = 0;
+	nanos now = runtime_now(fs->runtime);
+	struct batch *batch;
+
+	if (!file || TAILQ_EMPTY(&file->batches))
+		return 0;
+	TAILQ_FOREACH(batch, &file->batches, in_file)
+		cost += batch->cost;
+	TAILQ_FOREACH(batch, &file->batches, in_file)
+		hasten(fs, batch,
+		       cost <= SMALL_SYNC_COST ? (struct urgency){ LANE_STREAM, now + SYNC_DELAY } :
+						 (struct urgency){ LANE_WRITE, now });
+	file->users++;
+	/* Time spent here is not the application's own: it must not look like a stream for it. */
+	pace_enter(&file->write_pace, now);
+	while (has_batch_up_to(file, number) && !fs->payload_failure)
+		runtime_wait(fs->runtime, &fs->progress);
+	pace_leave(&file->write_pace, 0, runtime_now(fs->runtime));
+
+	int err = has_batch_up_to(file, number) ? -EIO : 0;
+
+	file_release(fs, file);
+	return err;
+}
+
+static bool any_batch_up_to(const struct fs *fs, uint64_t number)
+{
+	const struct file *file;
+
+	TAILQ_FOREACH(file, &fs->files.all, in_all)
+		if (has_batch_up_to(file, number))
+			return true;
+	return false;
+}
+
+bool writeback_is_empty(const struct fs *fs)
+{
+	return !any_batch_up_to(fs, UINT64_MAX);
+}
+
+static void seal_all(struct fs *fs)
+{
+	while (!TAILQ_EMPTY(&fs->writeback.open))
+		seal(fs, TAILQ_FIRST(&fs->writeback.open));
+}
+
+int writeback_drain_all(struct fs *fs)
+{
+	uint64_t number = fs->writeback.batches_begun;
+
+	seal_all(fs);
+	while (any_batch_up_to(fs, number)) {
+		if (fs->payload_failure)
+			return -EIO;
+		runtime_wait(fs->runtime, &fs->progress);
+	}
+	return 0;
+}
+
+/* By V2, a batch that has overtaken an earlier one of its file waits for it. */
+static struct batch *next_to_land(const struct fs *fs)
+{
+	struct batch *batch;
+
+	TAILQ_FOREACH(batch, &fs->writeback.written, in_queue)
+		if (batch == TAILQ_FIRST(&batch->file->batches))
+			break;
+	return batch;
+}
+
+static struct batch *next_to_place(const struct fs *fs)
+{
+	struct batch *batch = TAILQ_FIRST(&fs->writeback.sealed), *earlier;
+
+	if (!batch || (!jumps_queue(batch) && !disk_wants_more(fs)))
+		return NULL;
+	while ((earlier = TAILQ_PREV(batch, batch_list, in_file)) && earlier->state == BATCH_SEALED)
+		batch = earlier;
+	return batch;
+}
+
+static void seal_due(struct fs *fs)
+{
+	struct batch_list *open = &fs->writeback.open;
+	nanos now = runtime_now(fs->runtime);
+
+	if (fs->store.failure) /* all that is in memory must reach the shadow now */
+		seal_all(fs);
+	while (!TAILQ_EMPTY(open) && tenths_after_birth(TAILQ_FIRST(open), SEAL_TENTHS) <= now)
+		seal(fs, TAILQ_FIRST(open));
+	if (TAILQ_EMPTY(open) || !TAILQ_EMPTY(&fs->writeback.sealed) || !disk_wants_more(fs) ||
+	    !is_under_pressure(fs))
+		return;
+	fs->writeback.starved = false;
+	if (TAILQ_FIRST(open)->file->interleaved)
+		seal(fs, TAILQ_FIRST(open));
+	else
+		seal_packable(fs);
+}
+
+/* Returns whether it did anything. */
+static bool move_batches(struct fs *fs)
+{
+	struct batch *batch;
+	int err = fs->scheduler.failure, moved = 0;
+
+	seal_due(fs);
+	for (; !err && moved < LANDINGS_PER_STEP && (batch = next_to_place(fs)); moved++) {
+		TAILQ_REMOVE(&fs->writeback.sealed, batch, in_queue);
+		batch->state = BATCH_WRITING;
+		err = batch_place(fs, batch);
+	}
+	for (; !err && moved < 2 * LANDINGS_PER_STEP && (batch = next_to_land(fs)); moved++) {
+		err = batch_land(fs, batch);
+		if (!err)
+			batch_free(fs, batch);
+	}
+	if (err)
+		volume_fail_payload(fs, "writing payload", err);
+	if (moved && fs->store.failure)
+		task_wake(&fs->keeper.task);
+	return moved;
+}
+
+static nanos writeback_step(void *context)
+{
+	struct fs *fs = context;
+
+	if (!fs->payload_failure && move_batches(fs))
+		return AT_ONCE;
+
+	nanos next = files_expire(fs);
+	const struct batch *oldest = TAILQ_FIRST(&fs->writeback.open);
+
+	return oldest && !fs->payload_failure ? MIN(next, tenths_after_birth(oldest, SEAL_TENTHS)) :
+						next;
+}
+
+int writeback_start(struct fs *fs)
+{
+	fs->scheduler.wake_on_write = &fs->writeback.task;
+	return task_start(&fs->writeback.task, fs->runtime, "metafs-payload", writeback_step, fs);
+}
