@@ -118,7 +118,8 @@ bool rangeset_overlaps(const struct rangeset *set, struct range range)
 {
 	struct range next;
 
-	return rangeset_next(set, range.start, &next) && !range_is_empty(range_overlap(next, range));
+	return rangeset_next(set, range.start, &next) &&
+	       !range_is_empty(range_overlap(next, range));
 }
 
 struct range rangeset_first_gap(const struct rangeset *set, struct range within)

@@ -36,11 +36,12 @@ int parse_size(const char *what, const char *text, uint64_t *bytes, struct error
 	int shift = unit_shift(unit, length);
 
 	if (!is_number || shift < 0 || unit[length + strspn(unit + length, " \t\r\n")])
-		return FAIL(error, -EINVAL, "%s: '%s' is not a size; write it like 512K, 4M or 1.5GiB",
-			    what, text);
+		return FAIL(error, -EINVAL,
+			    "%s: '%s' is not a size; write it like 512K, 4M or 1.5GiB", what, text);
 	value *= (long double)(UINT64_C(1) << shift);
 	if (value >= 0x1p63L)
-		return FAIL(error, -ERANGE, "%s: '%s' is too large; the limit is 8 EiB", what, text);
+		return FAIL(error, -ERANGE, "%s: '%s' is too large; the limit is 8 EiB", what,
+			    text);
 	*bytes = (uint64_t)value;
 	return 0;
 }

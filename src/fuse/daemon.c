@@ -1,0 +1,256 @@
+/* The process around a mount: detaching, signals, and the order of starting and ending. */
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "fuse/internal.h"
+
+/* The kernel's default of 128 KiB costs a request for each window. */
+#define KERNEL_READ_AHEAD_KIB 512
+
+struct daemon {
+	struct mount mount;
+	struct devices devices;
+	char mountpoint[PATH_MAX];
+	int ready_fd; /* to the parent, or -1 */
+	int signal_fd, ended_fd;
+};
+
+/* Until the mount is usable, whoever started it is listening. */
+static atomic_bool is_detached;
+
+static void to_terminal_or_syslog(int priority, const char *line)
+{
+	if (!is_detached)
+		fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+	syslog(priority, "%s", line);
+}
+
+static int resolve_mountpoint(const char *given, char *resolved, struct error *error)
+{
+	struct stat status;
+
+	if (!realpath(given, resolved) || stat(resolved, &status))
+		return FAIL(error, -ENOENT, "mount point %s: %m; %s", given,
+			    errno == ENOTCONN ? "clear the dead mount with fusermount3 -u" :
+						"name an existing directory");
+	if (!S_ISDIR(status.st_mode))
+		return FAIL(error, -ENOTDIR,
+			    "mount point %s is not a directory; name one, or make it with mkdir",
+			    given);
+	return 0;
+}
+
+static int new_session(struct mount *mount, struct mount_request *request, struct error *error)
+{
+	const char *source = request->paths.stick ? request->paths.stick : request->paths.disk;
+	char resolved[PATH_MAX], name[PATH_MAX + sizeof "fsname="];
+	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	char **options = &request->fuse_options;
+
+	/* The mount table names the device whose lock is released last; the umount helper waits for
+	 * it. */
+	snprintf(name, sizeof name, "fsname=%s", realpath(source, resolved) ? resolved : source);
+	if (!fuse_opt_add_opt(options, "default_permissions,subtype=metafs") &&
+	    !fuse_opt_add_opt(options, request->volume.read_only ? "ro" : "rw") &&
+	    !fuse_opt_add_opt_escaped(options, name) && !fuse_opt_add_arg(&args, "fuse_metafs") &&
+	    !(request->debug && fuse_opt_add_arg(&args, "-d")) && !fuse_opt_add_arg(&args, "-o") &&
+	    !fuse_opt_add_arg(&args, *options))
+		mount->session =
+			fuse_session_new(&args, &mount_operations, sizeof mount_operations, mount);
+	fuse_opt_free_args(&args);
+	return mount->session ? 0 : FAIL(error, -EINVAL, "bad mount options; metafs(5) lists them");
+}
+
+/* Only root may, and nothing depends on it. */
+static void raise_kernel_read_ahead(dev_t device)
+{
+	char path[64];
+
+	snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(device),
+		 minor(device));
+
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		dprintf(fd, "%d", KERNEL_READ_AHEAD_KIB);
+		close(fd);
+	}
+}
+
+static void report_ready(struct daemon *daemon)
+{
+	int null = daemon->ready_fd < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	if (null < 0)
+		return;
+	is_detached = true;
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	close(null);
+	if (chdir("/") || write(daemon->ready_fd, "", 1) != 1)
+		log_line(LOG_WARNING, "detaching: %m");
+	close(daemon->ready_fd);
+	daemon->ready_fd = -1;
+}
+
+/* Pages that were written through a mapping are still the kernel's; the daemon must outlast them.
+ */
+static void collect_dirty_pages(const char *mountpoint)
+{
+	int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd >= 0) {
+		syncfs(fd);
+		close(fd);
+	}
+}
+
+static int serve(struct daemon *daemon, struct error *error)
+{
+	struct pollfd endings[] = { { daemon->ended_fd, POLLIN, 0 },
+				    { daemon->signal_fd, POLLIN, 0 } };
+	struct stat root;
+	int err = workers_start(daemon->mount.session, daemon->ended_fd);
+
+	if (err)
+		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));
+	if (stat(daemon->mountpoint, &root)) {
+		err = FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
+			   daemon->mountpoint);
+	} else {
+		raise_kernel_read_ahead(root.st_dev);
+		report_ready(daemon);
+		while (poll(endings, COUNT_OF(endings), -1) < 0)
+			;
+		if (!endings[0].revents)
+			collect_dirty_pages(daemon->mountpoint);
+	}
+	workers_stop();
+	return err;
+}
+
+/* The volume is whole before the mount goes, and the mount is gone before the devices are free. */
+static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
+			   struct error *error)
+{
+	struct mount *mount = &daemon->mount;
+	int err = devices_open(&request->paths,
+			       request->volume.read_only ? DEVICE_READ : DEVICE_WRITE,
+			       &daemon->devices, error);
+
+	if (!err)
+		err = fs_open(&daemon->devices, &request->volume, &mount->fs, error);
+	if (err)
+		return err;
+
+	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
+
+	err = mounted ? serve(daemon, error) :
+			FAIL(error, -EIO,
+			     "cannot mount on %s; you need access to it and to /dev/fuse",
+			     daemon->mountpoint);
+	devices_announce_closing(&daemon->devices);
+
+	int close_err = fs_close(mount->fs);
+
+	if (mounted)
+		fuse_session_unmount(mount->session);
+	if (close_err && !err)
+		err = FAIL(error, close_err,
+			   "%s was not unmounted cleanly: %s; the next mount recovers what it can",
+			   daemon->mountpoint, strerror(-close_err));
+	return err;
+}
+
+static int run(struct daemon *daemon, struct mount_request *request, struct error *error)
+{
+	sigset_t endings;
+
+	/* They stay blocked to the end, so that a second signal cannot cut the last flush short. */
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	daemon->signal_fd = signalfd(-1, &endings, SFD_CLOEXEC);
+	daemon->ended_fd = eventfd(0, EFD_CLOEXEC);
+	if (daemon->signal_fd < 0 || daemon->ended_fd < 0)
+		return FAIL(error, -EMFILE, "cannot start: %m");
+
+	/* Under one lock more arenas only waste memory, and blocks should go back to the system. */
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, (int)(2 * MiB));
+	mallopt(M_TRIM_THRESHOLD, (int)(16 * MiB));
+	runtime_init(&daemon->mount.runtime);
+	daemon->mount.runtime.before_wait = workers_before_wait;
+	request->volume.runtime = &daemon->mount.runtime;
+
+	int err = mount_and_serve(daemon, request, error);
+
+	if (err && is_detached)
+		log_line(LOG_ERR, "%s", error->text);
+	devices_close(&daemon->devices);
+	return err;
+}
+
+/* The child sends an empty text once it is ready, or else its error. */
+static int await_child(int fd, struct error *error)
+{
+	ssize_t got = TEMP_FAILURE_RETRY(read(fd, error->text, sizeof error->text - 1));
+
+	close(fd);
+	if (got <= 0)
+		return FAIL(error, -EIO, "the daemon ended before the mount was usable");
+	error->text[got] = '\0';
+	return *error->text ? -EIO : 0;
+}
+
+static int run_detached(struct daemon *daemon, struct mount_request *request, struct error *error)
+{
+	int ends[2];
+	pid_t child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+
+	if (child < 0)
+		return FAIL(error, -EAGAIN, "cannot start the daemon: %m");
+	close(ends[child != 0]);
+	if (child)
+		return await_child(ends[0], error);
+	setsid();
+	openlog("metafs", LOG_PID, LOG_DAEMON);
+	log_set_sink(to_terminal_or_syslog);
+	daemon->ready_fd = ends[1];
+
+	int err = run(daemon, request, error);
+
+	if (err && daemon->ready_fd >= 0)
+		dprintf(daemon->ready_fd, "%s", error->text);
+	fuse_session_destroy(daemon->mount.session);
+	exit(err ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+int mount_serve(struct mount_request *request, struct error *error)
+{
+	struct daemon daemon = { .mount.request = request, .ready_fd = -1 };
+
+	request->volume.read_only |= request->volume.salvage;
+	request->volume.accept_loss = request->volume.salvage;
+	request->no_acls |= request->no_xattrs;
+
+	int err = resolve_mountpoint(request->mountpoint, daemon.mountpoint, error);
+
+	if (!err)
+		err = new_session(&daemon.mount, request, error);
+	if (err)
+		return err;
+	err = (request->foreground || request->debug ? run : run_detached)(&daemon, request, error);
+	fuse_session_destroy(daemon.mount.session);
+	return err;
+}

@@ -1,0 +1,41 @@
+/* What the files of the FUSE layer share. */
+#ifndef METAFS_FUSE_INTERNAL_H
+#define METAFS_FUSE_INTERNAL_H
+
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
+
+#include "fuse/mount.h"
+
+struct mount {
+	const struct mount_request *request;
+	struct runtime runtime;
+	struct fs *fs;
+	struct fuse_session *session;
+};
+
+static inline struct mount *mount_of(fuse_req_t req)
+{
+	return fuse_req_userdata(req);
+}
+
+/* requests.c */
+
+extern const struct fuse_lowlevel_ops mount_operations;
+
+/* control.c */
+
+void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argument,
+	      struct fuse_file_info *file, unsigned flags, const void *in, size_t in_bytes,
+	      size_t out_bytes);
+
+/* workers.c. There is one pool in a process. */
+
+/* `ended_fd` is an eventfd, which is signalled when the kernel ends the session. */
+int workers_start(struct fuse_session *session, int ended_fd);
+/* Returns once every request that has been taken is answered. */
+void workers_stop(void);
+/* For the runtime: the calling thread is about to wait, so another must take requests. */
+void workers_before_wait(void);
+
+#endif

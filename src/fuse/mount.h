@@ -1,0 +1,25 @@
+/* Serving a volume through FUSE: what the program's main needs. */
+#ifndef METAFS_FUSE_MOUNT_H
+#define METAFS_FUSE_MOUNT_H
+
+#include "fs/fs.h"
+
+struct mount_request {
+	const char *mountpoint;
+	struct device_paths paths;
+	struct fs_options volume;
+	bool foreground, debug;
+	bool no_xattrs, no_acls;
+	char *fuse_options; /* for libfuse, separated by commas; on the heap */
+};
+
+/* Takes the argument of one -o, and keeps pointers into it. */
+int mount_parse_options(struct mount_request *request, char *text, struct error *error);
+
+/*
+ * Mounts and serves until the unmount or a signal. Unless in the foreground, it does so in a child,
+ * and returns once the mount is usable.
+ */
+int mount_serve(struct mount_request *request, struct error *error);
+
+#endif

@@ -1,0 +1,167 @@
+/* Mount options: MetaFS's own, those that only fstab cares about, and the rest for libfuse. */
+#include "base/text.h"
+#include "fuse/internal.h"
+
+#define CACHE_MIN_BYTES (256 * KiB)
+#define BUFFER_MIN_BYTES (2 * MiB)
+#define MEMORY_MAX_BYTES (1024 * GiB)
+#define COMMIT_MAX_SECONDS 3600
+#define SHADOW_MAX_SECONDS (365 * 24 * 3600)
+
+/* Access times are never updated, and libfuse refuses most of these. */
+static const char *const ignored[] = {
+	"atime",
+	"noatime",
+	"relatime",
+	"norelatime",
+	"strictatime",
+	"nostrictatime",
+	"diratime",
+	"nodiratime",
+	"lazytime",
+	"nolazytime",
+	"defaults",
+	"auto",
+	"noauto",
+	"nofail",
+	"user",
+	"users",
+	"nouser",
+	"owner",
+	"group",
+	"_netdev",
+	"comment",
+	"user_xattr",
+	"default_permissions",
+};
+
+static int parse_memory(const char *name, const char *value, uint64_t least, uint64_t *bytes,
+			struct error *error)
+{
+	int err = parse_size(name, value, bytes, error);
+
+	if (!err && (*bytes < least || *bytes > MEMORY_MAX_BYTES))
+		return FAIL(error, -EINVAL,
+			    "%s=%s makes no sense: use a size from %s to %s, such as 256M", name,
+			    value, size_text(least).text, size_text(MEMORY_MAX_BYTES).text);
+	return err;
+}
+
+static int parse_seconds(const char *name, const char *value, int most, nanos *time,
+			 struct error *error)
+{
+	char *unit;
+	double seconds = strtod(value, &unit);
+
+	if (unit == value || (*unit && strcmp(unit, "s") != 0) ||
+	    !(seconds >= 0.1 && seconds <= most))
+		return FAIL(error, -EINVAL,
+			    "%s=%s makes no sense: use a number of seconds from 0.1 to %d", name,
+			    value, most);
+	*time = (nanos)(seconds * SECOND);
+	return 0;
+}
+
+static int parse_strategy(const char *value, enum write_strategy *strategy, struct error *error)
+{
+	if (strcmp(value, "full_block") != 0 && strcmp(value, "fill_rate") != 0)
+		return FAIL(error, -EINVAL, "strategy=%s is unknown: use full_block or fill_rate",
+			    value);
+	*strategy = !strcmp(value, "fill_rate") ? WRITE_FILL_RATE : WRITE_FULL_BLOCK;
+	return 0;
+}
+
+/* These two return -ENOENT for an option that is not theirs. */
+static int take_setting(struct mount_request *request, const char *name, const char *value,
+			struct error *error)
+{
+	struct fs_options *volume = &request->volume;
+	const char **path = !strcmp(name, "meta")    ? &request->paths.stick :
+			    !strcmp(name, "data")    ? &request->paths.disk :
+			    !strcmp(name, "journal") ? &request->paths.journal :
+						       NULL;
+
+	if (path) {
+		*path = value;
+		return *value ? 0 : FAIL(error, -EINVAL, "%s= needs a device", name);
+	}
+	if (!strcmp(name, "cache"))
+		return parse_memory(name, value, CACHE_MIN_BYTES, &volume->cache_bytes, error);
+	if (!strcmp(name, "buffers"))
+		return parse_memory(name, value, BUFFER_MIN_BYTES, &volume->buffer_bytes, error);
+	if (!strcmp(name, "commit"))
+		return parse_seconds(name, value, COMMIT_MAX_SECONDS, &volume->commit_interval,
+				     error);
+	if (!strcmp(name, "shadow_delay"))
+		return parse_seconds(name, value, SHADOW_MAX_SECONDS, &volume->shadow_delay, error);
+	return !strcmp(name, "strategy") ? parse_strategy(value, &volume->strategy, error) :
+					   -ENOENT;
+}
+
+static int take_flag(struct mount_request *request, const char *name)
+{
+	const struct {
+		const char *name;
+		bool *flag, value;
+	} flags[] = {
+		{ "ro", &request->volume.read_only, true },
+		{ "rw", &request->volume.read_only, false },
+		{ "salvage", &request->volume.salvage, true },
+		{ "acl", &request->no_acls, false },
+		{ "noacl", &request->no_acls, true },
+		{ "noxattr", &request->no_xattrs, true },
+		{ "debug", &request->debug, true },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(flags); i++)
+		if (!strcmp(name, flags[i].name)) {
+			*flags[i].flag = flags[i].value;
+			return 0;
+		}
+	for (size_t i = 0; i < COUNT_OF(ignored); i++)
+		if (!strcmp(name, ignored[i]))
+			return 0;
+	return !*name || !strncasecmp(name, "x-", 2) ? 0 : -ENOENT;
+}
+
+static int take_option(struct mount_request *request, char *option, struct error *error)
+{
+	char *equals = strchr(option, '=');
+
+	if (equals)
+		*equals = '\0';
+
+	int err = take_setting(request, option, equals ? equals + 1 : "", error);
+
+	if (err == -ENOENT)
+		err = take_flag(request, option);
+	if (err != -ENOENT)
+		return err;
+	if (equals)
+		*equals = '=';
+	return fuse_opt_add_opt_escaped(&request->fuse_options, option) ?
+		       FAIL(error, -ENOMEM, "out of memory") :
+		       0;
+}
+
+/* Cuts the next option off, in place. As in libfuse, a backslash protects a comma. */
+static char *next_option(char **text)
+{
+	char *option = *text + strspn(*text, " "), *from = option, *to = option;
+
+	for (; *from && *from != ','; *to++ = *from++)
+		if (*from == '\\' && from[1])
+			from++;
+	*text = *from ? from + 1 : from;
+	*to = '\0';
+	return option;
+}
+
+int mount_parse_options(struct mount_request *request, char *text, struct error *error)
+{
+	int err = 0;
+
+	while (!err && *text)
+		err = take_option(request, next_option(&text), error);
+	return err;
+}

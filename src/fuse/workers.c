@@ -1,0 +1,160 @@
+/*
+ * The threads that serve requests. One at a time is the listener: it takes a request and serves it
+ * itself, which for most takes less time than waking another thread would. Only when it has to wait
+ * does it pass the role on, to a parked thread or a new one. So waiting never uses up the workers.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <threads.h>
+#include <unistd.h>
+
+#include "fuse/internal.h"
+
+#define WORKERS_MAX 4096
+#define PARKED_MAX 16
+#define STACK_BYTES (2 * MiB)
+
+/*
+ * A program that works through many files sends its next request within microseconds, sooner than
+ * a sleeping core wakes. So the listener looks again for a moment, as long as that has been paying.
+ */
+#define SPIN_TIME (60 * MICROSECOND)
+
+static struct {
+	pthread_mutex_t lock;
+	pthread_cond_t vacancy, all_gone;
+	struct fuse_session *session;
+	int ended_fd;
+	unsigned count, parked;
+	bool has_listener;
+	atomic_bool stopping;
+	bool spinning_pays; /* the listener's */
+	bool has_cores_to_spare;
+} pool = { .lock = PTHREAD_MUTEX_INITIALIZER,
+	   .vacancy = PTHREAD_COND_INITIALIZER,
+	   .all_gone = PTHREAD_COND_INITIALIZER };
+
+static thread_local bool is_listener;
+
+static int receive(struct fuse_buf *buffer)
+{
+	struct pollfd fds[] = { { fuse_session_fd(pool.session), POLLIN, 0 },
+				{ pool.ended_fd, POLLIN, 0 } };
+	int got = fuse_session_receive_buf(pool.session, buffer);
+	nanos start = got > 0 ? 0 : monotonic_now();
+
+	while ((got == -EAGAIN || got == -EINTR) && !pool.stopping) {
+		if (pool.spinning_pays && monotonic_now() - start < SPIN_TIME)
+			sched_yield();
+		else
+			poll(fds, COUNT_OF(fds), -1);
+		got = fuse_session_receive_buf(pool.session, buffer);
+	}
+	if (start)
+		pool.spinning_pays =
+			pool.has_cores_to_spare && monotonic_now() - start < 2 * SPIN_TIME;
+	return got;
+}
+
+static void end_session(void)
+{
+	pthread_mutex_lock(&pool.lock);
+	pool.stopping = true;
+	pthread_cond_broadcast(&pool.vacancy);
+	pthread_mutex_unlock(&pool.lock);
+	eventfd_write(pool.ended_fd, 1);
+}
+
+/* Returns false if this thread is not needed any more. */
+static bool become_listener(void)
+{
+	pthread_mutex_lock(&pool.lock);
+	if (!pool.has_listener || pool.parked < PARKED_MAX) {
+		pool.parked++;
+		while (pool.has_listener && !pool.stopping)
+			pthread_cond_wait(&pool.vacancy, &pool.lock);
+		pool.parked--;
+		is_listener = pool.has_listener = !pool.stopping;
+	}
+	pthread_mutex_unlock(&pool.lock);
+	return is_listener;
+}
+
+static void *work(void *unused)
+{
+	struct fuse_buf buffer = { 0 };
+
+	while (!pool.stopping && (is_listener || become_listener())) {
+		if (receive(&buffer) > 0)
+			fuse_session_process_buf(pool.session, &buffer);
+		else
+			end_session();
+	}
+	free(buffer.mem);
+	pthread_mutex_lock(&pool.lock);
+	if (!--pool.count)
+		pthread_cond_signal(&pool.all_gone);
+	pthread_mutex_unlock(&pool.lock);
+	return unused;
+}
+
+/* With the pool's lock. */
+static int spawn(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+
+	int err = pool.count < WORKERS_MAX ? -pthread_create(&thread, &attributes, work, NULL) :
+					     -EAGAIN;
+
+	pthread_attr_destroy(&attributes);
+	pool.count += !err;
+	return err;
+}
+
+/* If no thread can be had, the role stays vacant until one has finished its request. */
+void workers_before_wait(void)
+{
+	if (!is_listener)
+		return;
+	pthread_mutex_lock(&pool.lock);
+	is_listener = pool.has_listener = false;
+	if (pool.parked)
+		pthread_cond_signal(&pool.vacancy);
+	else if (!pool.stopping)
+		spawn();
+	pthread_mutex_unlock(&pool.lock);
+}
+
+int workers_start(struct fuse_session *session, int ended_fd)
+{
+	int fd = fuse_session_fd(session);
+	cpu_set_t cores;
+
+	pool.session = session;
+	pool.ended_fd = ended_fd;
+	pool.has_cores_to_spare =
+		!sched_getaffinity(0, sizeof cores, &cores) && CPU_COUNT(&cores) > 1;
+	if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK))
+		return -errno;
+	pthread_mutex_lock(&pool.lock);
+
+	int err = spawn();
+
+	pthread_mutex_unlock(&pool.lock);
+	return err;
+}
+
+void workers_stop(void)
+{
+	end_session();
+	pthread_mutex_lock(&pool.lock);
+	while (pool.count)
+		pthread_cond_wait(&pool.all_gone, &pool.lock);
+	pthread_mutex_unlock(&pool.lock);
+}
