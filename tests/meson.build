@@ -1,4 +1,5 @@
 cmocka = dependency('cmocka')
 
+subdir('mount')
 subdir('client')
 subdir('bench')

@@ -1,0 +1,16 @@
+# Other folders whose tests mount use these three too.
+pytest = find_program('/usr/bin/python3')
+pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
+mount_env = {'METAFS_BUILD': meson.project_build_root(), 'PYTHONPATH': meson.current_source_dir()}
+
+foreach name : ['programs']
+  test(
+    'mount-' + name,
+    pytest,
+    args: [pytest_args, files('test_@0@.py'.format(name))],
+    env: mount_env,
+    depends: [create_metafs, fuse_metafs],
+    suite: 'mount',
+    timeout: 300,
+  )
+endforeach
