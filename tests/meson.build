@@ -1,5 +1,6 @@
 cmocka = dependency('cmocka')
 
+subdir('support')
 subdir('mount')
 subdir('client')
 subdir('bench')

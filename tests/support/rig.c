@@ -1,0 +1,258 @@
+#include "support/rig.h"
+
+#include "fs/volume.h"
+
+#define PIECE_BYTES (256 * KiB)
+
+static uint64_t given_or(uint64_t value, uint64_t usual)
+{
+	return value ? value : usual;
+}
+
+static void rig_init(struct rig *rig, struct rig_shape shape, uint64_t seed)
+{
+	*rig = (struct rig){ .shape = shape };
+	if (shape.threaded)
+		runtime_init(&rig->runtime);
+	else
+		runtime_init_stepped(&rig->runtime, seed);
+	rig->options = (struct fs_options){ .cache_bytes = given_or(shape.cache_bytes, 256 * KiB),
+					    .buffer_bytes = given_or(shape.buffer_bytes, 2 * MiB),
+					    .runtime = &rig->runtime };
+}
+
+static struct device *device_of(struct memdev *memdev)
+{
+	return memdev ? &memdev->device : NULL;
+}
+
+struct devices rig_devices(const struct rig *rig)
+{
+	return (struct devices){ device_of(rig->stick), device_of(rig->disk),
+				 device_of(rig->journal) };
+}
+
+static struct format_options format_options_of(const struct rig *rig, uint64_t block_bytes)
+{
+	return (struct format_options){ .block_bytes = given_or(block_bytes, 32 * KiB),
+					.page_bytes = given_or(rig->shape.page_bytes, 4 * KiB),
+					.sector_bytes = rig->shape.sector_bytes,
+					.volume = rig->options };
+}
+
+void rig_format(struct rig *rig, struct rig_shape shape, uint64_t seed)
+{
+	struct layout layout;
+
+	rig_init(rig, shape, seed);
+	rig->stick = memdev_new("stick", given_or(shape.stick_bytes, 3 * MiB + 64 * KiB));
+	if (!shape.no_disk)
+		rig->disk = memdev_new("disk", given_or(shape.disk_bytes, 32 * MiB));
+	if (shape.journal_bytes)
+		rig->journal = memdev_new("journal", shape.journal_bytes);
+
+	struct devices devices = rig_devices(rig);
+	struct format_options options = format_options_of(rig, shape.block_bytes);
+
+	if (fs_format(&devices, &options, &layout, &rig->error))
+		fail_msg("%s", rig->error.text);
+}
+
+void rig_start(struct rig *rig, struct rig_shape shape, uint64_t seed)
+{
+	rig_format(rig, shape, seed);
+	rig_remount(rig);
+}
+
+static struct memdev *copy_of(struct memdev *memdev, struct chance *cut)
+{
+	return !memdev ? NULL : cut ? memdev_after_cut(memdev, cut) : memdev_clone(memdev);
+}
+
+void rig_copy(struct rig *copy, const struct rig *rig, struct chance *cut)
+{
+	rig_init(copy, rig->shape, cut ? chance_next(cut) : ~rig->runtime.chance);
+	copy->runtime.clock = rig->runtime.clock;
+	copy->stick = copy_of(rig->stick, cut);
+	copy->disk = copy_of(rig->disk, cut);
+	copy->journal = copy_of(rig->journal, cut);
+}
+
+void rig_destroy(struct rig *rig)
+{
+	struct devices devices = rig_devices(rig);
+
+	rig_set_hook(rig, NULL, NULL);
+	if (rig->fs)
+		rig_close(rig);
+	devices_close(&devices);
+	rig->stick = rig->disk = rig->journal = NULL;
+}
+
+void rig_set_hook(struct rig *rig, int (*hook)(void *, const struct memdev_request *),
+		  void *context)
+{
+	struct memdev *all[] = { rig->stick, rig->disk, rig->journal };
+
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		if (all[i]) {
+			all[i]->hook = hook;
+			all[i]->context = context;
+		}
+}
+
+int rig_open(struct rig *rig)
+{
+	struct devices devices = rig_devices(rig);
+	struct memdev *all[] = { rig->stick, rig->disk, rig->journal };
+
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		if (all[i])
+			all[i]->device.size_bytes = all[i]->size_bytes;
+	return fs_open(&devices, &rig->options, &rig->fs, &rig->error);
+}
+
+int rig_close(struct rig *rig)
+{
+	int err = fs_close(rig->fs);
+
+	rig->fs = NULL;
+	return err;
+}
+
+void rig_remount(struct rig *rig)
+{
+	if (rig->fs)
+		assert_ok(rig_close(rig));
+	if (rig_open(rig))
+		fail_msg("%s", rig->error.text);
+}
+
+static void replace_by_blank(struct memdev **memdev, uint64_t bytes)
+{
+	struct memdev *old = *memdev;
+
+	if (!old)
+		return;
+	*memdev = memdev_new(old->device.name, given_or(bytes, old->size_bytes));
+	(*memdev)->hook = old->hook;
+	(*memdev)->context = old->context;
+	device_close(&old->device);
+}
+
+int rig_restore(struct rig *rig, uint64_t stick_bytes, uint64_t block_bytes,
+		struct restoration *restoration)
+{
+	replace_by_blank(&rig->stick, stick_bytes);
+	replace_by_blank(&rig->journal, 0);
+
+	struct devices devices = rig_devices(rig);
+	struct format_options options =
+		format_options_of(rig, given_or(block_bytes, rig->shape.block_bytes));
+
+	return fs_restore(&devices, &options, restoration, &rig->error);
+}
+
+void rig_idle(struct rig *rig, nanos duration)
+{
+	runtime_lock(&rig->runtime);
+	runtime_sleep(&rig->runtime, duration);
+	runtime_unlock(&rig->runtime);
+}
+
+uint64_t rig_create(struct rig *rig, uint64_t directory, const char *name, uint32_t mode)
+{
+	struct fs_attr attr;
+
+	assert_ok(
+		fs_create(rig->fs, directory, name, &(struct fs_new_node){ .mode = mode }, &attr));
+	fs_forget(rig->fs, attr.stat.st_ino, 1);
+	return attr.stat.st_ino;
+}
+
+uint64_t rig_lookup(struct rig *rig, uint64_t directory, const char *name)
+{
+	struct fs_attr attr;
+
+	assert_ok(fs_lookup(rig->fs, directory, name, &attr));
+	fs_forget(rig->fs, attr.stat.st_ino, 1);
+	return attr.stat.st_ino;
+}
+
+void pattern_fill(uint64_t tag, uint64_t offset, uint8_t *data, size_t length)
+{
+	for (size_t at = 0, part; at < length; at += part) {
+		uint64_t word =
+			((offset + at) / 8 + 1 + (tag << 40)) * UINT64_C(0x9e3779b97f4a7c15);
+		size_t skip = (offset + at) % 8;
+
+		part = MIN(8 - skip, length - at);
+		if (part == 8)
+			memcpy(data + at, &word, 8);
+		else
+			memcpy(data + at, (uint8_t *)&word + skip, part);
+	}
+}
+
+int rig_write(struct rig *rig, uint64_t ino, uint64_t tag, struct range range, uint64_t *done)
+{
+	uint8_t piece[PIECE_BYTES];
+	uint64_t at = range.start;
+	int err = 0;
+
+	for (size_t taken; !err && at < range.end; at += taken) {
+		size_t length = MIN(range.end - at, sizeof piece);
+
+		pattern_fill(tag, at, piece, length);
+		err = fs_write(rig->fs, ino, piece, length, at, &taken);
+	}
+	if (done)
+		*done = at - range.start;
+	return err;
+}
+
+int rig_verify(struct rig *rig, uint64_t ino, uint64_t tag, struct range range)
+{
+	uint8_t found[PIECE_BYTES], expected[PIECE_BYTES];
+	int err = 0;
+
+	for (uint64_t at = range.start; !err && at < range.end; at += sizeof found) {
+		size_t length = MIN(range.end - at, sizeof found), got;
+
+		pattern_fill(tag, at, expected, length);
+		err = fs_read(rig->fs, ino, found, length, at, 1, &got);
+		if (!err && (got != length || memcmp(found, expected, length) != 0))
+			err = -EILSEQ;
+	}
+	return err;
+}
+
+static struct {
+	pthread_mutex_t lock;
+	char text[16 * KiB], taken[16 * KiB];
+} logged = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static void remember(int priority, const char *line)
+{
+	(void)priority;
+	pthread_mutex_lock(&logged.lock);
+
+	size_t used = strlen(logged.text);
+
+	snprintf(logged.text + used, sizeof logged.text - used, "%s\n", line);
+	pthread_mutex_unlock(&logged.lock);
+}
+
+const char *log_taken(void)
+{
+	static bool is_capturing;
+
+	if (!is_capturing)
+		log_set_sink(remember);
+	is_capturing = true;
+	pthread_mutex_lock(&logged.lock);
+	snprintf(logged.taken, sizeof logged.taken, "%s", logged.text);
+	logged.text[0] = '\0';
+	pthread_mutex_unlock(&logged.lock);
+	return logged.taken;
+}
