@@ -4,6 +4,17 @@ cli = declare_dependency(
   dependencies: base,
 )
 
+display_dependencies = [cli, core, smartcols, meson.get_compiler('c').find_library('m')]
+display = declare_dependency(
+  link_with: static_library('metafs-display', 'display.c', dependencies: display_dependencies),
+  dependencies: display_dependencies,
+)
+
+block_report = declare_dependency(
+  link_with: static_library('metafs-block-report', 'block_report.c', dependencies: [display, jansson]),
+  dependencies: [display, jansson],
+)
+
 sbin = get_option('sbindir')
 create_metafs = executable('create_metafs', 'create_metafs.c', dependencies: [cli, core], install: true, install_dir: sbin)
 fuse_metafs = executable('fuse_metafs', 'fuse_metafs.c', dependencies: [cli, daemon], install: true, install_dir: sbin)

@@ -1,0 +1,272 @@
+#include "block_report.h"
+
+#include <err.h>
+#include <jansson.h>
+#include <locale.h>
+#include <uuid.h>
+
+#include "base/text.h"
+#include "check/report.h"
+#include "cli.h"
+#include "display.h"
+
+#define MAP_COLUMNS 64
+#define MAP_MAX_LINES 16
+
+enum { STATUS_CLEAN = 0, STATUS_DAMAGED = 4, STATUS_FAILED = 8 };
+
+static const char *const titles[] = {
+	[REPORT_HEADERS] = "Fill rates, and the time to read each header",
+	[REPORT_IN_ORDER] = "Whole blocks, read in order",
+	[REPORT_HEADER_THEN_CONTENT] = "Each block's header, then its content",
+	[REPORT_AT_RANDOM] = "Whole blocks, read in random order",
+};
+
+static double fill_rate(const struct report *report, const struct block_reading *reading)
+{
+	return (double)reading->fill_bytes / report->superblock.block_bytes;
+}
+
+static const char *state_name(const struct report *report)
+{
+	return report->journal_damaged ? "damaged" : report->is_clean ? "clean" : "dirty";
+}
+
+static json_t *volume_json(const struct report *report)
+{
+	const struct superblock *superblock = &report->superblock;
+	const struct {
+		const char *name;
+		uint64_t value;
+	} figures[] = {
+		{ "format_version", superblock->version },
+		{ "generation", superblock->generation },
+		{ "page_size", superblock->page_bytes },
+		{ "block_count", superblock->block_count },
+		{ "directory_blocks", report->count },
+		{ "journal_blocks", report->journal_blocks },
+		{ "free_blocks", report->free_blocks },
+		{ "files", report->nodes },
+		{ "data_bytes", report->disk_bytes },
+		{ "written_bytes", report->written_bytes },
+		{ "metadata_bytes", report->block_fill_bytes + report->unmerged_bytes },
+		{ "block_fill_bytes", report->block_fill_bytes },
+		{ "unmerged_bytes", report->unmerged_bytes },
+		{ "unmerged_changes", report->unmerged_count },
+		{ "capacity_bytes", report->capacity_bytes },
+	};
+	char uuid[UUID_STR_LEN];
+
+	uuid_unparse(superblock->uuid, uuid);
+
+	json_t *volume = json_pack("{ss ss ss}", "uuid", uuid, "label",
+				   name_text(superblock->label).text, "state", state_name(report));
+
+	for (size_t i = 0; i < COUNT_OF(figures); i++)
+		json_object_set_new(volume, figures[i].name,
+				    json_integer((json_int_t)MIN(figures[i].value, INT64_MAX)));
+	return volume;
+}
+
+static json_t *reading_json(const struct report *report, const struct block_reading *reading)
+{
+	json_t *block =
+		json_pack("{sI sI sf sI sf sb}", "block", (json_int_t)reading->block, "fill_bytes",
+			  (json_int_t)reading->fill_bytes, "fill_rate", fill_rate(report, reading),
+			  "records", (json_int_t)reading->record_count, "read_ms",
+			  in_milliseconds(reading_time(reading)), "damaged", reading->damaged);
+
+	if (report->kind == REPORT_HEADER_THEN_CONTENT) {
+		json_object_set_new(block, "header_ms",
+				    json_real(in_milliseconds(reading->header_time)));
+		json_object_set_new(block, "content_ms",
+				    json_real(in_milliseconds(reading->content_time)));
+	}
+	return block;
+}
+
+static json_t *summary_json(const struct timing_summary *summary)
+{
+	return json_pack("{sI sI sf sf sf sf sf}", "count", (json_int_t)summary->count, "bytes",
+			 (json_int_t)summary->bytes, "total_ms", in_milliseconds(summary->total),
+			 "mean_ms", in_milliseconds(summary->mean), "median_ms",
+			 in_milliseconds(summary->median), "p99_ms", in_milliseconds(summary->p99),
+			 "mb_per_s", summary->mb_per_s);
+}
+
+static int print_json(const char *device, const struct report *report)
+{
+	json_t *blocks = json_array();
+	int err = 0;
+
+	for (size_t i = 0; i < report->count; i++)
+		err |= json_array_append_new(blocks, reading_json(report, &report->readings[i]));
+
+	json_t *all = json_pack(
+		"{si ss sI so so so}", "report", report->kind, "device", name_text(device).text,
+		"block_size", (json_int_t)report->superblock.block_bytes, "volume",
+		volume_json(report), "blocks", blocks, "summary", summary_json(&report->summary));
+
+	if (!err)
+		err = json_dumpf(all, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+	putchar('\n');
+	json_decref(all);
+	return err;
+}
+
+static void print_volume(const char *device, const struct report *report)
+{
+	const struct superblock *superblock = &report->superblock;
+
+	display_identity(superblock);
+	display_field("Format", "version %" PRIu32 ", generation %" PRIu64, superblock->version,
+		      superblock->generation);
+	display_field("State", "%s%s", state_name(report),
+		      report->is_clean || report->journal_damaged ?
+			      "" :
+			      ": it was not unmounted, and the next mount recovers it");
+	display_flash("Stick", device, superblock);
+	display_field("Disk", "%s",
+		      report->disk_bytes ? size_text(report->disk_bytes).text : "none");
+	display_field("Blocks", "%zu directory, %" PRIu32 " journal%s, %d anchor, %" PRIu32 " free",
+		      report->count, report->journal_blocks,
+		      superblock->parts & PART_JOURNAL ? " (elsewhere)" : "", ANCHOR_BLOCKS,
+		      report->free_blocks);
+	display_field("Files", "%" PRIu64 ", directories included", report->nodes);
+	display_field("Metadata", "%s, with room for %s",
+		      size_text(report->block_fill_bytes + report->unmerged_bytes).text,
+		      size_text(report->capacity_bytes).text);
+	display_field("Stored as", "%s in blocks, %s in %" PRIu64 " unmerged changes",
+		      size_text(report->block_fill_bytes).text,
+		      size_text(report->unmerged_bytes).text, report->unmerged_count);
+	display_field("Written", "%s since formatting", size_text(report->written_bytes).text);
+	putchar('\n');
+}
+
+static void print_list(const struct report *report)
+{
+	bool in_parts = report->kind == REPORT_HEADER_THEN_CONTENT;
+	struct libscols_table *table =
+		table_new((const char *[]){ "BLOCK", "RECORDS", "BYTES", "FILL", "READ ms",
+					    in_parts ? "HEADER ms" : NULL, "CONTENT ms", NULL });
+
+	for (size_t i = 0; i < report->count; i++) {
+		const struct block_reading *reading = &report->readings[i];
+		struct libscols_line *line = table_add_line(table);
+
+		table_set(line, 0, "%" PRIu32, reading->block);
+		table_set(line, 1, "%" PRIu32, reading->record_count);
+		table_set(line, 2, "%" PRIu32, reading->fill_bytes);
+		table_set(line, 3, "%.1f%%", 100 * fill_rate(report, reading));
+		table_set(line, 4, "%.3f", in_milliseconds(reading_time(reading)));
+		if (!in_parts)
+			continue;
+		table_set(line, 5, "%.3f", in_milliseconds(reading->header_time));
+		table_set(line, 6, "%.3f", in_milliseconds(reading->content_time));
+	}
+	table_print_and_free(table);
+}
+
+/* Each line starts with the number of its first block. Blocks that are not in use are left out. */
+static void print_fill_map(const struct report *report)
+{
+	size_t per_cell = div_up(report->count, (size_t)MAP_COLUMNS * MAP_MAX_LINES);
+
+	for (size_t first = 0; first < report->count; first += per_cell) {
+		size_t end = MIN(first + per_cell, report->count), column = first / per_cell;
+		double sum = 0;
+
+		for (size_t i = first; i < end; i++)
+			sum += fill_rate(report, &report->readings[i]);
+		if (column % MAP_COLUMNS == 0)
+			printf("\n%9" PRIu32 "  ", report->readings[first].block);
+		fputs(display_level(sum / (double)(end - first)), stdout);
+	}
+	printf("\n%11s%s empty, %s half, %s full; %zu used block%s a character; %.0f %% on average\n",
+	       "", display_level(0), display_level(0.49), display_level(1), per_cell,
+	       per_cell == 1 ? "" : "s",
+	       100.0 * (double)report->block_fill_bytes / (double)report->count /
+		       report->superblock.block_bytes);
+}
+
+static void print_for_people(const char *device, const struct report *report)
+{
+	if (report->kind == REPORT_HEADERS)
+		print_volume(device, report);
+	if (!report->count) {
+		printf("There is no directory block to read yet: all %s of metadata is in the journal.\n",
+		       size_text(report->unmerged_bytes).text);
+		return;
+	}
+	printf("%s:\n", titles[report->kind]);
+	if (display_wants_picture(report->count)) {
+		if (report->kind == REPORT_HEADERS)
+			print_fill_map(report);
+		putchar('\n');
+		display_histogram(report->sorted_times, report->count);
+	} else {
+		print_list(report);
+	}
+	putchar('\n');
+	display_timing_summary(&report->summary);
+}
+
+static int name_damage(const char *device, const struct report *report)
+{
+	if (!report->damaged_count && !report->journal_damaged)
+		return STATUS_CLEAN;
+	for (size_t i = 0; i < report->count; i++)
+		if (report->readings[i].damaged)
+			warnx("%s: block %" PRIu32 " is damaged", name_text(device).text,
+			      report->readings[i].block);
+	if (report->journal_damaged)
+		warnx("%s: the journal is damaged", name_text(device).text);
+	warnx("run check_metafs --repair with --meta and --data");
+	return STATUS_DAMAGED;
+}
+
+static int print_report(const char *device, const struct report *report, bool json)
+{
+	int err = 0;
+
+	if (json)
+		err = print_json(device, report);
+	else
+		print_for_people(device, report);
+	if (!err && !fflush(stdout) && !ferror(stdout))
+		return name_damage(device, report);
+	warn("the report cannot be printed");
+	return STATUS_FAILED;
+}
+
+int run_block_report_with_journal(const char *device, const char *journal, int kind, bool json)
+{
+	struct cli_progress progress = { .activity = "Reading blocks" };
+	struct fs_options options = { .progress = cli_show_progress, .context = &progress };
+	struct devices devices;
+	struct report report;
+	struct error error;
+
+	assert(kind >= REPORT_HEADERS && kind <= REPORT_AT_RANDOM);
+	setlocale(LC_CTYPE, "");
+
+	int err = devices_open(&(struct device_paths){ .stick = device, .journal = journal },
+			       DEVICE_READ, &devices, &error);
+
+	if (!err)
+		err = report_take(&devices, kind, &options, &report, &error);
+	devices_close(&devices);
+	if (err) {
+		warnx("%s", name_text(error.text).text);
+		return STATUS_FAILED;
+	}
+	int status = print_report(device, &report, json);
+
+	report_free(&report);
+	return status;
+}
+
+int run_block_report(const char *device, int report, bool json)
+{
+	return run_block_report_with_journal(device, NULL, report, json);
+}

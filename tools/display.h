@@ -1,0 +1,39 @@
+/* What the block reports and create_metafs both print. All goes to standard output. */
+#ifndef METAFS_TOOLS_DISPLAY_H
+#define METAFS_TOOLS_DISPLAY_H
+
+#include <libsmartcols.h>
+#include <limits.h>
+
+#include "check/timing.h"
+#include "meta/superblock.h"
+
+struct name_text {
+	char text[4 * PATH_MAX];
+};
+
+/* Use as name_text(name).text, within one expression. */
+struct name_text name_text(const char *name);
+
+/* A line such as "Label:     photos". */
+void display_field(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The UUID, and the label if there is one. */
+void display_identity(const struct superblock *superblock);
+/* A stick or a journal, with its blocks and pages. */
+void display_flash(const char *field, const char *path, const struct superblock *superblock);
+
+/* Whether a picture should stand for `count` lines: on a terminal, if they would not fit. */
+bool display_wants_picture(size_t count);
+/* One character for a share from 0 to 1. */
+const char *display_level(double share);
+void display_histogram(const nanos *sorted_times, size_t count);
+void display_timing_summary(const struct timing_summary *summary);
+
+/* A table of figures, with headings up to a NULL. These exit if memory runs out. */
+struct libscols_table *table_new(const char *const *headings);
+struct libscols_line *table_add_line(struct libscols_table *table);
+void table_set(struct libscols_line *line, size_t column, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+void table_print_and_free(struct libscols_table *table);
+
+#endif
