@@ -1,6 +1,7 @@
 #include <err.h>
 
 #include "cli.h"
+#include "fs/discover.h"
 #include "fuse/mount.h"
 
 static const char help[] =
@@ -8,7 +9,8 @@ static const char help[] =
 	"       fuse_metafs [-f] [-o OPTIONS] MOUNTPOINT DEV\n"
 	"       fuse_metafs DEV MOUNTPOINT [-o data=DEV,OPTIONS]\n"
 	"\n"
-	"Mounts a MetaFS volume, and returns once it is usable.\n"
+	"Mounts a MetaFS volume, and returns once it is usable. DEV is a block device, an\n"
+	"image file, UUID=... or LABEL=...; a stick finds its disk and its journal by itself.\n"
 	"\n"
 	"      --meta DEV       the stick that holds the metadata\n"
 	"      --data DEV       the disk that holds the payload\n"
@@ -93,8 +95,7 @@ static void parse_arguments(struct mount_request *request, int argc, char **argv
 		case 'd':
 			request->debug = true;
 			break;
-		case 's': /* FUSE's "single-threaded": requests are served one at a time until one
-			     waits */
+		case 's': /* FUSE's "single-threaded"; threads start only when a request waits */
 			break;
 		case 'o':
 			if (mount_parse_options(request, optarg, &error))
@@ -114,10 +115,12 @@ static void parse_arguments(struct mount_request *request, int argc, char **argv
 int main(int argc, char **argv)
 {
 	static struct mount_request request;
+	static struct discovery discovery;
 	struct error error;
 
 	parse_arguments(&request, argc, argv);
-	if (mount_serve(&request, &error))
+	discovery.disk_is_optional = request.volume.read_only || request.volume.salvage;
+	if (discover_devices(&request.paths, &discovery, &error) || mount_serve(&request, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	return EXIT_SUCCESS;
 }

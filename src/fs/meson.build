@@ -3,6 +3,7 @@ core_sources += files(
   'attr.c',
   'devices.c',
   'directory.c',
+  'discover.c',
   'extent.c',
   'file.c',
   'filemap.c',
