@@ -11,9 +11,11 @@
 #define PACE_MIN_EVIDENCE (80 * MILLISECOND)
 #define PACE_MEMORY_BYTES (32 * MiB)
 #define PACE_MAX_GAP (10 * SECOND)
+/* Every application buffers this much, however small its calls are. */
+#define PACE_GRACE (100 * MILLISECOND)
 
 struct pace {
-	uint64_t bytes;
+	uint64_t bytes, late_calls;
 	nanos away, left_at;
 	unsigned calls_in_progress;
 };
@@ -42,6 +44,13 @@ static inline uint64_t pace_rate(const struct pace *pace)
 		pace->away < PACE_MIN_EVIDENCE ? 0 : pace->bytes * SECOND / (uint64_t)pace->away;
 
 	return rate <= PACE_MAX_BYTES_PER_SECOND ? rate : 0;
+}
+
+/* A stream's call is late if it took longer than its bytes last. `rate` is 0 for bulk work. */
+static inline void pace_judge(struct pace *pace, uint64_t bytes, uint64_t rate, nanos took)
+{
+	if (rate && took > PACE_GRACE && (uint64_t)took > bytes * SECOND / rate)
+		pace->late_calls++;
 }
 
 #endif

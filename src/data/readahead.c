@@ -90,15 +90,10 @@ struct cursor *readahead_match(struct readahead *readahead, struct cursor *curso
 	return oldest;
 }
 
-static uint64_t rate_of(const struct cursor *cursor)
-{
-	return cursor->declared_rate ? cursor->declared_rate : pace_rate(&cursor->pace);
-}
-
 struct urgency readahead_demand(const struct readahead *readahead, const struct cursor *cursor)
 {
 	bool is_new = cursor && cursor->active && cursor->run_bytes <= PROBATION_BYTES;
-	bool is_stream = is_new || (cursor && cursor->active && rate_of(cursor));
+	bool is_stream = is_new || (cursor && cursor->active && cursor_rate(cursor));
 
 	return (struct urgency){ is_stream ? LANE_STREAM : LANE_READ,
 				 now_of(readahead) + DEMAND_DELAY };
@@ -117,7 +112,7 @@ static uint64_t share_bytes(const struct readahead *readahead)
 
 static uint64_t window_bytes(const struct readahead *readahead, const struct cursor *cursor)
 {
-	uint64_t rate = rate_of(cursor), window = WINDOW_GROWTH * cursor->run_bytes;
+	uint64_t rate = cursor_rate(cursor), window = WINDOW_GROWTH * cursor->run_bytes;
 
 	if (cursor->declared_rate)
 		window = MAX(window, rate);
@@ -182,7 +177,7 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 	set_active(readahead, cursor, true);
 	retire_idle_cursors(readahead, now);
 
-	uint64_t window = window_bytes(readahead, cursor), rate = rate_of(cursor);
+	uint64_t window = window_bytes(readahead, cursor), rate = cursor_rate(cursor);
 
 	ahead.range = cursor->backwards ? next_backwards(cursor, window, &lead) :
 					  next_forwards(cursor, window, file_size, &lead);

@@ -20,6 +20,12 @@ struct cursor {
 	bool backwards;
 };
 
+/* Bytes a second, or 0 for bulk work. */
+static inline uint64_t cursor_rate(const struct cursor *cursor)
+{
+	return cursor->declared_rate ? cursor->declared_rate : pace_rate(&cursor->pace);
+}
+
 #define CURSORS_PER_FILE 4
 #define TRAILS 4
 

@@ -280,6 +280,7 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 		     uint8_t *out, pid_t thread)
 {
 	struct urgency urgency = { LANE_READ, AT_ONCE };
+	nanos began = runtime_now(fs->runtime);
 	struct cursor *cursor = NULL;
 	int err = 0;
 
@@ -289,7 +290,7 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 		cursor = readahead_match(&fs->readahead, file->cursors, range, thread);
 		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
 		cursor->backwards = declared && declared->backwards;
-		pace_enter(&cursor->pace, runtime_now(fs->runtime));
+		pace_enter(&cursor->pace, began);
 		urgency = start_fetching(fs, file, cursor, range, size);
 	}
 	for (uint64_t at = range.start; !err && at < range.end;) {
@@ -299,8 +300,12 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 				       out + (at - range.start), urgency);
 		at = end;
 	}
-	if (cursor)
-		pace_leave(&cursor->pace, range_length(range), runtime_now(fs->runtime));
+	if (cursor) {
+		nanos now = runtime_now(fs->runtime);
+
+		pace_leave(&cursor->pace, range_length(range), now);
+		pace_judge(&cursor->pace, range_length(range), cursor_rate(cursor), now - began);
+	}
 	return err;
 }
 

@@ -37,6 +37,7 @@ enum total {
 	TOTAL_SCRUB_BYTES,
 	TOTAL_SCRUB_DAMAGE,
 	TOTAL_SCRUB_FINISHED_SECONDS,
+	TOTAL_SCRUB_FINISHED_DAMAGE, /* stands until the next scrub has finished */
 	TOTALS,
 };
 

@@ -160,6 +160,7 @@ int fs_unlock(struct fs *fs, uint64_t ino, int err)
 
 		log_line(LOG_ERR, "%s: its metadata is damaged; run check_metafs --repair",
 			 printable_path(fs, ino, path));
+		fs->metadata_errors++;
 		err = -EIO;
 	}
 	runtime_unlock(fs->runtime);

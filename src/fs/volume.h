@@ -110,6 +110,7 @@ struct fs {
 
 	struct damage damage[DAMAGE_REMEMBERED];
 	uint64_t damage_count;
+	uint64_t metadata_errors; /* calls that met damaged records */
 };
 
 /* volume.c */

@@ -310,6 +310,7 @@ int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint6
 		return 0;
 	fs_lock(fs);
 
+	nanos began = runtime_now(fs->runtime);
 	int err = file_begin_change(fs, ino, &file);
 
 	if (err)
@@ -323,6 +324,8 @@ int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint6
 		err = file_write(fs, file, range, data, done);
 	}
 	pace_leave(&file->write_pace, *done, runtime_now(fs->runtime));
+	pace_judge(&file->write_pace, *done, stream_record_rate(fs, file),
+		   runtime_now(fs->runtime) - began);
 	file_end_change(fs, file);
 	return fs_unlock(fs, ino, *done ? 0 : err);
 }
