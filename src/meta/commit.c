@@ -110,7 +110,7 @@ static bool checkpoint_is_due(const struct store *store)
 	uint64_t bytes = store->journal.bytes + journal_footprint(&store->journal, commit_bytes);
 	/* Changes are counted at about 4/3 of their encoded size, so this is twice a checkpoint. */
 	uint64_t allowed = MAX(store->changes.bytes * 3 / 2, changes_limit(store) / 2) +
-			   store->block_count * 64;
+			   store->block_count * 64 + store->stick.block_count / 4;
 
 	return store->must_restart ||
 	       bytes > allowed + store->journal.flash->superblock.block_bytes;
@@ -155,7 +155,7 @@ int commit_now(struct store *store, uint32_t flags)
 	struct writer payload = { 0 };
 
 	if (checkpoint_is_due(store)) {
-		flags |= COMMIT_CHECKPOINT;
+		flags = COMMIT_CHECKPOINT; /* never the clean end, which vouches for the anchors */
 		checkpoint_encode(store, &payload);
 	} else {
 		commit_encode(store, &payload);

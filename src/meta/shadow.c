@@ -455,10 +455,7 @@ static void successor_destroy(struct successor *next)
 
 static int await_stick(struct store *store)
 {
-	if (store->closing && !store->failure && store->cut_version != store->state.version)
-		commit_now(store, COMMIT_CLEAN);
-
-	int err = store_sync(store);
+	int err = (store->closing ? store_finish : store_sync)(store);
 
 	return store->failure ? 0 : err;
 }

@@ -68,9 +68,9 @@ static void stop_tasks(struct store *store)
 int store_finish(struct store *store)
 {
 	stop_tasks(store);
-	if (store->failure || (store->is_clean && store->cut_version == store->state.version))
-		return store->failure;
-	return commit_now(store, COMMIT_CLEAN);
+	while (!store->failure && (!store->is_clean || store->cut_version != store->state.version))
+		commit_now(store, COMMIT_CLEAN);
+	return store->failure;
 }
 
 void store_destroy(struct store *store)
