@@ -19,4 +19,13 @@ sbin = get_option('sbindir')
 create_metafs = executable('create_metafs', 'create_metafs.c', dependencies: [cli, core], install: true, install_dir: sbin)
 fuse_metafs = executable('fuse_metafs', 'fuse_metafs.c', dependencies: [cli, daemon], install: true, install_dir: sbin)
 
+# What mount(8), umount(8), mkfs(8) and fsck(8) call; packaging/ adds their other names.
+system_helpers = [
+  executable('mount.metafs', 'mount_metafs.c', 'mount_helper.c', dependencies: [cli, daemon], install: true, install_dir: sbin),
+  executable('umount.metafs', 'umount_metafs.c', 'mount_helper.c', dependencies: [cli, core], install: true, install_dir: sbin),
+]
+foreach script : ['mkfs.metafs', 'fsck.metafs']
+  configure_file(input: script, output: script, copy: true, install_dir: sbin)
+endforeach
+
 subdir('media')

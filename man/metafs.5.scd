@@ -1,0 +1,99 @@
+metafs(5)
+
+# NAME
+
+metafs - mount options and fstab lines for the MetaFS filesystem
+
+# DESCRIPTION
+
+A MetaFS volume keeps its metadata on flash, the _stick_, and the contents of
+its files on a hard disk. The disk also carries the _shadow_, a copy of the
+metadata. One line in *fstab*(5) mounts it:
+
+```
+metafs:UUID=uuid /mnt/media fuse.metafs allow_other,nofail 0 0
+```
+
+The type may also be written *metafs*. The last field is 0: a mount recovers
+from a power cut by itself.
+
+# NAMING DEVICES
+
+A device is named by its path, or as *UUID=*_uuid_ or *LABEL=*_label_. In the
+first field of fstab and for *mount*(8), write *metafs:* before these: without
+it mount and systemd look the name up themselves, and they do not know MetaFS.
+
+A stick finds its disk and its journal by itself. The search reads the first
+4 KiB of every block device, which may wake other disks; there is none if all
+parts are named by path. An image file does not search.
+
+Members of md and LVM devices are passed over, and so is a stick that
+*create_metafs --restore* has replaced. If two devices could be meant, such as a
+disk and its copy, the mount fails and names both. A device whose first
+superblock is damaged must be named by path; that mount mends it.
+
+# OPTIONS
+
+Sizes are written like 512K, 64M or 1.5GiB; every unit is a power of 1024. A
+backslash protects a comma. Options cannot be changed while mounted.
+
+*meta=*_DEV_, *data=*_DEV_, *journal=*_DEV_
+	The stick, the disk, and a journal that is not on the stick.
+
+*ro*, *rw*
+	With *ro* nothing is written to any device. The stick alone is then enough
+	to list the volume, and the disk alone to read it as its shadow has it.
+
+*salvage*
+	Read-only. Damaged payload is returned as it is, and metadata that cannot
+	be healed is left out.
+
+*allow_other*
+	Lets in other users than the one who mounted, as modes and ACLs allow.
+	Users other than root need _user_allow_other_ in _/etc/fuse.conf_.
+
+*commit=*_SECONDS_
+	How soon a change is safe from a power cut without *fsync*(2): 0.1 to
+	3600. The default is 5.
+
+*cache=*_SIZE_
+	Memory for metadata: at least 256K. The default is 128M.
+
+*buffers=*_SIZE_
+	Memory for read-ahead and for payload that waits to be written: at least
+	2M. The default is 384M.
+
+*strategy=full_block*|*fill_rate*
+	Whether a directory block is written to the end of its erase block (the
+	default), or only as far as it is filled.
+
+*shadow_delay=*_SECONDS_
+	How long the shadow may lag before it wakes the disk. The default is
+	86400, a day. It catches up sooner whenever the disk is busy anyway.
+
+*acl*, *noacl*
+	Whether POSIX ACLs are enforced and inherited. They are by default.
+
+*noxattr*
+	Does without extended attributes, and so without ACLs.
+
+*debug*
+	Stays in the foreground and prints every request.
+
+Access times are never updated, so *noatime*, *relatime* and their kin are
+accepted and change nothing. Neither do *defaults*, *auto*, *noauto*, *nofail*,
+*user*, *\_netdev* and *x-*\*, which are for mount and systemd. All others go to
+libfuse; see *mount.fuse3*(8). As with all FUSE filesystems, *nosuid* and *nodev*
+hold unless root gives *suid* or *dev*.
+
+# ENVIRONMENT
+
+*METAFS_DEVICES*
+	Shell patterns, separated by colons, such as _/dev/sd[bc]:/srv/\*.img_. The
+	search looks at what they match instead of at all block devices, also for
+	an image file.
+
+# SEE ALSO
+
+*create_metafs*(8), *fuse_metafs*(8), *mount.metafs*(8), *umount.metafs*(8),
+*check_metafs*(8), *metafsctl*(8)

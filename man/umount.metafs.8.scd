@@ -1,0 +1,39 @@
+umount.metafs(8)
+
+# NAME
+
+umount.metafs, umount.fuse.metafs - MetaFS helper for umount(8)
+
+# SYNOPSIS
+
+*umount* _MOUNTPOINT_++
+*umount.metafs* _MOUNTPOINT_ [*-flnrv*] [*-N* _NAMESPACE_] [*-t* _TYPE_]
+
+# DESCRIPTION
+
+Unmounts a volume, and waits until its daemon has written everything and closed
+its devices. They are then safe to pull.
+
+The daemon stays for as long as the volume is mounted anywhere. If a bind mount
+remains, the helper does not wait; if the volume is in use where it cannot see,
+as in a container, it warns.
+
+# OPTIONS
+
+*-l*
+	Detaches the mount now, and does not wait.
+
+*-f*, *-n*, *-r*, *-v*, *-N* _NAMESPACE_
+	As for *umount*(8).
+
+*-t* _TYPE_
+	Ignored.
+
+# EXIT STATUS
+
+That of *umount*(8), or 16 for a bad command line. A failure of the daemon's
+last writes goes to syslog.
+
+# SEE ALSO
+
+*metafs*(5), *mount.metafs*(8), *fuse_metafs*(8)
