@@ -2,5 +2,6 @@ cmocka = dependency('cmocka')
 
 subdir('support')
 subdir('mount')
+subdir('install')
 subdir('client')
 subdir('bench')

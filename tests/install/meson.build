@@ -1,0 +1,11 @@
+foreach name : ['discover', 'installed']
+  test(
+    'install-' + name,
+    pytest,
+    args: [pytest_args, files('test_@0@.py'.format(name))],
+    env: mount_env,
+    depends: [create_metafs, fuse_metafs, system_helpers],
+    suite: 'install',
+    timeout: 300,
+  )
+endforeach

@@ -1,0 +1,131 @@
+"""MetaFS as installed, driven by the system's own programs, in a throw-away overlay of this machine's root.
+
+It is installed with `meson install`, or from the packages in the directory METAFS_DEBS if that is set.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from mountkit import BUILD, MiB, is_in_use, is_mounted, need_fuse, need_root, run, tool, wait_until
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+PROGRAMS = ["create_metafs", "fuse_metafs", "check_metafs", "metafsctl"]
+HELPERS = [f"{verb}.{kind}" for verb in ("mkfs", "fsck", "mount", "umount") for kind in ("metafs", "fuse.metafs")]
+
+
+class Machine:
+    """Calling it runs a command inside."""
+
+    def __init__(self, root: Path):
+        self.root = root
+        self.media = root / "mnt/media"
+        self.stick = self.disk = None
+
+    def __call__(self, *command, **options):
+        return run(tool("chroot"), self.root, "env", f"PATH={PATH}", *command, **options)
+
+    def set_fstab(self, line: str) -> None:
+        (self.root / "etc/fstab").write_text(line + "\n")
+
+
+@pytest.fixture
+def machine(scratch, cleanup):
+    need_root()
+    need_fuse()
+    root, upper, work = (scratch / name for name in ("root", "upper", "work"))
+    for folder in (root, upper, work):
+        folder.mkdir()
+    run("mount", "-t", "overlay", "-o", f"lowerdir=/,upperdir={upper},workdir={work}", "overlay", root)
+    for shared in ("/dev", "/proc", "/sys", scratch / "sanitizer"):
+        run("mount", "--bind", "--mkdir", shared, f"{root}{shared}")
+    made = Machine(root)
+    made.media.mkdir(parents=True, exist_ok=True)
+    if debs := os.environ.get("METAFS_DEBS"):
+        shutil.copytree(debs, root / "debs")
+        made("sh", "-c", "dpkg --force-unsafe-io --install /debs/*.deb")
+    else:
+        run("meson", "install", "-C", BUILD, "--quiet", "--destdir", root, timeout=600)
+    return made
+
+
+@pytest.fixture
+def server(machine, loop_device, cleanup, monkeypatch):
+    """A machine with a formatted stick and disk, and in its fstab the line that was printed for them."""
+    machine.stick, machine.disk = loop_device("64M"), loop_device("256M")
+    monkeypatch.setenv("METAFS_DEVICES", f"{machine.stick}:{machine.disk}")
+    printed = machine("mkfs", "-t", "metafs", "-L", "media", "--data", machine.disk, machine.stick).stdout
+    machine.set_fstab(re.search(r"\S+ /mnt/media fuse\.metafs .*", printed)[0])
+
+    def finish():
+        while is_mounted(machine.media):
+            run("umount", "--lazy", "--internal-only", machine.media)
+        wait_until(lambda: not is_in_use(machine.stick), "the daemon to end")
+
+    cleanup.callback(finish)
+    return machine
+
+
+def test_life_of_a_server(server):
+    film = os.urandom(20 * MiB)
+    server("mount", "-a")
+    server("mount", "-a")
+    assert server("findmnt", "-no", "SOURCE,FSTYPE", "/mnt/media").stdout.split() == [str(server.stick), "fuse.metafs"]
+    assert "unmount the volume" in server("mount", "-o", "remount,ro", "/mnt/media", status=32).stderr
+
+    with open(server.media / "film", "wb") as file:
+        assert "busy" in server("umount", "/mnt/media", status=32).stderr
+        file.write(film)
+    server("umount", "/mnt/media")
+    assert not is_in_use(server.stick) and not is_in_use(server.disk)
+
+    for flags in (["-a"], ["-fn"], ["-y"]):
+        server("fsck", "-t", "metafs", *flags, server.stick)
+    server("mkfs", "-t", "fuse.metafs", server.stick, status=1)
+
+    server.set_fstab("metafs:LABEL=media /mnt/media metafs defaults,noatime,nofail,x-systemd.mount-timeout=5min 0 0")
+    assert str(server.disk) in server("mount", "--fake", "-v", "/mnt/media").stdout
+    assert not is_mounted(server.media)
+    server("mount", "-nsT", "/etc/fstab", "/mnt/media/")
+    assert (server.media / "film").read_bytes() == film
+    server("metafsctl", "scrub", "/mnt/media")
+
+    server("mount", "--bind", "--mkdir", "/mnt/media", "/mnt/bound")
+    assert not server("umount", "/mnt/bound").stderr
+    server("umount", server.stick)
+    assert not is_in_use(server.stick)
+
+
+def test_systemd_understands_the_line_and_the_timer(server):
+    (server.root / "units").mkdir()
+    server("/lib/systemd/system-generators/systemd-fstab-generator", "/units", "/units", "/units")
+    unit = (server.root / "units/mnt-media.mount").read_text()
+    # With a device there, systemd would wait for a link that udev never makes.
+    assert "What=metafs:UUID=" in unit and "/dev/" not in unit
+    assert (server.root / "units/local-fs.target.wants/mnt-media.mount").is_symlink()
+    units = ["metafs-scrub@mnt-media.timer", "metafs-scrub@mnt-media.service"]
+    assert "metafs" not in server("systemd-analyze", "verify", "--man=no", *units).stderr
+
+
+def test_everything_is_there(machine):
+    for name in PROGRAMS + HELPERS:
+        assert "Usage:" in machine(name, "--help").stdout
+        machine("bash", "-O", "nullglob", "-c", f'set -- /usr/{{,local/}}share/man/man8/{name}.8*; test -e "$1"')
+    machine("pkg-config", "--exists", "metafs-stream")
+
+    def complete(*words):
+        script = """
+            . /usr/share/bash-completion/bash_completion
+            __load_completion "$1"
+            COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMP_LINE=$*
+            COMP_POINT=${#COMP_LINE}
+            _metafs "$1"
+            echo "${COMPREPLY[@]}"
+        """
+        return machine("bash", "-c", script, "bash", *words).stdout.split()
+
+    assert complete("metafsctl", "sc") == ["scrub"]
+    assert complete("fuse_metafs", "--fo") == ["--foreground"]
+    assert complete("fuse_metafs", "-o", "ro,allow") == ["ro,allow_other"]
