@@ -1,0 +1,189 @@
+#include "sample.h"
+
+#include <fcntl.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <stdio.h>
+
+#include "fs/format.h"
+#include "image.h"
+
+static struct sample {
+	struct devices devices;
+	struct runtime runtime;
+	struct fs *fs;
+} samples[SAMPLES];
+
+/* Of the newest copy. It seeds the runtime, so that a run repeats, and mount ids do not. */
+static uint64_t mounts;
+
+void must_failed(const char *condition, const char *file, int line)
+{
+	fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
+	abort();
+}
+
+struct fs_options sample_options(void)
+{
+	static struct runtime runtime;
+
+	runtime_init_stepped(&runtime, ++mounts);
+	return (struct fs_options){ .cache_bytes = 1 * MiB,
+				    .buffer_bytes = 4 * MiB,
+				    .runtime = &runtime };
+}
+
+static uint64_t add_node(struct fs *fs, uint64_t directory, const char *name, uint32_t mode)
+{
+	struct fs_new_node what = { .mode = mode | 0755, .rdev = 0x801, .target = "../film" };
+	struct fs_attr attr;
+
+	MUST(!fs_create(fs, directory, name, &what, &attr));
+	return attr.stat.st_ino;
+}
+
+static void add_payload(struct fs *fs, uint64_t ino, uint64_t offset, size_t length)
+{
+	static const uint8_t payload[2 * WINDOW_BYTES] = { 1, 2, 3 };
+	size_t done;
+
+	if (fs->devices.disk)
+		MUST(!fs_write(fs, ino, payload, length, offset, &done) && !fs_fsync(fs, ino));
+}
+
+static void add_xattr(struct fs *fs, uint64_t ino, const char *name, size_t length)
+{
+	static const uint8_t value[XATTR_MAX_BYTES];
+
+	MUST(!fs_setxattr(fs, ino, name, value, length, 0));
+}
+
+static void add_acl(struct fs *fs, uint64_t ino, const char *name)
+{
+	const uint16_t tags[] = { ACL_USER_OBJ, ACL_USER, ACL_GROUP_OBJ, ACL_MASK, ACL_OTHER };
+	struct writer acl = { 0 };
+
+	put_u32(&acl, POSIX_ACL_XATTR_VERSION);
+	for (size_t i = 0; i < COUNT_OF(tags); i++) {
+		put_u32(&acl, tags[i] | 5U << 16);
+		put_u32(&acl, 1000);
+	}
+	MUST(!fs_setxattr(fs, ino, name, acl.data, acl.length, 0));
+	writer_free(&acl);
+}
+
+static void merge_all(struct fs *fs)
+{
+	fs_lock(fs);
+	MUST(!fs_unlock(fs, ROOT_INO, store_compact(&fs->store)));
+}
+
+/* What the shadow gets in every sample. */
+static void add_first_half(struct fs *fs)
+{
+	uint64_t outer = add_node(fs, ROOT_INO, "outer", S_IFDIR);
+	uint64_t inner = add_node(fs, outer, "inner", S_IFDIR);
+	uint64_t film = add_node(fs, ROOT_INO, "film", S_IFREG);
+	uint64_t photo = add_node(fs, inner, "photo", S_IFREG);
+	struct fs_attr attr;
+
+	add_node(fs, inner, "empty", S_IFDIR);
+	add_node(fs, outer, "symlink", S_IFLNK);
+	add_node(fs, outer, "device", S_IFBLK);
+	add_payload(fs, photo, 0, 5000);
+	add_payload(fs, film, 0, WINDOW_BYTES + 9000);
+	add_payload(fs, film, 8 * KiB, 100);
+	add_payload(fs, film, SEGMENT_BYTES - 4 * KiB, 20000);
+	add_payload(fs, film, 5 * GiB, 1);
+	MUST(!fs_link(fs, photo, ROOT_INO, "link", &attr));
+	add_acl(fs, inner, "system.posix_acl_default");
+	add_acl(fs, film, "system.posix_acl_access");
+	add_xattr(fs, photo, "user.short", 5);
+	add_xattr(fs, film, "user.long", 36000); /* so that there are two blocks */
+	merge_all(fs);
+	MUST(!fs_sync_shadow(fs));
+}
+
+static void add_second_half(struct fs *fs)
+{
+	uint64_t recording = add_node(fs, ROOT_INO, "recording", S_IFREG);
+	uint64_t orphan = add_node(fs, ROOT_INO, "orphan", S_IFREG);
+
+	if (fs->devices.disk)
+		MUST(!fs_fallocate(fs, recording, 0, 0, 2 * WINDOW_BYTES));
+	add_payload(fs, recording, 16 * KiB, 8 * KiB);
+	MUST(!fs_commit(fs));
+	merge_all(fs);
+	add_payload(fs, orphan, SEGMENT_BYTES, 100);
+	add_xattr(fs, orphan, "user.long", 5000); /* so that a commit has two pages */
+	MUST(!fs_unlink(fs, ROOT_INO, "orphan"));
+	MUST(!fs_rename(fs, ROOT_INO, "link", ROOT_INO, "twin", 0));
+	MUST(!fs_commit(fs));
+}
+
+static void build(struct sample *sample, enum sample_kind kind)
+{
+	struct format_options format = { .label = "sample",
+					 .block_bytes = SAMPLE_BLOCK_BYTES,
+					 .page_bytes = SAMPLE_PAGE_BYTES,
+					 .volume = sample_options() };
+	struct devices *devices = &sample->devices;
+	struct layout layout;
+	struct error error;
+	struct fs *fs;
+
+	runtime_init_stepped(&sample->runtime, UINT64_C(0x5a3b1e) << 8 | kind);
+	format.volume.runtime = &sample->runtime;
+	devices->stick = image_new("stick", SAMPLE_STICK_BYTES);
+	if (kind != SAMPLE_NO_DISK)
+		devices->disk = image_new("disk", SAMPLE_DISK_BYTES);
+	if (kind == SAMPLE_CUT_WITH_JOURNAL)
+		devices->journal = image_new("journal", SAMPLE_STICK_BYTES);
+	MUST(!fs_format(devices, &format, &layout, &error));
+	MUST(!fs_open(devices, &format.volume, &fs, &error));
+	add_first_half(fs);
+	add_second_half(fs);
+	if (kind == SAMPLE_CUT || kind == SAMPLE_CUT_WITH_JOURNAL) {
+		fs_lock(fs);
+		volume_free(fs);
+	} else {
+		MUST(!fs_close(fs));
+	}
+	format.volume.read_only = true;
+	MUST(!fs_open(devices, &format.volume, &sample->fs, &error));
+}
+
+struct fs *sample_volume(enum sample_kind kind)
+{
+	if (!samples[kind].fs)
+		build(&samples[kind], kind);
+	return samples[kind].fs;
+}
+
+struct devices sample_copy(enum sample_kind kind)
+{
+	const struct devices *devices = &sample_volume(kind)->devices;
+
+	mounts = 0;
+	return (struct devices){ image_copy(devices->stick), image_copy(devices->disk),
+				 image_copy(devices->journal) };
+}
+
+struct fs *planting_begin(const struct devices *devices)
+{
+	struct fs_options options = sample_options();
+	struct error error;
+	struct fs *fs;
+
+	options.for_repair = true;
+	MUST(!fs_open(devices, &options, &fs, &error));
+	fs_lock(fs);
+	return fs;
+}
+
+void planting_end(struct fs *fs, bool merge)
+{
+	MUST(!merge || !store_compact(&fs->store));
+	MUST(!store_finish(&fs->store));
+	volume_free(fs);
+}

@@ -1,0 +1,32 @@
+/* Small valid volumes that have something of everything, for a target to copy and to forge. */
+#ifndef METAFS_FUZZ_SAMPLE_H
+#define METAFS_FUZZ_SAMPLE_H
+
+#include "fs/volume.h"
+
+#define SAMPLE_BLOCK_BYTES (32 * KiB)
+#define SAMPLE_PAGE_BYTES (4 * KiB)
+#define SAMPLE_STICK_BYTES (4 * MiB)
+#define SAMPLE_DISK_BYTES (12 * MiB)
+
+/* Unlike assert, it is never compiled out. */
+#define MUST(condition) ((condition) ? (void)0 : must_failed(#condition, __FILE__, __LINE__))
+_Noreturn void must_failed(const char *condition, const char *file, int line);
+
+/* A cut volume has an orphan, and a shadow that is behind. */
+enum sample_kind { SAMPLE_CLEAN, SAMPLE_CUT, SAMPLE_CUT_WITH_JOURNAL, SAMPLE_NO_DISK, SAMPLES };
+
+/* The sample, open read-only, to tell where its pieces lie. It is built at the first call. */
+struct fs *sample_volume(enum sample_kind kind);
+/* A copy of its devices, for devices_close. */
+struct devices sample_copy(enum sample_kind kind);
+
+/* Small limits, and a fresh stepped runtime, which the next call takes away. */
+struct fs_options sample_options(void);
+
+/* Opens a volume so that its records can be changed at will. Returns with the lock held. */
+struct fs *planting_begin(const struct devices *devices);
+/* Commits, and leaves the shadow as it was. With `merge`, the records go into directory blocks. */
+void planting_end(struct fs *fs, bool merge);
+
+#endif

@@ -1,0 +1,141 @@
+#include "use.h"
+
+#include <stdio.h>
+
+#include "check/report.h"
+#include "fs/format.h"
+#include "image.h"
+#include "sample.h"
+#include "walk.h"
+
+enum use {
+	USE_WRITABLE,
+	USE_WRITABLE_WITH_LOSS,
+	USE_READ_ONLY,
+	USE_SALVAGE,
+	USE_STICK_ALONE,
+	USE_DISK_ALONE,
+	USE_RESTORE,
+	USE_TWICE,
+	USE_CHECK,
+	USE_REPAIR,
+	USE_REPORT,
+	USES,
+};
+
+static void log_if_asked(int priority, const char *line)
+{
+	(void)priority;
+	if (getenv("FUZZ_VERBOSE"))
+		fprintf(stderr, "%s\n", line);
+}
+
+static bool is_explained(int err, const struct error *error)
+{
+	log_if_asked(LOG_ERR, error->text);
+	return err < 0 && *error->text;
+}
+
+static void protect(const struct devices *devices, bool protected)
+{
+	image_protect(devices->stick, protected);
+	image_protect(devices->disk, protected);
+	image_protect(devices->journal, protected);
+}
+
+static void mount_and_walk(const struct input *input, struct devices devices, bool read_only,
+			   bool accept_loss)
+{
+	struct fs_options options = sample_options();
+	struct error error = { "" };
+	struct fs *fs;
+
+	options.read_only = read_only;
+	options.accept_loss = accept_loss;
+	options.salvage = read_only && accept_loss;
+	protect(&devices, read_only);
+
+	int err = fs_open(&devices, &options, &fs, &error);
+
+	if (err) {
+		MUST(is_explained(err, &error));
+	} else {
+		walk(fs, input->actions);
+		fs_close(fs);
+	}
+	protect(&devices, false);
+}
+
+static void restore(const struct input *input, struct device *disk)
+{
+	struct devices devices = { .stick = image_new("new stick", SAMPLE_STICK_BYTES),
+				   .disk = disk };
+	struct format_options options = { .block_bytes = SAMPLE_BLOCK_BYTES,
+					  .volume = sample_options() };
+	struct restoration restoration;
+	struct error error = { "" };
+	int err = fs_restore(&devices, &options, &restoration, &error);
+
+	if (err)
+		MUST(is_explained(err, &error));
+	else
+		mount_and_walk(input, devices, false, false);
+	device_close(devices.stick);
+}
+
+static void report_blocks(const struct input *input, const struct devices *devices)
+{
+	struct fs_options options = sample_options();
+	struct error error = { "" };
+	struct report report;
+
+	protect(devices, true);
+
+	int err = report_take(devices, REPORT_HEADERS + input->actions % REPORT_AT_RANDOM, &options,
+			      &report, &error);
+
+	if (err)
+		MUST(is_explained(err, &error));
+	else
+		report_free(&report);
+}
+
+void use_devices(const struct input *input, struct devices *devices)
+{
+	enum use use = input->use % USES;
+
+	log_set_sink(log_if_asked);
+	if (!devices->disk && (use == USE_DISK_ALONE || use == USE_RESTORE))
+		use = USE_WRITABLE;
+	switch (use) {
+	case USE_WRITABLE:
+	case USE_WRITABLE_WITH_LOSS:
+		mount_and_walk(input, *devices, false, use == USE_WRITABLE_WITH_LOSS);
+		break;
+	case USE_READ_ONLY:
+	case USE_SALVAGE:
+		mount_and_walk(input, *devices, true, use == USE_SALVAGE);
+		break;
+	case USE_STICK_ALONE:
+		mount_and_walk(input, (struct devices){ devices->stick, NULL, devices->journal },
+			       true, false);
+		break;
+	case USE_DISK_ALONE:
+		mount_and_walk(input, (struct devices){ .disk = devices->disk }, true, true);
+		break;
+	case USE_RESTORE:
+		restore(input, devices->disk);
+		break;
+	case USE_REPORT:
+		report_blocks(input, devices);
+		break;
+	case USE_TWICE:
+	case USE_CHECK:
+	case USE_REPAIR:
+	case USES:
+		mount_and_walk(input, *devices, false, true);
+		mount_and_walk(input, *devices, false, false);
+		break;
+	}
+	devices_close(devices);
+}
