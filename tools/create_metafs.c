@@ -1,11 +1,114 @@
 #include <err.h>
+#include <locale.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "cli.h"
-#include "fs/provision.h"
+#include "create_summary.h"
+#include "display.h"
 
-int main(int argc, char **argv)
+static const char help[] =
+	"Usage: create_metafs --meta DEV [--data DEV] [--journal DEV] [OPTIONS]\n"
+	"       create_metafs [OPTIONS] DEV [VOLUME_MB BLOCK_KB [f]]\n"
+	"       create_metafs --restore --meta NEW --data DEV [OPTIONS]\n"
+	"\n"
+	"Makes a MetaFS volume, or a new stick for one. DEV is a block device or an image\n"
+	"file. With f, the stick is first tested, filled with zeros and timed.\n"
+	"\n"
+	"      --meta DEV           the stick, for the metadata\n"
+	"      --data DEV           the disk, for the payload\n"
+	"      --journal DEV        keep the journal there, and not on the stick\n"
+	"      --meta-size SIZE     make an image file this large, or use only this much\n"
+	"      --data-size SIZE     the same for the disk\n"
+	"      --journal-size SIZE  the same for the journal\n"
+	"      --block-size SIZE    the stick's erase block, from 32K to 64M (4M)\n"
+	"      --page-size SIZE     the stick's page, from 4K to 1M (16K)\n"
+	"      --probe              find those two by timing writes, in under a minute\n"
+	"      --extent-size SIZE   the unit of space on the disk, from 4K to 128K (4K)\n"
+	"  -L, --label LABEL        a name to mount the volume by\n"
+	"  -f, --force              erase a filesystem or partition table that is there\n"
+	"      --restore            fill a new stick from the shadow on the disk\n"
+	"  -h, --help               print this help\n"
+	"  -V, --version            print the version\n"
+	"\n"
+	"A SIZE is written like 512K, 4M or 1.5GiB. See create_metafs(8).\n";
+
+struct command {
+	struct provision request;
+	bool probe, fill;
+};
+
+/* A bare number counts in the operand's unit; "4M" means what it says. */
+static uint64_t operand_size(const char *operand, const char *text, const char *unit)
+{
+	char with_unit[64];
+	bool is_bare =
+		*text && !text[strspn(text, "0123456789. ")] &&
+		snprintf(with_unit, sizeof with_unit, "%s%s", text, unit) < (int)sizeof with_unit;
+
+	return cli_size(operand, is_bare ? with_unit : text);
+}
+
+static void take_operands(struct command *command, char **operands, int count)
+{
+	struct provision *request = &command->request;
+
+	if (!count)
+		return;
+	if (request->paths.stick || count > 4)
+		cli_usage_error("too many arguments: '%s'; give the disk with --data",
+				name_text(operands[count - 1]).text);
+	request->paths.stick = operands[0];
+	if (count == 1)
+		return;
+	if (count == 2)
+		cli_usage_error(
+			"'%s' is not expected; give DEV VOLUME_MB BLOCK_KB, or --meta DEV --data DEV",
+			name_text(operands[1]).text);
+	if (request->format.stick_bytes || request->format.block_bytes)
+		cli_usage_error(
+			"VOLUME_MB and BLOCK_KB stand for --meta-size and --block-size; give each size once");
+	request->format.stick_bytes = operand_size("VOLUME_MB", operands[1], "M");
+	request->format.block_bytes = operand_size("BLOCK_KB", operands[2], "K");
+	command->fill = count == 4;
+	if (command->fill && strcmp(operands[3], "f") != 0)
+		cli_usage_error("'%s' is not expected; the last argument can only be f",
+				name_text(operands[3]).text);
+}
+
+static void check_combination(const struct command *command)
+{
+	const struct device_paths *paths = &command->request.paths;
+	const struct format_options *format = &command->request.format;
+
+	if (!paths->stick)
+		cli_usage_error("no stick is given; add --meta DEV");
+	if (format->disk_bytes && !paths->disk)
+		cli_usage_error("--data-size needs --data DEV");
+	if (format->journal_bytes && !paths->journal)
+		cli_usage_error("--journal-size needs --journal DEV");
+	if (command->probe && (format->block_bytes || format->page_bytes))
+		cli_usage_error(
+			"--probe finds the block and page size; leave it out, or leave them out");
+	if (!command->request.restore)
+		return;
+	if (!paths->disk)
+		cli_usage_error("--restore needs the volume's disk; add --data DEV");
+	if (format->label || format->disk_bytes || format->sector_bytes)
+		cli_usage_error(
+			"--restore keeps the volume's label and disk as they are; leave out --label, --data-size and --extent-size");
+}
+
+static const char *path_of(const char *option, const char *before)
+{
+	if (!*optarg)
+		cli_usage_error("%s needs a device", option);
+	if (before)
+		cli_usage_error("%s is given twice; a volume has only one", option);
+	return optarg;
+}
+
+static void parse_arguments(struct command *command, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "meta", required_argument, NULL, 'M' },
@@ -19,62 +122,160 @@ int main(int argc, char **argv)
 		{ "extent-size", required_argument, NULL, 'e' },
 		{ "label", required_argument, NULL, 'L' },
 		{ "force", no_argument, NULL, 'f' },
+		{ "probe", no_argument, NULL, 'P' },
 		{ "restore", no_argument, NULL, 'r' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
-	struct provision request = { .format = { .uid = getuid(), .gid = getgid() } };
-	struct restoration result;
-	struct devices devices;
-	struct error error;
+	struct device_paths *paths = &command->request.paths;
+	struct format_options *format = &command->request.format;
 
-	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, "L:fhV", options, NULL)) != -1;) {
 		switch (option) {
 		case 'M':
-			request.paths.stick = optarg;
+			paths->stick = path_of("--meta", paths->stick);
 			break;
 		case 'D':
-			request.paths.disk = optarg;
+			paths->disk = path_of("--data", paths->disk);
 			break;
 		case 'J':
-			request.paths.journal = optarg;
+			paths->journal = path_of("--journal", paths->journal);
 			break;
 		case 'm':
-			request.format.stick_bytes = cli_size("--meta-size", optarg);
+			format->stick_bytes = cli_size("--meta-size", optarg);
 			break;
 		case 'd':
-			request.format.disk_bytes = cli_size("--data-size", optarg);
+			format->disk_bytes = cli_size("--data-size", optarg);
 			break;
 		case 'j':
-			request.format.journal_bytes = cli_size("--journal-size", optarg);
+			format->journal_bytes = cli_size("--journal-size", optarg);
 			break;
 		case 'b':
-			request.format.block_bytes = cli_size("--block-size", optarg);
+			format->block_bytes = cli_size("--block-size", optarg);
 			break;
 		case 'p':
-			request.format.page_bytes = cli_size("--page-size", optarg);
+			format->page_bytes = cli_size("--page-size", optarg);
 			break;
 		case 'e':
-			request.format.sector_bytes = cli_size("--extent-size", optarg);
+			format->sector_bytes = cli_size("--extent-size", optarg);
 			break;
 		case 'L':
-			request.format.label = optarg;
+			format->label = optarg;
 			break;
 		case 'f':
-			request.force = true;
+			command->request.force = true;
+			break;
+		case 'P':
+			command->probe = true;
 			break;
 		case 'r':
-			request.restore = true;
+			command->request.restore = true;
 			break;
+		case 'h':
+			cli_help(help);
+		case 'V':
+			cli_version("create_metafs");
 		default:
 			cli_bad_option();
 		}
 	}
-	if (!request.paths.stick || (request.restore && !request.paths.disk))
-		cli_usage_error("a device is missing");
-	if (provision_devices(&request, &devices, &error) ||
-	    (request.restore ? fs_restore(&devices, &request.format, &result, &error) :
-			       fs_format(&devices, &request.format, &result.layout, &error)))
-		errx(EXIT_FAILURE, "%s", error.text);
+	take_operands(command, argv + optind, argc - optind);
+	check_combination(command);
+}
+
+static int probe_stick(struct provision *request, const struct devices *devices,
+		       const struct layout *layout, struct runtime *runtime, struct error *error)
+{
+	const char *name = devices->stick->name;
+	struct flash_geometry found;
+
+	if (isatty(STDERR_FILENO))
+		fprintf(stderr, "Timing writes to %s, for up to a minute...\n",
+			name_text(name).text);
+
+	int err = probe_geometry(devices->stick, layout->stick_bytes, runtime, &found, error);
+
+	if (err)
+		return err;
+	summarize_probe(name, &found);
+	if (!provision_adopt_geometry(request, devices, found.erase_bytes, found.page_bytes))
+		display_field("Probe", "the volume does not fit with those; using the defaults");
+	return 0;
+}
+
+static void show_fill_progress(void *context, const char *activity, uint64_t done, uint64_t total)
+{
+	struct cli_progress *progress = context;
+
+	progress->activity = activity;
+	cli_show_progress(progress, done, total);
+}
+
+static int fill_stick(struct device *stick, const struct layout *layout, struct runtime *runtime,
+		      struct error *error)
+{
+	struct cli_progress progress = { 0 };
+	struct fill_plan plan = { .bytes = layout->stick_bytes,
+				  .block_bytes = layout->superblocks.stick.block_bytes,
+				  .boundary_offset = layout->superblocks.stick.first_block_offset,
+				  .runtime = runtime,
+				  .progress = show_fill_progress,
+				  .context = &progress };
+	struct fill_result result;
+	int err = fill_device(stick, &plan, &result, error);
+
+	if (!err)
+		summarize_fill(&result);
+	fill_result_free(&result);
+	return err;
+}
+
+static int make_volume(const struct provision *request, const struct devices *devices,
+		       struct error *error)
+{
+	struct cli_progress progress = { .activity = "Restoring" };
+	struct format_options format = request->format;
+	struct restoration result;
+	struct stick_room room;
+
+	format.volume = (struct fs_options){ .progress = cli_show_progress, .context = &progress };
+
+	int err = request->restore ? fs_restore(devices, &format, &result, error) :
+				     fs_format(devices, &format, &result.layout, error);
+
+	if (!err && request->restore)
+		summarize_restoration(&result);
+	if (!err)
+		err = provision_read_room(devices, &room, error);
+	if (!err)
+		summarize_volume(devices, &result.layout, &room);
+	return err;
+}
+
+int main(int argc, char **argv)
+{
+	struct command command = { .request.format = { .uid = getuid(), .gid = getgid() } };
+	struct runtime runtime;
+	struct devices devices;
+	struct layout layout;
+	struct error error;
+
+	setlocale(LC_CTYPE, "");
+	parse_arguments(&command, argc, argv);
+	runtime_init(&runtime);
+
+	int err = provision_devices(&command.request, &devices, &layout, &error);
+
+	if (!err && command.probe)
+		err = probe_stick(&command.request, &devices, &layout, &runtime, &error);
+	if (!err && command.fill)
+		err = fill_stick(devices.stick, &layout, &runtime, &error);
+	if (!err)
+		err = make_volume(&command.request, &devices, &error);
 	devices_close(&devices);
-	return EXIT_SUCCESS;
+	fflush(stdout);
+	if (err)
+		warnx("%s", name_text(error.text).text);
+	return err ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,1 +1,1 @@
-core_sources += files('report.c', 'timing.c')
+core_sources += files('fill.c', 'probe.c', 'report.c', 'timing.c')

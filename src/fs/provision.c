@@ -1,9 +1,18 @@
 #include "fs/provision.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "fs/volume.h"
+
+/* As fs_statfs counts a file. */
+#define FILE_RECORD_BYTES 128
+/* A segment of a large file: a checksum for each window, one extent, and the record's key. */
+#define SEGMENT_RECORD_BYTES (SEGMENT_BYTES / WINDOW_BYTES * sizeof(uint64_t) + 16)
 
 /* A device that is to be overwritten. */
 struct target {
@@ -12,17 +21,40 @@ struct target {
 	uint64_t asked_bytes;
 	struct device **device;
 	bool created;
+	uint64_t enlarged_from_bytes;
+	bool enlarged;
 };
+
+static bool is_within(const char *path, const char *directory)
+{
+	size_t length = strlen(directory);
+
+	return !strncmp(path, directory, length) && (!path[length] || path[length] == '/');
+}
+
+static bool is_among_devices(const char *path)
+{
+	char copy[PATH_MAX], resolved[PATH_MAX];
+
+	snprintf(copy, sizeof copy, "%s", path);
+
+	const char *directory = realpath(dirname(copy), resolved) ? resolved : path;
+
+	return is_within(directory, "/dev") && !is_within(directory, "/dev/shm");
+}
 
 static int create_image(struct target *target, struct error *error)
 {
 	if (!target->path || !access(target->path, F_OK) || errno != ENOENT)
 		return 0;
 	/* A mistyped device name must not become a file in /dev. */
-	if (!strncmp(target->path, "/dev/", strlen("/dev/")) &&
-	    strncmp(target->path, "/dev/shm/", strlen("/dev/shm/")) != 0)
+	if (is_among_devices(target->path))
 		return FAIL(error, -ENOENT,
 			    "%s: no such device; see lsblk for those that there are", target->path);
+	if (!faccessat(AT_FDCWD, target->path, F_OK, AT_SYMLINK_NOFOLLOW))
+		return FAIL(error, -ENOENT,
+			    "%s is a link that leads nowhere; is the device plugged in?",
+			    target->path);
 	if (!target->asked_bytes)
 		return FAIL(error, -ENOENT,
 			    "%s does not exist; add %s-size SIZE to make an image file",
@@ -68,29 +100,62 @@ static int check_unused(const struct provision *request, const struct target *ta
 	return 0;
 }
 
+/*
+ * After a cut, the volume's own stick may have changes that the shadow lacks. One that an
+ * interrupted restore has filled is of a later generation, and has none.
+ */
+static int check_nothing_newer(const struct devices *devices, struct error *error)
+{
+	struct fs *fs;
+
+	if (fs_open(devices, &(struct fs_options){ .read_only = true }, &fs, error))
+		return 0;
+	fs_lock(fs);
+
+	bool is_newer = fs->store.stick.device &&
+			fs->superblocks.stick.generation == fs->shadow.root.generation &&
+			shadow_is_behind(&fs->shadow, &fs->store);
+
+	fs_unlock(fs, ROOT_INO, 0);
+	fs_close(fs);
+	return is_newer ?
+		       FAIL(error, -EEXIST,
+			    "%s is the volume's own stick, and has changes that the shadow on %s lacks; mount it to keep them, or add --force to erase them",
+			    devices->stick->name, devices->disk->name) :
+		       0;
+}
+
 static bool is_resized(const struct target *target)
 {
 	return (*target->device)->is_image && target->asked_bytes;
 }
 
 static int check_plan(const struct provision *request, const struct devices *devices,
-		      struct error *error)
+		      struct layout *layout, struct error *error)
 {
 	struct restoration restoration;
 
-	return request->restore ?
-		       restore_plan(devices, &request->format, &restoration, error) :
-		       format_plan(devices, &request->format, &restoration.layout, error);
+	if (!request->restore)
+		return format_plan(devices, &request->format, layout, error);
+
+	int err = restore_plan(devices, &request->format, &restoration, error);
+
+	*layout = restoration.layout;
+	return err;
 }
 
 /* Images only grow here: that is the step which can fail, and it loses nothing. */
-static int enlarge(const struct target *target, struct error *error)
+static int enlarge(struct target *target, struct error *error)
 {
 	uint64_t bytes;
 	struct device *device = *target->device;
 
 	if (!is_resized(target) || device->ops->measure(device, &bytes) ||
-	    bytes >= target->asked_bytes || !truncate(target->path, (off_t)target->asked_bytes))
+	    bytes >= target->asked_bytes)
+		return 0;
+	target->enlarged_from_bytes = bytes;
+	target->enlarged = !truncate(target->path, (off_t)target->asked_bytes);
+	if (target->enlarged)
 		return 0;
 	return FAIL(error, -EFBIG,
 		    "%s cannot be made %s long: %m; ask for less, or put it on another filesystem",
@@ -109,13 +174,15 @@ static int clear(const struct target *target, struct error *error)
 }
 
 static int prepare(const struct provision *request, struct target *targets, size_t count,
-		   struct devices *devices, struct error *error)
+		   struct devices *devices, struct layout *layout, struct error *error)
 {
 	struct superblocks source;
 	int err = devices_open(&request->paths, DEVICE_WRITE, devices, error);
 
 	if (!err && request->restore)
 		err = devices_identify(&(struct devices){ .disk = devices->disk }, &source, error);
+	if (!err && request->restore && !request->force)
+		err = check_nothing_newer(devices, error);
 	for (size_t i = 0; !err && i < count; i++) {
 		err = check_unused(request, &targets[i], request->restore ? &source.disk : NULL,
 				   error);
@@ -123,7 +190,7 @@ static int prepare(const struct provision *request, struct target *targets, size
 			(*targets[i].device)->size_bytes = targets[i].asked_bytes;
 	}
 	if (!err)
-		err = check_plan(request, devices, error);
+		err = check_plan(request, devices, layout, error);
 	for (size_t i = 0; !err && i < count; i++)
 		err = enlarge(&targets[i], error);
 	for (size_t i = 0; !err && i < count; i++)
@@ -131,7 +198,16 @@ static int prepare(const struct provision *request, struct target *targets, size
 	return err;
 }
 
-int provision_devices(const struct provision *request, struct devices *devices, struct error *error)
+static void undo(const struct target *target)
+{
+	if (target->created)
+		unlink(target->path);
+	else if (target->enlarged && truncate(target->path, (off_t)target->enlarged_from_bytes))
+		log_line(LOG_WARNING, "%s is left longer than it was: %m", target->path);
+}
+
+int provision_devices(const struct provision *request, struct devices *devices,
+		      struct layout *layout, struct error *error)
 {
 	const struct device_paths *paths = &request->paths;
 	const struct format_options *format = &request->format;
@@ -140,24 +216,74 @@ int provision_devices(const struct provision *request, struct devices *devices, 
 	int err = device_paths_check(paths, error);
 
 	*devices = (struct devices){ 0 };
-	targets[count++] = (struct target){ paths->stick, ROLE_STICK, format->stick_bytes,
-					    &devices->stick, false };
+	targets[count++] = (struct target){ .path = paths->stick,
+					    .role = ROLE_STICK,
+					    .asked_bytes = format->stick_bytes,
+					    .device = &devices->stick };
 	if (paths->disk && !request->restore)
-		targets[count++] = (struct target){ paths->disk, ROLE_DISK, format->disk_bytes,
-						    &devices->disk, false };
+		targets[count++] = (struct target){ .path = paths->disk,
+						    .role = ROLE_DISK,
+						    .asked_bytes = format->disk_bytes,
+						    .device = &devices->disk };
 	if (paths->journal)
-		targets[count++] =
-			(struct target){ paths->journal, ROLE_JOURNAL, format->journal_bytes,
-					 &devices->journal, false };
+		targets[count++] = (struct target){ .path = paths->journal,
+						    .role = ROLE_JOURNAL,
+						    .asked_bytes = format->journal_bytes,
+						    .device = &devices->journal };
 	for (size_t i = 0; !err && i < count; i++)
 		err = create_image(&targets[i], error);
 	if (!err)
-		err = prepare(request, targets, count, devices, error);
+		err = prepare(request, targets, count, devices, layout, error);
 	if (!err)
 		return 0;
 	devices_close(devices);
 	for (size_t i = 0; i < count; i++)
-		if (targets[i].created)
-			unlink(targets[i].path);
+		undo(&targets[i]);
 	return err;
+}
+
+bool provision_adopt_geometry(struct provision *request, const struct devices *devices,
+			      uint64_t erase_bytes, uint64_t page_bytes)
+{
+	uint64_t erase_bytes_before = devices->stick->erase_bytes;
+	struct provision probed = *request;
+	struct layout layout;
+	struct error ignored;
+
+	/* As if the kernel had told it: a small stick still gets a fraction of its erase block. */
+	if (erase_bytes)
+		devices->stick->erase_bytes = erase_bytes;
+	if (page_bytes)
+		probed.format.page_bytes = page_bytes;
+	if (check_plan(&probed, devices, &layout, &ignored)) {
+		devices->stick->erase_bytes = erase_bytes_before;
+		return false;
+	}
+	*request = probed;
+	return true;
+}
+
+int provision_read_room(const struct devices *devices, struct stick_room *room, struct error *error)
+{
+	struct statvfs figures;
+	struct fs *fs;
+	int err = fs_open(&(struct devices){ .stick = devices->stick, .journal = devices->journal },
+			  &(struct fs_options){ .read_only = true }, &fs, error);
+
+	if (!err) {
+		err = fs_statfs(fs, &figures);
+		fs_close(fs);
+	}
+	if (err)
+		return FAIL(
+			error, err,
+			"%s cannot be read back: %s; check its connection, or use another stick",
+			devices->stick->name, strerror(-err));
+	*room = (struct stick_room){
+		.files = figures.f_ffree,
+		.payload_bytes = (uint64_t)figures.f_ffree * FILE_RECORD_BYTES /
+				 SEGMENT_RECORD_BYTES * SEGMENT_BYTES,
+		.disk_free_bytes = (uint64_t)figures.f_bfree * figures.f_frsize,
+	};
+	return 0;
 }

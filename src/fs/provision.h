@@ -12,8 +12,25 @@ struct provision {
 	bool restore; /* the disk is the source, and is left as it is */
 };
 
-/* Opens the devices, checks them and the options, and then erases their signatures. */
+/*
+ * Opens the devices, checks them and the options, and then erases their signatures. `layout` is
+ * what the volume will be like.
+ */
 int provision_devices(const struct provision *request, struct devices *devices,
-		      struct error *error);
+		      struct layout *layout, struct error *error);
+
+/* Takes on what a probe has found, where it is not 0, unless the volume would then not fit. */
+bool provision_adopt_geometry(struct provision *request, const struct devices *devices,
+			      uint64_t erase_bytes, uint64_t page_bytes);
+
+/* How many more files a stick can describe, or else how much more payload. */
+struct stick_room {
+	uint64_t files, payload_bytes;
+	uint64_t disk_free_bytes;
+};
+
+/* Asks the finished volume, so it also shows that the stick has kept what was written. */
+int provision_read_room(const struct devices *devices, struct stick_room *room,
+			struct error *error);
 
 #endif

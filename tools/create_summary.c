@@ -1,0 +1,189 @@
+#include "create_summary.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <uuid.h>
+
+#include "base/text.h"
+#include "display.h"
+
+void summarize_probe(const char *device, const struct flash_geometry *found)
+{
+	if (found->erase_bytes)
+		display_field("Probe", "erase blocks of %s, pages of %s",
+			      size_text(found->erase_bytes).text,
+			      size_text(found->page_bytes).text);
+	else if (found->page_bytes)
+		display_field("Probe",
+			      "pages of %s, but no pattern of erase blocks; using the default size",
+			      size_text(found->page_bytes).text);
+	else
+		display_field("Probe", "%s shows no pattern in its write times; using the defaults",
+			      name_text(device).text);
+}
+
+void summarize_fill(const struct fill_result *result)
+{
+	printf("Time to fill each block with zeros:\n");
+	if (display_wants_picture(result->count)) {
+		putchar('\n');
+		display_histogram(result->sorted_times, result->count);
+	} else {
+		struct libscols_table *table =
+			table_new((const char *[]){ "OFFSET", "WRITE ms", NULL });
+
+		for (size_t i = 0; i < result->count; i++) {
+			struct libscols_line *line = table_add_line(table);
+
+			table_set(line, 0, "%" PRIu64, result->blocks[i].offset);
+			table_set(line, 1, "%.3f", in_milliseconds(result->blocks[i].write_time));
+		}
+		table_print_and_free(table);
+	}
+	putchar('\n');
+	display_timing_summary(&result->summary);
+	display_field("Verified", "every block kept both the test data and the zeros");
+	putchar('\n');
+}
+
+static void print_shadow_age(int64_t written_seconds)
+{
+	static const struct {
+		const char *name;
+		int64_t seconds;
+	} units[] = { { "day", 86400 }, { "hour", 3600 }, { "minute", 60 }, { "second", 1 } };
+	time_t now = time(NULL), written = (time_t)written_seconds;
+	char date[64] = "at an unknown time";
+	struct tm local;
+	size_t unit = 0;
+
+	if (localtime_r(&written, &local))
+		strftime(date, sizeof date, "%F %T %Z", &local);
+	if (written < 0 || written > now) {
+		display_field("Shadow", "written %s, by a clock that disagrees with this one",
+			      date);
+		return;
+	}
+	while (unit + 1 < COUNT_OF(units) && now - written < 2 * units[unit].seconds)
+		unit++;
+
+	int64_t age = (now - written) / units[unit].seconds;
+
+	display_field("Shadow", "%" PRId64 " %s%s old, written %s", age, units[unit].name,
+		      age == 1 ? "" : "s", date);
+}
+
+void summarize_restoration(const struct restoration *restoration)
+{
+	print_shadow_age(restoration->shadow_seconds);
+	display_field("Restored", "%" PRIu64 " files and directories, as they were then",
+		      restoration->nodes);
+	if (restoration->fell_back)
+		display_field("Lost", "the newest shadow is damaged, so this is the one before it");
+	if (restoration->losses)
+		display_field("Lost",
+			      "%" PRIu64 " damaged piece%s of the shadow, and the files there",
+			      restoration->losses, restoration->losses == 1 ? "" : "s");
+	if (restoration->fell_back || restoration->losses)
+		display_field("Next", "run check_metafs --repair --scrub before you mount it");
+	putchar('\n');
+}
+
+/* fstab(5) takes any byte as \ooo. Within an option, fuse_metafs wants a backslash before a comma
+ * or a backslash. */
+static void print_fstab_path(const struct device *device, bool in_option)
+{
+	char resolved[PATH_MAX];
+	/* A link such as /dev/disk/by-id/... outlasts the name that it leads to. */
+	bool as_given = !device->is_image && device->name[0] == '/';
+	const char *path = !as_given && realpath(device->name, resolved) ? resolved : device->name;
+	bool is_text = !strcmp(name_text(path).text, path);
+
+	for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+		if (in_option && (*at == ',' || *at == '\\'))
+			printf("\\%03o", '\\');
+		if (isascii(*at) ? isgraph(*at) && *at != '\\' : is_text)
+			putchar(*at);
+		else
+			printf("\\%03o", *at);
+	}
+}
+
+/* Only block devices can be found by the volume's UUID. */
+static void print_fstab_option(const char *name, const struct device *device, bool by_uuid)
+{
+	if (!device || (by_uuid && !device->is_image))
+		return;
+	printf("%s=", name);
+	print_fstab_path(device, true);
+	putchar(',');
+}
+
+static void print_fstab_line(const struct devices *devices, const struct superblock *stick)
+{
+	bool by_uuid = !devices->stick->is_image;
+	char uuid[UUID_STR_LEN];
+
+	uuid_unparse(stick->uuid, uuid);
+	printf("\nTo mount it at boot, add this line to /etc/fstab:\n");
+	if (by_uuid)
+		printf("UUID=%s", uuid);
+	else
+		print_fstab_path(devices->stick, false);
+	printf(" /mnt/media fuse.metafs ");
+	print_fstab_option("data", devices->disk, by_uuid);
+	print_fstab_option("journal", devices->journal, by_uuid);
+	printf("allow_other,nofail 0 0\n");
+}
+
+struct count_text {
+	char text[32];
+};
+
+/* "1,345,102" */
+static struct count_text count_text(uint64_t count)
+{
+	struct count_text out = { 0 };
+	char digits[24], *to = out.text;
+	int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+
+	for (int i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			*to++ = ',';
+		*to++ = digits[i];
+	}
+	return out;
+}
+
+static void print_room(const struct layout *layout, const struct stick_room *room)
+{
+	if (!layout->disk_bytes) {
+		display_field("Room for", "%s files", count_text(room->files).text);
+		return;
+	}
+	display_field("Room for", "%s files, or %s of payload, or a share of each",
+		      count_text(room->files).text, size_text(room->payload_bytes).text);
+	if (room->payload_bytes < room->disk_free_bytes)
+		display_field("Warning",
+			      "the stick will be full before the disk is; use a larger stick");
+}
+
+void summarize_volume(const struct devices *devices, const struct layout *layout,
+		      const struct stick_room *room)
+{
+	const struct superblocks *all = &layout->superblocks;
+
+	display_identity(&all->stick);
+	display_flash("Stick", devices->stick->name, &all->stick);
+	if (devices->journal)
+		display_flash("Journal", devices->journal->name, &all->journal);
+	if (devices->disk)
+		display_field(
+			"Disk", "%s, %s in sectors of %s", name_text(devices->disk->name).text,
+			size_text(layout->disk_bytes).text, size_text(layout->sector_bytes).text);
+	else
+		display_field("Disk",
+			      "none: the volume holds names and attributes, but no payload");
+	print_room(layout, room);
+	print_fstab_line(devices, &all->stick);
+}

@@ -1,0 +1,16 @@
+/* What create_metafs says about its work, on standard output. */
+#ifndef METAFS_TOOLS_CREATE_SUMMARY_H
+#define METAFS_TOOLS_CREATE_SUMMARY_H
+
+#include "check/fill.h"
+#include "check/probe.h"
+#include "fs/provision.h"
+
+void summarize_probe(const char *device, const struct flash_geometry *found);
+void summarize_fill(const struct fill_result *result);
+void summarize_restoration(const struct restoration *restoration);
+/* The geometry, the room on the stick, and a line for fstab. */
+void summarize_volume(const struct devices *devices, const struct layout *layout,
+		      const struct stick_room *room);
+
+#endif
