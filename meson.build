@@ -7,10 +7,10 @@ project(
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
+# time_t stays as the platform has it, because struct stat crosses into libfuse.
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
-  '-D_TIME_BITS=64',
   '-DMETAFS_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow',
   '-Wstrict-prototypes',

@@ -25,7 +25,7 @@ system_helpers = [
   executable('umount.metafs', 'umount_metafs.c', 'mount_helper.c', dependencies: [cli, core], install: true, install_dir: sbin),
 ]
 foreach script : ['mkfs.metafs', 'fsck.metafs']
-  configure_file(input: script, output: script, copy: true, install_dir: sbin)
+  system_helpers += import('fs').copyfile(script, install: true, install_dir: sbin)
 endforeach
 
 subdir('media')
