@@ -1,0 +1,214 @@
+/* A check from start to end: look; if asked to, mend; and then look again. */
+#include "check/internal.h"
+
+/* Far more than any damage takes: each round mends all that one pass finds. */
+#define ROUNDS_MAX 64
+
+static int (*const passes[])(struct check *) = {
+	check_census, check_root,     check_names,	 check_back_records, check_owners,
+	check_tree,   check_contents, check_shadow_room, check_free_space,
+};
+
+static void on_loss(void *context, struct key_range keys)
+{
+	found(context, PROBLEM_RECORDS_LOST, 0,
+	      "keys %u:%" PRIu64 ":%" PRIx64 " to %u:%" PRIu64 ":%" PRIx64, key_space(keys.first),
+	      key_id(keys.first), keys.first.minor, key_space(keys.last), key_id(keys.last),
+	      keys.last.minor);
+}
+
+static void on_reload(void *context, uint64_t done, uint64_t total)
+{
+	show_progress(context, "Reloading the stick", done, total);
+}
+
+/* Returns with the lock held. */
+static int begin_stage(struct check *check, const struct devices *devices, enum problem_stage stage,
+		       struct error *error)
+{
+	const struct fs_options *asked = &check->options->volume;
+	struct fs_options options = {
+		.runtime = asked->runtime,
+		.cache_bytes = asked->cache_bytes,
+		.buffer_bytes = asked->buffer_bytes ? asked->buffer_bytes : BUFFERS_MIN_BYTES,
+		.read_only = stage != STAGE_MENDED,
+		.for_repair = stage == STAGE_MENDED,
+		.accept_loss = true,
+		.on_loss = on_loss,
+		.progress = on_reload,
+		.context = check,
+	};
+
+	check->stage = stage;
+	check->problems = 0;
+	check->shadow_strays = false;
+
+	int err = fs_open(devices, &options, &check->fs, error);
+
+	if (err)
+		return err;
+	fs_lock(check->fs);
+	check_findings(check);
+	return 0;
+}
+
+/* After a failure nothing more is written: by C3, closing might not be safe. */
+static int end_stage(struct check *check, int err, struct error *error)
+{
+	const struct devices *devices = &check->fs->devices;
+	const char *name = (devices->stick ? devices->stick : devices->disk)->name;
+
+	census_drop(check);
+	rangeset_clear(&check->used);
+	show_progress(check, "Done", 0, 0);
+	if (!err && is_mending(check)) {
+		fs_unlock(check->fs, ROOT_INO, 0);
+		err = fs_close(check->fs);
+	} else {
+		volume_free(check->fs);
+	}
+	check->fs = NULL;
+	if (err && is_mending(check))
+		return FAIL(
+			error, err,
+			"%s: the repair could not be finished: %s; run it again, or save the files with metafsctl extract",
+			name, strerror(-err));
+	return err ? FAIL(error, err, "%s: the check could not be finished: %s", name,
+			  strerror(-err)) :
+		     0;
+}
+
+static int refuse_without_disk(struct check *check, struct error *error)
+{
+	const char *name = check->fs->devices.stick->name;
+
+	volume_free(check->fs);
+	return FAIL(error, -EINVAL, "the volume on %s has a data disk, which %s needs; add --data",
+		    name, check->options->repair ? "--repair" : "--scrub");
+}
+
+static int look(struct check *check, const struct devices *devices, enum problem_stage stage,
+		bool scrub, struct error *error)
+{
+	struct check_report *report = check->report;
+	int err = begin_stage(check, devices, stage, error);
+
+	if (err)
+		return err;
+	report->unclean = check->fs->findings.unclean;
+	report->disk_missing = !devices->disk && totals_of(check)[TOTAL_DISK_BYTES];
+	if (report->disk_missing && (check->options->scrub || check->options->repair))
+		return refuse_without_disk(check, error);
+	err = check_blocks(check);
+	for (size_t i = 0; !err && i < COUNT_OF(passes); i++)
+		err = passes[i](check);
+	census_drop(check);
+	if (!err && scrub && devices->disk)
+		err = check_payload(check);
+	if (!err)
+		err = check_shadow(check);
+	report->left = check->problems;
+	return end_stage(check, err, error);
+}
+
+/* The shadow comes first: until it is level, it may point to free space. */
+static int separate_shared_units(struct check *check)
+{
+	int err = mend_media(check);
+
+	check->may_copy = true;
+	if (!err)
+		err = check_contents(check);
+	check->may_copy = false;
+	return err;
+}
+
+/* By C1. */
+static int mend_records(struct check *check)
+{
+	for (int round = 0; round < ROUNDS_MAX; round++) {
+		uint64_t before = check->problems;
+		int err = 0;
+
+		for (size_t i = 0; !err && check->problems == before && i < COUNT_OF(passes); i++)
+			err = passes[i](check);
+		if (!err && check->problems == before && check->shared_units)
+			err = separate_shared_units(check);
+		if (err || check->problems == before)
+			return err;
+	}
+	return -EUCLEAN;
+}
+
+static int mend(struct check *check, const struct devices *devices, struct error *error)
+{
+	static const enum problem_kind of_media[] = { PROBLEM_BLOCK, PROBLEM_SHADOW,
+						      PROBLEM_LABEL };
+	int err = begin_stage(check, devices, STAGE_MENDED, error);
+
+	if (err)
+		return err;
+	err = check_blocks(check);
+	if (!err)
+		err = mend_records(check);
+	if (!err)
+		err = mend_media(check);
+	for (size_t i = 0; !err && i < COUNT_OF(of_media); i++)
+		if (check->report->found[of_media[i]])
+			found(check, of_media[i], 0, "%s",
+			      (of_media[i] == PROBLEM_BLOCK ? devices->stick : devices->disk)
+				      ->name);
+	return end_stage(check, err, error);
+}
+
+static bool may_mend(const struct check *check)
+{
+	for (enum problem_kind kind = 0; check->options->only_healing && kind < PROBLEM_KINDS;
+	     kind++)
+		if (check->report->found[kind] && !problem_types[kind].heals)
+			return false;
+	return true;
+}
+
+static int run(struct check *check, const struct devices *devices, struct error *error)
+{
+	const struct check_options *options = check->options;
+	struct check_report *report = check->report;
+	int err = look(check, devices, STAGE_FOUND, options->scrub && !options->repair, error);
+	uint64_t before = report->problems;
+	bool has_work = (before || report->unclean || report->shadow_lags) && may_mend(check);
+
+	if (err || !options->repair || (!has_work && !options->scrub))
+		return err;
+	if (has_work)
+		err = mend(check, devices, error);
+	if (!err)
+		err = look(check, devices, STAGE_LEFT, options->scrub, error);
+	if (!err)
+		report->repaired =
+			minus_or_zero(before, report->left - report->found[PROBLEM_PAYLOAD]);
+	return err;
+}
+
+int check_volume(const struct devices *devices, const struct check_options *options,
+		 struct check_report *report, struct error *error)
+{
+	*report = (struct check_report){ 0 };
+	if (options->repair && !devices->stick)
+		return FAIL(
+			error, -EINVAL,
+			"%s is only the data disk, and --repair needs the stick; add --meta, or make a new one with create_metafs --restore",
+			devices->disk->name);
+
+	struct check *check = calloc(1, sizeof *check);
+
+	if (!check)
+		return FAIL(error, -ENOMEM, "out of memory");
+	check->options = options;
+	check->report = report;
+
+	int err = run(check, devices, error);
+
+	free(check);
+	return err;
+}

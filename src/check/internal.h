@@ -1,0 +1,168 @@
+/*
+ * What the checker's passes share. All of them run under the volume's lock, and may wait.
+ *
+ * C1. A repair starts over after each pass that has mended anything. So while mending, a pass may
+ *     rely on all before it; while only looking, it must bear with what they found.
+ * C2. Each remedy is a transaction that leaves the volume no worse, and commits keep their order.
+ * C3. Nothing is written to the disk before the map of its space is right.
+ */
+#ifndef METAFS_CHECK_INTERNAL_H
+#define METAFS_CHECK_INTERNAL_H
+
+#include "check/check.h"
+#include "fs/volume.h"
+
+/* Of several records that hold one node, the earliest kind counts. */
+enum mention_kind { MENTION_NODE, MENTION_EMBEDDED, MENTION_ORPHAN, MENTION_LINK };
+enum reach { REACH_UNKNOWN, REACH_VISITING, REACH_SETTLED };
+
+#define MENTION_TYPE_SHIFT 12
+#define MENTION_FLAGS (NODE_HAS_EXTENTS | NODE_HAS_PREALLOCATED | NODE_HAS_XATTRS | NODE_TRIMMING)
+
+/* A record that holds a node or names one. This is all that the checker keeps for each file. */
+struct mention {
+	uint64_t ino : ID_BITS, kind : 2, reach : 2, is_void : 1;
+	uint64_t directory : ID_BITS, type : 4, flags : 4;
+	uint64_t cookie;
+};
+
+static_assert(sizeof(struct mention) == 24, "there are millions of these");
+
+/* What the entries under one directory number add up to. */
+struct entry_count {
+	uint64_t directory, entries, subdirectories;
+};
+
+struct check {
+	const struct check_options *options;
+	struct check_report *report;
+	struct fs *fs;
+	enum problem_stage stage;
+	bool muted;	   /* records that have been judged are being read again */
+	uint64_t problems; /* in this stage */
+	uint64_t highest_ino;
+
+	struct mention *mentions; /* by number, kind and cookie */
+	size_t mention_count;
+	struct entry_count *counts; /* by directory */
+	size_t count_count;
+
+	struct rangeset used; /* of the disk: by files, and then by the shadow's room */
+	uint64_t shared_units;
+	bool may_copy;	    /* by C3 */
+	bool shadow_strays; /* it lay outside its room */
+	struct segment segment;
+};
+
+static inline bool is_mending(const struct check *check)
+{
+	return check->stage == STAGE_MENDED;
+}
+
+static inline const uint64_t *totals_of(const struct check *check)
+{
+	return check->fs->store.state.totals;
+}
+
+static inline uint32_t mention_type(const struct mention *mention)
+{
+	return (uint32_t)mention->type << MENTION_TYPE_SHIFT;
+}
+
+/* problems.c */
+
+/* Reports a problem, and returns whether to mend it now. `ino` may be 0. */
+bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char *format, ...)
+	PRINTF_LIKE(4, 5);
+void found_damaged_payload(struct check *check, uint64_t ino, struct range bytes);
+/* Reports a record, and deletes it if mending. */
+int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, struct key key);
+int verify_total(struct check *check, enum total total, const char *name, uint64_t expected);
+void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total);
+
+/* mend.c. Those that take a transaction are attempts for MEND. */
+
+#define MEND(check, attempt) \
+	(store_throttle(&(check)->fs->store) ? -EIO : TRANSACT(&(check)->fs->store, attempt))
+
+int mend_delete(struct txn *txn, struct key key);
+int mend_total(struct txn *txn, enum total total, uint64_t value);
+int mend_load_node(struct txn *txn, struct key key, struct node *node);
+/* Gives the node at `wanted->key` the counts, size and flags of `wanted`. */
+int mend_node(struct txn *txn, const struct node *wanted);
+int mend_flags(struct txn *txn, struct key key, uint32_t flags);
+int mend_back(struct txn *txn, uint64_t ino, struct key entry_key);
+int mend_root(struct fs *fs, struct txn *txn);
+/* Gives an entry the key that its name calls for, and a suffix if that name is taken. */
+int mend_entry_key(struct txn *txn, struct key key);
+int mend_renumber(struct txn *txn, struct key key);
+/* These three put something into lost+found: an entry, a node without one, and a new node. */
+int mend_rescue_entry(struct fs *fs, struct txn *txn, struct key key);
+int mend_rescue_node(struct fs *fs, struct txn *txn, uint64_t ino);
+int mend_revive(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, uint64_t size);
+
+/* walk.c */
+
+typedef int record_visitor(struct check *check, const struct record *record, void *context);
+typedef int node_visitor(struct check *check, struct node *node, void *context);
+typedef int segment_visitor(struct check *check, const struct node *node,
+			    const struct segment *segment, void *context);
+
+int walk_records(struct check *check, struct key_range keys, record_visitor *visit, void *context);
+/* Those of SPACE_UNFINISHED, SPACE_NODE and SPACE_ENTRY. `activity` may be NULL. */
+int walk_node_records(struct check *check, const char *activity, record_visitor *visit,
+		      void *context);
+/* Every node that can be decoded, in the order of the keys. */
+int walk_nodes(struct check *check, const char *activity, node_visitor *visit, void *context);
+/* A file's segments, in order. Extents that make no sense are rejected on the way. */
+int walk_segments(struct check *check, const struct node *node, segment_visitor *visit,
+		  void *context);
+bool units_are_equal(const struct unit *a, const struct unit *b);
+/* From the first to the last live byte of a slice's unit; empty unless it is the first slice. */
+struct range unit_live_span(const struct segment *segment, size_t index);
+
+/* census.c */
+
+int check_census(struct check *check);
+void census_drop(struct check *check);
+struct key mention_key(const struct mention *mention);
+/* The mention that holds a node, or NULL. Its links follow it. */
+struct mention *census_node(const struct check *check, uint64_t ino);
+/* Just past the mentions of the same node. */
+struct mention *census_group_end(const struct check *check, struct mention *mention);
+struct entry_count census_entries(const struct check *check, uint64_t directory);
+
+/* names.c */
+
+int check_root(struct check *check);
+int check_names(struct check *check);
+int check_back_records(struct check *check);
+int check_tree(struct check *check);
+
+/* attachments.c */
+
+int check_owners(struct check *check);
+int check_xattrs(struct check *check, const struct node *node);
+
+/* contents.c */
+
+int check_contents(struct check *check);
+
+/* space.c */
+
+int check_shadow_room(struct check *check);
+int check_free_space(struct check *check);
+
+/* media.c */
+
+void check_findings(struct check *check);
+int check_blocks(struct check *check);
+int check_shadow(struct check *check);
+/* Rewrites the damaged blocks, and makes the shadow whole and level. */
+int mend_media(struct check *check);
+
+/* scrub.c */
+
+int check_payload(struct check *check);
+
+#endif

@@ -1,0 +1,160 @@
+/*
+ * What lies below the records: superblocks, the journal, directory blocks and the shadow. The
+ * bitmap has been compared with the block map and the journal's chain by then: a checkpoint in
+ * which they disagree counts as damaged.
+ */
+#include "check/internal.h"
+#include "meta/internal.h"
+
+void check_findings(struct check *check)
+{
+	const struct findings *findings = &check->fs->findings;
+	const struct devices *devices = &check->fs->devices;
+	const struct device *stick = devices->stick ? devices->stick : devices->disk;
+	const struct device *journal = devices->journal ? devices->journal : stick;
+	const struct {
+		bool holds;
+		enum problem_kind kind;
+		const struct device *device;
+	} all[] = {
+		{ findings->stick_superblock, PROBLEM_SUPERBLOCK, stick },
+		{ findings->journal_superblock, PROBLEM_SUPERBLOCK, journal },
+		{ findings->anchor, PROBLEM_ANCHOR, stick },
+		{ findings->journal_damaged, PROBLEM_JOURNAL, journal },
+		{ findings->commits_lost, PROBLEM_COMMITS_LOST, journal },
+		{ findings->stick_behind, PROBLEM_STICK_BEHIND, stick },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		if (all[i].holds)
+			found(check, all[i].kind, 0, "%s", all[i].device->name);
+}
+
+/* Lost records have been reported as such. */
+static void judge_block(struct check *check, struct dirblock *block, const uint8_t *image)
+{
+	uint32_t records = 0;
+
+	if (block->needs_rewrite && !block->chunk_count)
+		return;
+	for (uint32_t i = 0; i < block->chunk_count; i++) {
+		const struct chunk *chunk = &block->chunks[i];
+		struct record_reader reader = store_records_in(
+			&check->fs->store, image + chunk->bytes.start, range_length(chunk->bytes));
+		struct record record;
+
+		if (chunk->lost)
+			return;
+		while (record_get(&reader, &record))
+			records++;
+	}
+	block->needs_rewrite |= records != block->record_count;
+	if (block->needs_rewrite && !is_mending(check))
+		found(check, PROBLEM_BLOCK, 0, "block %u", block->location);
+}
+
+/* Goes by keys, since a repair merges blocks meanwhile. */
+int check_blocks(struct check *check)
+{
+	struct store *store = &check->fs->store;
+	uint64_t done = 0;
+	struct key next = KEY_MIN;
+	int err;
+
+	do {
+		size_t index = blockmap_index(store, next);
+		struct dirblock *block = store->blocks[index];
+		uint8_t *image;
+
+		next = key_after(store_block_keys(store, index).last);
+		block->references++;
+		err = store_read_block(store, block, &image);
+		if (!err) {
+			judge_block(check, block, image);
+			free(image);
+		}
+		err = block->retired ? 0 : err;
+		done += block->fill_bytes;
+		store_release_block(store, block);
+		show_progress(check, "Reading blocks", done, store->block_fill_bytes);
+	} while (!err && key_compare(next, KEY_MIN) != 0);
+	return err;
+}
+
+/* A cut may tear the root that it interrupts, or leave the far end ahead, or not yet written. */
+static bool ends_are_damaged(const struct fs *fs)
+{
+	const struct shadow *shadow = &fs->shadow;
+
+	if (fs->findings.disk_label ||
+	    shadow->root.sequence < MAX(fs->store.state.base_sequence, 1))
+		return true;
+	if (shadow->root.version != fs->store.state.version)
+		return false;
+	if (shadow->ends_damaged)
+		return !superblock_copy_is_good(shadow->disk, &shadow->label,
+						shadow_end_offset(shadow, true));
+	return !shadow_ends_are_good(shadow);
+}
+
+/* It forgets a whole copy for one damaged chunk, so it comes after all reading of records. */
+int check_shadow(struct check *check)
+{
+	struct fs *fs = check->fs;
+
+	if (!fs->devices.disk)
+		return 0;
+
+	int damaged = shadow_verify(&fs->shadow, &fs->store);
+
+	if (damaged < 0)
+		return damaged;
+	if (damaged)
+		found(check, PROBLEM_SHADOW, 0, "%s, in %d places", fs->devices.disk->name,
+		      damaged);
+	if (ends_are_damaged(fs))
+		found(check, PROBLEM_LABEL, 0, "%s", fs->devices.disk->name);
+	check->report->shadow_lags = shadow_is_behind(&fs->shadow, &fs->store);
+	return 0;
+}
+
+static int catch_up(struct fs *fs)
+{
+	int err = keeper_grow_room(fs, room_reserve_bytes(fs) / 2);
+
+	return err ? err : keeper_catch_up(fs);
+}
+
+static int rebuild_shadow(struct check *check)
+{
+	struct fs *fs = check->fs;
+	int err = keeper_load_room(fs);
+
+	if (!err && shadow_verify(&fs->shadow, &fs->store) < 0)
+		err = -ENOMEM;
+	if (err)
+		return err;
+	for (size_t i = 0; check->shadow_strays && i < fs->store.block_count; i++)
+		rangeset_clear(&fs->store.blocks[i]->copy);
+	fs->shadow.copies_damaged |= check->shadow_strays;
+	fs->shadow.ends_damaged = !shadow_ends_are_good(&fs->shadow);
+	err = shadow_is_behind(&fs->shadow, &fs->store) ? catch_up(fs) : 0;
+	/*
+	 * The room's records are lost, and only catching up would unpin the space for new ones. The
+	 * old shadow stays whole, but files that the stick no longer has may be overwritten.
+	 */
+	if (err == -ENOSPC && !(err = store_sync(&fs->store)) &&
+	    !(err = allocator_mark(&fs->allocator))) {
+		allocator_unpin(&fs->allocator);
+		err = catch_up(fs);
+	}
+	check->shadow_strays = false;
+	return err;
+}
+
+int mend_media(struct check *check)
+{
+	int err = store_compact(&check->fs->store);
+
+	return err || !check->fs->devices.disk ? err : rebuild_shadow(check);
+}

@@ -1,0 +1,203 @@
+/* Files, the shadow's room and the free runs must tile the disk. Files have the first say. */
+#include "check/internal.h"
+
+static bool found_on_disk(struct check *check, enum problem_kind kind, struct range range)
+{
+	return found(check, kind, 0, "bytes %" PRIu64 " to %" PRIu64 " of the disk", range.start,
+		     range.end - 1);
+}
+
+/* Moves `gap` on to the next stretch before `end` that is not in the set. */
+static bool next_gap(const struct rangeset *set, uint64_t end, struct range *gap)
+{
+	if (gap->end >= end)
+		return false;
+	*gap = rangeset_first_gap(set, (struct range){ gap->end, end });
+	return !range_is_empty(*gap);
+}
+
+#define FOR_EACH_GAP(gap, set, within) \
+	for (struct range gap = { 0, (within).start }; !err && next_gap(set, (within).end, &gap);)
+
+static bool covers(const struct rangeset *set, struct range range)
+{
+	return range_is_empty(rangeset_first_gap(set, range));
+}
+
+static int claim_room(struct check *check, const struct record *record, void *room)
+{
+	struct range run;
+
+	if (run_decode(&check->fs->geometry, record, &run) || rangeset_overlaps(&check->used, run))
+		return reject_record(check, PROBLEM_SHADOW_ROOM, 0, record->key);
+
+	int err = rangeset_add(&check->used, run);
+
+	return err ? err : rangeset_add(room, run);
+}
+
+/* Deleting first tells the store that a block may have the key. */
+static int try_put_run(struct fs *fs, struct txn *txn, enum space space, struct range run)
+{
+	txn_delete(txn, run_key(&fs->geometry, space, run));
+	run_insert(&fs->geometry, txn, space, run);
+	return 0;
+}
+
+/* What the shadow has written must not pass for free. Where a file has it, the shadow moves. */
+static int cover_shadow(struct check *check, const struct rangeset *room, struct range written)
+{
+	struct fs *fs = check->fs;
+	uint32_t sector = fs->geometry.sector_bytes;
+	struct range sectors = range_overlap(
+		(struct range){ round_down(written.start, sector), round_up(written.end, sector) },
+		fs->geometry.payload);
+	int err = 0;
+
+	if (covers(room, written))
+		return 0;
+	check->shadow_strays = true;
+	if (!is_mending(check))
+		found_on_disk(check, PROBLEM_SHADOW_ROOM, written);
+	FOR_EACH_GAP(gap, &check->used, sectors)
+	{
+		if (is_mending(check) && found_on_disk(check, PROBLEM_SHADOW_ROOM, gap))
+			err = MEND(check, try_put_run(fs, txn, SPACE_SHADOW_ROOM, gap));
+		if (!err)
+			err = rangeset_add(&check->used, gap);
+	}
+	return err;
+}
+
+int check_shadow_room(struct check *check)
+{
+	struct rangeset room = { 0 };
+	int err = walk_records(check, keys_of_space(SPACE_SHADOW_ROOM), claim_room, &room);
+
+	for (struct range written = { 0 };
+	     !err && rangeset_next(&check->fs->shadow.used, written.end, &written);)
+		err = cover_shadow(check, &room, written);
+	rangeset_clear(&room);
+	return err;
+}
+
+struct free_lists {
+	struct rangeset listed; /* by address */
+	uint64_t exact_records; /* in both indexes */
+};
+
+static int list_run(struct check *check, const struct record *record, void *listed)
+{
+	struct range run;
+
+	return run_decode(&check->fs->geometry, record, &run) ? 0 : rangeset_add(listed, run);
+}
+
+static int try_unlist(struct fs *fs, struct txn *txn, struct range run)
+{
+	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE, run));
+	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE_BY_SIZE, run));
+	return 0;
+}
+
+/* All the unused space around a run that is unused. Only its start is not exact. */
+static struct range widen(const struct check *check, struct range run)
+{
+	struct range payload = check->fs->geometry.payload;
+
+	return rangeset_first_gap(&check->used,
+				  (struct range){ MAX(run.start - 1, payload.start), payload.end });
+}
+
+/* A run is right if it reaches from one used stretch to the next, so that no two touch. */
+static int judge_run(struct check *check, const struct record *record, void *context)
+{
+	struct free_lists *lists = context;
+	struct range run;
+
+	if (run_decode(&check->fs->geometry, record, &run))
+		return reject_record(check, PROBLEM_FREE_INDEX, 0, record->key);
+	if (rangeset_overlaps(&check->used, run)) {
+		found_on_disk(check, PROBLEM_FREE_IN_USE, run);
+	} else {
+		struct range around = widen(check, run);
+
+		if (around.start == run.start && around.end == run.end) {
+			lists->exact_records++;
+			return 0;
+		}
+		/* A run that ends at a leak is not at fault. */
+		if (covers(&lists->listed, around))
+			found_on_disk(check, PROBLEM_FREE_INDEX, run);
+	}
+	return is_mending(check) ? MEND(check, try_unlist(check->fs, txn, run)) : 0;
+}
+
+static int try_find_run(struct fs *fs, struct txn *txn, struct range run)
+{
+	for (enum space space = SPACE_FREE; space <= SPACE_FREE_BY_SIZE; space++) {
+		struct record record;
+		struct range listed;
+		int err = txn_get(txn, run_key(&fs->geometry, space, run), &record);
+
+		if (err)
+			return err;
+		if (run_decode(&fs->geometry, &record, &listed) || listed.start != run.start)
+			return -ENOENT;
+	}
+	return 0;
+}
+
+static int try_list(struct fs *fs, struct txn *txn, struct range run)
+{
+	try_put_run(fs, txn, SPACE_FREE, run);
+	return try_put_run(fs, txn, SPACE_FREE_BY_SIZE, run);
+}
+
+static int judge_unused(struct check *check, const struct rangeset *listed, struct range unused)
+{
+	struct fs *fs = check->fs;
+	int err = TRANSACT(&fs->store, try_find_run(fs, txn, unused));
+
+	if (err != -ENOENT)
+		return err;
+	err = 0;
+	if (covers(listed, unused))
+		found_on_disk(check, PROBLEM_FREE_INDEX, unused);
+	/* The shadow may still point to it. */
+	FOR_EACH_GAP(leak, listed, unused)
+	{
+		if (found_on_disk(check, PROBLEM_LEAKED_SPACE, leak))
+			err = allocator_pin(&fs->allocator, leak);
+	}
+	return !err && is_mending(check) ? MEND(check, try_list(fs, txn, unused)) : err;
+}
+
+/* Wrong runs go before the right ones come, so that no space is ever listed twice. */
+int check_free_space(struct check *check)
+{
+	struct range payload = check->fs->geometry.payload;
+	struct key_range both = { keys_of_space(SPACE_FREE).first,
+				  keys_of_space(SPACE_FREE_BY_SIZE).last };
+	struct free_lists lists = { 0 };
+	uint64_t before = check->problems, gaps = 0;
+	int err = walk_records(check, keys_of_space(SPACE_FREE), list_run, &lists.listed);
+
+	if (!err)
+		err = walk_records(check, both, judge_run, &lists);
+	FOR_EACH_GAP(unused, &check->used, payload)
+	{
+		gaps++;
+	}
+	if (lists.exact_records != 2 * gaps || check->problems != before) {
+		FOR_EACH_GAP(unused, &check->used, payload)
+		{
+			err = judge_unused(check, &lists.listed, unused);
+		}
+	}
+	rangeset_clear(&lists.listed);
+	check->report->free_bytes = range_length(payload) - check->used.total;
+	if (err || (check->problems != before && !is_mending(check)))
+		return err;
+	return verify_total(check, TOTAL_FREE_BYTES, "free bytes", check->report->free_bytes);
+}

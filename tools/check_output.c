@@ -1,0 +1,162 @@
+#include "check_output.h"
+
+#include <err.h>
+#include <jansson.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static const char *const stage_names[STAGES] = {
+	[STAGE_FOUND] = "found",
+	[STAGE_MENDED] = "mended",
+	[STAGE_LEFT] = "left",
+};
+
+/* The list can be of any length, so the object around it is written in pieces. */
+void check_output_begin(struct check_output *output, bool json)
+{
+	*output = (struct check_output){ .json = json };
+	if (json)
+		fputs("{\n  \"findings\": [", stdout);
+}
+
+/* Takes over the value. */
+static void print_json(json_t *value, size_t flags)
+{
+	if (!value)
+		errx(FSCK_FAILED, "out of memory");
+	json_dumpf(value, stdout, flags);
+	json_decref(value);
+}
+
+/* Messages name devices, whose names are any bytes, beside names that are escaped already. */
+static json_t *json_text(const char *text)
+{
+	static char printable[8 * PATH_MAX];
+	json_t *string = json_string(text);
+
+	return string ? string : json_string(escape_name(printable, sizeof printable, text));
+}
+
+static json_t *json_if(bool present, uint64_t number)
+{
+	return present ? json_integer((json_int_t)number) : NULL;
+}
+
+static json_t *problem_json(const struct problem *problem)
+{
+	bool has_bytes = !range_is_empty(problem->bytes);
+
+	return json_pack("{ss ss so? ss? so? so? so}", "kind", problem_types[problem->kind].name,
+			 "stage", stage_names[problem->stage], "inode",
+			 json_if(problem->ino, problem->ino), "path", problem->path, "offset",
+			 json_if(has_bytes, problem->bytes.start), "length",
+			 json_if(has_bytes, range_length(problem->bytes)), "message",
+			 json_text(problem->text));
+}
+
+static void clear_progress(struct check_output *output)
+{
+	if (output->progress.activity)
+		cli_show_progress(&output->progress, 0, 0);
+	output->progress.activity = NULL;
+}
+
+void check_output_problem(void *context, const struct problem *problem)
+{
+	struct check_output *output = context;
+
+	clear_progress(output);
+	if (output->json) {
+		fputs(output->printed++ ? ",\n    " : "\n    ", stdout);
+		print_json(problem_json(problem), 0);
+	} else {
+		printf("%s: %s\n", stage_names[problem->stage], problem->text);
+	}
+}
+
+void check_output_progress(void *context, const char *activity, uint64_t done, uint64_t total)
+{
+	struct check_output *output = context;
+
+	/* JSON leaves its last line open, and progress would write over it. */
+	if (output->json && isatty(STDOUT_FILENO))
+		return;
+	output->progress.activity = activity;
+	cli_show_progress(&output->progress, done, total);
+}
+
+static void end_json(const struct check_output *output, const struct check_report *report,
+		     enum fsck_status status, const struct error *error)
+{
+	fputs(output->printed ? "\n  ]," : "],", stdout);
+	print_json(json_pack("{sb si so? sI sI sI sb sb sb sI sI sI sI sI}", "clean",
+			     !error && !report->left, "exit_status", (int)status, "error",
+			     error ? json_text(error->text) : NULL, "problems",
+			     (json_int_t)report->problems, "repaired", (json_int_t)report->repaired,
+			     "left", (json_int_t)report->left, "unclean_end", report->unclean,
+			     "shadow_lags", report->shadow_lags, "disk_missing",
+			     report->disk_missing, "nodes", (json_int_t)report->nodes,
+			     "directories", (json_int_t)report->directories, "used_bytes",
+			     (json_int_t)report->used_bytes, "free_bytes",
+			     (json_int_t)report->free_bytes, "scrubbed_bytes",
+			     (json_int_t)report->scrubbed_bytes),
+		   JSON_INDENT(2) | JSON_EMBED);
+	puts("}");
+}
+
+static void print_advice(const struct check_output *output, const struct check_report *report)
+{
+	uint64_t payload = report->found[PROBLEM_PAYLOAD];
+
+	if (report->disk_missing)
+		puts("The data disk was not given, so its label and the shadow are unchecked; add --data.");
+	if (report->unclean)
+		puts("The volume was not unmounted cleanly. That is no problem: the next mount recovers.");
+	else if (report->shadow_lags && !report->left)
+		puts("The shadow lags behind the stick. That is no problem: the next mount updates it.");
+	if (report->left > payload && !output->repairs)
+		puts("Run check_metafs --repair to mend the metadata.");
+	if (payload)
+		puts("Damaged payload cannot be mended. Restore those files from a backup, or mount with\n"
+		     "-o salvage to copy what is left of them.");
+}
+
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void end_text(const struct check_output *output, const struct check_report *report)
+{
+	uint64_t files = minus_or_zero(report->nodes, report->directories);
+
+	print_advice(output, report);
+	printf("%s: ", output->device);
+	if (report->problems || report->left)
+		printf("%" PRIu64 " problem%s found, %" PRIu64 " repaired, %" PRIu64 " left",
+		       report->problems, plural(report->problems), report->repaired, report->left);
+	else
+		printf("clean");
+	printf("; %" PRIu64 " file%s in %" PRIu64 " director%s", files, plural(files),
+	       report->directories, report->directories == 1 ? "y" : "ies");
+	if (report->used_bytes || report->free_bytes)
+		printf(", %s used, %s free", size_text(report->used_bytes).text,
+		       size_text(report->free_bytes).text);
+	if (output->scrubs)
+		printf(", %s scrubbed", size_text(report->scrubbed_bytes).text);
+	putchar('\n');
+}
+
+void check_output_end(struct check_output *output, const struct check_report *report,
+		      enum fsck_status status, const struct error *error)
+{
+	clear_progress(output);
+	if (output->json)
+		end_json(output, report, status, error);
+	else if (!error)
+		end_text(output, report);
+	fflush(stdout);
+	if (error)
+		warnx("%s", error->text);
+}
