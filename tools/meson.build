@@ -18,6 +18,7 @@ block_report = declare_dependency(
 sbin = get_option('sbindir')
 create_metafs = executable('create_metafs', ['create_metafs.c', 'create_summary.c'], dependencies: display, install: true, install_dir: sbin)
 fuse_metafs = executable('fuse_metafs', 'fuse_metafs.c', dependencies: [cli, daemon], install: true, install_dir: sbin)
+check_metafs = executable('check_metafs', 'check_metafs.c', 'check_output.c', dependencies: [block_report], install: true, install_dir: sbin)
 
 # What mount(8), umount(8), mkfs(8) and fsck(8) call; packaging/ adds their other names.
 system_helpers = [
