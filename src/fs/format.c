@@ -198,8 +198,6 @@ static int write_volume(struct fs *fs, const struct format_options *options,
 	struct device *disk = fs->devices.disk;
 	int err = format_erase_leftovers(&fs->devices);
 
-	if (!err && disk)
-		err = superblock_erase_leftovers(disk);
 	if (!err)
 		err = format_begin_store(fs);
 	if (err)

@@ -25,11 +25,12 @@ struct key_range store_block_keys(const struct store *store, size_t index)
 					     key_before(store->blocks[index + 1]->first) };
 }
 
-static void count_in(struct store *store, struct dirblock *block, const struct change *change)
+static void count_in(struct store *store, struct dirblock *block, struct change *change)
 {
+	change->buries = change->deleted && !change->fresh;
 	block->pending_bytes += change_bytes(change);
 	block->pending_count++;
-	block->pending_deletions += change->deleted;
+	block->pending_deletions += change->buries;
 	if (merge_is_due(store, block))
 		task_wake(&store->merge_task);
 }
@@ -38,17 +39,19 @@ static void count_out(struct store *store, struct dirblock *block, const struct 
 {
 	block->pending_bytes -= change_bytes(change);
 	block->pending_count--;
-	block->pending_deletions -= change->deleted;
+	block->pending_deletions -= change->buries;
 	store->deletion_count -= change->deleted;
 }
 
-struct change *blockmap_put_change(struct store *store, struct change *change)
+struct change *blockmap_put_change(struct store *store, struct change *change, bool is_new)
 {
 	struct dirblock *block = store->blocks[blockmap_index(store, change->key)];
 	struct change *replaced = changes_put(&store->changes, change);
 
 	if (replaced)
 		count_out(store, block, replaced);
+	if (replaced && is_new)
+		change->fresh = replaced->fresh;
 	store->deletion_count += change->deleted;
 	count_in(store, block, change);
 	return replaced;

@@ -12,6 +12,7 @@ struct change {
 	uint64_t sequence; /* of the commit that has it, or will */
 	uint32_t length;
 	bool deleted, fresh;
+	bool buries; /* it was counted as deleting a record of its block */
 	bool logged; /* a commit has an earlier change to this key, which replay must undo */
 	uint8_t value[];
 };

@@ -32,8 +32,9 @@ size_t blockmap_index(const struct store *store, struct key key);
 int blockmap_switch(struct store *store, size_t index, size_t replaced, struct dirblock **blocks,
 		    size_t count, uint64_t merged_below);
 void blockmap_release_list(struct store *store, struct dirblock_list *list);
-/* These keep the blocks' shares of the changes right. The first returns what it replaces. */
-struct change *blockmap_put_change(struct store *store, struct change *change);
+/* These keep the blocks' shares of the changes right. The first returns what it replaces;
+ * a new change, unlike one that is replayed, learns from that whether its key is fresh. */
+struct change *blockmap_put_change(struct store *store, struct change *change, bool is_new);
 void blockmap_drop_change(struct store *store, struct change *change);
 
 /* cache.c */

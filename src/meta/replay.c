@@ -99,7 +99,7 @@ static int changes_decode(struct store *store, uint64_t sequence, struct reader 
 		if (!change)
 			return -ENOMEM;
 		change->sequence = sequence;
-		free(blockmap_put_change(store, change));
+		free(blockmap_put_change(store, change, false));
 		if (change->deleted && change->fresh)
 			blockmap_drop_change(store, change);
 		if (store->changes.bytes > REPLAY_MAX_BYTES)

@@ -163,12 +163,11 @@ void txn_delete(struct txn *txn, struct key key)
 
 static void apply_change(struct store *store, struct change *change)
 {
-	struct change *replaced = blockmap_put_change(store, change);
+	struct change *replaced = blockmap_put_change(store, change, true);
 
 	if (replaced) {
 		bool is_committed = replaced->sequence < store->open_sequence;
 
-		change->fresh = replaced->fresh;
 		change->logged = replaced->logged || is_committed;
 		if (!is_committed) {
 			LIST_REMOVE(replaced, link);
