@@ -9,6 +9,8 @@
 
 #define PACE_MAX_BYTES_PER_SECOND (32 * MiB)
 #define PACE_MIN_EVIDENCE (80 * MILLISECOND)
+/* Until it has moved this much, a newcomer gets the benefit of the doubt. */
+#define PACE_PROBATION_BYTES (1 * MiB)
 #define PACE_MEMORY_BYTES (32 * MiB)
 #define PACE_MAX_GAP (10 * SECOND)
 /* Every application buffers this much, however small its calls are. */

@@ -6,14 +6,25 @@
 #define MAX_WINDOW_BYTES (32 * MiB)
 #define WINDOW_GROWTH 8
 #define STREAM_SECONDS_AHEAD 8
-/* A new reader is served as a stream until it has shown what it is. */
-#define PROBATION_BYTES (1 * MiB)
 #define IDLE_AFTER (10 * SECOND)
 /* An indexer reads the start of many files, and must not take the streams' share of memory. */
 #define GLANCE_IDLE_AFTER SECOND
 /* Bulk read-ahead lets reads that somebody waits for go first. */
 #define BULK_DELAY (200 * MILLISECOND)
 #define DEMAND_DELAY (100 * MILLISECOND)
+
+/*
+ * Bulk readers that compete take turns of a whole window, since sharing the disk finely would cost
+ * all of them seeks. Out of turn, a reader gets one call through for each PATIENCE.
+ */
+#define CROWDED_BYTES (MAX_WINDOW_BYTES / 2)
+#define PATIENCE SECOND
+
+struct turn_waiter {
+	TAILQ_ENTRY(turn_waiter) link;
+	uint64_t ticket;
+	struct event first;
+};
 
 static nanos now_of(const struct readahead *readahead)
 {
@@ -24,6 +35,7 @@ void readahead_init(struct readahead *readahead, struct buffers *buffers, struct
 {
 	*readahead = (struct readahead){ .buffers = buffers, .disk = disk };
 	TAILQ_INIT(&readahead->active);
+	TAILQ_INIT(&readahead->line);
 }
 
 static void set_active(struct readahead *readahead, struct cursor *cursor, bool active)
@@ -92,7 +104,7 @@ struct cursor *readahead_match(struct readahead *readahead, struct cursor *curso
 
 struct urgency readahead_demand(const struct readahead *readahead, const struct cursor *cursor)
 {
-	bool is_new = cursor && cursor->active && cursor->run_bytes <= PROBATION_BYTES;
+	bool is_new = cursor && cursor->active && cursor->run_bytes <= PACE_PROBATION_BYTES;
 	bool is_stream = is_new || (cursor && cursor->active && cursor_rate(cursor));
 
 	return (struct urgency){ is_stream ? LANE_STREAM : LANE_READ,
@@ -100,13 +112,13 @@ struct urgency readahead_demand(const struct readahead *readahead, const struct 
 }
 
 /* One reader's part of the frames that the write buffer leaves. */
-static uint64_t share_bytes(const struct readahead *readahead)
+static uint64_t share_bytes(const struct readahead *readahead, size_t readers)
 {
 	const struct buffers *buffers = readahead->buffers;
 	size_t lent = buffers->counts[FRAME_LENT];
 	size_t frames = minus_or_zero(buffers->frame_count / 8 * 7, lent + lent / 4);
 
-	frames = MAX(frames, buffers->frame_count / 4) / MAX(readahead->active_count, 1);
+	frames = MAX(frames, buffers->frame_count / 4) / MAX(readers, 1);
 	return CLAMP(frames * WINDOW_BYTES, 2 * WINDOW_BYTES, MAX_WINDOW_BYTES);
 }
 
@@ -118,7 +130,66 @@ static uint64_t window_bytes(const struct readahead *readahead, const struct cur
 		window = MAX(window, rate);
 	if (rate)
 		window = MIN(window, STREAM_SECONDS_AHEAD * rate);
-	return MIN(MAX(window, FIRST_WINDOW_BYTES), share_bytes(readahead));
+	return MIN(MAX(window, FIRST_WINDOW_BYTES),
+		   share_bytes(readahead, readahead->active_count));
+}
+
+static uint64_t queued_bytes(const struct readahead *readahead)
+{
+	return readahead->buffers->scheduler->lanes[LANE_READ].bytes;
+}
+
+static uint64_t lead_bytes(const struct cursor *cursor)
+{
+	return minus_or_zero(cursor->asked.end, cursor->position);
+}
+
+/* What others have queued must fill the lane; a reader does not wait for itself. */
+static bool is_crowded(const struct readahead *readahead, const struct cursor *cursor)
+{
+	const struct lane_queue *first_reads = &readahead->buffers->scheduler->lanes[LANE_STREAM];
+
+	return !TAILQ_EMPTY(&readahead->line) ||
+	       queued_bytes(readahead) + first_reads->bytes > CROWDED_BYTES + lead_bytes(cursor);
+}
+
+void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size)
+{
+	struct runtime *runtime = readahead->buffers->scheduler->runtime;
+	struct turn_waiter me = { .first = EVENT_INIT }, *later;
+	nanos give_up = now_of(readahead) + PATIENCE;
+
+	if (cursor->run_bytes < PACE_PROBATION_BYTES || cursor_rate(cursor) || cursor->has_turn ||
+	    cursor->asked.end >= file_size || lead_bytes(cursor) > FIRST_WINDOW_BYTES ||
+	    !is_crowded(readahead, cursor))
+		return;
+	if (!cursor->ticket)
+		cursor->ticket = ++readahead->tickets;
+	me.ticket = cursor->ticket;
+	TAILQ_FOREACH(later, &readahead->line, link)
+		if (later->ticket > me.ticket)
+			break;
+	if (later)
+		TAILQ_INSERT_BEFORE(later, &me, link);
+	else
+		TAILQ_INSERT_TAIL(&readahead->line, &me, link);
+	/* The kernel has several calls under way for one reader; the first to be served ends the
+	 * wait. */
+	while (cursor->ticket == me.ticket && now_of(readahead) < give_up) {
+		bool is_first = TAILQ_FIRST(&readahead->line) == &me;
+
+		if (is_first && queued_bytes(readahead) <= CROWDED_BYTES) {
+			cursor->has_turn = true;
+			cursor->ticket = 0;
+			break;
+		}
+		runtime_wait_until(runtime,
+				   is_first ? &readahead->buffers->frame_released : &me.first,
+				   give_up);
+	}
+	TAILQ_REMOVE(&readahead->line, &me, link);
+	if (!TAILQ_EMPTY(&readahead->line))
+		event_signal(&TAILQ_FIRST(&readahead->line)->first);
 }
 
 static void retire_idle_cursors(struct readahead *readahead, nanos now)
@@ -131,7 +202,7 @@ static void retire_idle_cursors(struct readahead *readahead, nanos now)
 		if (idle < GLANCE_IDLE_AFTER)
 			break;
 		if (idle > IDLE_AFTER ||
-		    (cursor->run_bytes <= PROBATION_BYTES && !cursor->declared_rate))
+		    (cursor->run_bytes <= PACE_PROBATION_BYTES && !cursor->declared_rate))
 			readahead_retire(readahead, cursor);
 	}
 }
@@ -178,6 +249,14 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 	retire_idle_cursors(readahead, now);
 
 	uint64_t window = window_bytes(readahead, cursor), rate = cursor_rate(cursor);
+
+	/* One window is being read, one is queued, and those before are still being used up. */
+	if (cursor->has_turn)
+		window = share_bytes(readahead, 4);
+	else if (!rate && cursor->run_bytes > range_length(read) && is_crowded(readahead, cursor))
+		return ahead;
+	cursor->has_turn = false;
+	cursor->ticket = 0;
 
 	ahead.range = cursor->backwards ? next_backwards(cursor, window, &lead) :
 					  next_forwards(cursor, window, file_size, &lead);
@@ -232,8 +311,8 @@ void readahead_follow(struct readahead *readahead, struct range on_disk, bool st
 	if (trail->files < 2)
 		return;
 
-	uint64_t window =
-		MIN(MAX(2 * trail->run_bytes, FIRST_WINDOW_BYTES), share_bytes(readahead));
+	uint64_t window = MIN(MAX(2 * trail->run_bytes, FIRST_WINDOW_BYTES),
+			      share_bytes(readahead, readahead->active_count));
 	struct range next = { MAX(trail->asked_end, trail->position),
 			      MIN(trail->position + window, readahead->disk.end) };
 

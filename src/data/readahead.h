@@ -15,6 +15,8 @@ struct cursor {
 	struct range asked; /* what read-ahead has covered */
 	struct pace pace;
 	nanos used_at;
+	uint64_t ticket; /* its place in the line; 0: none */
+	bool has_turn;
 
 	uint64_t declared_rate; /* 0: none */
 	bool backwards;
@@ -41,6 +43,8 @@ struct readahead {
 	struct range disk; /* where payload may lie */
 	TAILQ_HEAD(, cursor) active;
 	size_t active_count;
+	TAILQ_HEAD(, turn_waiter) line;
+	uint64_t tickets;
 	struct trail trails[TRAILS];
 };
 
@@ -49,6 +53,10 @@ void readahead_init(struct readahead *readahead, struct buffers *buffers, struct
 /* The cursor that a read continues. If there is none, the thread has sought, and gets a new one. */
 struct cursor *readahead_match(struct readahead *readahead, struct cursor *cursors,
 			       struct range read, pid_t thread);
+
+/* Holds a bulk reader back while others have the disk. Call it before readahead_advance. May wait.
+ */
+void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size);
 
 struct ahead {
 	struct range range; /* of the file; may be empty */

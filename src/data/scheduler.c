@@ -16,11 +16,16 @@ static const unsigned weights[LANES] = {
 #define TURN_CONTESTED_BYTES (8 * MiB)
 #define TURN_BESIDE_STREAMS_BYTES (24 * MiB)
 #define TURN_ALONE_BYTES (96 * MiB)
+/* Work often starts together, so writes count as alone only once they have been for this long. */
+#define ALONE_AFTER (300 * MILLISECOND)
 #define TURN_MAX_TIME (500 * MILLISECOND)
 
 /* A reader that waits for each answer needs a moment to ask again; a write turn would cost it more.
  */
 #define ANTICIPATION (2 * MILLISECOND)
+/* Readers in different parts of the disk get two requests for each seek between them. */
+#define FOLLOW_DISTANCE_SHARE 8
+#define URGENT (150 * MILLISECOND)
 #define RECENTLY (5 * SECOND)
 #define AWAKE_TIME (30 * SECOND)
 #define ASSUMED_BYTES_PER_SECOND (120 * MiB)
@@ -54,6 +59,8 @@ void scheduler_submit(struct scheduler *scheduler, struct request *request)
 	/* A lane saves up no credit while it has nothing to do. */
 	if (TAILQ_EMPTY(&lane->requests))
 		lane->pass = MAX(lane->pass, scheduler->pass);
+	if (!happened_within(scheduler, scheduler->counters.touched_at, RECENTLY))
+		scheduler->busy_since = runtime_now(scheduler->runtime);
 	TAILQ_FOREACH_REVERSE(before, &lane->requests, request_list, link)
 		if (before->urgency.deadline <= request->urgency.deadline)
 			break;
@@ -250,6 +257,7 @@ static uint64_t turn_limit(const struct scheduler *scheduler)
 {
 	if (scheduler->turn_lane != LANE_WRITE || has_work(scheduler, LANE_STREAM) ||
 	    has_work(scheduler, LANE_READ) ||
+	    happened_within(scheduler, scheduler->busy_since, ALONE_AFTER) ||
 	    happened_within(scheduler, scheduler->lanes[LANE_READ].served_at, RECENTLY))
 		return TURN_CONTESTED_BYTES;
 	if (happened_within(scheduler, scheduler->lanes[LANE_STREAM].served_at, RECENTLY))
@@ -260,12 +268,49 @@ static uint64_t turn_limit(const struct scheduler *scheduler)
 static void continue_turn(struct scheduler *scheduler)
 {
 	struct request *next = next_in(scheduler, scheduler->turn_lane);
+	struct request *urgent = next_in(scheduler, LANE_STREAM);
 
-	if (next && next->is_write && scheduler->turn_cost < turn_limit(scheduler) &&
-	    happened_within(scheduler, scheduler->turn_start, TURN_MAX_TIME))
+	/* A drive serves a read before its cache is empty; a flush would make the stream wait for
+	 * that. */
+	if (urgent && !urgent->is_write && scheduler->turn_lane != LANE_STREAM &&
+	    urgent->urgency.deadline < runtime_now(scheduler->runtime) + URGENT &&
+	    scheduler->lanes[LANE_STREAM].pass <= scheduler->lanes[scheduler->turn_lane].pass +
+							  TURN_MAX_TIME / weights[LANE_STREAM])
+		serve(scheduler, urgent);
+	else if (next && next->is_write && scheduler->turn_cost < turn_limit(scheduler) &&
+		 happened_within(scheduler, scheduler->turn_start, TURN_MAX_TIME))
 		serve(scheduler, next);
 	else
 		end_turn(scheduler);
+}
+
+static bool is_near(const struct scheduler *scheduler, const struct request *request)
+{
+	uint64_t start = request->range.start, head = scheduler->head;
+
+	return MAX(start, head) - MIN(start, head) <
+	       scheduler->device->size_bytes / FOLLOW_DISTANCE_SHARE;
+}
+
+/* After a long seek for a reader, its next request is worth waiting for. */
+static nanos serve_reads(struct scheduler *scheduler)
+{
+	const struct lane_queue *lane = &scheduler->lanes[LANE_READ];
+	struct request *request = NULL;
+
+	if (scheduler->follows_reader) {
+		TAILQ_FOREACH(request, &lane->requests, link)
+			if (is_near(scheduler, request))
+				break;
+		if (!request && happened_within(scheduler, lane->served_at, ANTICIPATION))
+			return lane->served_at + ANTICIPATION;
+	}
+	if (!request)
+		request = TAILQ_FIRST(&lane->requests);
+	scheduler->follows_reader = request && !is_near(scheduler, request);
+	if (request)
+		serve(scheduler, request);
+	return AT_ONCE;
 }
 
 static nanos scheduler_step(void *context)
@@ -284,6 +329,9 @@ static nanos scheduler_step(void *context)
 			best = lane;
 	if (best == LANES)
 		return NEVER;
+	if (best == LANE_READ || (best > LANE_READ && scheduler->follows_reader))
+		return serve_reads(scheduler);
+	scheduler->follows_reader = false;
 	if (best > LANE_READ && lanes[LANE_READ].pass < lanes[best].pass &&
 	    happened_within(scheduler, lanes[LANE_READ].served_at, ANTICIPATION))
 		return lanes[LANE_READ].served_at + ANTICIPATION;

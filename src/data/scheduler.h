@@ -67,6 +67,8 @@ struct scheduler {
 	struct lane_queue lanes[LANES];
 	nanos pass; /* that of the lane served last */
 	uint64_t head, sweep;
+	nanos busy_since;
+	bool follows_reader;
 
 	/* A turn is a series of writes from one lane, and the flush that ends it. */
 	struct request_list unflushed;

@@ -1,7 +1,15 @@
 #include "data/throttle.h"
 
 #define MIN_LIMIT_COST (16 * MiB)
-#define STREAM_PERCENT 125
+#define FIRST_LIMIT_COST (96 * MiB)
+/* Streams may have all the frames that are lent, and are not stopped by a limit that has shrunk. */
+#define STREAM_MEMORY_PERCENT 125
+#define STREAM_COST_PERCENT 300
+/* With this much waiting the disk is busy, and nothing is lost by admitting one writer at a time.
+ */
+#define TURNS_FROM_PERCENT 30
+#define TURN_BYTES (2 * TRANSFER_MAX_BYTES)
+#define TURN_ABSENCE (5 * MILLISECOND)
 #define SAMPLE_TIME (400 * MILLISECOND)
 
 struct throttle_waiter {
@@ -23,23 +31,38 @@ static uint64_t limit_at(const struct throttle *throttle, uint64_t bytes_per_sec
 void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos span)
 {
 	*throttle = (struct throttle){ .buffers = buffers, .span = span, .relieved = EVENT_INIT };
-	throttle->limit_cost = limit_at(throttle, buffers->scheduler->bytes_per_second);
+	throttle->limit_cost =
+		MIN(limit_at(throttle, buffers->scheduler->bytes_per_second), FIRST_LIMIT_COST);
 	TAILQ_INIT(&throttle->waiters);
+}
+
+static unsigned memory_percent(const struct throttle *throttle)
+{
+	const struct buffers *buffers = throttle->buffers;
+	size_t sixteenths = scheduler_is_reading(buffers->scheduler) ? 7 : 11;
+
+	return (unsigned)(1600 * (uint64_t)buffers->counts[FRAME_LENT] /
+			  (buffers->frame_count * sixteenths));
+}
+
+static unsigned cost_percent(const struct throttle *throttle)
+{
+	return (unsigned)(100 * throttle->dirty_cost / throttle->limit_cost);
 }
 
 unsigned throttle_percent(const struct throttle *throttle)
 {
-	const struct buffers *buffers = throttle->buffers;
-	size_t sixteenths = scheduler_is_reading(buffers->scheduler) ? 7 : 11;
-	uint64_t by_memory =
-		1600 * buffers->counts[FRAME_LENT] / (buffers->frame_count * sixteenths);
-
-	return (unsigned)MAX(by_memory, 100 * throttle->dirty_cost / throttle->limit_cost);
+	return MAX(memory_percent(throttle), cost_percent(throttle));
 }
 
-static bool must_wait(const struct throttle *throttle, unsigned percent)
+static bool is_full(const struct throttle *throttle, enum writer_kind kind)
 {
-	return throttle->dirty_cost && !throttle->broken && throttle_percent(throttle) >= percent;
+	if (!throttle->dirty_cost || throttle->broken)
+		return false;
+	if (kind != WRITER_STREAM)
+		return throttle_percent(throttle) >= 100;
+	return memory_percent(throttle) >= STREAM_MEMORY_PERCENT ||
+	       cost_percent(throttle) >= STREAM_COST_PERCENT;
 }
 
 static void wake_first(struct throttle *throttle)
@@ -48,20 +71,67 @@ static void wake_first(struct throttle *throttle)
 		event_signal(&TAILQ_FIRST(&throttle->waiters)->turn);
 }
 
-int throttle_admit(struct throttle *throttle, bool is_stream)
+/* When the first in line may go, for all that can be told now. */
+static nanos vacant_at(const struct throttle *throttle, nanos now)
 {
-	if (is_stream) {
-		while (must_wait(throttle, STREAM_PERCENT))
-			runtime_wait(runtime_of(throttle), &throttle->relieved);
-	} else if (!TAILQ_EMPTY(&throttle->waiters) || must_wait(throttle, 100)) {
-		struct throttle_waiter me = { .turn = EVENT_INIT };
+	if (is_full(throttle, WRITER_APPENDING))
+		return NEVER;
+	if (!throttle->holder || throttle->broken ||
+	    throttle_percent(throttle) < TURNS_FROM_PERCENT)
+		return now;
+	return MIN(throttle->holder_seen, now) + TURN_ABSENCE;
+}
 
-		TAILQ_INSERT_TAIL(&throttle->waiters, &me, link);
-		while (TAILQ_FIRST(&throttle->waiters) != &me || must_wait(throttle, 100))
-			runtime_wait(runtime_of(throttle), &me.turn);
-		TAILQ_REMOVE(&throttle->waiters, &me, link);
-		wake_first(throttle);
+static void wait_in_line(struct throttle *throttle)
+{
+	struct runtime *runtime = runtime_of(throttle);
+	struct throttle_waiter me = { .turn = EVENT_INIT };
+
+	TAILQ_INSERT_TAIL(&throttle->waiters, &me, link);
+	for (;;) {
+		nanos now = runtime_now(runtime);
+		nanos when =
+			TAILQ_FIRST(&throttle->waiters) == &me ? vacant_at(throttle, now) : NEVER;
+
+		if (when <= now)
+			break;
+		runtime_wait_until(runtime, &me.turn, when);
 	}
+	TAILQ_REMOVE(&throttle->waiters, &me, link);
+	wake_first(throttle);
+}
+
+static void await_room(struct throttle *throttle, enum writer_kind kind)
+{
+	while (is_full(throttle, kind))
+		runtime_wait(runtime_of(throttle), &throttle->relieved);
+}
+
+static void use_turn(struct throttle *throttle, uint64_t bytes)
+{
+	throttle->holder_seen = runtime_now(runtime_of(throttle));
+	throttle->holder_left_bytes = minus_or_zero(throttle->holder_left_bytes, bytes);
+	if (throttle->holder_left_bytes)
+		return;
+	throttle->holder = NULL;
+	wake_first(throttle);
+}
+
+int throttle_admit(struct throttle *throttle, const void *writer, enum writer_kind kind,
+		   uint64_t bytes)
+{
+	if (kind == WRITER_STREAM || kind == WRITER_NEW) {
+		await_room(throttle, kind);
+	} else if (kind == WRITER_APPENDING && writer == throttle->holder) {
+		throttle->holder_seen = NEVER;
+		await_room(throttle, kind);
+	} else {
+		wait_in_line(throttle);
+		throttle->holder = kind == WRITER_APPENDING ? writer : NULL;
+		throttle->holder_left_bytes = TURN_BYTES;
+	}
+	if (writer == throttle->holder)
+		use_turn(throttle, bytes);
 	return throttle->broken ? -EIO : 0;
 }
 
@@ -82,7 +152,13 @@ static void measure(struct throttle *throttle, uint64_t cost)
 	if (throttle->sample_start && took >= SAMPLE_TIME) {
 		uint64_t rate = throttle->sample_cost * 1000 / (uint64_t)(took / MILLISECOND);
 
-		throttle->limit_cost = (throttle->limit_cost + limit_at(throttle, rate)) / 2;
+		uint64_t limit = limit_at(throttle, rate);
+
+		/* What the limit loses, writers must sit out; so it falls more slowly than it
+		 * rises. */
+		throttle->limit_cost = limit > throttle->limit_cost ?
+					       (throttle->limit_cost + limit) / 2 :
+					       (3 * throttle->limit_cost + limit) / 4;
 		throttle->sample_start = 0;
 	}
 	if (!throttle->sample_start) {

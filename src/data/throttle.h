@@ -1,6 +1,6 @@
 /*
  * Keeps dirty payload to what the disk clears in a set time, at the speed it has lately shown.
- * Bulk writers take turns, call by call; streams pass them, on a margin of their own.
+ * Bulk writers take turns; streams pass them, on a margin of their own.
  */
 #ifndef METAFS_DATA_THROTTLE_H
 #define METAFS_DATA_THROTTLE_H
@@ -15,6 +15,12 @@ struct throttle {
 	nanos sample_start; /* 0 while there is no backlog to measure */
 	TAILQ_HEAD(, throttle_waiter) waiters;
 	struct event relieved;
+
+	/* An appender's turn lasts for several calls, so that its batches are worth their seek. */
+	const void *holder;
+	uint64_t holder_left_bytes;
+	nanos holder_seen; /* NEVER while it waits */
+
 	bool broken;
 };
 
@@ -23,8 +29,16 @@ void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos spa
 /* How full the write buffer is: at 100, bulk writers wait. */
 unsigned throttle_percent(const struct throttle *throttle);
 
-/* May wait. Returns -EIO once the throttle is broken. */
-int throttle_admit(struct throttle *throttle, bool is_stream);
+enum writer_kind {
+	WRITER_STREAM,
+	WRITER_NEW, /* it may yet turn out to be a stream, so it waits for room but not in line */
+	WRITER_APPENDING,
+	WRITER_SCATTERED,
+};
+
+/* `writer` is only ever compared. May wait. Returns -EIO once the throttle is broken. */
+int throttle_admit(struct throttle *throttle, const void *writer, enum writer_kind kind,
+		   uint64_t bytes);
 void throttle_charge(struct throttle *throttle, uint64_t cost);
 /* `written` is false for payload that was dropped instead. */
 void throttle_release(struct throttle *throttle, uint64_t cost, bool written);

@@ -291,6 +291,7 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
 		cursor->backwards = declared && declared->backwards;
 		pace_enter(&cursor->pace, began);
+		readahead_await_turn(&fs->readahead, cursor, size);
 		urgency = start_fetching(fs, file, cursor, range, size);
 	}
 	for (uint64_t at = range.start; !err && at < range.end;) {

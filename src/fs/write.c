@@ -278,12 +278,20 @@ void file_compact(struct fs *fs, struct file *file, uint64_t offset)
 					     .file_size = FILE_MAX_BYTES });
 }
 
+static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_t offset)
+{
+	if (stream_declared(fs, file, METAFS_RECORD, 0) || stream_record_rate(fs, file))
+		return WRITER_STREAM;
+	if (file->written_bytes < PACE_PROBATION_BYTES)
+		return WRITER_NEW;
+	return offset == file->write_end ? WRITER_APPENDING : WRITER_SCATTERED;
+}
+
 static int admit_write(struct fs *fs, struct file *file, struct range range)
 {
 	struct node node;
-	bool is_stream =
-		stream_declared(fs, file, METAFS_RECORD, 0) || stream_record_rate(fs, file);
-	int err = throttle_admit(&fs->throttle, is_stream);
+	int err = throttle_admit(&fs->throttle, file, kind_of_writer(fs, file, range.start),
+				 range_length(range));
 
 	if (!err)
 		err = room_admit(fs, CHANGE_ADDS);
