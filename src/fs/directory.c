@@ -137,6 +137,8 @@ static int try_lookup(struct fs *fs, struct txn *txn, uint64_t directory, const 
 		err = name_check(name);
 	if (!err)
 		err = entry_find(txn, directory, span_of(name), &entry);
+	if (!err)
+		err = entry_check_sole(fs, txn, &entry);
 	return err ? err : node_of_entry(txn, &entry, node);
 }
 
@@ -175,10 +177,10 @@ static int next_listed(struct fs *fs, struct txn *txn, struct listing *listing)
 		return err;
 	memcpy(listing->name, entry->name.data, entry->name.length);
 	listing->name[entry->name.length] = '\0';
-	if (!listing->with_attributes)
-		return 0;
-	err = entry->embeds_node ? node_decode(&record, &listing->node) :
-				   node_of_entry(txn, entry, &listing->node);
+	err = entry_check_sole(fs, txn, entry);
+	if (!err && listing->with_attributes)
+		err = entry->embeds_node ? node_decode(&record, &listing->node) :
+					   node_of_entry(txn, entry, &listing->node);
 	if (err == TXN_MISS)
 		listing->keys.first = record.key;
 	return err ? err : inode_prepare(fs);

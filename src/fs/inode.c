@@ -144,6 +144,19 @@ int node_of_entry(struct txn *txn, const struct entry *entry, struct node *node)
 	return !err && (node->mode & S_IFMT) != entry->type ? -EUCLEAN : err;
 }
 
+int entry_check_sole(struct fs *fs, struct txn *txn, const struct entry *entry)
+{
+	const struct inode *inode = S_ISDIR(entry->type) ? inode_find(fs, entry->ino) : NULL;
+	struct node other;
+
+	if (!inode || !inode->hint.major || key_compare(inode->hint, entry->key) == 0)
+		return 0;
+
+	int err = node_at(txn, inode->hint, &other);
+
+	return err == TXN_MISS ? err : !err && other.ino == entry->ino ? -EUCLEAN : 0;
+}
+
 static int node_search(struct txn *txn, uint64_t ino, struct node *node)
 {
 	struct entry entry;

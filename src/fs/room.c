@@ -6,6 +6,8 @@
 /* More than a transaction usually adds. The last sixteenth of the room takes the exceptions. */
 #define TRANSACTION_BYTES (4 * KiB)
 #define ALTER_MARGIN_BYTES (96 * KiB)
+/* If the shadow has not given back its surplus after catching up this often, it never will. */
+#define SURPLUS_MAX_ROUNDS 4
 #define BYTES_PER_FILE 128
 
 static uint64_t free_bytes(const struct fs *fs)
@@ -35,14 +37,19 @@ static uint64_t obtainable_bytes(const struct fs *fs)
 /* Waits until `bytes` are available, as long as anything that is under way could free them. */
 static int win_back(struct fs *fs, uint64_t bytes, bool patient)
 {
+	unsigned idle_rounds = 0;
 	bool drained = false;
 	int err = 0;
 
 	while (!err && allocator_available(&fs->allocator, free_bytes(fs)) < bytes) {
+		uint64_t stuck = idle_rounds < SURPLUS_MAX_ROUNDS ? 0 : keeper_surplus_bytes(fs);
+		uint64_t shadow_bytes = fs->shadow.room.total;
+
 		if (fs->reaper.busy || fs->reaper.again) {
 			reaper_await(fs);
-		} else if (obtainable_bytes(fs) >= bytes) {
+		} else if (minus_or_zero(obtainable_bytes(fs), stuck) >= bytes) {
 			err = keeper_catch_up(fs);
+			idle_rounds += fs->shadow.room.total >= shadow_bytes;
 		} else if ((patient || !drained) && !writeback_is_empty(fs)) {
 			/* Overwrites give back what they replace when they land. */
 			err = writeback_drain_all(fs);

@@ -175,6 +175,11 @@ int node_load(struct fs *fs, struct txn *txn, uint64_t ino, struct node *node);
 /* As node_load, but -EISDIR or -EINVAL for anything but a regular file. */
 int node_load_file(struct fs *fs, struct txn *txn, uint64_t ino, struct node *node);
 int node_of_entry(struct txn *txn, const struct entry *entry, struct node *node);
+/*
+ * -EUCLEAN if a directory that is referenced has another entry as well. Whoever descends holds the
+ * directories above, so this ends a loop, and costs a sound volume no read.
+ */
+int entry_check_sole(struct fs *fs, struct txn *txn, const struct entry *entry);
 /* The key of one of the node's entries; -ENOENT for the root and for orphans. */
 int node_first_name(struct txn *txn, uint64_t ino, struct key *entry_key);
 /* With what is still buffered. */

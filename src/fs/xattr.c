@@ -27,18 +27,25 @@ uint64_t xattr_first_minor(uint64_t seed, struct span name)
 	return round_down(checksum_seeded(name.data, name.length, seed) >> 16, COLLISIONS * PIECES);
 }
 
+static uint64_t piece_count(const struct xattr_head *head)
+{
+	return MAX(div_up(head->value_bytes, XATTR_PIECE_BYTES), 1);
+}
+
+/* Steps over the pieces without reading them. One that belongs to no head is damage. */
 static int next_head(struct txn *txn, struct key_range *keys, struct key *key,
 		     struct xattr_head *head)
 {
 	struct record record;
-	int err;
+	int err = txn_next(txn, keys, &record);
 
-	while (!(err = txn_next(txn, keys, &record)) && record.key.minor % PIECES)
-		;
+	if (!err)
+		err = record.key.minor % PIECES ? -EUCLEAN : xattr_head_decode(&record, head);
 	if (err)
 		return err;
 	*key = record.key;
-	return xattr_head_decode(&record, head);
+	keys->first.minor = key->minor + piece_count(head);
+	return 0;
 }
 
 /* On -ENODATA, `*key` is where the attribute could go. */
@@ -113,7 +120,7 @@ int xattr_set(struct txn *txn, struct node *node, const char *name, const void *
 
 	if (err && err != -ENODATA)
 		return err;
-	for (uint64_t i = 0; !err && i < MAX(div_up(head.value_bytes, XATTR_PIECE_BYTES), 1); i++)
+	for (uint64_t i = 0; !err && i < piece_count(&head); i++)
 		txn_delete(txn, (struct key){ key.major, key.minor + i });
 	if (value) {
 		put_pieces(txn, key, name, value, length);

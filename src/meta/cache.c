@@ -144,6 +144,22 @@ static int give_up(struct store *store, struct dirblock *block, struct chunk *ch
 	return 0;
 }
 
+static int adopt_header(const struct store *store, struct dirblock *block, const uint8_t *header)
+{
+	int err = dirblock_load_header(block, header, store->stick.superblock.uuid);
+
+	if (err || block->retired ||
+	    key_compare(block->chunks[block->chunk_count - 1].first,
+			keys_of(store, block, NULL).last) <= 0)
+		return err;
+	/* Its chunks would hide those of the next block from a scan. */
+	free(block->chunks);
+	block->chunks = NULL;
+	block->chunk_count = 0;
+	block->header_loaded = false;
+	return -EUCLEAN;
+}
+
 static int load_header(struct store *store, struct dirblock *block)
 {
 	if (block->header_loaded)
@@ -153,7 +169,7 @@ static int load_header(struct store *store, struct dirblock *block)
 	int err = header ? fetch(store, block, header_of(block), header) : -ENOMEM;
 
 	if (!err && !block->header_loaded)
-		err = dirblock_load_header(block, header, store->stick.superblock.uuid);
+		err = adopt_header(store, block, header);
 	free(header);
 	return err == -EUCLEAN ? give_up(store, block, NULL) : err;
 }

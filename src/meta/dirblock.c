@@ -38,6 +38,14 @@ void dirblock_put_reference(struct writer *out, const struct dirblock *block)
 	put_u64(out, block->header_checksum);
 }
 
+/* An index stays in memory. All chunks but the last have an eighth of the smallest block or more.
+ */
+static size_t header_max_bytes(uint32_t fill_bytes)
+{
+	return sizeof(struct ondisk_dirblock) +
+	       (fill_bytes / (BLOCK_MIN_BYTES / 8) + 1) * sizeof(struct ondisk_chunk);
+}
+
 int dirblock_get_reference(struct reader *in, uint32_t block_bytes, struct dirblock **out)
 {
 	struct dirblock *block = dirblock_new(KEY_MIN);
@@ -54,7 +62,8 @@ int dirblock_get_reference(struct reader *in, uint32_t block_bytes, struct dirbl
 		block->location = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS - 1);
 		block->serial = get_varint(in);
 		block->header_checksum = get_u64(in);
-		if (block->header_bytes < sizeof(struct ondisk_dirblock))
+		if (block->header_bytes < sizeof(struct ondisk_dirblock) ||
+		    block->header_bytes > header_max_bytes(block->fill_bytes))
 			reader_fail(in);
 	}
 	if (in->failed) {

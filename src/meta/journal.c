@@ -258,8 +258,13 @@ static int search_past_end(const struct journal *journal, struct page_reader *re
 
 	if (at.block == NO_BLOCK && journal->current + 1 < journal->chain_length)
 		at.block = journal->chain[journal->current + 1];
-	for (uint32_t i = 0; !err && at.block != NO_BLOCK && i < reader->block_limit; i++)
+	/* Forged pages can lead round in a ring, which Brent's method ends. */
+	for (uint32_t steps = 1, marker = NO_BLOCK;
+	     !err && at.block != NO_BLOCK && at.block != marker; steps++) {
+		if (is_power_of_two(steps))
+			marker = at.block;
 		err = search_block(reader, &at, SUCCESSOR_SEARCH_BYTES, end);
+	}
 	return err;
 }
 

@@ -131,8 +131,11 @@ static int commit_decode(struct store *store, uint64_t sequence, struct reader i
 		size_t replaced = get_bounded(&in, store->block_count - index);
 		uint64_t merged_below = get_bounded(&in, sequence);
 
-		err = replaced ? blocks_decode(store, &in, index, replaced, merged_below) :
-				 -EUCLEAN;
+		/* A merge begins once the last is committed. So no change outlasts two switches. */
+		err = replaced && merged_below > store->switched_in ?
+			      blocks_decode(store, &in, index, replaced, merged_below) :
+			      -EUCLEAN;
+		store->switched_in = sequence;
 	}
 	if (!err && in.failed)
 		err = -EUCLEAN;

@@ -164,6 +164,9 @@ int shadow_load(struct shadow *shadow, struct store *store)
 	if (!err)
 		err = checkpoint_decode(store, 0,
 					reader_over(checkpoint, shadow->checkpoint.bytes));
+	/* Blocks that share a copy would make a small disk read as one of any size. */
+	if (!err && store->block_fill_bytes > shadow->disk->size_bytes)
+		err = -EUCLEAN;
 	if (!err)
 		err = attach_copies(shadow, store, &in);
 	free(checkpoint);

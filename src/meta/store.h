@@ -84,6 +84,7 @@ struct store {
 	uint64_t mount_id, last_mount_id;
 	struct writer switches; /* for the open commit */
 	size_t switch_count;
+	uint64_t switched_in; /* the last commit in which the replay has seen a switch */
 	SLIST_HEAD(dirblock_list, dirblock) retiring;
 	size_t journal_blocks;
 	bool is_clean;	   /* the last commit says so */
