@@ -30,3 +30,4 @@ foreach script : ['mkfs.metafs', 'fsck.metafs']
 endforeach
 
 subdir('media')
+subdir('metafsctl')

@@ -1,4 +1,7 @@
-/* The ioctl by which applications talk to a MetaFS mount. Its layout is the same on every ABI. */
+/*
+ * The ioctls by which applications talk to a MetaFS mount. Their layout is the same on every ABI.
+ * Reserved fields are sent as zero, and ignored in answers. Times are seconds since 1970.
+ */
 #ifndef METAFS_IOCTL_H
 #define METAFS_IOCTL_H
 
@@ -30,5 +33,137 @@ struct metafs_stream_hint {
  * earlier declaration stands. EINVAL: a field is out of range, or the speed is 0.
  */
 #define METAFS_IOC_DECLARE_STREAM _IOW(METAFS_IOC_TYPE, 1, struct metafs_stream_hint)
+
+/* What makes a volume unhealthy. A later release may add more. */
+enum metafs_problem {
+	METAFS_STICK_MISSING = 1 << 0,
+	METAFS_STICK_FAILED = 1 << 1,
+	METAFS_DISK_MISSING = 1 << 2,
+	METAFS_DISK_FAILED = 1 << 3,
+	METAFS_SHADOW_FAILED = 1 << 4,
+	METAFS_METADATA_DAMAGED = 1 << 5,
+	METAFS_FILES_DAMAGED = 1 << 6,
+	METAFS_SCRUB_FOUND_DAMAGE = 1 << 7,
+};
+
+enum metafs_status_flag {
+	METAFS_READ_ONLY = 1 << 0,
+	METAFS_HAS_STICK = 1 << 1,
+	METAFS_HAS_DISK = 1 << 2,
+	METAFS_SHADOW_BEHIND = 1 << 3,
+};
+
+struct metafs_stream_status {
+	uint64_t ino, bytes_per_second;
+	uint64_t late_calls; /* reads or writes that took longer than their bytes last */
+	uint32_t direction;  /* enum metafs_direction */
+	uint32_t declared;   /* 0 if it was recognised by its pace */
+	uint64_t reserved;
+};
+
+/* A length of 0 stands for the file's records, and inode 0 for a block of the stick. */
+struct metafs_damage {
+	uint64_t ino, offset, length;
+	int64_t found_time;
+};
+
+struct metafs_scrub_status {
+	uint64_t under_way; /* 1 if a scrub has begun and not finished */
+	uint64_t done_bytes, expected_bytes;
+	uint64_t damaged;      /* pieces, in the scrub that is under way */
+	int64_t finished_time; /* of the last whole scrub; 0 if there has been none */
+	uint64_t finished_damaged;
+	uint64_t reserved[4];
+};
+
+#define METAFS_MAX_STREAMS 256
+#define METAFS_MAX_DAMAGE 64
+
+struct metafs_status {
+	uint8_t uuid[16];
+	char label[256];
+	uint32_t problems; /* enum metafs_problem */
+	uint32_t flags;	   /* enum metafs_status_flag */
+	uint64_t files, free_files;
+
+	uint64_t stick_bytes, stick_capacity_bytes, stick_used_bytes;
+	uint64_t stick_written_bytes, stick_healed; /* over the stick's life */
+
+	uint64_t disk_bytes, disk_capacity_bytes, disk_free_bytes;
+	uint64_t disk_read_bytes, disk_written_bytes; /* since the mount */
+	int64_t disk_touched_time;		      /* 0: not since the mount */
+
+	int64_t shadow_written_time;
+	uint64_t shadow_lag_seconds;
+
+	uint64_t cache_limit_bytes, cache_used_bytes, cache_hits, cache_misses;
+	uint64_t buffer_limit_bytes, buffer_read_bytes, buffer_write_bytes;
+
+	struct metafs_scrub_status scrub;
+	uint64_t reserved[64];
+
+	uint32_t stream_count; /* may be more than there is room to list */
+	uint32_t damage_count;
+	struct metafs_stream_status streams[METAFS_MAX_STREAMS];
+	struct metafs_damage damage[METAFS_MAX_DAMAGE]; /* the latest found since the mount */
+};
+
+/* On any file or directory. Sends no request to the disk. */
+#define METAFS_IOC_STATUS _IOR(METAFS_IOC_TYPE, 2, struct metafs_status)
+
+struct metafs_path {
+	uint64_t ino; /* in */
+	uint64_t reserved[3];
+	char path[4096]; /* out: from the volume's root; starts with "..." if it is too long */
+};
+
+/*
+ * Root may ask on any file or directory. Others ask on the volume's root, and get only paths that
+ * they could find by listing. ENOENT: there is no such path, or it is not the caller's to know.
+ */
+#define METAFS_IOC_PATH _IOWR(METAFS_IOC_TYPE, 3, struct metafs_path)
+
+#define METAFS_SCRUB_RESTART 1
+
+struct metafs_scrub {
+	uint32_t flags;	       /* in */
+	uint32_t damage_count; /* out, as is the rest */
+	uint64_t reserved[4];
+	struct metafs_scrub_status status;
+	struct metafs_damage damage[METAFS_MAX_DAMAGE];
+};
+
+/*
+ * Verifies the next piece of the volume, and begins a scrub if none is under way. Repeat it until
+ * `status.under_way` is 0. EPERM: the caller is neither root nor the user who mounted. EBUSY:
+ * somebody else is scrubbing. ENODEV: the disk is missing.
+ */
+#define METAFS_IOC_SCRUB _IOWR(METAFS_IOC_TYPE, 4, struct metafs_scrub)
+
+struct metafs_growth {
+	uint64_t stick_gain_bytes, disk_gain_bytes;
+	uint64_t reserved[6];
+};
+
+/* Takes up what the devices have gained in size. EPERM as above. */
+#define METAFS_IOC_GROW _IOR(METAFS_IOC_TYPE, 5, struct metafs_growth)
+
+#define METAFS_EXTENT_PREALLOCATED 1
+#define METAFS_MAX_EXTENTS 256
+
+struct metafs_extent {
+	uint64_t offset, length, disk_offset;
+	uint32_t flags, reserved;
+};
+
+struct metafs_extents {
+	uint64_t offset; /* in: list those that end after it */
+	uint64_t count;	 /* out: 0 if there are no more */
+	uint64_t reserved[2];
+	struct metafs_extent extents[METAFS_MAX_EXTENTS];
+};
+
+/* On a regular file, whose buffered writes go to the disk first. */
+#define METAFS_IOC_EXTENTS _IOWR(METAFS_IOC_TYPE, 6, struct metafs_extents)
 
 #endif

@@ -22,6 +22,8 @@ core_sources += files(
   'resize.c',
   'restore.c',
   'room.c',
+  'scrub.c',
+  'status.c',
   'stream.c',
   'volume.c',
   'write.c',

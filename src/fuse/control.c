@@ -1,6 +1,9 @@
 /* The ioctls of a mount. */
 #include <stdio.h>
+#include <unistd.h>
 
+#include "fs/scrub.h"
+#include "fs/status.h"
 #include "fuse/internal.h"
 
 /* A request names its thread, but a declaration belongs to the process. */
@@ -22,20 +25,109 @@ static pid_t process_of(pid_t thread)
 	return process;
 }
 
+union message {
+	struct metafs_stream_hint hint;
+	struct metafs_status status;
+	struct metafs_path path;
+	struct metafs_scrub scrub;
+	struct metafs_growth growth;
+	struct metafs_extents extents;
+};
+
+/* A size is part of its ioctl's number, and so can never change. */
+static_assert(sizeof(struct metafs_stream_hint) == 32 && sizeof(struct metafs_status) == 13344 &&
+		      sizeof(struct metafs_path) == 4128 && sizeof(struct metafs_scrub) == 2168 &&
+		      sizeof(struct metafs_growth) == 64 && sizeof(struct metafs_extents) == 8224,
+	      "an ioctl has changed");
+
+static bool is_zero(const uint64_t *reserved, size_t count)
+{
+	while (count && !reserved[count - 1])
+		count--;
+	return !count;
+}
+
+static bool may_administer(const struct fuse_ctx *caller)
+{
+	return !caller->uid || caller->uid == getuid();
+}
+
+static int tell_path(struct fs *fs, const struct fuse_ctx *caller, fuse_ino_t asked_on,
+		     struct metafs_path *query)
+{
+	if (!is_zero(query->reserved, COUNT_OF(query->reserved)))
+		return -EINVAL;
+	/* Whoever has only a part of the volume, bound elsewhere, cannot list from the root. */
+	if (caller->uid && asked_on != ROOT_INO)
+		return -ENOENT;
+	return fs_path_for(fs, (struct viewer){ caller->uid, caller->gid }, query->ino, query->path,
+			   sizeof query->path);
+}
+
+static int scrub(struct fs *fs, struct metafs_scrub *piece)
+{
+	if (piece->flags & ~METAFS_SCRUB_RESTART ||
+	    !is_zero(piece->reserved, COUNT_OF(piece->reserved)))
+		return -EINVAL;
+	return fs_scrub_piece(fs, piece->flags & METAFS_SCRUB_RESTART, piece);
+}
+
+static int list_extents(struct fs *fs, fuse_ino_t ino, struct metafs_extents *list)
+{
+	struct fs_extent extent = { .file.end = list->offset };
+	int err = is_zero(list->reserved, COUNT_OF(list->reserved)) ? 0 : -EINVAL;
+
+	list->count = 0;
+	while (!err && list->count < METAFS_MAX_EXTENTS &&
+	       !(err = fs_next_extent(fs, ino, extent.file.end, &extent)))
+		list->extents[list->count++] = (struct metafs_extent){
+			.offset = extent.file.start,
+			.length = range_length(extent.file),
+			.disk_offset = extent.disk_offset,
+			.flags = extent.preallocated ? METAFS_EXTENT_PREALLOCATED : 0,
+		};
+	return err == -ENOENT ? 0 : err;
+}
+
+static int obey(struct fs *fs, const struct fuse_ctx *caller, fuse_ino_t ino, unsigned command,
+		union message *message)
+{
+	switch (command) {
+	case METAFS_IOC_DECLARE_STREAM:
+		return fs_declare_stream(fs, ino, process_of(caller->pid), &message->hint);
+	case METAFS_IOC_STATUS:
+		return fs_status(fs, &message->status);
+	case METAFS_IOC_PATH:
+		return tell_path(fs, caller, ino, &message->path);
+	case METAFS_IOC_SCRUB:
+		return may_administer(caller) ? scrub(fs, &message->scrub) : -EPERM;
+	case METAFS_IOC_GROW:
+		return may_administer(caller) ? fs_grow(fs, &message->growth.stick_gain_bytes,
+							&message->growth.disk_gain_bytes) :
+						-EPERM;
+	case METAFS_IOC_EXTENTS:
+		return list_extents(fs, ino, &message->extents);
+	default:
+		return -ENOTTY;
+	}
+}
+
+/* The kernel takes both sizes from the command's number. */
 void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argument,
 	      struct fuse_file_info *file, unsigned flags, const void *in, size_t in_bytes,
 	      size_t out_bytes)
 {
-	struct metafs_stream_hint hint;
+	union message message;
 	int err = -ENOTTY;
 
-	if (command == METAFS_IOC_DECLARE_STREAM && in_bytes == sizeof hint) {
-		memcpy(&hint, in, sizeof hint);
-		err = fs_declare_stream(mount_of(req)->fs, ino, process_of(fuse_req_ctx(req)->pid),
-					&hint);
+	if (MAX(in_bytes, out_bytes) <= sizeof message) {
+		memset(&message, 0, sizeof message);
+		if (in_bytes)
+			memcpy(&message, in, in_bytes);
+		err = obey(mount_of(req)->fs, fuse_req_ctx(req), ino, command, &message);
 	}
 	if (err)
 		fuse_reply_err(req, -err);
 	else
-		fuse_reply_ioctl(req, 0, NULL, 0);
+		fuse_reply_ioctl(req, 0, &message, out_bytes);
 }

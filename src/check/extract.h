@@ -1,0 +1,37 @@
+/*
+ * Copying files out of a volume without a mount.
+ *
+ * X1. Nothing outside the destination is written, whatever the volume holds: every call names one
+ *     valid name in a directory that is open, and none follows a symlink.
+ * X2. Nothing that exists is changed, but for directories gaining entries.
+ * X3. Each directory of the volume is entered once, so loops end.
+ */
+#ifndef METAFS_CHECK_EXTRACT_H
+#define METAFS_CHECK_EXTRACT_H
+
+#include "fs/fs.h"
+
+struct extract_request {
+	struct device_paths devices;
+	const char *destination;
+	char *const *paths; /* within the volume; none stands for all */
+	size_t path_count;
+	bool salvage; /* keep what there is of damaged files */
+
+	/* Hears of each thing that is left out, or is not whole. */
+	void (*on_failure)(void *context, const char *path, const char *reason);
+	/* Optional. `total` is an estimate, until the last call. */
+	void (*progress)(void *context, uint64_t done, uint64_t total);
+	void *context;
+};
+
+struct extract_result {
+	uint64_t files, bytes, failures;
+	int64_t shadow_seconds; /* when the shadow was written, if that is what was read; else 0 */
+};
+
+/* Fails only if it could not begin, or could not go on. */
+int extract(const struct extract_request *request, struct extract_result *result,
+	    struct error *error);
+
+#endif

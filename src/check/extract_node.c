@@ -1,0 +1,237 @@
+#include "check/extract_node.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "fs/volume.h"
+
+void extractor_fail(struct extractor *extractor, const char *what, int err)
+{
+	const struct extract_request *request = extractor->request;
+	char reason[512];
+
+	snprintf(reason, sizeof reason, "%s%s%s", what, err ? ": " : "", err ? strerror(-err) : "");
+	extractor->result->failures++;
+	extractor->destination_is_full |= err == -ENOSPC || err == -EDQUOT;
+	request->on_failure(request->context,
+			    extractor->path.length ? (const char *)extractor->path.data : "/",
+			    reason);
+}
+
+/* The copy of a node: open if it can be, else a name in an open directory. */
+struct copy {
+	int fd;
+	const char *name; /* NULL if `fd` is the copy itself */
+};
+
+static int set_xattr(struct copy copy, const char *name, const void *value, size_t length)
+{
+	char path[NAME_MAX_BYTES + 32];
+
+	if (!copy.name)
+		return fsetxattr(copy.fd, name, value, length, 0) ? -errno : 0;
+	/* There is no lsetxattrat. */
+	snprintf(path, sizeof path, "/proc/self/fd/%d/%s", copy.fd, copy.name);
+	return lsetxattr(path, name, value, length, 0) ? -errno : 0;
+}
+
+static bool is_only_for_root(int err)
+{
+	return err == -EPERM && geteuid();
+}
+
+static int copy_xattr(struct extractor *extractor, uint64_t ino, struct copy copy, const char *name)
+{
+	size_t length;
+	int err =
+		fs_getxattr(extractor->fs, ino, name, extractor->buffer, XATTR_MAX_BYTES, &length);
+
+	if (!err)
+		err = set_xattr(copy, name, extractor->buffer, length);
+	/* ENOSPC is how ext4 says that a value is too long for it. */
+	return is_only_for_root(err) ? 0 : err == -ENOSPC ? -E2BIG : err;
+}
+
+static void copy_xattrs(struct extractor *extractor, uint64_t ino, struct copy copy)
+{
+	char *names = extractor->xattr_names;
+	size_t length = 0;
+	int err = fs_listxattr(extractor->fs, ino, names, sizeof extractor->xattr_names, &length);
+	const char *end = err ? names : names + length;
+
+	/* ACLs come last, since one may take away the right to set the others. */
+	for (int acls = 0; acls <= 1; acls++)
+		for (const char *name = names; name < end; name += strlen(name) + 1) {
+			int failure = acl_is_name(name) == acls ?
+					      copy_xattr(extractor, ino, copy, name) :
+					      0;
+
+			err = err ? err : failure;
+		}
+	if (err)
+		extractor_fail(extractor, "not all of its xattrs could be copied", err);
+}
+
+/* In this order, since a new owner clears capabilities and set-ID bits. */
+static void copy_attributes(struct extractor *extractor, const struct stat *node, struct copy copy)
+{
+	const struct timespec times[] = { node->st_atim, node->st_mtim };
+	mode_t mode = node->st_mode & ALLPERMS;
+	/* To chown, -1 means "as it is", which would leave a set-ID file to whoever extracts. */
+	bool is_owned = node->st_uid != (uid_t)-1 && node->st_gid != (gid_t)-1;
+
+	if (is_owned && fchownat(copy.fd, copy.name ? copy.name : "", node->st_uid, node->st_gid,
+				 AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) {
+		is_owned = false;
+		if (!is_only_for_root(-errno))
+			extractor_fail(extractor, "cannot set its owner", -errno);
+	}
+	if (!is_owned && !S_ISDIR(node->st_mode))
+		mode &= ~(mode_t)(S_ISUID | S_ISGID);
+	copy_xattrs(extractor, node->st_ino, copy);
+	if (!S_ISLNK(node->st_mode) &&
+	    (copy.name ? fchmodat(copy.fd, copy.name, mode, AT_SYMLINK_NOFOLLOW) :
+			 fchmod(copy.fd, mode)))
+		extractor_fail(extractor, "cannot set its mode", -errno);
+	if (copy.name ? utimensat(copy.fd, copy.name, times, AT_SYMLINK_NOFOLLOW) :
+			futimens(copy.fd, times))
+		extractor_fail(extractor, "cannot set its times", -errno);
+}
+
+void extract_attributes(struct extractor *extractor, const struct stat *node, int fd)
+{
+	copy_attributes(extractor, node, (struct copy){ fd, NULL });
+}
+
+static bool write_all(int fd, const uint8_t *data, size_t length, uint64_t offset)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t written = pwrite(fd, data + done, length - done, (off_t)(offset + done));
+
+		if (written < 0)
+			return false;
+		done += (size_t)written;
+	}
+	return true;
+}
+
+static void count_bytes(struct extractor *extractor, size_t bytes)
+{
+	const struct extract_request *request = extractor->request;
+	uint64_t done = extractor->result->bytes += bytes;
+
+	if (request->progress)
+		request->progress(request->context, done, MAX(extractor->expected_bytes, done + 1));
+}
+
+/* The next stretch of data from `offset` on; -ENXIO if there is none. */
+static int next_data(struct fs *fs, uint64_t ino, uint64_t offset, struct range *data)
+{
+	int err = fs_seek(fs, ino, offset, SEEK_DATA, &data->start);
+
+	if (!err)
+		err = fs_seek(fs, ino, data->start, SEEK_HOLE, &data->end);
+	return !err && range_is_empty(*data) ? -EIO : err;
+}
+
+static uint64_t damage_so_far(struct fs *fs)
+{
+	fs_lock(fs);
+
+	uint64_t count = fs->damage_count;
+
+	fs_unlock(fs, ROOT_INO, 0);
+	return count;
+}
+
+/* Returns whether the copy is worth keeping. */
+static bool copy_contents(struct extractor *extractor, const struct stat *node, int fd)
+{
+	struct fs *fs = extractor->fs;
+	uint64_t damage_before = damage_so_far(fs);
+	bool salvages = extractor->request->salvage, is_written = !ftruncate(fd, node->st_size);
+	struct range left = { 0 };
+	int err = 0;
+
+	while (is_written && !err) {
+		size_t done = 0;
+
+		if (range_is_empty(left))
+			err = next_data(fs, node->st_ino, left.start, &left);
+		if (!err)
+			err = fs_read(fs, node->st_ino, extractor->buffer,
+				      MIN(range_length(left), sizeof extractor->buffer), left.start,
+				      1, &done);
+		if (!err && !done)
+			err = -EIO;
+		count_bytes(extractor, done);
+		is_written = write_all(fd, extractor->buffer, done, left.start);
+		left.start += done;
+	}
+	if (!is_written) {
+		extractor_fail(extractor, "cannot write it", -errno);
+		return false;
+	}
+	if (err == -ENXIO && damage_so_far(fs) == damage_before)
+		return true;
+	extractor_fail(extractor,
+		       salvages ? "damaged; what there is has been copied" :
+				  "damaged, and left out; --salvage copies what there is",
+		       err == -ENXIO || err == -EIO ? 0 : err);
+	return salvages;
+}
+
+static bool refuse(struct extractor *extractor, int err)
+{
+	if (err == -EEXIST)
+		extractor_fail(extractor, "exists in the destination, and is left as it is", 0);
+	else
+		extractor_fail(extractor, "cannot create it", err);
+	return false;
+}
+
+static bool extract_file(struct extractor *extractor, const struct stat *node, int directory_fd,
+			 const char *name)
+{
+	int fd = openat(directory_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
+			S_IRUSR | S_IWUSR);
+
+	if (fd < 0)
+		return refuse(extractor, -errno);
+
+	bool is_kept = copy_contents(extractor, node, fd);
+
+	if (is_kept)
+		extract_attributes(extractor, node, fd);
+	if (close(fd) && is_kept) {
+		extractor_fail(extractor, "cannot write it", -errno);
+		is_kept = false;
+	}
+	if (!is_kept)
+		unlinkat(directory_fd, name, 0);
+	return is_kept;
+}
+
+bool extract_node(struct extractor *extractor, const struct stat *node, int directory_fd,
+		  const char *name)
+{
+	char target[SYMLINK_MAX_BYTES + 1];
+	int err = 0;
+
+	if (S_ISREG(node->st_mode))
+		return extract_file(extractor, node, directory_fd, name);
+	if (S_ISLNK(node->st_mode)) {
+		err = fs_readlink(extractor->fs, node->st_ino, target);
+		if (!err && symlinkat(target, directory_fd, name))
+			err = -errno;
+	} else if (mknodat(directory_fd, name, (node->st_mode & S_IFMT) | S_IRUSR | S_IWUSR,
+			   node->st_rdev)) {
+		err = -errno;
+	}
+	if (err)
+		return refuse(extractor, err);
+	copy_attributes(extractor, node, (struct copy){ directory_fd, name });
+	return true;
+}

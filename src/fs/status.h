@@ -1,0 +1,16 @@
+/* How an open volume is doing. These are called as those of fs.h are, and leave the disk asleep. */
+#ifndef METAFS_FS_STATUS_H
+#define METAFS_FS_STATUS_H
+
+#include "fs/fs.h"
+
+int fs_status(struct fs *fs, struct metafs_status *status);
+
+struct viewer {
+	uint32_t uid, gid;
+};
+
+/* As fs_path, but -ENOENT unless the viewer can surely list every directory on the way. */
+int fs_path_for(struct fs *fs, struct viewer viewer, uint64_t ino, char *path, size_t size);
+
+#endif

@@ -1,0 +1,14 @@
+plant_entry = executable('plant_entry', 'plant_entry.c', dependencies: core)
+declare_rates = executable('declare_rates', 'declare_rates.c', dependencies: libmetafs_stream)
+
+foreach name : ['extract', 'grow', 'scrub', 'status', 'streams']
+  test(
+    'ctl-' + name,
+    pytest,
+    args: [pytest_args, files('test_@0@.py'.format(name))],
+    env: mount_env,
+    depends: [create_metafs, fuse_metafs, metafsctl, declare_rates, plant_entry] + (with_media ? [metafs_media] : []),
+    suite: 'ctl',
+    timeout: 300,
+  )
+endforeach

@@ -1,0 +1,70 @@
+#include "check/extract.h"
+
+#include "metafsctl.h"
+
+struct listener {
+	struct cli_progress progress;
+	json_t *failures; /* NULL without --json */
+};
+
+static void on_failure(void *context, const char *path, const char *reason)
+{
+	struct listener *listener = context;
+	json_t *name = name_json(path);
+
+	cli_show_progress(&listener->progress, 0, 0);
+	warnx("%s: %s", json_string_value(name), reason);
+	if (listener->failures)
+		json_array_append_new(
+			listener->failures,
+			allocated(json_pack("{sO ss}", "path", name, "reason", reason)));
+	json_decref(name);
+}
+
+static void on_progress(void *context, uint64_t done, uint64_t total)
+{
+	cli_show_progress(&((struct listener *)context)->progress, done, total);
+}
+
+static void print_result(const struct extract_result *result)
+{
+	printf("Extracted %" PRIu64 " files and directories, %s", result->files,
+	       size_text(result->bytes).text);
+	if (result->shadow_seconds)
+		printf(", as the shadow had them at %s", time_text(result->shadow_seconds).text);
+	if (result->failures)
+		printf("; failures: %" PRIu64, result->failures);
+	puts(".");
+}
+
+int command_extract(const struct arguments *arguments)
+{
+	struct listener listener = { .progress.activity = "Extracting",
+				     .failures = arguments->json ? allocated(json_array()) : NULL };
+	struct extract_request request = { .devices = arguments->devices,
+					   .destination = arguments->operands[0],
+					   .paths = arguments->operands + 1,
+					   .path_count = arguments->operand_count - 1,
+					   .salvage = arguments->salvage,
+					   .on_failure = on_failure,
+					   .progress = on_progress,
+					   .context = &listener };
+	struct extract_result result;
+	struct error error;
+
+	/* Copies are private until they get their own modes, and their maker must have access. */
+	umask(S_IRWXG | S_IRWXO);
+	if (extract(&request, &result, &error)) {
+		warnx("%s", error.text);
+		json_decref(listener.failures);
+		return EXIT_TROUBLE;
+	}
+	if (arguments->json)
+		print_json(json_pack("{so so so so}", "files", number_json(result.files), "bytes",
+				     number_json(result.bytes), "shadow_time",
+				     time_json(result.shadow_seconds), "failures",
+				     listener.failures));
+	else
+		print_result(&result);
+	return result.failures ? EXIT_DAMAGE : EXIT_SUCCESS;
+}

@@ -1,0 +1,133 @@
+/* Tables for people, and JSON for scripts. */
+#include "metafsctl.h"
+
+void *allocated(void *memory)
+{
+	if (!memory)
+		errx(EXIT_TROUBLE, "out of memory");
+	return memory;
+}
+
+json_t *number_json(uint64_t number)
+{
+	return json_integer((json_int_t)number);
+}
+
+json_t *time_json(int64_t time)
+{
+	return time ? json_integer(time) : json_null();
+}
+
+json_t *name_json(const char *name)
+{
+	size_t size = 4 * strlen(name) + 1;
+	char *text = escape_name(allocated(malloc(size)), size, name);
+	json_t *json = allocated(json_string(text));
+
+	free(text);
+	return json;
+}
+
+void print_json(json_t *value)
+{
+	json_dumpf(allocated(value), stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+	putchar('\n');
+	json_decref(value);
+}
+
+struct text time_text(int64_t time)
+{
+	struct text out = { "an unknown time" };
+	struct tm local;
+
+	if (localtime_r(&(time_t){ time }, &local))
+		strftime(out.text, sizeof out.text, "%F %T", &local);
+	return out;
+}
+
+struct text duration_text(int64_t seconds)
+{
+	static const struct {
+		int seconds;
+		const char *name;
+	} units[] = { { 24 * 3600, "days" }, { 3600, "h" }, { 60, "min" }, { 1, "s" } };
+	struct text out;
+	size_t i = 0;
+
+	while (i + 1 < COUNT_OF(units) && seconds < 2 * (int64_t)units[i].seconds)
+		i++;
+	snprintf(out.text, sizeof out.text, "%" PRId64 " %s", MAX(seconds, 0) / units[i].seconds,
+		 units[i].name);
+	return out;
+}
+
+struct libscols_table *table_of(const struct column *columns, size_t count)
+{
+	struct libscols_table *table = allocated(scols_new_table());
+
+	/* Names have been escaped already, and are never cut. */
+	scols_table_enable_noencoding(table, true);
+	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+	scols_table_set_column_separator(table, "  ");
+	for (size_t i = 0; i < count; i++)
+		allocated(scols_table_new_column(table, columns[i].title, 0, columns[i].flags));
+	return table;
+}
+
+static uint64_t number_in(const json_t *object, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+void table_set_file(struct libscols_line *line, size_t column, const json_t *file)
+{
+	const char *path = json_string_value(json_object_get(file, "path"));
+	uint64_t ino = number_in(file, "inode");
+
+	if (path || !ino)
+		table_set(line, column, "%s", path ? path : "(a block of the stick)");
+	else
+		table_set(line, column, "(inode %" PRIu64 ")", ino);
+}
+
+void damage_add(json_t *list, const struct mounted *volume, const struct metafs_damage *damage)
+{
+	json_t *last = json_array_get(list, json_array_size(list) - 1);
+	uint64_t length = number_in(last, "length");
+
+	if (length && damage->length && number_in(last, "inode") == damage->ino &&
+	    number_in(last, "offset") + length == damage->offset) {
+		json_object_set_new(last, "length", number_json(length + damage->length));
+		return;
+	}
+	json_array_append_new(list, allocated(json_pack("{so so so so so}", "path",
+							path_json(volume, damage->ino), "inode",
+							number_json(damage->ino), "offset",
+							number_json(damage->offset), "length",
+							number_json(damage->length), "found_time",
+							time_json(damage->found_time))));
+}
+
+void print_damage(const json_t *list)
+{
+	static const struct column columns[] = { { "FOUND", 0 },
+						 { "OFFSET", SCOLS_FL_RIGHT },
+						 { "LENGTH", SCOLS_FL_RIGHT },
+						 { "DAMAGED FILE", 0 } };
+	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
+
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *damage = json_array_get(list, i);
+		struct libscols_line *line = table_add_line(table);
+
+		table_set(line, 0, "%s", time_text((int64_t)number_in(damage, "found_time")).text);
+		if (number_in(damage, "length")) {
+			table_set(line, 1, "%" PRIu64, number_in(damage, "offset"));
+			table_set(line, 2, "%" PRIu64, number_in(damage, "length"));
+		} else {
+			table_set(line, 2, "metadata");
+		}
+		table_set_file(line, 3, damage);
+	}
+	table_print_and_free(table);
+}

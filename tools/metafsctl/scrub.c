@@ -1,0 +1,59 @@
+#include <signal.h>
+
+#include "metafsctl.h"
+
+static void print_outcome(const struct metafs_scrub_status *status, uint64_t damaged,
+			  uint64_t earlier)
+{
+	printf("%s %s verified; ", status->under_way ? "Stopped with" : "Finished with",
+	       size_text(status->done_bytes).text);
+	if (damaged)
+		printf("damaged pieces: %" PRIu64 ".\n", damaged);
+	else
+		puts("no damage.");
+	if (earlier)
+		printf("Of those, %" PRIu64
+		       " came before this run; the log names them, as does a new scrub.\n",
+		       earlier);
+	if (status->under_way)
+		puts("The same command goes on from here.");
+}
+
+int command_scrub(const struct arguments *arguments)
+{
+	struct mounted volume = open_volume(arguments->operands[0]);
+	struct cli_progress progress = { .activity = "Scrubbing" };
+	struct metafs_scrub piece = { .flags = arguments->restart ? METAFS_SCRUB_RESTART : 0 };
+	const struct metafs_scrub_status *status = &piece.status;
+	json_t *damage = allocated(json_array());
+	uint64_t found = 0;
+	sigset_t endings;
+
+	/* They are held back and looked for between pieces, so that what was found gets printed. */
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	sigprocmask(SIG_BLOCK, &endings, NULL);
+	do {
+		ask(&volume, METAFS_IOC_SCRUB, &piece, "scrub");
+		piece.flags = 0;
+		for (size_t i = 0; i < MIN(piece.damage_count, METAFS_MAX_DAMAGE); i++, found++)
+			damage_add(damage, &volume, &piece.damage[i]);
+		cli_show_progress(&progress, status->done_bytes, status->expected_bytes);
+	} while (status->under_way && sigtimedwait(&endings, NULL, &(struct timespec){ 0 }) < 0);
+	cli_show_progress(&progress, 0, 0);
+
+	uint64_t damaged = status->under_way ? status->damaged : status->finished_damaged;
+
+	if (arguments->json) {
+		print_json(json_pack("{sb so so so}", "finished", !status->under_way, "done_bytes",
+				     number_json(status->done_bytes), "damaged",
+				     number_json(damaged), "damage", damage));
+	} else {
+		if (found)
+			print_damage(damage);
+		print_outcome(status, damaged, minus_or_zero(damaged, found));
+		json_decref(damage);
+	}
+	return damaged ? EXIT_DAMAGE : status->under_way ? EXIT_STOPPED : EXIT_SUCCESS;
+}

@@ -1,0 +1,327 @@
+#include <uuid.h>
+
+#include "metafsctl.h"
+
+/* A stick does not tell how often it can be overwritten; this is on the low side for cheap flash.
+ */
+#define ASSUMED_OVERWRITES 500
+
+static const struct {
+	enum metafs_problem flag;
+	const char *name, *advice;
+} problems[] = {
+	{ METAFS_STICK_MISSING, "stick_missing",
+	  "mounted without the stick; create_metafs --restore makes a new one" },
+	{ METAFS_STICK_FAILED, "stick_failed",
+	  "the stick has failed; unmount, then plug it in again or replace it" },
+	{ METAFS_DISK_MISSING, "disk_missing", "mounted without the disk; files cannot be read" },
+	{ METAFS_DISK_FAILED, "disk_failed", "writing to the disk has failed; see the log" },
+	{ METAFS_SHADOW_FAILED, "shadow_failed", "the shadow cannot catch up; see the log" },
+	{ METAFS_METADATA_DAMAGED, "metadata_damaged",
+	  "metadata is damaged; unmount, and run check_metafs --repair" },
+	{ METAFS_FILES_DAMAGED, "files_damaged", "files are damaged; delete or replace them" },
+	{ METAFS_SCRUB_FOUND_DAMAGE, "scrub_found_damage",
+	  "a scrub has found damage; the next names what is left, or clears this" },
+};
+
+/* The answer, with its lists' paths looked up. */
+struct report {
+	struct metafs_status status;
+	char uuid[UUID_STR_LEN];
+	json_t *streams, *damage;
+};
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+static double wear_percent(const struct metafs_status *status)
+{
+	return percent(status->stick_written_bytes, status->stick_bytes) / ASSUMED_OVERWRITES;
+}
+
+static const char *direction_name(const struct metafs_stream_status *stream)
+{
+	return stream->direction == METAFS_RECORD ? "record" : "play";
+}
+
+struct field {
+	const char *key;
+	json_t *value;
+};
+
+static json_t *object_of(const struct field *fields)
+{
+	json_t *object = allocated(json_object());
+
+	for (; fields->key; fields++)
+		json_object_set_new(object, fields->key, allocated(fields->value));
+	return object;
+}
+
+#define OBJECT(...) object_of((const struct field[]){ __VA_ARGS__, { 0 } })
+
+static json_t *stream_json(const struct mounted *volume, const struct metafs_stream_status *stream)
+{
+	return OBJECT({ "path", path_json(volume, stream->ino) },
+		      { "inode", number_json(stream->ino) },
+		      { "direction", json_string(direction_name(stream)) },
+		      { "declared", json_boolean(stream->declared) },
+		      { "bytes_per_second", number_json(stream->bytes_per_second) },
+		      { "late_calls", number_json(stream->late_calls) });
+}
+
+static json_t *stick_json(const struct metafs_status *status)
+{
+	return OBJECT({ "size_bytes", number_json(status->stick_bytes) },
+		      { "capacity_bytes", number_json(status->stick_capacity_bytes) },
+		      { "used_bytes", number_json(status->stick_used_bytes) },
+		      { "free_files", number_json(status->free_files) },
+		      { "written_bytes", number_json(status->stick_written_bytes) },
+		      { "wear_percent", json_real(wear_percent(status)) },
+		      { "healed", number_json(status->stick_healed) });
+}
+
+static uint64_t disk_used_bytes(const struct metafs_status *status)
+{
+	return status->disk_capacity_bytes - status->disk_free_bytes;
+}
+
+static json_t *disk_json(const struct metafs_status *status)
+{
+	return OBJECT({ "size_bytes", number_json(status->disk_bytes) },
+		      { "capacity_bytes", number_json(status->disk_capacity_bytes) },
+		      { "used_bytes", number_json(disk_used_bytes(status)) },
+		      { "read_bytes", number_json(status->disk_read_bytes) },
+		      { "written_bytes", number_json(status->disk_written_bytes) },
+		      { "touched_time", time_json(status->disk_touched_time) });
+}
+
+static json_t *shadow_json(const struct metafs_status *status)
+{
+	return OBJECT({ "behind", json_boolean(status->flags & METAFS_SHADOW_BEHIND) },
+		      { "lag_seconds", number_json(status->shadow_lag_seconds) },
+		      { "written_time", time_json(status->shadow_written_time) });
+}
+
+static json_t *cache_json(const struct metafs_status *status)
+{
+	return OBJECT({ "limit_bytes", number_json(status->cache_limit_bytes) },
+		      { "used_bytes", number_json(status->cache_used_bytes) },
+		      { "hits", number_json(status->cache_hits) },
+		      { "misses", number_json(status->cache_misses) });
+}
+
+static json_t *buffers_json(const struct metafs_status *status)
+{
+	return OBJECT({ "limit_bytes", number_json(status->buffer_limit_bytes) },
+		      { "read_bytes", number_json(status->buffer_read_bytes) },
+		      { "write_bytes", number_json(status->buffer_write_bytes) });
+}
+
+static json_t *scrub_json(const struct metafs_scrub_status *scrub)
+{
+	return OBJECT({ "under_way", json_boolean(scrub->under_way) },
+		      { "done_bytes", number_json(scrub->done_bytes) },
+		      { "expected_bytes", number_json(scrub->expected_bytes) },
+		      { "damaged", number_json(scrub->damaged) },
+		      { "finished_time", time_json(scrub->finished_time) },
+		      { "finished_damaged", number_json(scrub->finished_damaged) });
+}
+
+static json_t *report_json(const struct report *report)
+{
+	const struct metafs_status *status = &report->status;
+	bool has_disk = status->flags & METAFS_HAS_DISK;
+	json_t *names = allocated(json_array());
+
+	for (size_t i = 0; i < COUNT_OF(problems); i++)
+		if (status->problems & problems[i].flag)
+			json_array_append_new(names, json_string(problems[i].name));
+	return OBJECT(
+		{ "uuid", json_string(report->uuid) }, { "label", name_json(status->label) },
+		{ "healthy", json_boolean(!status->problems) }, { "problems", names },
+		{ "read_only", json_boolean(status->flags & METAFS_READ_ONLY) },
+		{ "files", number_json(status->files) },
+		{ "stick", status->flags & METAFS_HAS_STICK ? stick_json(status) : json_null() },
+		{ "disk", has_disk ? disk_json(status) : json_null() },
+		{ "shadow", has_disk ? shadow_json(status) : json_null() },
+		{ "cache", cache_json(status) },
+		{ "buffers", has_disk ? buffers_json(status) : json_null() },
+		{ "scrub", scrub_json(&status->scrub) },
+		{ "stream_count", number_json(status->stream_count) },
+		{ "streams", json_incref(report->streams) },
+		{ "damage", json_incref(report->damage) });
+}
+
+static struct libscols_line *row(struct libscols_table *table, const char *title)
+{
+	struct libscols_line *line = table_add_line(table);
+
+	table_set(line, 0, "%s", title);
+	return line;
+}
+
+static struct text ago(int64_t then)
+{
+	return duration_text(time(NULL) - then);
+}
+
+static void add_disk_rows(struct libscols_table *table, const struct metafs_status *status)
+{
+	if (status->disk_touched_time)
+		table_set(row(table, "Disk"), 1,
+			  "last touched %s ago; %s read and %s written since the mount",
+			  ago(status->disk_touched_time).text,
+			  size_text(status->disk_read_bytes).text,
+			  size_text(status->disk_written_bytes).text);
+	else
+		table_set(row(table, "Disk"), 1, "not touched since the mount");
+	if (status->flags & METAFS_SHADOW_BEHIND)
+		table_set(row(table, "Shadow"), 1, "%s behind; written %s",
+			  duration_text((int64_t)status->shadow_lag_seconds).text,
+			  time_text(status->shadow_written_time).text);
+	else
+		table_set(row(table, "Shadow"), 1, "%swritten %s",
+			  status->flags & METAFS_HAS_STICK ? "up to date; " : "",
+			  time_text(status->shadow_written_time).text);
+}
+
+static void add_scrub_rows(struct libscols_table *table, const struct metafs_scrub_status *scrub)
+{
+	if (scrub->finished_time)
+		table_set(row(table, "Last scrub"), 1, "finished %s; damaged pieces: %" PRIu64,
+			  time_text(scrub->finished_time).text, scrub->finished_damaged);
+	else
+		table_set(row(table, "Last scrub"), 1, "never");
+	if (scrub->under_way)
+		table_set(row(table, "This scrub"), 1, "%.0f %% done; damaged pieces: %" PRIu64,
+			  percent(scrub->done_bytes, scrub->expected_bytes), scrub->damaged);
+}
+
+static void print_summary(const struct report *report)
+{
+	static const struct column columns[] = { { "", 0 }, { "", 0 } };
+	const struct metafs_status *status = &report->status;
+	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
+	char label[4 * sizeof status->label];
+
+	scols_table_enable_noheadings(table, true);
+	table_set(row(table, "Volume"), 1, "%s%s%s%s",
+		  escape_name(label, sizeof label, status->label), *status->label ? ", " : "",
+		  report->uuid, status->flags & METAFS_READ_ONLY ? ", read-only" : "");
+	table_set(row(table, "Health"), 1, "%s", status->problems ? "NEEDS ATTENTION" : "good");
+	for (size_t i = 0; i < COUNT_OF(problems); i++)
+		if (status->problems & problems[i].flag)
+			table_set(row(table, "Problem"), 1, "%s", problems[i].advice);
+	if (status->flags & METAFS_HAS_STICK) {
+		table_set(row(table, "Files"), 1,
+			  "%" PRIu64 ", and room for about %" PRIu64 " more", status->files,
+			  status->free_files);
+		table_set(row(table, "Stick"), 1,
+			  "%s written, about %.2f %% worn; pieces healed: %" PRIu64,
+			  size_text(status->stick_written_bytes).text, wear_percent(status),
+			  status->stick_healed);
+	}
+	if (status->flags & METAFS_HAS_DISK)
+		add_disk_rows(table, status);
+	add_scrub_rows(table, &status->scrub);
+	table_print_and_free(table);
+}
+
+static void add_space(struct libscols_table *table, const char *title, uint64_t size,
+		      uint64_t capacity, uint64_t used)
+{
+	struct libscols_line *line = row(table, title);
+
+	table_set(line, 1, "%s", size_text(size).text);
+	table_set(line, 2, "%s", size_text(used).text);
+	table_set(line, 3, "%s", size_text(minus_or_zero(capacity, used)).text);
+	table_set(line, 4, "%.0f %%", percent(used, capacity));
+}
+
+static void print_space(const struct metafs_status *status)
+{
+	static const struct column columns[] = { { "SPACE", 0 },
+						 { "SIZE", SCOLS_FL_RIGHT },
+						 { "USED", SCOLS_FL_RIGHT },
+						 { "AVAILABLE", SCOLS_FL_RIGHT },
+						 { "FULL", SCOLS_FL_RIGHT } };
+	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
+
+	if (status->flags & METAFS_HAS_STICK)
+		add_space(table, "stick", status->stick_bytes, status->stick_capacity_bytes,
+			  status->stick_used_bytes);
+	if (status->flags & METAFS_HAS_DISK)
+		add_space(table, "disk", status->disk_bytes, status->disk_capacity_bytes,
+			  disk_used_bytes(status));
+	add_space(table, "cache", status->cache_limit_bytes, status->cache_limit_bytes,
+		  status->cache_used_bytes);
+	if (status->flags & METAFS_HAS_DISK)
+		add_space(table, "buffers", status->buffer_limit_bytes, status->buffer_limit_bytes,
+			  status->buffer_read_bytes + status->buffer_write_bytes);
+	table_print_and_free(table);
+}
+
+static void print_streams(const struct report *report)
+{
+	static const struct column columns[] = { { "STREAM", 0 },
+						 { "RATE", SCOLS_FL_RIGHT },
+						 { "KNOWN BY", 0 },
+						 { "LATE", SCOLS_FL_RIGHT },
+						 { "FILE", 0 } };
+	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
+	size_t listed = json_array_size(report->streams);
+
+	for (size_t i = 0; i < listed; i++) {
+		const struct metafs_stream_status *stream = &report->status.streams[i];
+		struct libscols_line *line = row(table, direction_name(stream));
+
+		table_set(line, 1, "%s/s", size_text(stream->bytes_per_second).text);
+		table_set(line, 2, "%s", stream->declared ? "declaration" : "pace");
+		table_set(line, 3, "%" PRIu64, stream->late_calls);
+		table_set_file(line, 4, json_array_get(report->streams, i));
+	}
+	table_print_and_free(table);
+	if (listed < report->status.stream_count)
+		printf("and %zu more\n", report->status.stream_count - listed);
+}
+
+static void print_report(const struct report *report)
+{
+	print_summary(report);
+	putchar('\n');
+	print_space(&report->status);
+	if (json_array_size(report->streams)) {
+		putchar('\n');
+		print_streams(report);
+	}
+	if (json_array_size(report->damage)) {
+		putchar('\n');
+		print_damage(report->damage);
+	}
+}
+
+int command_status(const struct arguments *arguments)
+{
+	struct mounted volume = open_volume(arguments->operands[0]);
+	struct report report = { .streams = allocated(json_array()),
+				 .damage = allocated(json_array()) };
+	struct metafs_status *status = &report.status;
+
+	ask(&volume, METAFS_IOC_STATUS, status, "get the status of");
+	status->label[sizeof status->label - 1] = '\0';
+	uuid_unparse(status->uuid, report.uuid);
+	for (size_t i = 0; i < MIN(status->stream_count, METAFS_MAX_STREAMS); i++)
+		json_array_append_new(report.streams, stream_json(&volume, &status->streams[i]));
+	for (size_t i = 0; i < MIN(status->damage_count, METAFS_MAX_DAMAGE); i++)
+		damage_add(report.damage, &volume, &status->damage[i]);
+	if (arguments->json)
+		print_json(report_json(&report));
+	else
+		print_report(&report);
+	json_decref(report.streams);
+	json_decref(report.damage);
+	return status->problems ? EXIT_DAMAGE : EXIT_SUCCESS;
+}
