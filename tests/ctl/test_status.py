@@ -143,7 +143,7 @@ def test_users_learn_only_paths_that_they_could_list(volume, scratch):
 
     assert seen_by("root") == set(places)
     assert seen_by("nobody") == {"open", "own", "group"}
-    assert seen_by("daemon") == {"open", "not"}
+    assert seen_by("daemon") == {"open"}  # "not" and "acl" may be closed to it, for all the daemon knows
     (scratch / "part").mkdir()
     run("mount", "--bind", volume / "open", scratch / "part")
     try:

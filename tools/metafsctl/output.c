@@ -85,7 +85,7 @@ void table_set_file(struct libscols_line *line, size_t column, const json_t *fil
 	uint64_t ino = number_in(file, "inode");
 
 	if (path || !ino)
-		table_set(line, column, "%s", path ? path : "(a block of the stick)");
+		scols_line_set_data(line, column, path ? path : "(a block of the stick)");
 	else
 		table_set(line, column, "(inode %" PRIu64 ")", ino);
 }
