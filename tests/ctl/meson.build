@@ -7,7 +7,7 @@ foreach name : ['extract', 'grow', 'scrub', 'status', 'streams']
     pytest,
     args: [pytest_args, files('test_@0@.py'.format(name))],
     env: mount_env,
-    depends: [create_metafs, fuse_metafs, metafsctl, declare_rates, plant_entry] + (with_media ? [metafs_media] : []),
+    depends: [check_metafs, create_metafs, fuse_metafs, metafsctl, declare_rates, plant_entry] + (with_media ? [metafs_media] : []),
     suite: 'ctl',
     timeout: 300,
   )

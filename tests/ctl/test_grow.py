@@ -6,7 +6,7 @@ import os
 
 import pytest
 from ctlkit import ctl, ctl_json
-from mountkit import MiB, find_program, run, tool
+from mountkit import MiB, run, tool
 
 
 def fill(directory, make):
@@ -60,8 +60,7 @@ def test_both_devices(kind, new_volume, scratch, request):
 
     volume.remount()
     verify()
-    if find_program("check_metafs"):
-        volume.check("--scrub")
+    volume.check("--scrub")
     volume.stick = scratch / "new-stick"
     volume.format("--restore", "--meta-size", "16M", "--block-size", "64K")
     volume.mount()
