@@ -12,5 +12,4 @@ core_sources += files(
   'space.c',
   'walk.c',
 )
-core_sources += files('report.c', 'timing.c')
 core_sources += files('extract.c', 'extract_node.c')
