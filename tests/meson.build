@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 
 subdir('support')
 subdir('mount')
+subdir('check')
 subdir('install')
 subdir('ctl')
 subdir('client')

@@ -102,7 +102,9 @@ static int look(struct check *check, const struct devices *devices, enum problem
 	err = check_blocks(check);
 	for (size_t i = 0; !err && i < COUNT_OF(passes); i++)
 		err = passes[i](check);
-	census_drop(check);
+	/* The scrub has use for its memory, and needs it only to tell such nodes apart. */
+	if (!report->found[PROBLEM_DUPLICATE_INODE])
+		census_drop(check);
 	if (!err && scrub && devices->disk)
 		err = check_payload(check);
 	if (!err)

@@ -68,6 +68,12 @@ static int visit_node(struct check *check, const struct record *record, void *co
 	if ((key_space(record->key) != SPACE_ENTRY && record->key.minor) ||
 	    node_decode(record, &node))
 		return 0;
+
+	/* Only one of several nodes with the same number has its records, which are read once. */
+	const struct mention *holder = node.flags ? census_node(check, node.ino) : NULL;
+
+	if (holder && key_compare(mention_key(holder), node.key) != 0)
+		node.flags = 0;
 	return walk->visit(check, &node, walk->context);
 }
 

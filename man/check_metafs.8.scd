@@ -1,0 +1,143 @@
+check_metafs(8)
+
+# NAME
+
+check_metafs, fsck.metafs - check, scrub and repair a MetaFS volume
+
+# SYNOPSIS
+
+*check_metafs* *--meta* _DEV_ [*--data* _DEV_] [*--journal* _DEV_] [*--scrub*] [*--repair*] [*--json*]
+
+*check_metafs* _DEV_ *1*|*2*|*3*|*4* [*--journal* _DEV_] [*--json*]
+
+*fsck.metafs* [*-a*|*-p*|*-y*|*-n*] [*-f*] _DEV_
+
+# DESCRIPTION
+
+*check_metafs* reads all metadata of a volume, on the stick and in the shadow on
+the disk, and verifies that names, nodes, extents and free space agree. It
+refuses a volume that is mounted. Unless it is to repair, it opens the devices
+read-only. On a terminal it shows its progress.
+
+A power cut calls for no check: the next mount recovers, and what a cut leaves
+behind is not counted as a problem.
+
+Each problem is one line on standard output, which starts with *found*, *mended*
+or, for what a repair could not mend, *left*. In paths, a backslash is doubled,
+and a byte that is not printable UTF-8 is written as \\x_NN_.
+
+# OPTIONS
+
+*--meta* _DEV_
+	The stick. A lone _DEV_ means the same. A device may also be named as
+	*UUID=*_uuid_ or *LABEL=*_label_. The disk and the journal of a stick
+	that is a block device are searched for if they are not given.
+
+*--data* _DEV_
+	The disk. Without it, the shadow is not checked, and neither *--scrub*
+	nor *--repair* works. Without *--meta*, the shadow is checked in place of
+	the stick.
+
+*--journal* _DEV_
+	The journal, if it is not on the stick.
+
+*--scrub*
+	Also read all payload, in the order of the disk, and name each damaged
+	file and range of bytes. Damaged payload cannot be mended: restore the
+	file, or mount with *-o salvage* and copy what is left.
+
+*-y*, *--repair*
+	Mend what can be mended, then check again. What has lost its directory
+	goes into _/lost+found_. Metadata that is damaged in both copies is given
+	up. A repair that is interrupted can be run again.
+
+*-a*, *-p*
+	Exit with 0 at once, as is right at boot. With *-f*, check, and repair
+	only if all that is found can be healed from a second copy.
+
+*-f*
+	See *-a*.
+
+*-n*
+	Do not repair.
+
+*--json*
+	Print one JSON object, also if the check fails.
+
+*-h*, *--help*; *-V*, *--version*
+	Print the help or the version.
+
+# BLOCK REPORTS
+
+The second form reads the stick's directory blocks, and reports on them.
+
+*1*
+	Fill rates, and the time to read each header.
+
+*2*
+	The time to read whole blocks, in order.
+
+*3*
+	The time to read each header, then its content.
+
+*4*
+	The time to read whole blocks, in random order.
+
+# JSON
+
+A check prints these fields.
+
+*findings*
+	A list. Each has *kind*, *stage* (*found*, *mended* or *left*), *message*,
+	and, or else null: *inode*, *path*, and for damaged payload *offset* and
+	*length* in bytes. After 2,000 findings only damaged payload has a path.
+	The kinds are listed in _docs/checking.md_.
+
+*clean*, *exit_status*, *error*
+	Whether the volume now has no problem; the exit status; and why the check
+	did not run to its end, or null.
+
+*problems*, *repaired*, *left*
+	How many problems were found, how many of them are gone, and how many the
+	volume has now.
+
+*unclean_end*, *shadow_lags*, *disk_missing*
+	Whether the last mount was cut short; the shadow is older than the stick;
+	the volume has a disk that was not checked.
+
+*nodes*, *directories*
+	Files of all types with the directories, and the directories alone.
+
+*used_bytes*, *free_bytes*, *scrubbed_bytes*
+	The space that files have on the disk, the space that is free, and how much
+	was read by *--scrub*.
+
+# EXIT STATUS
+
+*0*
+	No problem was found.
+
+*1*
+	All problems were repaired.
+
+*4*
+	Problems are left, or the volume is too damaged to be opened.
+
+*8*
+	The check could not be done: a device is missing, in use, or failing.
+
+*16*
+	The command line is wrong.
+
+# EXAMPLES
+
+List the files that have damaged payload:
+
+```
+check_metafs --meta /dev/sdb --data /dev/sdc --scrub --json |
+    jq -r '.findings[] | select(.kind == "payload") | .path' | sort -u
+```
+
+# SEE ALSO
+
+*create_metafs*(8), *fuse_metafs*(8), *metafsctl*(8), *metafs*(5), *fsck*(8)
