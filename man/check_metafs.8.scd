@@ -2,7 +2,7 @@ check_metafs(8)
 
 # NAME
 
-check_metafs, fsck.metafs - check, scrub and repair a MetaFS volume
+check_metafs - check, scrub and repair a MetaFS volume
 
 # SYNOPSIS
 
@@ -10,7 +10,7 @@ check_metafs, fsck.metafs - check, scrub and repair a MetaFS volume
 
 *check_metafs* _DEV_ *1*|*2*|*3*|*4* [*--journal* _DEV_] [*--json*]
 
-*fsck.metafs* [*-a*|*-p*|*-y*|*-n*] [*-f*] _DEV_
+*check_metafs* [*-a*|*-p*|*-y*|*-n*] [*-f*] _DEV_
 
 # DESCRIPTION
 
@@ -140,4 +140,4 @@ check_metafs --meta /dev/sdb --data /dev/sdc --scrub --json |
 
 # SEE ALSO
 
-*create_metafs*(8), *fuse_metafs*(8), *metafsctl*(8), *metafs*(5), *fsck*(8)
+*create_metafs*(8), *fuse_metafs*(8), *metafsctl*(8), *metafs*(5), *fsck.metafs*(8)

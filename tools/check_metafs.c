@@ -7,7 +7,7 @@
 static const char help[] =
 	"Usage: check_metafs --meta DEV [--data DEV] [--journal DEV] [--scrub] [--repair] [--json]\n"
 	"       check_metafs DEV 1|2|3|4 [--json]\n"
-	"       fsck.metafs [-a|-p|-y|-n] [-f] DEV\n"
+	"       check_metafs [-a|-p|-y|-n] [-f] DEV\n"
 	"\n"
 	"Checks a MetaFS volume that is not mounted. Without --repair, nothing is written.\n"
 	"\n"

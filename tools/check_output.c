@@ -82,7 +82,8 @@ void check_output_progress(void *context, const char *activity, uint64_t done, u
 	/* JSON leaves its last line open, and progress would write over it. */
 	if (output->json && isatty(STDOUT_FILENO))
 		return;
-	output->progress.activity = activity;
+	if (activity != output->progress.activity)
+		output->progress = (struct cli_progress){ .activity = activity };
 	cli_show_progress(&output->progress, done, total);
 }
 

@@ -1,0 +1,165 @@
+"""check_metafs as people, scripts and fsck(8) use it. test_check.c has each kind of problem."""
+
+import json
+import os
+import pty
+import random
+import re
+import subprocess
+
+import pytest
+from mountkit import CLEAN, DAMAGED, PATIENCE_SECONDS, REPAIRED, SOURCE, KiB, program, run
+
+FAILED, USAGE = 8, 16
+FILM = random.Random(1).randbytes(300 * KiB)
+ODD_NAME = os.fsdecode(b'film \x1b[2J"\xff\n.mkv')
+
+
+def flip(image, offset):
+    with open(image, "r+b") as file:
+        byte = os.pread(file.fileno(), 1, offset)
+        os.pwrite(file.fileno(), bytes([byte[0] ^ 1]), offset)
+
+
+def check_json(volume, *arguments, status):
+    report = json.loads(volume.check("--json", *arguments, status=status).stdout)
+    assert report["exit_status"] == status
+    return report
+
+
+@pytest.fixture
+def small(new_volume):
+    return new_volume(stick="8M", disk="16M")
+
+
+@pytest.fixture
+def filled(small):
+    small.mount()
+    (small / "films").mkdir()
+    (small / "films" / ODD_NAME).write_bytes(FILM)
+    small.unmount()
+    return small
+
+
+def test_clean_volume(filled):
+    assert ": clean; 1 file in 2 directories, 300 KiB used" in filled.check().stdout
+    report = check_json(filled, "--scrub", "--repair", status=CLEAN)
+    assert (report["clean"], report["findings"], report["error"]) == (True, [], None)
+    assert (report["nodes"], report["scrubbed_bytes"]) == (3, len(FILM))
+
+
+def test_scrub_names_the_file_and_the_bytes(filled):
+    flip(filled.disk, filled.disk.read_bytes().index(FILM[200 * KiB :][:64]))
+    filled.check()
+    path = '/films/film \\x1b[2J"\\xff\\x0a.mkv'
+    text = filled.check("--scrub", status=DAMAGED).stdout
+    assert f"found: {path}: payload is damaged (bytes 131072 to 262143)\n" in text
+    assert "salvage" in text
+    (finding,) = check_json(filled, "--scrub", "--repair", status=DAMAGED)["findings"]
+    assert [finding[field] for field in ("kind", "path", "offset", "length")] == ["payload", path, 128 * KiB, 128 * KiB]
+
+
+def test_repair_says_what_it_did_and_a_second_run_is_clean(filled):
+    flip(filled.stick, 100)
+    flip(filled.disk, 100)
+    before = filled.stick.read_bytes(), filled.disk.read_bytes()
+    assert "--repair" in filled.check(status=DAMAGED).stdout
+    assert (filled.stick.read_bytes(), filled.disk.read_bytes()) == before
+    report = check_json(filled, "--repair", status=REPAIRED)
+    assert {(finding["kind"], finding["stage"]) for finding in report["findings"]} == {
+        (kind, stage) for kind in ("superblock", "label") for stage in ("found", "mended")
+    }
+    assert (report["problems"], report["repaired"], report["left"]) == (2, 2, 0)
+    filled.check("--repair", "--scrub")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [("-a", CLEAN), ("-p", CLEAN), ("-n", DAMAGED), ("-anf", DAMAGED), ("-af", REPAIRED), ("-y", REPAIRED)],
+)
+def test_flags_of_fsck(small, flags, status):
+    flip(small.stick, 100)
+    run(program("check_metafs"), flags, small.stick, "--data", small.disk, status=status)
+    small.check("--repair", status=CLEAN if status == REPAIRED else REPAIRED)
+
+
+def test_either_device_alone(filled):
+    assert "add --data" in run(program("check_metafs"), filled.stick).stdout
+    assert "300 KiB scrubbed" in run(program("check_metafs"), "--data", filled.disk, "--scrub").stdout
+    for option in ("--scrub", "--repair"):
+        assert "--data" in run(program("check_metafs"), filled.stick, option, status=FAILED).stderr
+    assert "--restore" in run(program("check_metafs"), "--data", filled.disk, "--repair", status=FAILED).stderr
+
+
+def test_volume_without_a_disk(new_volume):
+    volume = new_volume(stick="8M", disk=None)
+    flip(volume.stick, 100)
+    volume.check("--scrub", "--repair", status=REPAIRED)
+
+
+def test_killed_daemon_leaves_no_problem(small):
+    small.mount()
+    with open(small / "film", "wb") as file:
+        file.write(FILM)
+        file.flush()
+        os.fsync(file.fileno())
+    small.kill()
+    assert check_json(small, "--scrub", status=CLEAN)["unclean_end"]
+    assert not check_json(small, "--repair", status=CLEAN)["unclean_end"]
+
+
+def test_devices_that_cannot_be_written(filled):
+    filled.stick.chmod(0o444)
+    filled.disk.chmod(0o444)
+    copy = filled.home / "check_metafs"  # the build may lie where nobody cannot look
+    copy.write_bytes(program("check_metafs").read_bytes())
+    copy.chmod(0o755)
+    user = None if os.geteuid() else "nobody"
+    run(copy, *filled.devices, "--scrub", user=user)
+    assert str(filled.stick) in run(copy, *filled.devices, "--repair", user=user, status=FAILED).stderr
+
+
+def test_mounted_volume_is_refused(small):
+    small.mount()
+    assert "mounted" in small.check(status=FAILED).stderr
+    assert "mounted" in check_json(small, "--repair", status=FAILED)["error"]
+
+
+def test_failure_is_json_whatever_the_name(scratch):
+    result = run(program("check_metafs"), scratch / ODD_NAME, "--json", status=FAILED)
+    assert not json.loads(result.stdout)["clean"]
+
+
+def test_swapped_devices_are_refused(small):
+    result = run(program("check_metafs"), "--meta", small.disk, "--data", small.stick, "--repair", status=FAILED)
+    assert "swapped" in result.stderr
+
+
+@pytest.mark.parametrize("words", ["", "a 5", "a 1 2", "--meta a b", "a 1 --repair", "a -n -y", "a --bogus"])
+def test_bad_usage(words):
+    assert "--help" in run(program("check_metafs"), *words.split(), status=USAGE).stderr
+
+
+def test_block_report(small):
+    assert json.loads(run(program("check_metafs"), small.stick, 1, "--json").stdout)
+
+
+def test_progress_only_on_a_terminal(small):
+    small.mount()
+    (small / "film").write_bytes(FILM * 30)
+    small.unmount()
+    assert not small.check("--scrub").stderr
+    ours, theirs = pty.openpty()
+    command = [program("check_metafs"), *small.devices, "--scrub"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, timeout=PATIENCE_SECONDS, check=True)
+    shown = os.read(ours, 64 * KiB)
+    os.close(ours)
+    os.close(theirs)
+    assert re.search(rb"Scrubbing: \d+ %", shown)
+
+
+def test_every_kind_is_documented():
+    kinds = re.findall(r'\[PROBLEM_\w+\] = \{\s*"([a-z-]+)"', (SOURCE / "src/check/problems.c").read_text())
+    documented = re.findall(r"^\| `([a-z-]+)` \|", (SOURCE / "docs/checking.md").read_text(), re.MULTILINE)
+    assert kinds
+    assert sorted(kinds) == sorted(documented)
