@@ -3,7 +3,7 @@ pytest = find_program('/usr/bin/python3')
 pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
 mount_env = {'METAFS_BUILD': meson.project_build_root(), 'PYTHONPATH': meson.current_source_dir()}
 
-foreach name : ['programs']
+foreach name : ['access', 'applications', 'damage', 'names', 'payload', 'programs', 'servers']
   test(
     'mount-' + name,
     pytest,
@@ -12,5 +12,17 @@ foreach name : ['programs']
     depends: [create_metafs, fuse_metafs],
     suite: 'mount',
     timeout: 300,
+  )
+endforeach
+
+foreach name, selection : {'pjdfstest': 'pjdfstest', 'fsx': 'fsx', 'faults': 'fault_trial'}
+  test(
+    'mount-' + name,
+    pytest,
+    args: [pytest_args, files('test_suites.py'), '-k', selection],
+    env: mount_env,
+    depends: [create_metafs, fuse_metafs],
+    suite: 'slow',
+    timeout: 900,
   )
 endforeach

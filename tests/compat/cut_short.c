@@ -1,0 +1,57 @@
+/*
+ * The last step of make_volume.py. It leaves a volume as a power cut would at a moment that cannot
+ * be aimed at through a mount: within a truncation, and just after a merge.
+ */
+#include <err.h>
+#include <unistd.h>
+
+#include "fs/volume.h"
+
+#define TRIMMED_BYTES 5000
+
+static void must(int err, const char *what)
+{
+	if (err)
+		errx(EXIT_FAILURE, "%s: %s", what, strerror(-err));
+}
+
+static int try_begin_trim(struct fs *fs, struct txn *txn, uint64_t ino)
+{
+	struct node node;
+	int err = node_load_file(fs, txn, ino, &node);
+
+	if (err)
+		return err;
+	node.size = TRIMMED_BYTES;
+	node.flags |= NODE_TRIMMING;
+	node_put(txn, &node);
+	txn_put(txn, key_of(SPACE_UNFINISHED, ino, UNFINISHED_TRIM), &(struct writer){ 0 });
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct devices devices;
+	struct fs_attr attr;
+	struct error error;
+	struct fs *fs;
+
+	if (argc != 3)
+		errx(EXIT_FAILURE, "usage: cut_short STICK DISK");
+	/* As for a repair, so that orphans and the truncation are left as they are. */
+	if (devices_open(&(struct device_paths){ .stick = argv[1], .disk = argv[2] }, DEVICE_WRITE,
+			 &devices, &error) ||
+	    fs_open(&devices, &(struct fs_options){ .for_repair = true }, &fs, &error))
+		errx(EXIT_FAILURE, "%s", error.text);
+	must(fs_lookup(fs, ROOT_INO, "trimmed", &attr), "trimmed");
+	fs_lock(fs);
+	must(fs_unlock(fs, ROOT_INO,
+		       TRANSACT(&fs->store, try_begin_trim(fs, txn, attr.stat.st_ino))),
+	     "truncating");
+	must(fs_sync_shadow(fs), "writing the shadow");
+	fs_lock(fs);
+	must(fs_unlock(fs, ROOT_INO, store_compact(&fs->store)), "merging");
+	must(fs_rename(fs, ROOT_INO, "in the shadow", ROOT_INO, "in the journal", 0), "renaming");
+	must(fs_commit(fs), "committing");
+	_exit(EXIT_SUCCESS);
+}
