@@ -10,9 +10,7 @@ mkfs.metafs, mkfs.fuse.metafs - MetaFS helper for mkfs(8)
 
 # DESCRIPTION
 
-Runs *create_metafs*(8) with _STICK_ as its *--meta*. *-L* stands for *--label*,
-and *-f* and *-F* for *--force*. All other options, and the exit status, are those
-of create_metafs.
+These are other names of *create_metafs*(8), whose *--meta* is _STICK_.
 
 Without *--data* the volume holds names and attributes, but no payload.
 

@@ -20,14 +20,12 @@ create_metafs = executable('create_metafs', ['create_metafs.c', 'create_summary.
 fuse_metafs = executable('fuse_metafs', 'fuse_metafs.c', dependencies: [cli, daemon], install: true, install_dir: sbin)
 check_metafs = executable('check_metafs', 'check_metafs.c', 'check_output.c', dependencies: [block_report], install: true, install_dir: sbin)
 
-# What mount(8), umount(8), mkfs(8) and fsck(8) call; packaging/ adds their other names.
+# What mount(8), umount(8) and fsck(8) call; packaging/ adds their other names.
 system_helpers = [
   executable('mount.metafs', 'mount_metafs.c', 'mount_helper.c', dependencies: [cli, daemon], install: true, install_dir: sbin),
   executable('umount.metafs', 'umount_metafs.c', 'mount_helper.c', dependencies: [cli, core], install: true, install_dir: sbin),
+  import('fs').copyfile('fsck.metafs', install: true, install_dir: sbin),
 ]
-foreach script : ['mkfs.metafs', 'fsck.metafs']
-  system_helpers += import('fs').copyfile(script, install: true, install_dir: sbin)
-endforeach
 
 subdir('media')
 subdir('metafsctl')
