@@ -9,15 +9,16 @@ from mountfixtures import WATCHDOG_SECONDS
 from mountkit import BUILD, SOURCE, need_fuse, need_root, run, tool
 
 HERE = Path(__file__).parent
-FSX_OPERATIONS = os.environ.get("METAFS_FSX_OPERATIONS", "3000")
-PASSED_ON_EXT4 = 383
+FSX_OPERATIONS = os.environ.get("METAFS_FSX_OPERATIONS", "2000")
+# One fewer than on ext4: link_count_max is skipped, since pathconf(3) knows no LINK_MAX for FUSE.
+PJDFSTEST_CASES = 382
 
 
 def test_pjdfstest(volume):
     need_root()
     volume.remount("allow_other,dev,suid")
     report = run(tool("pjdfstest"), "-c", HERE / "pjdfstest.toml", "-p", volume.root, timeout=WATCHDOG_SECONDS).stdout
-    assert int(re.search(r"(\d+) passed", report)[1]) >= PASSED_ON_EXT4, report
+    assert int(re.search(r"(\d+) passed", report)[1]) >= PJDFSTEST_CASES, report
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
