@@ -73,6 +73,7 @@ def test_goes_on_after_a_remount(volume):
 
 def test_a_signal_stops_it(volume):
     write_noise(volume / "film", MiB)
+
     # The signal waits, blocked, from before the start: so it surely comes during the scrub.
     def send_early():
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
