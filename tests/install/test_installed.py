@@ -45,7 +45,7 @@ def machine(scratch, cleanup):
     made.media.mkdir(parents=True, exist_ok=True)
     if debs := os.environ.get("METAFS_DEBS"):
         shutil.copytree(debs, root / "debs")
-        made("sh", "-c", "dpkg --force-unsafe-io --install /debs/*.deb")
+        made("sh", "-c", "dpkg --force-unsafe-io --no-triggers --install /debs/*.deb")
     else:
         run("meson", "install", "-C", BUILD, "--quiet", "--destdir", root, timeout=600)
     return made
