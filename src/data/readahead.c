@@ -202,7 +202,7 @@ static void retire_idle_cursors(struct readahead *readahead, nanos now)
 		if (idle < GLANCE_IDLE_AFTER)
 			break;
 		if (idle > IDLE_AFTER ||
-		    (cursor->run_bytes <= PACE_PROBATION_BYTES && !cursor->declared_rate))
+		    (cursor->run_bytes <= PACE_PROBATION_BYTES && !cursor_rate(cursor)))
 			readahead_retire(readahead, cursor);
 	}
 }
@@ -253,10 +253,15 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 	/* One window is being read, one is queued, and those before are still being used up. */
 	if (cursor->has_turn)
 		window = share_bytes(readahead, 4);
-	else if (!rate && cursor->run_bytes > range_length(read) && is_crowded(readahead, cursor))
-		return ahead;
+	/* Out of turn, a miss fetches enough for the calls until then. */
+	if (!rate && !cursor->has_turn && is_crowded(readahead, cursor)) {
+		if (cursor->asked.end >= read.end)
+			return ahead;
+		window = MIN(window, FIRST_WINDOW_BYTES);
+	} else {
+		cursor->ticket = 0;
+	}
 	cursor->has_turn = false;
-	cursor->ticket = 0;
 
 	ahead.range = cursor->backwards ? next_backwards(cursor, window, &lead) :
 					  next_forwards(cursor, window, file_size, &lead);

@@ -127,6 +127,18 @@ static struct request *continuation(const struct scheduler *scheduler, const str
 	return request && request->is_write == last->is_write ? request : NULL;
 }
 
+/* A request may have been queued before the one that leads up to it. */
+static struct request *start_of_run(const struct scheduler *scheduler, struct request *request)
+{
+	struct request *before;
+
+	TAILQ_FOREACH(before, &scheduler->lanes[request->urgency.lane].requests, link)
+		if (!before->is_write && before->range.end == request->range.start &&
+		    request->range.end - before->range.start <= TRANSFER_MAX_BYTES)
+			return before;
+	return request;
+}
+
 /* Moves `first` and its continuations to `run`, and their pieces to `gathered`. */
 static struct range gather(struct scheduler *scheduler, struct request *first,
 			   struct request_list *run, int *piece_count)
@@ -199,7 +211,8 @@ static void serve(struct scheduler *scheduler, struct request *first)
 	enum lane lane = first->urgency.lane;
 	bool is_write = first->is_write;
 	int piece_count = 0, err = is_write ? scheduler->failure : 0;
-	struct range range = gather(scheduler, first, &run, &piece_count);
+	struct range range = gather(scheduler, is_write ? first : start_of_run(scheduler, first),
+				    &run, &piece_count);
 	nanos start = runtime_now(scheduler->runtime);
 
 	if (is_write && scheduler->wake_on_write)

@@ -9,7 +9,7 @@
  */
 #define TURNS_FROM_PERCENT 30
 #define TURN_BYTES (2 * TRANSFER_MAX_BYTES)
-#define TURN_ABSENCE (5 * MILLISECOND)
+#define TURN_ABSENCE (20 * MILLISECOND)
 #define SAMPLE_TIME (400 * MILLISECOND)
 
 struct throttle_waiter {

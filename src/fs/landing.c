@@ -2,7 +2,7 @@
 #include "fs/file.h"
 
 /* A file that grows beside others gets room of its own from this size on, and more as it grows. */
-#define RESERVE_FROM_BYTES (2 * MiB)
+#define RESERVE_FROM_BYTES (1 * MiB)
 #define RESERVE_MIN_BYTES (32 * MiB)
 #define RESERVE_MAX_BYTES (1 * GiB)
 #define RESERVE_GROWTH 4

@@ -6,6 +6,7 @@
 #define BATCH_MAX_WINDOWS 64
 /* Files written one after another go out together once they come to this. */
 #define PACK_COST (4 * MiB)
+#define UNDECIDED_TIME (20 * MILLISECOND)
 /* Bulk batches are placed as late as keeps the disk busy, so that they have had time to grow. */
 #define QUEUED_WRITE_BYTES (3 * TRANSFER_MAX_BYTES)
 #define PRESSURE_PERCENT 75
@@ -81,15 +82,26 @@ static void seal(struct fs *fs, struct batch *batch)
 	enqueue_sealed(fs, batch);
 }
 
+/* A file that was written a moment ago may yet turn out to be one of several that grow together. */
+static bool is_undecided(const struct fs *fs, const struct batch *batch)
+{
+	return runtime_now(fs->runtime) - batch->file->write_pace.left_at < UNDECIDED_TIME ||
+	       batch->file->locked;
+}
+
 /* In the order of their birth, which becomes their order on the disk. */
-static void seal_packable(struct fs *fs)
+static void seal_packable(struct fs *fs, bool all)
 {
 	struct batch *batch, *next;
 
 	fs->writeback.packable_cost = 0;
-	TAILQ_FOREACH_SAFE(batch, &fs->writeback.open, in_queue, next)
-		if (!batch->file->interleaved)
-			seal(fs, batch);
+	TAILQ_FOREACH_SAFE(batch, &fs->writeback.open, in_queue, next) {
+		if (batch->file->interleaved)
+			continue;
+		if (!all && is_undecided(fs, batch))
+			break;
+		seal(fs, batch);
+	}
 }
 
 static bool disk_wants_more(const struct fs *fs)
@@ -115,8 +127,10 @@ void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost)
 	if (batch->file->write_end % WINDOW_BYTES && batch->windows.count <= BATCH_MAX_WINDOWS &&
 	    batch->cost < 2 * BATCH_MAX_COST && fs->writeback.packable_cost < 2 * PACK_COST)
 		return;
-	if (fs->writeback.packable_cost >= PACK_COST)
-		seal_packable(fs);
+	if (is_packable && batch->cost >= PACK_COST)
+		seal_packable(fs, true);
+	else if (fs->writeback.packable_cost >= PACK_COST)
+		seal_packable(fs, false);
 	if (batch->state == BATCH_OPEN &&
 	    (batch->cost >= BATCH_MAX_COST || batch->windows.count >= BATCH_MAX_WINDOWS))
 		seal(fs, batch);
@@ -278,7 +292,7 @@ static void seal_due(struct fs *fs)
 	if (TAILQ_FIRST(open)->file->interleaved)
 		seal(fs, TAILQ_FIRST(open));
 	else
-		seal_packable(fs);
+		seal_packable(fs, true);
 }
 
 /* Returns whether it did anything. */

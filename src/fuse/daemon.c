@@ -6,13 +6,9 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "fuse/internal.h"
-
-/* The kernel's default of 128 KiB costs a request for each window. */
-#define KERNEL_READ_AHEAD_KIB 512
 
 struct daemon {
 	struct mount mount;
@@ -68,22 +64,6 @@ static int new_session(struct mount *mount, struct mount_request *request, struc
 	return mount->session ? 0 : FAIL(error, -EINVAL, "bad mount options; metafs(5) lists them");
 }
 
-/* Only root may, and nothing depends on it. */
-static void raise_kernel_read_ahead(dev_t device)
-{
-	char path[64];
-
-	snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(device),
-		 minor(device));
-
-	int fd = open(path, O_WRONLY | O_CLOEXEC);
-
-	if (fd >= 0) {
-		dprintf(fd, "%d", KERNEL_READ_AHEAD_KIB);
-		close(fd);
-	}
-}
-
 static void report_ready(struct daemon *daemon)
 {
 	int null = daemon->ready_fd < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -125,7 +105,6 @@ static int serve(struct daemon *daemon, struct error *error)
 		err = FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
 			   daemon->mountpoint);
 	} else {
-		raise_kernel_read_ahead(root.st_dev);
 		report_ready(daemon);
 		while (poll(endings, COUNT_OF(endings), -1) < 0)
 			;
