@@ -1,6 +1,7 @@
 cmocka = dependency('cmocka')
 
 subdir('support')
+subdir('unit')
 subdir('mount')
 subdir('check')
 subdir('compat')

@@ -1,0 +1,451 @@
+#include "unit/model.h"
+
+#define ITEMS(list, type) ((type *)(list).data)
+#define ITEM_COUNT(list, type) ((list).length / sizeof(type))
+
+const char *const model_xattr_names[MODEL_XATTRS] = { "user.a", "user.title", "trusted.z" };
+
+bool model_is_allocating;
+
+static void append(struct writer *list, const void *item, size_t bytes)
+{
+	model_is_allocating = true;
+	put_bytes(list, item, bytes);
+	model_is_allocating = false;
+	assert_false(list->failed);
+}
+
+struct model_node *model_node(const struct model *model, uint64_t ino)
+{
+	return ino < ITEM_COUNT(model->nodes, struct model_node) ?
+		       ITEMS(model->nodes, struct model_node) + ino :
+		       NULL;
+}
+
+size_t model_entry_count(const struct model *model)
+{
+	return ITEM_COUNT(model->entries, struct model_entry);
+}
+
+struct model_entry *model_entry(const struct model *model, size_t index)
+{
+	return ITEMS(model->entries, struct model_entry) + index;
+}
+
+static size_t operation_count(const struct model *model)
+{
+	return ITEM_COUNT(model->history, struct tree_state);
+}
+
+static void remember_content(struct model *model, struct model_node *node)
+{
+	struct content_state state = { checksum(node->bytes, node->size), model->now, SIZE_MAX,
+				       false };
+
+	append(&node->history, &state, sizeof state);
+}
+
+static uint64_t add_node(struct model *model, struct model_node node)
+{
+	remember_content(model, &node);
+	append(&model->nodes, &node, sizeof node);
+	return ITEM_COUNT(model->nodes, struct model_node) - 1;
+}
+
+void model_init(struct model *model)
+{
+	*model = (struct model){ 0 };
+	add_node(model, (struct model_node){ 0 });
+	add_node(model, (struct model_node){ .mode = S_IFDIR | 0755, .nlink = 2 });
+	model_record(model);
+}
+
+void model_destroy(struct model *model)
+{
+	for (uint64_t ino = 0; model_node(model, ino); ino++) {
+		free(model_node(model, ino)->bytes);
+		writer_free(&model_node(model, ino)->history);
+	}
+	writer_free(&model->nodes);
+	writer_free(&model->entries);
+	writer_free(&model->history);
+}
+
+static struct model_entry *find(const struct model *model, uint64_t directory, const char *name)
+{
+	for (size_t i = 0; i < model_entry_count(model); i++) {
+		struct model_entry *entry = model_entry(model, i);
+
+		if (entry->directory == directory && (!name || !strcmp(entry->name, name)))
+			return entry;
+	}
+	return NULL;
+}
+
+static bool is_directory(const struct model *model, uint64_t ino)
+{
+	return S_ISDIR(model_node(model, ino)->mode);
+}
+
+static void add_entry(struct model *model, uint64_t directory, const char *name, uint64_t ino)
+{
+	struct model_entry entry = { .directory = directory, .ino = ino };
+
+	snprintf(entry.name, sizeof entry.name, "%s", name);
+	append(&model->entries, &entry, sizeof entry);
+	model_node(model, ino)->nlink++;
+	model_node(model, directory)->nlink += is_directory(model, ino);
+}
+
+static void remove_entry(struct model *model, uint64_t directory, const char *name)
+{
+	struct model_entry *entry = find(model, directory, name);
+
+	model_node(model, entry->ino)->nlink--;
+	model_node(model, directory)->nlink -= is_directory(model, entry->ino);
+	*entry = *model_entry(model, model_entry_count(model) - 1);
+	model->entries.length -= sizeof *entry;
+}
+
+int model_create(struct model *model, uint64_t directory, const char *name, uint32_t mode,
+		 const char *target, uint64_t *ino)
+{
+	if (find(model, directory, name))
+		return -EEXIST;
+	*ino = add_node(model,
+			(struct model_node){
+				.mode = mode,
+				.nlink = S_ISDIR(mode),
+				.target_digest = target ? checksum(target, strlen(target)) : 0 });
+	add_entry(model, directory, name, *ino);
+	return 0;
+}
+
+int model_link(struct model *model, uint64_t ino, uint64_t directory, const char *name)
+{
+	if (find(model, directory, name))
+		return -EEXIST;
+	if (is_directory(model, ino))
+		return -EPERM;
+	add_entry(model, directory, name, ino);
+	return 0;
+}
+
+static int check_removable(const struct model *model, uint64_t ino, bool expects_directory)
+{
+	if (is_directory(model, ino) != expects_directory)
+		return expects_directory ? -ENOTDIR : -EISDIR;
+	return find(model, ino, NULL) ? -ENOTEMPTY : 0;
+}
+
+int model_remove(struct model *model, uint64_t directory, const char *name, bool expects_directory)
+{
+	const struct model_entry *entry = find(model, directory, name);
+	int err = entry ? check_removable(model, entry->ino, expects_directory) : -ENOENT;
+
+	if (!err)
+		remove_entry(model, directory, name);
+	return err;
+}
+
+static bool lies_within(const struct model *model, uint64_t ino, uint64_t ancestor)
+{
+	for (size_t i = 0; ino != ancestor && i < model_entry_count(model); i++)
+		if (model_entry(model, i)->ino == ino)
+			return lies_within(model, model_entry(model, i)->directory, ancestor);
+	return ino == ancestor;
+}
+
+static struct content_state *present_content(const struct model *model, uint64_t ino)
+{
+	const struct writer *history = &model_node(model, ino)->history;
+
+	return (struct content_state *)(history->data + history->length) - 1;
+}
+
+static void imply_content(struct model *model, uint64_t ino, size_t operation)
+{
+	struct content_state *state = present_content(model, ino);
+
+	state->implied_by = MIN(state->implied_by, operation);
+}
+
+int model_rename(struct model *model, uint64_t directory, const char *name, uint64_t new_directory,
+		 const char *new_name, unsigned flags)
+{
+	const struct model_entry *source = find(model, directory, name);
+	const struct model_entry *target = find(model, new_directory, new_name);
+	bool exchanges = flags & RENAME_EXCHANGE;
+
+	if (!source || (exchanges && !target))
+		return -ENOENT;
+	if (target && flags & RENAME_NOREPLACE)
+		return -EEXIST;
+
+	uint64_t moved = source->ino, other = target ? target->ino : 0;
+	int err =
+		other && !exchanges ? check_removable(model, other, is_directory(model, moved)) : 0;
+
+	if (moved == other)
+		return 0;
+	if (!err && (lies_within(model, new_directory, moved) ||
+		     (exchanges && lies_within(model, directory, other))))
+		err = -EINVAL;
+	if (err)
+		return err;
+	remove_entry(model, directory, name);
+	if (other) {
+		remove_entry(model, new_directory, new_name);
+		imply_content(model, moved, operation_count(model));
+	}
+	add_entry(model, new_directory, new_name, moved);
+	if (exchanges) {
+		add_entry(model, directory, name, other);
+		imply_content(model, other, operation_count(model));
+	}
+	return 0;
+}
+
+static void set_size(struct model_node *node, size_t size)
+{
+	model_is_allocating = true;
+	node->bytes = realloc(node->bytes, size + 1);
+	model_is_allocating = false;
+	assert_non_null(node->bytes);
+	if (size > node->size)
+		memset(node->bytes + node->size, 0, size - node->size);
+	node->size = size;
+}
+
+void model_resize(struct model *model, uint64_t ino, size_t size)
+{
+	set_size(model_node(model, ino), size);
+	remember_content(model, model_node(model, ino));
+}
+
+void model_write(struct model *model, uint64_t ino, struct range range, const uint8_t *data)
+{
+	struct model_node *node = model_node(model, ino);
+
+	if (data) {
+		set_size(node, MAX(node->size, range.end));
+		memcpy(node->bytes + range.start, data, range_length(range));
+	} else if (range.start < MIN(range.end, node->size)) {
+		memset(node->bytes + range.start, 0, MIN(range.end, node->size) - range.start);
+	}
+	remember_content(model, node);
+}
+
+/* A tree's digest is the sum of these, so the order of the entries does not matter. */
+static uint64_t entry_digest(uint64_t directory, const char *name, uint64_t ino,
+			     const struct model_node *node)
+{
+	uint64_t fields[7 + MODEL_XATTRS] = { directory,	  ino,
+					      node->mode,	  node->uid,
+					      node->nlink,	  (uint64_t)node->atime,
+					      node->target_digest };
+
+	memcpy(fields + 7, node->xattr_digests, sizeof node->xattr_digests);
+	return checksum_seeded(fields, sizeof fields, checksum(name, strlen(name)));
+}
+
+void model_record(struct model *model)
+{
+	struct tree_state state = { .since = model->now };
+
+	for (size_t i = 0; i < model_entry_count(model); i++) {
+		const struct model_entry *entry = model_entry(model, i);
+
+		state.digest += entry_digest(entry->directory, entry->name, entry->ino,
+					     model_node(model, entry->ino));
+	}
+	append(&model->history, &state, sizeof state);
+}
+
+void model_committed(struct model *model)
+{
+	model->durable = operation_count(model) - 1;
+}
+
+void model_synced(struct model *model, uint64_t ino)
+{
+	model_committed(model);
+	present_content(model, ino)->acknowledged = true;
+}
+
+void model_synced_all(struct model *model)
+{
+	for (uint64_t ino = 0; model_node(model, ino); ino++)
+		model_synced(model, ino);
+}
+
+/* What a walk of the volume finds. */
+struct survey {
+	struct fs *fs;
+	uint64_t digest;
+	struct writer files; /* struct found_file */
+};
+
+struct found_file {
+	uint64_t ino, digest;
+};
+
+static bool collect(void *context, const char *name, const struct fs_attr *attr, uint64_t cookie)
+{
+	struct model_entry entry = { .directory = cookie, .ino = attr->stat.st_ino };
+	struct writer *page = context;
+
+	snprintf(entry.name, sizeof entry.name, "%s", name);
+	if (ITEM_COUNT(*page, struct model_entry) == 7) /* so that listings are resumed */
+		return false;
+	append(page, &entry, sizeof entry);
+	return true;
+}
+
+static int survey_contents(struct survey *survey, const struct stat *status)
+{
+	size_t size = (size_t)status->st_size, got = 0;
+	uint8_t *bytes = malloc(size + 1);
+	int err =
+		bytes ? fs_read(survey->fs, status->st_ino, bytes, size + 1, 0, 1, &got) : -ENOMEM;
+	struct found_file file = { status->st_ino, checksum(bytes, got) };
+
+	append(&survey->files, &file, sizeof file);
+	free(bytes);
+	return err ? err : got == size ? 0 : -EILSEQ;
+}
+
+static int survey_attributes(struct survey *survey, const struct stat *status,
+			     struct model_node *node)
+{
+	static char value[XATTR_MAX_BYTES];
+	size_t length, listed = 0;
+	int err = S_ISLNK(status->st_mode) ? fs_readlink(survey->fs, status->st_ino, value) : 0;
+
+	/* An access time of the model's own choosing is negative. */
+	*node = (struct model_node){ .mode = status->st_mode,
+				     .uid = status->st_uid,
+				     .nlink = (uint32_t)status->st_nlink,
+				     .atime = MIN(status->st_atime, 0) };
+	if (!err && S_ISLNK(status->st_mode))
+		node->target_digest = checksum(value, strlen(value));
+	if (!err)
+		err = fs_listxattr(survey->fs, status->st_ino, NULL, 0, &listed);
+	for (size_t i = 0; !err && listed && i < MODEL_XATTRS; i++) {
+		err = fs_getxattr(survey->fs, status->st_ino, model_xattr_names[i], value,
+				  sizeof value, &length);
+		if (!err) {
+			node->xattr_digests[i] = checksum(value, length);
+			listed -= strlen(model_xattr_names[i]) + 1;
+		}
+		err = err == -ENODATA ? 0 : err;
+	}
+	return err ? err : listed ? -EILSEQ : 0;
+}
+
+static int survey_directory(struct survey *survey, uint64_t directory);
+
+static int survey_entry(struct survey *survey, uint64_t directory, const struct model_entry *listed)
+{
+	struct model_node node;
+	struct fs_attr attr;
+	int err = fs_lookup(survey->fs, directory, listed->name, &attr);
+
+	if (err)
+		return err;
+	fs_forget(survey->fs, attr.stat.st_ino, 1);
+	if (attr.stat.st_ino != listed->ino)
+		return -EILSEQ;
+	if (!strcmp(listed->name, ".") || !strcmp(listed->name, ".."))
+		return 0;
+	err = survey_attributes(survey, &attr.stat, &node);
+	if (err)
+		return err;
+	survey->digest += entry_digest(directory, listed->name, listed->ino, &node);
+	return S_ISREG(node.mode) ? survey_contents(survey, &attr.stat) :
+	       S_ISDIR(node.mode) ? survey_directory(survey, listed->ino) :
+				    0;
+}
+
+static int survey_directory(struct survey *survey, uint64_t directory)
+{
+	struct writer page = { 0 };
+	uint64_t cookie = 0;
+	int err;
+
+	do {
+		page.length = 0;
+		err = fs_readdir(survey->fs, directory, cookie, false, collect, &page);
+		for (size_t i = 0; !err && i < ITEM_COUNT(page, struct model_entry); i++) {
+			cookie = ITEMS(page, struct model_entry)[i].directory;
+			err = survey_entry(survey, directory, ITEMS(page, struct model_entry) + i);
+		}
+	} while (!err && page.length);
+	writer_free(&page);
+	return err;
+}
+
+static bool is_due(const struct model *model, nanos since, enum expectation expectation)
+{
+	return expectation == EXPECT_PRESENT ||
+	       (expectation == EXPECT_AFTER_CUT && since + DEFAULT_COMMIT_INTERVAL <= model->now);
+}
+
+/* The earliest operation after which the tree was as found, of those that may be shown. */
+static size_t matching_operation(const struct model *model, uint64_t digest,
+				 enum expectation expectation)
+{
+	const struct tree_state *states = ITEMS(model->history, struct tree_state);
+	size_t floor = expectation == EXPECT_SHADOW ? model->shadowed : model->durable,
+	       match = SIZE_MAX;
+
+	for (size_t i = operation_count(model); i-- > floor;) {
+		if (states[i].digest == digest)
+			match = i;
+		if (is_due(model, states[i].since, expectation))
+			break;
+	}
+	return match;
+}
+
+static bool content_is_allowed(const struct model *model, struct found_file file, size_t operation,
+			       enum expectation expectation)
+{
+	const struct writer *history = &model_node(model, file.ino)->history;
+
+	for (size_t i = ITEM_COUNT(*history, struct content_state); i--;) {
+		const struct content_state *state = ITEMS(*history, struct content_state) + i;
+
+		if (state->digest == file.digest)
+			return true;
+		if (state->implied_by <= operation ||
+		    (state->acknowledged && expectation != EXPECT_SHADOW) ||
+		    is_due(model, state->since, expectation))
+			break;
+	}
+	return false;
+}
+
+const char *model_compare(const struct model *model, struct fs *fs, enum expectation expectation)
+{
+	static char verdict[128];
+	struct survey survey = { .fs = fs };
+	int err = survey_directory(&survey, ROOT_INO);
+	size_t operation = matching_operation(model, survey.digest, expectation);
+
+	*verdict = '\0';
+	if (err)
+		snprintf(verdict, sizeof verdict, "reading the volume: %s", strerror(-err));
+	else if (operation == SIZE_MAX)
+		snprintf(verdict, sizeof verdict,
+			 "names or attributes are in no state that they may be in");
+	for (size_t i = 0; !*verdict && i < ITEM_COUNT(survey.files, struct found_file); i++) {
+		struct found_file file = ITEMS(survey.files, struct found_file)[i];
+
+		if (!content_is_allowed(model, file, operation, expectation))
+			snprintf(verdict, sizeof verdict,
+				 "inode %" PRIu64 " has contents that it may not have", file.ino);
+	}
+	writer_free(&survey.files);
+	return *verdict ? verdict : NULL;
+}

@@ -1,0 +1,87 @@
+/*
+ * A reference filesystem, as plain as can be, that remembers every state it has been in. A volume
+ * is compared with its present, or after a cut with its past.
+ */
+#ifndef METAFS_TESTS_MODEL_H
+#define METAFS_TESTS_MODEL_H
+
+#include "support/rig.h"
+
+#define MODEL_XATTRS 3
+
+struct content_state {
+	uint64_t digest;
+	nanos since;
+	size_t implied_by; /* a volume that shows this many operations has this state or a later one
+			    */
+	bool acknowledged;
+};
+
+struct model_node {
+	uint32_t mode, uid, nlink;
+	int64_t atime;
+	uint64_t target_digest, xattr_digests[MODEL_XATTRS]; /* 0: none */
+	uint8_t *bytes;
+	size_t size;
+	struct writer history; /* struct content_state */
+};
+
+struct model_entry {
+	uint64_t directory, ino;
+	char name[NAME_MAX_BYTES + 1];
+};
+
+struct tree_state {
+	uint64_t digest;
+	nanos since;
+};
+
+struct model {
+	struct writer nodes;	  /* struct model_node, by inode number */
+	struct writer entries;	  /* struct model_entry */
+	struct writer history;	  /* struct tree_state, one for each operation */
+	size_t durable, shadowed; /* indexes into it */
+	nanos now;
+};
+
+extern const char *const model_xattr_names[MODEL_XATTRS];
+/* For a test that makes allocations fail. */
+extern bool model_is_allocating;
+
+void model_init(struct model *model);
+void model_destroy(struct model *model);
+
+struct model_node *model_node(const struct model *model, uint64_t ino);
+size_t model_entry_count(const struct model *model);
+struct model_entry *model_entry(const struct model *model, size_t index);
+
+/* They return what the volume must. */
+int model_create(struct model *model, uint64_t directory, const char *name, uint32_t mode,
+		 const char *target, uint64_t *ino);
+int model_link(struct model *model, uint64_t ino, uint64_t directory, const char *name);
+int model_remove(struct model *model, uint64_t directory, const char *name, bool is_directory);
+int model_rename(struct model *model, uint64_t directory, const char *name, uint64_t new_directory,
+		 const char *new_name, unsigned flags);
+
+/* Each is one step that a cut cannot divide. NULL data writes zeros, and only within the file. */
+void model_write(struct model *model, uint64_t ino, struct range range, const uint8_t *data);
+void model_resize(struct model *model, uint64_t ino, size_t size);
+
+/* Call it after each operation's changes, before the volume is asked to make them. */
+void model_record(struct model *model);
+/* The volume has acknowledged names and attributes; the contents of one file; or of all. */
+void model_committed(struct model *model);
+void model_synced(struct model *model, uint64_t ino);
+void model_synced_all(struct model *model);
+
+enum expectation {
+	EXPECT_PRESENT,
+	EXPECT_AFTER_CUT, /* all that is acknowledged or older than the commit interval, and a
+			     prefix of the rest */
+	EXPECT_SHADOW,	  /* any state since the shadow was last known to be level */
+};
+
+/* Reads the whole volume. Returns NULL, or what is wrong. */
+const char *model_compare(const struct model *model, struct fs *fs, enum expectation expectation);
+
+#endif

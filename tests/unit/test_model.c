@@ -1,0 +1,117 @@
+/* Random operations against the reference, across remounts, on volumes of several shapes. */
+#include "fs/volume.h"
+#include "unit/verify.h"
+#include "unit/workload.h"
+
+/* What the stick has been through, and whether it was treated as flash must be. */
+struct watch {
+	const struct rig *rig;
+	struct superblock superblock;
+	uint32_t next_page[1024];
+	uint64_t anchors, directory_blocks;
+};
+
+static int watch_stick(void *context, const struct memdev_request *request)
+{
+	struct watch *watch = context;
+	const struct superblock *superblock = &watch->superblock;
+
+	if (request->operation != MEMDEV_WRITE || request->memdev != watch->rig->stick)
+		return 0;
+
+	uint64_t offset = request->offset - superblock->first_block_offset;
+	uint64_t within = offset % superblock->block_bytes,
+		 magic = le64_get(*(const le64 *)request->first_page);
+	uint32_t *next_page = &watch->next_page[offset / superblock->block_bytes];
+
+	assert_true(within % superblock->page_bytes == 0 &&
+		    request->length % superblock->page_bytes == 0);
+	assert_true(within + request->length <= superblock->block_bytes);
+	assert_true(!within || within / superblock->page_bytes == *next_page || !*next_page);
+	*next_page = (uint32_t)((within + request->length) / superblock->page_bytes);
+	watch->anchors += magic == ANCHOR_MAGIC;
+	watch->directory_blocks += magic == DIRBLOCK_MAGIC;
+	return 0;
+}
+
+static void assert_matches(struct workload *workload)
+{
+	const char *verdict = model_compare(&workload->model, workload->rig->fs, EXPECT_PRESENT);
+
+	if (verdict)
+		fail_msg("%s", verdict);
+}
+
+static void run(struct rig_shape shape, uint64_t most_file_bytes, enum write_strategy strategy)
+{
+	uint64_t seed = test_seed(), steps = number_from_environment("METAFS_STEPS", 6000);
+	size_t most_blocks = 0, joins = 0;
+	struct workload workload;
+	struct rig rig;
+	struct watch watch = { .rig = &rig };
+
+	rig_format(&rig, shape, seed);
+	rig.options.strategy = strategy;
+	rig_remount(&rig);
+	watch.superblock = rig.fs->superblocks.stick;
+	rig_set_hook(&rig, watch_stick, &watch);
+	workload_init(&workload, &rig, seed);
+	workload.most_file_bytes = most_file_bytes;
+	for (uint64_t step = 1; step <= steps; step++) {
+		size_t blocks = rig.fs->store.block_count;
+
+		workload_step(&workload);
+		joins += rig.fs->store.block_count < blocks;
+		most_blocks = MAX(most_blocks, blocks);
+		if (step % 500)
+			continue;
+		assert_matches(&workload);
+		assert_ok(rig_close(&rig));
+		assert_int_equal(rig_problems(&rig), 0);
+		rig_remount(&rig);
+		workload_remounted(&workload);
+		assert_matches(&workload);
+	}
+	print_message("%" PRIu64 " blocks written, up to %zu at once; %zu joins; %" PRIu64
+		      " checkpoints\n",
+		      watch.directory_blocks, most_blocks, joins, watch.anchors / ANCHOR_BLOCKS);
+	assert_true(most_blocks > 1 && joins && watch.anchors);
+	model_destroy(&workload.model);
+	rig_destroy(&rig);
+}
+
+TEST(tiny_blocks_and_caches)
+{
+	run((struct rig_shape){ .stick_bytes = 6 * MiB, .disk_bytes = 128 * MiB }, 512 * KiB,
+	    WRITE_FULL_BLOCK);
+}
+
+TEST(files_of_several_segments)
+{
+	run((struct rig_shape){ .stick_bytes = 6 * MiB,
+				.disk_bytes = 512 * MiB,
+				.buffer_bytes = 16 * MiB },
+	    9 * MiB, WRITE_FILL_RATE);
+}
+
+TEST(odd_blocks_large_sectors_and_a_journal_device)
+{
+	run((struct rig_shape){ .stick_bytes = 6 * MiB,
+				.disk_bytes = 128 * MiB,
+				.journal_bytes = 4 * MiB,
+				.block_bytes = 48 * KiB,
+				.page_bytes = 12 * KiB,
+				.sector_bytes = 32 * KiB },
+	    512 * KiB, WRITE_FILL_RATE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(tiny_blocks_and_caches),
+		cmocka_unit_test(files_of_several_segments),
+		cmocka_unit_test(odd_blocks_large_sectors_and_a_journal_device),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,182 @@
+/* Eight threads of mixed operations on the same few names, with real background threads. For TSan.
+ */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "data/buffers.h"
+#include "unit/verify.h"
+
+#define THREADS 8
+#define DIRECTORIES 4
+#define FILE_BYTES (600 * KiB)
+
+struct worker {
+	pthread_t thread;
+	struct rig *rig;
+	const uint64_t *directories;
+	struct chance chance;
+	uint64_t steps, reads;
+	char failure[128]; /* cmocka's assertions belong to the main thread */
+};
+
+struct place {
+	uint64_t directory;
+	char name[NAME_MAX_BYTES + 1];
+};
+
+static struct place some_place(struct worker *worker)
+{
+	struct place place = {
+		.directory = worker->directories[chance_below(&worker->chance, DIRECTORIES)]
+	};
+
+	snprintf(place.name, sizeof place.name, "%0200" PRIu64, chance_below(&worker->chance, 6));
+	return place;
+}
+
+static void expect(struct worker *worker, const char *what, int err)
+{
+	if (err && err != -ENOENT && err != -EEXIST && err != -ENXIO && !*worker->failure)
+		snprintf(worker->failure, sizeof worker->failure, "%s: error %d", what, err);
+}
+
+/* Everybody writes a file's own pattern, so each byte is that or zero, whatever the order. */
+static int read_and_judge(struct worker *worker, uint64_t ino, struct range range)
+{
+	uint8_t found[FILE_BYTES / 2], expected[FILE_BYTES / 2];
+	size_t done;
+	int err = fs_read(worker->rig->fs, ino, found, range_length(range), range.start, gettid(),
+			  &done);
+
+	pattern_fill(ino, range.start, expected, done);
+	for (size_t i = 0; i < done; i += 61)
+		if (found[i] && found[i] != expected[i])
+			return -EILSEQ;
+	worker->reads += done > 0;
+	return err;
+}
+
+static int use_file(struct worker *worker, uint64_t ino)
+{
+	static const uint8_t value[6000];
+	struct fs *fs = worker->rig->fs;
+	uint64_t start = chance_below(&worker->chance, FILE_BYTES), found;
+	struct range range = { start, start + chance_size(&worker->chance, FILE_BYTES / 2) };
+	struct fs_attr attr;
+
+	switch (chance_below(&worker->chance, 12)) {
+	case 0:
+		return fs_setattr(fs, ino,
+				  &(struct fs_attr_change){ .which = SET_SIZE, .size = start },
+				  &attr);
+	case 1:
+		return fs_fsync(fs, ino);
+	case 2:
+		return fs_fallocate(fs, ino,
+				    start % 2 ? 0 : FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				    start, range_length(range));
+	case 3:
+		return fs_setxattr(fs, ino, "user.a", value, start % sizeof value, 0);
+	case 4:
+		return fs_seek(fs, ino, start, SEEK_HOLE, &found);
+	case 5:
+	case 6:
+	case 7:
+		return read_and_judge(worker, ino, range);
+	default:
+		return rig_write(worker->rig, ino, ino, range, NULL);
+	}
+}
+
+static bool accept_entry(void *context, const char *name, const struct fs_attr *attr,
+			 uint64_t cookie)
+{
+	(void)context, (void)name, (void)attr, (void)cookie;
+	return true;
+}
+
+static int use_names(struct worker *worker, uint64_t ino)
+{
+	struct place from = some_place(worker), to = some_place(worker);
+	struct fs *fs = worker->rig->fs;
+	struct statvfs room;
+	struct fs_attr attr;
+	int err;
+
+	switch (chance_below(&worker->chance, 8)) {
+	case 0:
+	case 1:
+		return fs_unlink(fs, from.directory, from.name);
+	case 2:
+		err = fs_link(fs, ino, to.directory, to.name, &attr);
+		if (!err)
+			fs_forget(fs, ino, 1);
+		return err;
+	case 3:
+		return fs_readdir(fs, from.directory, 0, false, accept_entry, NULL);
+	case 4:
+		return chance_below(&worker->chance, 8) ? fs_statfs(fs, &room) : fs_sync_shadow(fs);
+	default:
+		return fs_rename(fs, from.directory, from.name, to.directory, to.name,
+				 chance_below(&worker->chance, 3) ? 0 : RENAME_EXCHANGE);
+	}
+}
+
+static void *work(void *argument)
+{
+	struct worker *worker = argument;
+	struct fs *fs = worker->rig->fs;
+
+	for (uint64_t step = 0; step < worker->steps && !*worker->failure; step++) {
+		struct place place = some_place(worker);
+		struct fs_attr attr;
+
+		if (fs_lookup(fs, place.directory, place.name, &attr) &&
+		    fs_create(fs, place.directory, place.name,
+			      &(struct fs_new_node){ .mode = S_IFREG }, &attr))
+			continue;
+		for (int i = 0; i < 4; i++)
+			expect(worker, "a file", use_file(worker, attr.stat.st_ino));
+		expect(worker, "a name", use_names(worker, attr.stat.st_ino));
+		expect(worker, "a file that may be unlinked", use_file(worker, attr.stat.st_ino));
+		fs_forget(fs, attr.stat.st_ino, 1);
+	}
+	return NULL;
+}
+
+TEST(eight_threads_leave_a_sound_volume)
+{
+	uint64_t directories[DIRECTORIES], seed = test_seed();
+	struct worker workers[THREADS];
+	struct rig rig;
+
+	rig_format(&rig, (struct rig_shape){ .disk_bytes = 48 * MiB, .threaded = true }, seed);
+	rig.options.commit_interval = 20 * MILLISECOND;
+	rig_remount(&rig);
+	for (char name[] = "0"; *name < '0' + DIRECTORIES; ++*name)
+		directories[*name - '0'] = rig_create(&rig, ROOT_INO, name, S_IFDIR | 0755);
+	for (size_t i = 0; i < THREADS; i++) {
+		workers[i] =
+			(struct worker){ .rig = &rig,
+					 .directories = directories,
+					 .chance = chance_from(seed * THREADS + i),
+					 .steps = number_from_environment("METAFS_STEPS", 400) };
+		assert_ok(pthread_create(&workers[i].thread, NULL, work, &workers[i]));
+	}
+	for (size_t i = 0; i < THREADS; i++)
+		assert_ok(pthread_join(workers[i].thread, NULL));
+	for (size_t i = 0; i < THREADS; i++) {
+		assert_string_equal(workers[i].failure, "");
+		assert_true(workers[i].reads > 0);
+	}
+	assert_ok(rig_close(&rig));
+	assert_int_equal(rig_problems(&rig), 0);
+	rig_destroy(&rig);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(eight_threads_leave_a_sound_volume) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,26 @@
+/* Random operations, done to a model and then to a volume, which must answer alike. */
+#ifndef METAFS_TESTS_WORKLOAD_H
+#define METAFS_TESTS_WORKLOAD_H
+
+#include "unit/model.h"
+
+struct workload {
+	struct rig *rig;
+	struct model model;
+	struct chance chance;
+	size_t most_entries;
+	uint64_t most_file_bytes;
+	unsigned sync_percent; /* how often an operation is followed by some kind of sync */
+	uint64_t held;	       /* a file that is kept open, or 0 */
+
+	/* Instead of failing the test, an error ends the workload and is kept here. */
+	bool tolerates_errors;
+	int error;
+};
+
+void workload_init(struct workload *workload, struct rig *rig, uint64_t seed);
+void workload_step(struct workload *workload);
+/* Tells the model that the volume has been closed and opened. */
+void workload_remounted(struct workload *workload);
+
+#endif
