@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -147,6 +149,14 @@ static int claim_block_device(struct file_device *file, dev_t number, struct err
 	return 0;
 }
 
+/* Such a block device can be opened for writing, and then fails each write. */
+static bool is_write_protected(int fd)
+{
+	int read_only;
+
+	return !ioctl(fd, BLKROGET, &read_only) && read_only;
+}
+
 static int open_and_claim(struct file_device *file, enum device_access access, struct error *error)
 {
 	int flags = (access == DEVICE_WRITE ? O_RDWR : O_RDONLY) | O_CLOEXEC;
@@ -177,6 +187,9 @@ static int open_and_claim(struct file_device *file, enum device_access access, s
 		return FAIL(error, err, "%s: %s%s", path, strerror(-err),
 			    err == -EACCES ? "; run as root, or as a user who may write to it" :
 					     "");
+	if (access == DEVICE_WRITE && is_write_protected(file->fd))
+		return FAIL(error, -EROFS,
+			    "%s is write-protected; unlock it, or use it read-only (-o ro)", path);
 	return S_ISREG(status.st_mode) ? claim_image(file, access, error) :
 					 claim_block_device(file, status.st_rdev, error);
 }
