@@ -82,6 +82,8 @@ struct fs_attr {
  */
 int fs_lookup(struct fs *fs, uint64_t directory, const char *name, struct fs_attr *attr);
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t references);
+/* The lowest number above `ino` of a node that is in use, or 0. */
+uint64_t fs_next_referenced(struct fs *fs, uint64_t ino);
 
 /*
  * Lists from after `cookie`, 0 at first, until `emit` returns false. It runs under the lock.

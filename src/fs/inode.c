@@ -76,6 +76,18 @@ static void let_go(struct fs *fs, struct inode *inode)
 	}
 }
 
+uint64_t fs_next_referenced(struct fs *fs, uint64_t ino)
+{
+	fs_lock(fs);
+
+	const struct inode *next =
+		RB_NFIND(inode_tree, &fs->inodes, &(struct inode){ .ino = ino + 1 });
+
+	ino = next ? next->ino : 0;
+	fs_unlock(fs, ROOT_INO, 0);
+	return ino;
+}
+
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t references)
 {
 	fs_lock(fs);

@@ -80,16 +80,14 @@ static void report_ready(struct daemon *daemon)
 	daemon->ready_fd = -1;
 }
 
-/* Pages that were written through a mapping are still the kernel's; the daemon must outlast them.
+/*
+ * Pages that were written through a mapping are still the kernel's. syncfs(2) does not wait for a
+ * FUSE daemon to take them; an invalidation does.
  */
-static void collect_dirty_pages(const char *mountpoint)
+static void collect_dirty_pages(const struct mount *mount)
 {
-	int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (fd >= 0) {
-		syncfs(fd);
-		close(fd);
-	}
+	for (uint64_t ino = ROOT_INO; (ino = fs_next_referenced(mount->fs, ino));)
+		fuse_lowlevel_notify_inval_inode(mount->session, ino, 0, 0);
 }
 
 static int serve(struct daemon *daemon, struct error *error)
@@ -109,7 +107,7 @@ static int serve(struct daemon *daemon, struct error *error)
 		while (poll(endings, COUNT_OF(endings), -1) < 0)
 			;
 		if (!endings[0].revents)
-			collect_dirty_pages(daemon->mountpoint);
+			collect_dirty_pages(&daemon->mount);
 	}
 	workers_stop();
 	return err;
