@@ -6,6 +6,7 @@ It is installed with `meson install`, or from the packages in the directory META
 import os
 import re
 import shutil
+import stat
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,34 @@ def test_life_of_a_server(server):
     assert not server("umount", "/mnt/bound").stderr
     server("umount", server.stick)
     assert not is_in_use(server.stick)
+
+
+def test_an_ordinary_user_mounts_images(machine):
+    # /dev/fuse as udev leaves it, which this machine may not have.
+    run("umount", machine.root / "dev")
+    for name in ("fuse", "null"):
+        node = machine.root / "dev" / name
+        node.unlink(missing_ok=True)
+        os.mknod(node, stat.S_IFCHR, os.stat(f"/dev/{name}").st_rdev)
+        node.chmod(0o666)
+    home = machine.root / "home/guest"
+    home.mkdir()
+    shutil.chown(home, "nobody")
+    machine.set_fstab("/home/guest/stick /home/guest/mnt fuse.metafs data=/home/guest/disk,user,noauto 0 0")
+    script = """
+        cd /home/guest
+        mkdir mnt
+        create_metafs --meta stick --meta-size 128M --data disk --data-size 256M
+        mount mnt
+        echo kept > mnt/file
+        umount mnt
+        fuse_metafs mnt --meta stick --data disk
+        cat mnt/file
+        umount mnt
+    """
+    result = machine("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "sh", "-ec", script)
+    assert result.stdout.endswith("kept\n")
+    assert not is_in_use(home / "stick")
 
 
 def test_systemd_understands_the_line_and_the_timer(server):
