@@ -64,7 +64,8 @@ const char *display_level(double share)
 {
 	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	static const char *const plain[] = { "_", ".", ":", "-", "=", "+", "*", "#" };
-	size_t level = MIN((size_t)(share * (double)COUNT_OF(bars)), COUNT_OF(bars) - 1);
+	size_t levels = COUNT_OF(bars);
+	size_t level = MIN((size_t)(share * (double)levels), levels - 1);
 
 	return strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? bars[level] : plain[level];
 }

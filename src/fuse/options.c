@@ -35,6 +35,12 @@ static const char *const ignored[] = {
 	"default_permissions",
 };
 
+static int parse_path(const char *name, const char *value, const char **path, struct error *error)
+{
+	*path = value;
+	return *value ? 0 : FAIL(error, -EINVAL, "%s= needs a device", name);
+}
+
 static int parse_memory(const char *name, const char *value, uint64_t least, uint64_t *bytes,
 			struct error *error)
 {
@@ -76,15 +82,13 @@ static int take_setting(struct mount_request *request, const char *name, const c
 			struct error *error)
 {
 	struct fs_options *volume = &request->volume;
-	const char **path = !strcmp(name, "meta")    ? &request->paths.stick :
-			    !strcmp(name, "data")    ? &request->paths.disk :
-			    !strcmp(name, "journal") ? &request->paths.journal :
-						       NULL;
 
-	if (path) {
-		*path = value;
-		return *value ? 0 : FAIL(error, -EINVAL, "%s= needs a device", name);
-	}
+	if (!strcmp(name, "meta"))
+		return parse_path(name, value, &request->paths.stick, error);
+	if (!strcmp(name, "data"))
+		return parse_path(name, value, &request->paths.disk, error);
+	if (!strcmp(name, "journal"))
+		return parse_path(name, value, &request->paths.journal, error);
 	if (!strcmp(name, "cache"))
 		return parse_memory(name, value, CACHE_MIN_BYTES, &volume->cache_bytes, error);
 	if (!strcmp(name, "buffers"))

@@ -386,11 +386,11 @@ static int write_root(struct successor *next, bool mend_ends)
 	return err;
 }
 
-#define SWAP(type, a, b)       \
-	do {                   \
-		type held = a; \
-		a = b;         \
-		b = held;      \
+#define SWAP(type, a, b)         \
+	do {                     \
+		type held = (a); \
+		(a) = (b);       \
+		(b) = held;      \
 	} while (0)
 
 /* What the shadow had is left in `next`, to be freed with it. */

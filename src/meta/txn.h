@@ -34,15 +34,16 @@ void txn_begin(struct txn *txn, struct store *store);
 bool txn_retry(struct txn *txn, int *err);
 
 /* Evaluates `attempt`, which may use `txn`, as often as it takes. May wait. */
-#define TRANSACT(store, attempt)                     \
-	__extension__({                              \
-		struct txn txn[1];                   \
-		int txn_result;                      \
-		txn_begin(txn, store);               \
-		do                                   \
-			txn_result = (attempt);      \
-		while (txn_retry(txn, &txn_result)); \
-		txn_result;                          \
+#define TRANSACT(store, attempt)                                                \
+	__extension__({                                                         \
+		struct txn txn[1];                                              \
+		int txn_attempt, txn_result;                                    \
+		txn_begin(txn, store);                                          \
+		do                                                              \
+			txn_result = txn_attempt = (attempt);                   \
+		while (txn_retry(txn, &txn_result));                            \
+		assert(txn_result || !txn_attempt); /* failure stays failure */ \
+		txn_result;                                                     \
 	})
 
 /* Both give -ENOENT for none. */
