@@ -119,12 +119,14 @@ static uint64_t share_bytes(const struct readahead *readahead, size_t readers)
 	size_t frames = minus_or_zero(buffers->frame_count / 8 * 7, lent + lent / 4);
 
 	frames = MAX(frames, buffers->frame_count / 4) / MAX(readers, 1);
-	return CLAMP(frames * WINDOW_BYTES, 2 * WINDOW_BYTES, MAX_WINDOW_BYTES);
+	/* A window that is not aligned on the disk takes a frame more. */
+	return CLAMP(minus_or_zero(frames, 1) * WINDOW_BYTES, 2 * WINDOW_BYTES, MAX_WINDOW_BYTES);
 }
 
-static uint64_t window_bytes(const struct readahead *readahead, const struct cursor *cursor)
+static uint64_t window_bytes(const struct readahead *readahead, const struct cursor *cursor,
+			     uint64_t proven_bytes)
 {
-	uint64_t rate = cursor_rate(cursor), window = WINDOW_GROWTH * cursor->run_bytes;
+	uint64_t rate = cursor_rate(cursor), window = WINDOW_GROWTH * proven_bytes;
 
 	if (cursor->declared_rate)
 		window = MAX(window, rate);
@@ -248,7 +250,8 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 	set_active(readahead, cursor, true);
 	retire_idle_cursors(readahead, now);
 
-	uint64_t window = window_bytes(readahead, cursor), rate = cursor_rate(cursor);
+	uint64_t window = window_bytes(readahead, cursor, cursor->run_bytes - range_length(read));
+	uint64_t rate = cursor_rate(cursor);
 
 	/* One window is being read, one is queued, and those before are still being used up. */
 	if (cursor->has_turn)

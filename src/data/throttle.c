@@ -10,6 +10,7 @@
 #define TURNS_FROM_PERCENT 30
 #define TURN_BYTES (2 * TRANSFER_MAX_BYTES)
 #define TURN_ABSENCE (20 * MILLISECOND)
+#define BACKLOG_PERCENT 90
 #define SAMPLE_TIME (400 * MILLISECOND)
 
 struct throttle_waiter {
@@ -137,7 +138,11 @@ int throttle_admit(struct throttle *throttle, const void *writer, enum writer_ki
 
 void throttle_charge(struct throttle *throttle, uint64_t cost)
 {
+	if (!throttle->dirty_cost &&
+	    runtime_now(runtime_of(throttle)) - throttle->emptied_at > TURN_ABSENCE)
+		throttle->sample_start = 0;
 	throttle->dirty_cost += cost;
+	throttle->had_backlog |= throttle_percent(throttle) >= BACKLOG_PERCENT;
 }
 
 /* Only a backlog shows what the disk can do; without one it shows what it was given. */
@@ -145,25 +150,19 @@ static void measure(struct throttle *throttle, uint64_t cost)
 {
 	nanos now = runtime_now(runtime_of(throttle)), took = now - throttle->sample_start;
 
-	if (throttle_percent(throttle) < 40) {
-		throttle->sample_start = 0;
-		return;
-	}
-	if (throttle->sample_start && took >= SAMPLE_TIME) {
-		uint64_t rate = throttle->sample_cost * 1000 / (uint64_t)(took / MILLISECOND);
-
-		uint64_t limit = limit_at(throttle, rate);
+	if (took >= SAMPLE_TIME) {
+		uint64_t limit = limit_at(throttle, throttle->sample_cost * 1000 /
+							    (uint64_t)(took / MILLISECOND));
 
 		/* What the limit loses, writers must sit out; so it falls more slowly than it
 		 * rises. */
-		throttle->limit_cost = limit > throttle->limit_cost ?
-					       (throttle->limit_cost + limit) / 2 :
-					       (3 * throttle->limit_cost + limit) / 4;
-		throttle->sample_start = 0;
-	}
-	if (!throttle->sample_start) {
+		if (throttle->sample_start && throttle->had_backlog)
+			throttle->limit_cost = limit > throttle->limit_cost ?
+						       (throttle->limit_cost + limit) / 2 :
+						       (3 * throttle->limit_cost + limit) / 4;
 		throttle->sample_start = now;
 		throttle->sample_cost = 0;
+		throttle->had_backlog = false;
 	}
 	throttle->sample_cost += cost;
 }
@@ -174,7 +173,7 @@ void throttle_release(struct throttle *throttle, uint64_t cost, bool written)
 		measure(throttle, cost);
 	throttle->dirty_cost -= cost;
 	if (!throttle->dirty_cost)
-		throttle->sample_start = 0;
+		throttle->emptied_at = runtime_now(runtime_of(throttle));
 	wake_first(throttle);
 	event_signal(&throttle->relieved);
 }

@@ -12,7 +12,8 @@ struct throttle {
 	nanos span;
 	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
 	uint64_t sample_cost;
-	nanos sample_start; /* 0 while there is no backlog to measure */
+	nanos sample_start, emptied_at; /* a sample ends, void, when the disk has nothing to do */
+	bool had_backlog;
 	TAILQ_HEAD(, throttle_waiter) waiters;
 	struct event relieved;
 

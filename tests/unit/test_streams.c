@@ -193,8 +193,9 @@ TEST(two_hundred_streams_stay_within_the_buffers)
 	start_cold(&bed);
 	run_streams(&bed, streams, MAX_STREAMS, 64 * KiB, 40 * SECOND, NULL);
 	assert_in_range(bed.rig.fs->buffers.touched_count * WINDOW_BYTES, 1, 128 * MiB);
-	/* Read-ahead that is evicted unread would be read twice. */
-	assert_in_range(bed.read_bytes, 1, MAX_STREAMS / 2 * 4 * MiB);
+	/* Read-ahead that is evicted unread is read twice. That may befall only each stream's
+	 * first. */
+	assert_in_range(bed.read_bytes, 1, MAX_STREAMS / 2 * (3 * MiB + 3 * MiB / 2));
 	rig_destroy(&bed.rig);
 }
 
