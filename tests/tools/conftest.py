@@ -1,0 +1,1 @@
+from mountfixtures import *  # noqa: F403

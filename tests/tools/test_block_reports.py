@@ -1,0 +1,100 @@
+"""check_metafs DEV 1|2|3|4, as JSON, as a list and on a terminal."""
+
+import json
+import os
+import re
+import statistics
+import struct
+
+import pytest
+from mountkit import DAMAGED, KiB, program, run
+from toolkit import create, fields, on_terminal, poke
+
+LINKS = 600
+
+
+def report(device, number, *arguments, **options) -> dict:
+    return json.loads(run(program("check_metafs"), device, number, "--json", *arguments, **options).stdout)
+
+
+@pytest.fixture
+def library(new_volume):
+    volume = new_volume("--block-size", "32K", stick="16M", disk="16M").mount()
+    for number in range(LINKS):
+        (volume / str(number)).symlink_to("x" * 3000)
+    volume.unmount()
+    return volume
+
+
+def test_json_has_every_figure_and_nothing_is_written(library):
+    before = library.stick.read_bytes()
+    reports = {number: report(library.stick, number) for number in (1, 2, 3, 4)}
+    for number, said in reports.items():
+        blocks, summary, volume = said["blocks"], said["summary"], said["volume"]
+        times = [block["read_ms"] for block in blocks]
+        assert (said["report"], said["device"], said["block_size"]) == (number, str(library.stick), 32 * KiB)
+        assert (volume["state"], volume["files"]) == ("clean", LINKS + 1)
+        assert volume["metadata_bytes"] == sum(block["fill_bytes"] for block in blocks) + volume["unmerged_bytes"]
+        assert volume["metadata_bytes"] == pytest.approx(LINKS * 3100, rel=0.1)
+        assert all(block["fill_rate"] == pytest.approx(block["fill_bytes"] / (32 * KiB)) for block in blocks)
+        assert summary["count"] == len(blocks) > 16
+        assert summary["total_ms"] == pytest.approx(sum(times))
+        assert summary["median_ms"] == pytest.approx(statistics.median(times), abs=1e-5)
+        assert summary["mb_per_s"] == pytest.approx(summary["bytes"] / 1000 / summary["total_ms"])
+    for block in reports[3]["blocks"]:
+        assert block["read_ms"] == pytest.approx(block["header_ms"] + block["content_ms"])
+    in_order, at_random = ([block["block"] for block in reports[number]["blocks"]] for number in (2, 4))
+    assert sorted(at_random) == in_order != at_random
+    assert library.stick.read_bytes() == before
+
+
+def test_lists_become_pictures_on_a_terminal(library):
+    count = report(library.stick, 1)["summary"]["count"]
+    listed = run(program("check_metafs"), library.stick, 1).stdout
+    assert len(re.findall(r"^[\d ]+[\d.]+% +[\d.]+$", listed, re.M)) == count
+    assert fields(listed)["State"] == "clean" and "99th percentile" in fields(listed)["Per block"]
+    shown = on_terminal(program("check_metafs"), library.stick, 1)
+    assert len("".join(re.findall(r"^ +\d+  ([▁-█]+)\r$", shown, re.M))) == count
+    assert sum(map(int, re.findall(r"[\d.]+ - +[\d.]+ +(\d+)", shown))) == count
+
+
+def test_reads_reach_the_device_every_time(library, loop_device):
+    device = loop_device(library.stick)
+    report(device, 2)
+
+    def sectors_read() -> int:
+        with open(f"/sys/block/{device.name}/stat") as figures:
+            return int(figures.read().split()[2])
+
+    with open(device, "rb") as holder:  # the kernel keeps a device's cache while it is open
+        holder.read()
+        before = sectors_read()
+        assert report(device, 2)["summary"]["bytes"] <= 512 * (sectors_read() - before)
+
+
+def test_damage_is_named(library):
+    library.check_at_end = False
+    block = report(library.stick, 1)["blocks"][3]["block"]
+    (first_block_offset,) = struct.unpack_from("<Q", library.stick.read_bytes(), 152)
+    poke(library.stick, first_block_offset + block * 32 * KiB + 5000, b"damage")
+    for number in (2, 3, 4):
+        blocks = report(library.stick, number, status=DAMAGED)["blocks"]
+        assert [each["block"] for each in blocks if each["damaged"]] == [block]
+    assert f"block {block} is damaged" in run(program("check_metafs"), library.stick, 2, status=DAMAGED).stderr
+
+
+def test_a_new_volume_has_only_its_journal(scratch):
+    image = scratch / os.fsdecode(b"not\xffutf8.img")
+    create(image, 8, 64, "-L", "\x1b[31mred")
+    said = report(image, 2)
+    assert said["blocks"] == [] and said["summary"]["count"] == 0 and said["volume"]["unmerged_changes"]
+    assert said["device"].endswith(r"not\xffutf8.img") and said["volume"]["label"] == r"\x1b[31mred"
+    assert "in the journal" in run(program("check_metafs"), image, 3).stdout
+
+
+def test_a_volume_that_was_cut_off_is_dirty(new_volume):
+    volume = new_volume(stick="8M", disk="8M").mount()
+    with open(volume / "name", "w") as file:
+        os.fsync(file.fileno())
+    volume.kill()
+    assert report(volume.stick, 1)["volume"]["state"] == "dirty"
