@@ -76,8 +76,8 @@ static void print_shadow_age(int64_t written_seconds)
 void summarize_restoration(const struct restoration *restoration)
 {
 	print_shadow_age(restoration->shadow_seconds);
-	display_field("Restored", "%" PRIu64 " files and directories, as they were then",
-		      restoration->nodes);
+	display_field("Restored", "%" PRIu64 " file%s, directories included", restoration->nodes,
+		      restoration->nodes == 1 ? "" : "s");
 	if (restoration->fell_back)
 		display_field("Lost", "the newest shadow is damaged, so this is the one before it");
 	if (restoration->losses)

@@ -84,7 +84,7 @@ static bool page_fits(const struct probe *probe, const nanos *times, uint64_t pa
 		else
 			across[across_count++] = times[i];
 	}
-	nanos slow = timing_percentile(across, across_count, 25);
+	nanos slow = timing_percentile(across, across_count, 10);
 	nanos fast = timing_percentile(within, within_count, 75);
 
 	return slow > fast + fast / 10 && slow < fast * 5 / 2;

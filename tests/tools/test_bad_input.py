@@ -157,7 +157,12 @@ def test_a_volume_that_is_already_mounted(new_volume, loop_device, scratch):
         for volume in volumes
         for device, status, name, arguments in [
             (volume.stick, FAILURE, "create_metafs", ["--force", *volume.devices]),
-            (volume.disk, FAILURE, "create_metafs", ["--restore", "-f", blank(volume.home / "new.img", 4 * MiB), "--data", volume.disk]),
+            (
+                volume.disk,
+                FAILURE,
+                "create_metafs",
+                ["--restore", "-f", blank(volume.home / "new.img", 4 * MiB), "--data", volume.disk],
+            ),
             (volume.stick, FAILURE, "fuse_metafs", [point, *volume.devices]),
             (volume.stick, CHECK_FAILURE, "check_metafs", ["--repair", *volume.devices]),
             (volume.stick, CHECK_FAILURE, "check_metafs", [volume.stick, 1]),
@@ -200,7 +205,7 @@ def test_a_stick_too_small_for_the_shadow(refused, new_volume, scratch):
 
 @pytest.mark.parametrize("part", ["stick", "disk", "journal"])
 def test_shrunk(nobody_opens, refused, new_volume, part):
-    volume = new_volume(**SMALL, journal="4M")
+    volume = new_volume(stick="4M", disk="10M", journal="4M")
     volume.check_at_end = False
     image = getattr(volume, part)
     os.truncate(image, image.stat().st_size - MiB)

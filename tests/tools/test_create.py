@@ -14,7 +14,8 @@ def files_promised(output: str) -> int:
 
 
 def fstab_fields(output: str) -> list[str]:
-    return [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), word) for word in output.splitlines()[-1].split()]
+    words = os.fsencode(output.splitlines()[-1]).split()
+    return [os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), word)) for word in words]
 
 
 def test_help_version_and_manual_agree():
@@ -65,7 +66,9 @@ def test_a_stick_that_is_small_for_its_disk_gets_a_warning(scratch):
     ],
 )
 def test_sizes_as_people_type_them(scratch, arguments):
-    assert fields(create(*arguments, cwd=scratch))["Stick"] == "a.img, 15.75 MiB in 126 blocks of 128 KiB, pages of 16 KiB"
+    assert (
+        fields(create(*arguments, cwd=scratch))["Stick"] == "a.img, 15.75 MiB in 126 blocks of 128 KiB, pages of 16 KiB"
+    )
     assert (scratch / "a.img").stat().st_size == 16 * MiB
 
 
