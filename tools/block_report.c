@@ -265,8 +265,3 @@ int run_block_report_with_journal(const char *device, const char *journal, int k
 	report_free(&report);
 	return status;
 }
-
-int run_block_report(const char *device, int report, bool json)
-{
-	return run_block_report_with_journal(device, NULL, report, json);
-}

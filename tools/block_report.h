@@ -6,10 +6,8 @@
 
 /*
  * `report` is from 1 to 4. Returns an fsck(8) exit status: 0, 4 if what was read is damaged, or 8
- * if the volume cannot be opened.
+ * if the volume cannot be opened. `journal` is NULL unless the journal has a device of its own.
  */
-int run_block_report(const char *device, int report, bool json);
-/* The same for a volume that may have its journal elsewhere. `journal` may be NULL. */
 int run_block_report_with_journal(const char *device, const char *journal, int report, bool json);
 
 #endif
