@@ -19,7 +19,7 @@ static void add_filler(struct rig *rig)
 	uint64_t directory = rig_create(rig, ROOT_INO, "filler", S_IFDIR | 0755);
 
 	for (int i = 0; i < FILLER_FILES; i++) {
-		char name[32];
+		char name[64];
 
 		snprintf(name, sizeof name, "an empty file, number %d", i);
 		rig_create(rig, directory, name, S_IFREG | 0644);
