@@ -37,7 +37,7 @@ def test_an_ordinary_user_formats_and_mounts_images(scratch):
     run("chown", "-R", "nobody:nogroup", home)
     (home / "session").write_text("""
         set -- --meta stick.img --data disk.img
-        ./create_metafs "$@" --meta-size 64M --data-size 64M
+        ./create_metafs "$@" --meta-size 64M --data-size 64M > summary
         trap 'fusermount3 -uqz mnt || true' EXIT
         ./fuse_metafs mnt "$@"
         echo kept > mnt/file

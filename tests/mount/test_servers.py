@@ -21,7 +21,8 @@ USER, PASSWORD = "daemon", "only for this test"
 def serving(*command, pid_file: Path) -> Iterator[subprocess.Popen]:
     """Runs a server in a process group of its own, from when it has written its pid file."""
     pid_file.unlink(missing_ok=True)
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True) as server:
+    tethered = [tool("setpriv"), "--pdeathsig", "KILL", *command]  # even if pytest is killed
+    with subprocess.Popen(tethered, stdin=subprocess.DEVNULL, start_new_session=True) as server:
         try:
             wait_until(lambda: server.poll() is not None or pid_file.exists(), command[0])
             assert server.returncode is None
