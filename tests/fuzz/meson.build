@@ -30,3 +30,5 @@ foreach target : ['ends', 'journal', 'records']
     )
   endif
 endforeach
+
+test('hostile', executable('test_hostile', 'test_hostile.c', dependencies: forge), suite: 'fuzz')

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "check/check.h"
 #include "check/report.h"
 #include "fs/format.h"
 #include "image.h"
@@ -23,16 +24,22 @@ enum use {
 	USES,
 };
 
-static void log_if_asked(int priority, const char *line)
+/* In the byte that chooses the sample. */
+#define SAMPLE_SCRUBBED 0x80
+
+static bool has_met_damage;
+
+static void hear_log(int priority, const char *line)
 {
 	(void)priority;
+	has_met_damage |= strstr(line, "run check_metafs") != NULL;
 	if (getenv("FUZZ_VERBOSE"))
 		fprintf(stderr, "%s\n", line);
 }
 
 static bool is_explained(int err, const struct error *error)
 {
-	log_if_asked(LOG_ERR, error->text);
+	hear_log(LOG_ERR, error->text);
 	return err < 0 && *error->text;
 }
 
@@ -100,11 +107,50 @@ static void report_blocks(const struct input *input, const struct devices *devic
 		report_free(&report);
 }
 
+static void hear_problem(void *context, const struct problem *problem)
+{
+	(void)context;
+	for (const char *at = problem->text; *at; at++)
+		MUST((unsigned char)*at >= ' ');
+	hear_log(LOG_INFO, problem->text);
+}
+
+/* Whether the volume is sound afterwards. */
+static bool check(const struct devices *devices, bool repair, bool scrub)
+{
+	struct check_options options = { .repair = repair,
+					 .scrub = scrub,
+					 .volume = sample_options(),
+					 .on_problem = hear_problem };
+	struct check_report report;
+	struct error error = { "" };
+
+	hear_log(LOG_INFO, repair ? "repairing" : "checking");
+	protect(devices, !repair);
+
+	int err = check_volume(devices, &options, &report, &error);
+
+	protect(devices, false);
+	MUST(!err || is_explained(err, &error));
+	return !err && !report.left;
+}
+
+/* What the checker calls sound, a second check does too, and a mount finds nothing wrong with. */
+static void check_and_verify(const struct input *input, const struct devices *devices, bool repair)
+{
+	if (!check(devices, repair, input->sample & SAMPLE_SCRUBBED))
+		return;
+	MUST(!repair || check(devices, false, false));
+	has_met_damage = false;
+	mount_and_walk(input, *devices, false, false);
+	MUST(!has_met_damage);
+}
+
 void use_devices(const struct input *input, struct devices *devices)
 {
 	enum use use = input->use % USES;
 
-	log_set_sink(log_if_asked);
+	log_set_sink(hear_log);
 	if (!devices->disk && (use == USE_DISK_ALONE || use == USE_RESTORE))
 		use = USE_WRITABLE;
 	switch (use) {
@@ -129,9 +175,11 @@ void use_devices(const struct input *input, struct devices *devices)
 	case USE_REPORT:
 		report_blocks(input, devices);
 		break;
-	case USE_TWICE:
 	case USE_CHECK:
 	case USE_REPAIR:
+		check_and_verify(input, devices, use == USE_REPAIR);
+		break;
+	case USE_TWICE:
 	case USES:
 		mount_and_walk(input, *devices, false, true);
 		mount_and_walk(input, *devices, false, false);
