@@ -127,7 +127,7 @@ static void print_fstab_line(const struct devices *devices, const struct superbl
 	uuid_unparse(stick->uuid, uuid);
 	printf("\nTo mount it at boot, add this line to /etc/fstab:\n");
 	if (by_uuid)
-		printf("UUID=%s", uuid);
+		printf("metafs:UUID=%s", uuid);
 	else
 		print_fstab_path(devices->stick, false);
 	printf(" /mnt/media fuse.metafs ");

@@ -130,7 +130,7 @@ def test_the_fstab_line_for_block_devices(loop_device, scratch):
     link = scratch / "ata-Big_Disk_0123"
     link.symlink_to(os.path.relpath(disk, scratch))
     output = create("--meta", stick, "--data", link)
-    assert output.endswith(f"\nUUID={fields(output)['UUID']} /mnt/media fuse.metafs allow_other,nofail 0 0\n")
+    assert output.endswith(f"\nmetafs:UUID={fields(output)['UUID']} /mnt/media fuse.metafs allow_other,nofail 0 0\n")
     assert fstab_fields(create("-f", stick, "--data", disk, "--journal", image))[3].startswith(f"journal={image},allow")
     assert fstab_fields(create("-f", image, "--data", link))[3].startswith(f"data={link},allow")
 
