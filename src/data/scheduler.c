@@ -2,7 +2,7 @@
 
 static const unsigned weights[LANES] = {
 	[LANE_STREAM] = 160,
-	[LANE_READ] = 24,
+	[LANE_READ] = 21,
 	[LANE_WRITE] = 20,
 	[LANE_IDLE] = 1,
 };

@@ -15,6 +15,7 @@
 
 struct throttle_waiter {
 	TAILQ_ENTRY(throttle_waiter) link;
+	uint64_t served_bytes;
 	struct event turn;
 };
 
@@ -83,12 +84,21 @@ static nanos vacant_at(const struct throttle *throttle, nanos now)
 	return MIN(throttle->holder_seen, now) + TURN_ABSENCE;
 }
 
-static void wait_in_line(struct throttle *throttle)
+static void wait_in_line(struct throttle *throttle, struct throttle_share *writer)
 {
 	struct runtime *runtime = runtime_of(throttle);
-	struct throttle_waiter me = { .turn = EVENT_INIT };
+	struct throttle_waiter me = { .turn = EVENT_INIT }, *later;
 
-	TAILQ_INSERT_TAIL(&throttle->waiters, &me, link);
+	/* Whoever has been away may catch up by one turn, and no more. */
+	me.served_bytes = writer->served_bytes =
+		MAX(writer->served_bytes, minus_or_zero(throttle->served_bytes, TURN_BYTES));
+	TAILQ_FOREACH(later, &throttle->waiters, link)
+		if (later->served_bytes > me.served_bytes)
+			break;
+	if (later)
+		TAILQ_INSERT_BEFORE(later, &me, link);
+	else
+		TAILQ_INSERT_TAIL(&throttle->waiters, &me, link);
 	for (;;) {
 		nanos now = runtime_now(runtime);
 		nanos when =
@@ -99,6 +109,7 @@ static void wait_in_line(struct throttle *throttle)
 		runtime_wait_until(runtime, &me.turn, when);
 	}
 	TAILQ_REMOVE(&throttle->waiters, &me, link);
+	throttle->served_bytes = MAX(throttle->served_bytes, me.served_bytes);
 	wake_first(throttle);
 }
 
@@ -118,7 +129,7 @@ static void use_turn(struct throttle *throttle, uint64_t bytes)
 	wake_first(throttle);
 }
 
-int throttle_admit(struct throttle *throttle, const void *writer, enum writer_kind kind,
+int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enum writer_kind kind,
 		   uint64_t bytes)
 {
 	if (kind == WRITER_STREAM || kind == WRITER_NEW) {
@@ -127,10 +138,11 @@ int throttle_admit(struct throttle *throttle, const void *writer, enum writer_ki
 		throttle->holder_seen = NEVER;
 		await_room(throttle, kind);
 	} else {
-		wait_in_line(throttle);
+		wait_in_line(throttle, writer);
 		throttle->holder = kind == WRITER_APPENDING ? writer : NULL;
 		throttle->holder_left_bytes = TURN_BYTES;
 	}
+	writer->served_bytes += bytes;
 	if (writer == throttle->holder)
 		use_turn(throttle, bytes);
 	return throttle->broken ? -EIO : 0;

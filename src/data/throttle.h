@@ -7,6 +7,11 @@
 
 #include "data/buffers.h"
 
+/* One file's standing in the line. Zero-initialised, it is new. */
+struct throttle_share {
+	uint64_t served_bytes;
+};
+
 struct throttle {
 	struct buffers *buffers;
 	nanos span;
@@ -14,11 +19,12 @@ struct throttle {
 	uint64_t sample_cost;
 	nanos sample_start, emptied_at; /* a sample ends, void, when the disk has nothing to do */
 	bool had_backlog;
-	TAILQ_HEAD(, throttle_waiter) waiters;
+	TAILQ_HEAD(, throttle_waiter) waiters; /* the least served first */
+	uint64_t served_bytes;		       /* the standing of the one admitted last */
 	struct event relieved;
 
 	/* An appender's turn lasts for several calls, so that its batches are worth their seek. */
-	const void *holder;
+	const struct throttle_share *holder; /* only ever compared */
 	uint64_t holder_left_bytes;
 	nanos holder_seen; /* NEVER while it waits */
 
@@ -37,8 +43,8 @@ enum writer_kind {
 	WRITER_SCATTERED,
 };
 
-/* `writer` is only ever compared. May wait. Returns -EIO once the throttle is broken. */
-int throttle_admit(struct throttle *throttle, const void *writer, enum writer_kind kind,
+/* May wait. Returns -EIO once the throttle is broken. */
+int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enum writer_kind kind,
 		   uint64_t bytes);
 void throttle_charge(struct throttle *throttle, uint64_t cost);
 /* `written` is false for payload that was dropped instead. */

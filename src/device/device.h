@@ -28,7 +28,7 @@ struct device {
 	uint64_t size_bytes;  /* at opening */
 	uint64_t start_bytes; /* of a partition, within its whole device */
 	uint64_t erase_bytes; /* 0 unless the kernel knows it */
-	bool is_image;
+	bool is_image, is_rotational;
 };
 
 int device_read(struct device *device, void *data, size_t length, uint64_t offset);

@@ -6,6 +6,19 @@
 
 #include "device/file.h"
 
+/* Nearly all signatures lie this near an end. */
+#define END_BYTES (2 * MiB)
+
+/* libblkid hops between the ends in small reads, and on a disk each costs a seek. */
+static void preload_ends(int fd, uint64_t size_bytes)
+{
+	for (int far = 0; far < 2; far++)
+		for (uint64_t at = 0; at < END_BYTES; at += 128 * KiB)
+			posix_fadvise(
+				fd, (off_t)((far ? minus_or_zero(size_bytes, END_BYTES) : 0) + at),
+				128 * KiB, POSIX_FADV_WILLNEED);
+}
+
 /* Calls `visit` for each signature. libblkid makes unaligned transfers, so it gets its own open. */
 static int each_signature(struct device *device, int open_flags,
 			  int (*visit)(blkid_probe probe, void *context), void *context)
@@ -15,6 +28,8 @@ static int each_signature(struct device *device, int open_flags,
 	int result = probe && !blkid_probe_set_device(probe, fd, 0, 0) ? 0 : -EIO;
 
 	if (!result) {
+		if (device->is_rotational)
+			preload_ends(fd, device->size_bytes);
 		blkid_probe_enable_superblocks(probe, true);
 		blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC |
 								 BLKID_SUBLKS_BADCSUM);

@@ -62,6 +62,7 @@ struct file {
 
 	struct reservation reservation;
 	struct pace write_pace;
+	struct throttle_share share;
 	uint64_t written_bytes, write_end;
 	bool interleaved; /* it is being written at the same time as others */
 
@@ -115,8 +116,11 @@ int attr_apply(struct fs *fs, struct txn *txn, struct node *node,
 
 int writeback_start(struct fs *fs);
 int batch_open(struct fs *fs, struct file *file, struct batch **batch);
-/* Adds to an open batch's cost, and seals what is then due. */
-void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost);
+/*
+ * Adds to an open batch's cost, and seals what is then due. It would rather do that `at_seam`,
+ * where both a call and a window end, so that neither is split.
+ */
+void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost, bool at_seam);
 /* Releases all that it holds. The file may be freed with it. */
 void batch_free(struct fs *fs, struct batch *batch);
 /* Drops the batches of a deleted file that are not yet on their way. */

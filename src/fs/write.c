@@ -17,6 +17,7 @@ struct piece {
 	uint64_t window_offset;
 	struct range bytes;
 	const uint8_t *data; /* NULL: zeros */
+	bool is_last;	     /* of its call */
 	uint64_t file_size;
 	bool file_is_preallocated;
 
@@ -180,7 +181,7 @@ static void enter_piece(const struct piece *piece, struct batch *batch, struct w
 		file->size = MAX(file->size, file->write_end);
 	}
 	file_set_last(fs, file, piece->bytes.end % sector ? window : NULL);
-	batch_charge(fs, batch, cost);
+	batch_charge(fs, batch, cost, piece->is_last && piece->bytes.end == WINDOW_BYTES);
 }
 
 static bool needs_survey(const struct piece *piece, bool has_room)
@@ -258,6 +259,7 @@ int file_write(struct fs *fs, struct file *file, struct range range, const uint8
 			.bytes = { at - window_offset,
 				   MIN(range.end - window_offset, WINDOW_BYTES) },
 			.data = data ? data + *done : NULL,
+			.is_last = range.end - window_offset <= WINDOW_BYTES,
 			.file_size = size,
 			.file_is_preallocated = node.flags & NODE_HAS_PREALLOCATED,
 		};
@@ -290,7 +292,7 @@ static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_
 static int admit_write(struct fs *fs, struct file *file, struct range range)
 {
 	struct node node;
-	int err = throttle_admit(&fs->throttle, file, kind_of_writer(fs, file, range.start),
+	int err = throttle_admit(&fs->throttle, &file->share, kind_of_writer(fs, file, range.start),
 				 range_length(range));
 
 	if (!err)

@@ -4,6 +4,7 @@
 /* A batch is one turn of the disk at most, and one transaction. */
 #define BATCH_MAX_COST TRANSFER_MAX_BYTES
 #define BATCH_MAX_WINDOWS 64
+#define SEAM_PATIENCE_WINDOWS 8
 /* Files written one after another go out together once they come to this. */
 #define PACK_COST (4 * MiB)
 #define UNDECIDED_TIME (20 * MILLISECOND)
@@ -114,7 +115,7 @@ static bool is_under_pressure(const struct fs *fs)
 	return fs->writeback.starved || throttle_percent(&fs->throttle) >= PRESSURE_PERCENT;
 }
 
-void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost)
+void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost, bool at_seam)
 {
 	bool is_packable = !batch->file->interleaved;
 
@@ -123,8 +124,7 @@ void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost)
 	fs->writeback.packable_cost += is_packable ? cost : 0;
 	if (is_under_pressure(fs) && disk_wants_more(fs))
 		task_wake(&fs->writeback.task);
-	/* Between two windows, so that a steady writer's units are whole. */
-	if (batch->file->write_end % WINDOW_BYTES && batch->windows.count <= BATCH_MAX_WINDOWS &&
+	if (!at_seam && batch->windows.count < BATCH_MAX_WINDOWS + SEAM_PATIENCE_WINDOWS &&
 	    batch->cost < 2 * BATCH_MAX_COST && fs->writeback.packable_cost < 2 * PACK_COST)
 		return;
 	if (is_packable && batch->cost >= PACK_COST)
