@@ -156,14 +156,32 @@ static int judge_xattr_piece(struct check *check, const struct record *record, v
 	return 0;
 }
 
+static int try_remove_xattr(struct txn *txn, struct node node, const char *name)
+{
+	return xattr_set(txn, &node, name, NULL, 0);
+}
+
+static int judge_acls(struct check *check, const struct node *node)
+{
+	const char *name;
+	int err = TRANSACT(&check->fs->store, acl_find_unsound(txn, node, &name));
+
+	if (err || !name || !found(check, PROBLEM_XATTR, node->ino, "%s", name))
+		return err;
+	return MEND(check, try_remove_xattr(txn, *node, name));
+}
+
 int check_xattrs(struct check *check, const struct node *node)
 {
 	if (!(node->flags & NODE_HAS_XATTRS))
 		return 0;
 
 	struct xattr_walk walk = { 0 };
+	uint64_t before = check->problems;
 	int err =
 		walk_records(check, keys_from(SPACE_XATTR, node->ino, 0), judge_xattr_piece, &walk);
 
-	return err ? err : finish_xattr(check, &walk);
+	if (!err)
+		err = finish_xattr(check, &walk);
+	return err || check->problems != before ? err : judge_acls(check, node);
 }

@@ -92,6 +92,21 @@ static int load(struct txn *txn, const struct node *node, const char *name, stru
 	return !err && !parse(value, acl) ? -EUCLEAN : err;
 }
 
+int acl_find_unsound(struct txn *txn, const struct node *node, const char **name)
+{
+	static const char *const names[] = { ACCESS_NAME, DEFAULT_NAME };
+	struct writer value = { 0 };
+	struct acl acl;
+	int err = 0;
+
+	*name = NULL;
+	for (size_t i = 0; (!err || err == -ENODATA) && !*name && i < COUNT_OF(names); i++)
+		if (!(err = xattr_get(txn, node, names[i], &value)) && !parse(&value, &acl))
+			*name = names[i];
+	writer_free(&value);
+	return err == -ENODATA ? 0 : err;
+}
+
 int acl_follow_mode(struct txn *txn, struct node *node)
 {
 	struct writer value = { 0 };

@@ -135,6 +135,8 @@ static bool work_on(struct fs *fs, struct key key)
 	struct cut *cut = &fs->reaper.cut;
 	bool is_orphan = key.minor == UNFINISHED_ORPHAN, done = true;
 
+	if (key.minor > UNFINISHED_TRIM) /* of a later release */
+		return true;
 	if (inode && (is_orphan || inode->file)) {
 		cut->ino = 0;
 		return true;

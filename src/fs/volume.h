@@ -228,7 +228,12 @@ int xattr_get(struct txn *txn, const struct node *node, const char *name, struct
 int xattr_set(struct txn *txn, struct node *node, const char *name, const void *value,
 	      size_t length);
 
-/* acl.c. These change the node's mode and flags, which the caller saves. */
+/* acl.c */
+
+/* Sets `*name` to that of an ACL of the node which makes no sense, or to NULL. */
+int acl_find_unsound(struct txn *txn, const struct node *node, const char **name);
+
+/* These change the node's mode and flags, which the caller saves. */
 
 int acl_set(struct txn *txn, struct node *node, const char *name, const void *value, size_t length);
 int acl_follow_mode(struct txn *txn, struct node *node);
