@@ -23,6 +23,11 @@
 #define UUID_BYTES 16
 #define LABEL_MAX_BYTES 63
 
+/* Keeps counters that only ever rise from wrapping round. */
+#define COUNTER_MAX (UINT64_MAX / 4)
+/* A recovery counts on from what it finds, which is forged if it leaves no room for that. */
+#define COUNTER_CREDIBLE (COUNTER_MAX / 2)
+
 /* Blocks 0 and 1 of the stick. */
 #define ANCHOR_BLOCKS 2
 

@@ -235,7 +235,8 @@ static int search_block(struct page_reader *reader, struct journal_position *at,
 		if (err)
 			return err;
 		idle += page_bytes(journal);
-		if (!page || le64_get(page->sequence) < at->sequence)
+		if (!page || le64_get(page->sequence) < at->sequence ||
+		    le64_get(page->sequence) > COUNTER_CREDIBLE)
 			continue;
 		idle = 0;
 		patience = SEARCH_BYTES;

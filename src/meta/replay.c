@@ -3,8 +3,6 @@
 
 /* More unmerged changes than this cannot come from MetaFS. */
 #define REPLAY_MAX_BYTES (4 * CHANGES_MAX_BYTES)
-/* Keeps counters that only ever rise from wrapping round. */
-#define COUNTER_MAX (UINT64_MAX / 4)
 
 static int state_decode(struct store *store, struct reader *in)
 {
@@ -196,6 +194,6 @@ int store_replay(struct store *store, struct journal_end *end)
 	/* Pages beyond the damage must never pass for later than what is written now. */
 	if (end->damaged)
 		store->open_sequence = store->journal.next.sequence =
-			MIN(end->newest_sequence, COUNTER_MAX) + UINT32_MAX;
+			end->newest_sequence + UINT32_MAX;
 	return 0;
 }

@@ -63,7 +63,8 @@ static int root_decode(const struct shadow *shadow, const struct ondisk_root *ra
 	};
 	if (!seal_holds(raw, sizeof *raw, ROOT_MAGIC, 0) ||
 	    memcmp(raw->uuid, shadow->label.uuid, UUID_BYTES) != 0 || count > ROOT_MAX_RANGES ||
-	    root->sequence - 1 > INT64_MAX || root->table.bytes > TABLE_MAX_BYTES ||
+	    !root->sequence || root->sequence > COUNTER_CREDIBLE ||
+	    root->version > COUNTER_CREDIBLE || root->table.bytes > TABLE_MAX_BYTES ||
 	    root->block_bytes < BLOCK_MIN_BYTES || root->block_bytes > BLOCK_MAX_BYTES)
 		return -EUCLEAN;
 	for (size_t i = 0; !err && i < count; i++) {
