@@ -17,7 +17,7 @@ static bool next_gap(const struct rangeset *set, uint64_t end, struct range *gap
 }
 
 #define FOR_EACH_GAP(gap, set, within) \
-	for (struct range gap = { 0, (within).start }; !err && next_gap(set, (within).end, &gap);)
+	for (struct range gap = { 0, (within).start }; !err && next_gap(set, (within).end, &(gap));)
 
 static bool covers(const struct rangeset *set, struct range range)
 {

@@ -141,7 +141,7 @@ static int try_punch(struct fs *fs, struct txn *txn, const struct cut *cut, stru
 /* Within one sector. */
 static int zero_if_written(struct fs *fs, struct file *file, struct range range)
 {
-	struct fs_extent run;
+	struct fs_extent run = { 0 };
 	size_t done;
 
 	if (range_is_empty(range))
