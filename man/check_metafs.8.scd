@@ -69,10 +69,13 @@ and a byte that is not printable UTF-8 is written as \\x_NN_.
 
 # BLOCK REPORTS
 
-The second form reads the stick's directory blocks, and reports on them.
+The second form reads the directory blocks of an unmounted stick past the page
+cache, and reports on them. It needs no disk, and writes nothing. A young volume
+has no directory block yet: all of it is still in the journal.
 
 *1*
-	Fill rates, and the time to read each header.
+	The volume's parameters, state and metadata size; fill rates; and the time to
+	read each header.
 
 *2*
 	The time to read whole blocks, in order.
@@ -82,6 +85,10 @@ The second form reads the stick's directory blocks, and reports on them.
 
 *4*
 	The time to read whole blocks, in random order.
+
+Each ends with the total, mean, median, 99th percentile and MB/s. On a terminal, a
+long list becomes a histogram, and report 1 adds a fill map. The JSON fields of the
+reports are in _docs/choosing-a-stick.md_.
 
 # JSON
 
