@@ -183,7 +183,7 @@ static int attach_disk(struct fs *fs, struct error *error)
 		return open_refuse_shrunk(disk, state->totals[TOTAL_DISK_BYTES], error);
 	if (fs->store.stick.device)
 		err = shadow_attach(&fs->shadow, &fs->store);
-	fs->findings.disk_label = !superblock_copy_is_good(disk, &fs->superblocks.disk, 0);
+	fs->findings.disk_label = fs->superblocks.disk.is_second_copy;
 	fs->shadow.ends_damaged |= fs->findings.disk_label;
 	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, &fs->store);
 	if (fs->shadow.root.sequence >= state->base_sequence) {

@@ -131,6 +131,7 @@ static int read_copy(struct device *device, uint64_t offset, struct superblock *
 	/* A superblock out of its place is payload: an image that somebody stored on the volume. */
 	if (!err && offset && offset != superblock_second_offset(superblock, device->size_bytes))
 		err = -ENODATA;
+	superblock->is_second_copy = offset;
 	return err;
 }
 

@@ -14,6 +14,8 @@ struct superblock {
 	int64_t created_seconds;
 	uint32_t parts; /* PART_*: the other devices that a stick's volume has */
 
+	bool is_second_copy; /* not stored: the first could not be read */
+
 	/* The rest is for the stick and the journal only. */
 	uint64_t generation; /* rises with each replacement of the stick */
 	uint64_t salt;	     /* seeds the seals, so that an earlier filling of the device is void */
