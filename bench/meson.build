@@ -7,4 +7,6 @@ mediasim = executable(
   dependencies: [fuse, meson.get_compiler('c').find_library('m')],
 )
 
+scale_driver = executable('scale_driver', 'scale/driver.c', 'scale/sparse.c', dependencies: [core, jansson])
+
 faulttest = find_program('metafs-faulttest')

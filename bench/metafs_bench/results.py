@@ -62,22 +62,26 @@ class Results:
         return f"{runs}; {'higher' if self.higher_is_better else 'lower'} is better."
 
     def table(self) -> str:
-        """Markdown, padded so that it reads as well on a terminal."""
         rows = [["", *self.runs, *["metafs / best peer"] * self.compares()]]
         for figure in self.figures():
             ratio = [f"{self.ratio(figure):.2f}"] if self.compares() else []
             rows.append([figure, *(number(self.median(name, figure)) for name in self.runs), *ratio])
-        widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-        rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-        lines = [
-            "| " + " | ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) + " |" for row in rows
-        ]
-        parts = [f"{self.title()}. {self.method()}", "\n".join(lines)] if self.runs else []
+        parts = [f"{self.title()}. {self.method()}", markdown(rows)] if self.runs else []
         return "\n\n".join([*parts, "\n".join(f"- {note}" for note in self.notes)]).strip() + "\n"
 
     def to_json(self) -> str:
         medians = {name: {figure: self.median(name, figure) for figure in self.figures()} for name in self.runs}
         return json.dumps({"format": FORMAT, **asdict(self), "medians": medians}, indent=1) + "\n"
+
+
+def markdown(rows: list[list[str]]) -> str:
+    """A table under the first row, padded so that it reads as well on a terminal."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return "\n".join(
+        "| " + " | ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) + " |"
+        for row in [rows[0], rule, *rows[1:]]
+    )
 
 
 def quotient(a: float, b: float) -> float:

@@ -1,4 +1,4 @@
-"""metafs-bench and metafs-faulttest as a user runs them, on ext4. A loop device stands in for a real stick."""
+"""The programs of bench/ as a user runs them. A loop device stands in for a real stick."""
 
 import json
 import os
@@ -97,3 +97,27 @@ def test_faulttest_passes_a_journal_and_catches_silent_damage(program):
     assert cut.returncode == 0 and "1 passed" in cut.stdout, cut.stdout + cut.stderr
     rot = program("faulttest", "rot", "--fs", "ext4", "--rounds", "1", "--seed", "1")
     assert rot.returncode == 1 and "wrong bytes" in rot.stdout
+
+
+def test_metafs_variants_copy_a_tree(program, tmp_path):
+    variants = ["metafs", "metafs:1M:fill_rate"]
+    done = program("bench", "tree", "--on", "stick", *TINY, "--fs", ",".join(variants))
+    assert done.returncode == 0, done.stderr
+    medians = json.loads((tmp_path / "tree-stick.json").read_text())["medians"]
+    assert all(medians[name]["written, MB"] > 0 for name in variants)
+
+
+def test_scale_measures_the_parts_asked_for(program):
+    parts = ["size", "restore", "wear", "memory", "unlink", "directory"]
+    done = program("scale", *parts, "--scale", "0.001", "--json")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert report["complete"] and {figure["part"] for figure in report["figures"]} == set(parts)
+    assert all(figure["value"] > 0 for figure in report["figures"])
+    records = report["figures"][0]
+    assert records["at_most"] == 128 and records["met"]
+
+
+def test_scale_refuses_an_unknown_part(program):
+    done = program("scale", "mounts")
+    assert done.returncode == 2 and "choose from mount," in done.stderr

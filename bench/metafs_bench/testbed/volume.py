@@ -42,6 +42,9 @@ class Volume(Generic[D]):
 
     def mount(self) -> None:
         self.filesystem.mount(self.root, self.disk, self.stick)
+        self.find_daemons()
+
+    def find_daemons(self) -> None:
         self.daemons = holders(self.disk.path)
 
     def unmount(self) -> None:

@@ -1,0 +1,1 @@
+"""MetaFS at the size of real libraries, beside its targets."""

@@ -1,0 +1,123 @@
+"""The parts that share one picture library. Each leaves all its pictures in place."""
+
+import os
+import random
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ..testbed.filesystems import stores
+from ..testbed.system import BenchError, MiB, built, run
+from .figures import Figure
+from .library import Shape, Subject, subject, timed
+
+BUDGET_MIB = 512
+PLACES = 100
+ERASE_BLOCK_BYTES, STICK_BYTES, ERASE_CYCLES = 4 * MiB, 16e9, 500
+STREAMS, STREAM_BYTES_PER_SECOND, SYNC_SECONDS = 8, 2_425_000, 5
+DAY_SECONDS, YEAR_DAYS = 86_400, 365
+
+# In this order, each finds the name that the one before it left.
+OPERATIONS: dict[str, Callable[[Path], object]] = {
+    "stat": os.stat,
+    "create": lambda picture: os.close(os.open(f"{picture}.new", os.O_CREAT | os.O_EXCL | os.O_WRONLY)),
+    "rename": lambda picture: os.rename(f"{picture}.new", f"{picture}.old"),
+    "unlink": lambda picture: os.unlink(f"{picture}.old"),
+}
+
+
+def mount(library: Subject, scale: float) -> Iterator[Figure]:
+    """mount time"""
+    yield Figure("mount", statistics.median(library.mount_seconds() for _ in range(3)), "s", 1)
+
+
+def size(library: Subject, scale: float) -> Iterator[Figure]:
+    """metadata bytes a file"""
+    stored, shape = library.drive("compact"), library.shape
+    yield Figure("records a file, directories included", stored["used_bytes"] / shape.files, "bytes", 128)
+    yield Figure("records a file or directory", stored["used_bytes"] / (shape.files + shape.directories), "bytes")
+    yield Figure("whole blocks a file", stored["block_bytes"] / shape.files, "bytes")
+
+
+def operation_costs(library: Subject, places: int) -> dict[str, float]:
+    """Cold is the first use of a directory in a mount. Warm is another name in it, which the kernel has not cached."""
+    albums = random.Random(1).sample(range(library.shape.directories), places)
+    costs = {}
+    for name, operation in OPERATIONS.items():
+        with library.volume.mounted() as root:
+            for index, (state, middle) in enumerate([("cold", statistics.mean), ("warm", statistics.median)]):
+                paths = [root / library.shape.pictures(album)[index] for album in albums]
+                costs[f"{name} {state}"] = middle([timed(operation, path) for path in paths])
+    return costs
+
+
+def operations(library: Subject, scale: float) -> Iterator[Figure]:
+    """stat, create, rename and unlink beside a volume a hundredth the size"""
+    with subject() as small:
+        small.fill(Shape.at(scale / 100))
+        for volume in (small, library):
+            volume.drive("compact")  # or it would answer from unmerged changes, which are in memory
+        places = min(PLACES, small.shape.directories)
+        beside = operation_costs(small, places)
+    for name, seconds in operation_costs(library, places).items():
+        yield Figure(name, seconds * 1e6, "µs")
+        yield Figure(f"{name} beside a hundredth", seconds / beside[name], "times", 1.5)
+
+
+def restore(library: Subject, scale: float) -> Iterator[Figure]:
+    """a new stick from the shadow"""
+    library.stick.erase()
+    seconds = timed(run, built("create_metafs"), "--restore", *stores(library.disk, library.stick))
+    with library.volume.mounted() as root:
+        (root / library.shape.pictures(library.shape.directories - 1)[-1]).read_bytes()
+    yield Figure("restore", seconds, "s", 30)
+
+
+def crash(library: Subject, scale: float) -> Iterator[Figure]:
+    """mount time after a kill with the journal near its longest"""
+    shape = library.shape
+    left = library.drive("crash", shape.files, shape.directories, max(1, round(1000 * scale)))
+    yield Figure("journal at the kill", left["journal_bytes"] / MiB, "MiB")
+    yield Figure("mount after the kill", library.mount_seconds(), "s", 1)
+
+
+def lifetime_years(erased_bytes_a_day: float) -> float:
+    return STICK_BYTES * ERASE_CYCLES / erased_bytes_a_day / YEAR_DAYS
+
+
+def wear(library: Subject, scale: float) -> Iterator[Figure]:
+    """what scattered changes and a recorder write to the stick, and how long it lasts"""
+    shape = (library.shape.files, library.shape.directories)
+    bulk, singles, rounds = (max(1, round(count * scale)) for count in (400_000, 4000, 120))
+    recording = (STREAMS, rounds, STREAM_BYTES_PER_SECOND * SYNC_SECONDS)
+    for name, job, numbers, count, a_day in [
+        ("bulk chmod", "chmod", (*shape, 1, bulk), bulk, 1_000_000),
+        ("committed chmod", "chmod", (*shape, singles, 1), singles, DAY_SECONDS // SYNC_SECONDS),
+        ("recorder's fsync", "record", recording, STREAMS * rounds, STREAMS * DAY_SECONDS // SYNC_SECONDS),
+    ]:
+        before = library.stick.stats()
+        library.drive(job, *numbers, paced=True)
+        after = library.stick.stats()
+        written, erases = (after[key] - before[key] for key in ("written_bytes", "erases"))
+        erased = max(written, erases * ERASE_BLOCK_BYTES)  # the simulator counts a block only when it is closed
+        yield Figure(f"{name}: written", written / count, "bytes each")
+        yield Figure(f"{name}: erased", erased / count, "bytes each")
+        yield Figure(f"{name}: lifetime at {a_day:,} a day", lifetime_years(erased / count * a_day), "years")
+
+
+def peak_mib(library: Subject) -> float:
+    (daemon,) = library.volume.daemons
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon}/status").read_text())[0]) / 1024
+
+
+def memory(library: Subject, scale: float) -> Iterator[Figure]:
+    """the daemon's peak resident memory"""
+    nodes, piece = library.shape.files + library.shape.directories, bytes(MiB)
+    with library.volume.mounted() as root:
+        if (seen := run("find", root, "-printf", r"%s\n").count("\n")) < nodes:
+            raise BenchError(f"the walk saw {seen} of {nodes} files and directories")
+        yield Figure("daemon's peak after a walk of the tree", peak_mib(library), "MiB", BUDGET_MIB)
+        for number in range(max(1, round(250 * scale))):
+            (root / f"new{number}.jpg").write_bytes(piece * 4)
+        yield Figure("daemon's peak after writing as well", peak_mib(library), "MiB", BUDGET_MIB)
