@@ -59,6 +59,10 @@ class Subject:
         self.shape = shape
         return self.drive("fill", shape.files, shape.directories, payload_bytes)
 
+    def busy_seconds(self) -> float:
+        """The modelled time of all requests so far, which the machine's load does not change."""
+        return sum(device.stats()["busy"] for device in self.volume.devices)
+
     def mount_seconds(self) -> float:
         """Until the root has answered."""
         volume = self.volume

@@ -68,10 +68,13 @@ def operations(library: Subject, scale: float) -> Iterator[Figure]:
 def restore(library: Subject, scale: float) -> Iterator[Figure]:
     """a new stick from the shadow"""
     library.stick.erase()
+    before = library.busy_seconds()
     seconds = timed(run, built("create_metafs"), "--restore", *stores(library.disk, library.stick))
+    busy = library.busy_seconds() - before
     with library.volume.mounted() as root:
         (root / library.shape.pictures(library.shape.directories - 1)[-1]).read_bytes()
     yield Figure("restore", seconds, "s", 30)
+    yield Figure("restore: the devices' share", busy, "s")
 
 
 def crash(library: Subject, scale: float) -> Iterator[Figure]:
