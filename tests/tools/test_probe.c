@@ -49,10 +49,12 @@ static void plug(struct timed_stick *stick, const struct profile *profile, uint6
 {
 	static const struct device_ops ops = { .write = timed_write, .flush = timed_flush };
 
-	*stick = (struct timed_stick){ .device = { &ops, "timed", bytes },
-				       .model = { .profile = profile, .size = bytes },
-				       .chance = chance_from(seed),
-				       .noisy = true };
+	*stick = (struct timed_stick){
+		.device = { .ops = &ops, .name = "timed", .size_bytes = bytes },
+		.model = { .profile = profile, .size = bytes },
+		.chance = chance_from(seed),
+		.noisy = true
+	};
 	runtime_init_stepped(&stick->runtime, seed);
 }
 
