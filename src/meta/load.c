@@ -32,38 +32,63 @@ static int append_block(struct load *load)
 	return err;
 }
 
+static int add_record(struct load *load, const struct record *record)
+{
+	if (record->length > dirblock_value_max(store_block_bytes(load->store)))
+		return -EFBIG;
+	if (builder_add(&load->builder, record))
+		return 0;
+
+	int err = append_block(load);
+
+	if (!err)
+		builder_add(&load->builder, record);
+	return err;
+}
+
+/* Reads the block whole first: chunk by chunk, a disk would lose a turn for each. */
+static int copy_block(struct load *load, struct store *source, size_t index)
+{
+	struct dirblock *block = source->blocks[index];
+	uint8_t *image;
+	int err = store_read_block(source, block, &image);
+
+	if (err)
+		return err;
+	cache_drop_image(source, block);
+	block->image = image;
+	source->image_bytes += store_block_bytes(source);
+
+	struct scan scan = scan_over(source, store_block_keys(source, index));
+
+	while (!(err = scan_next(&scan)) && !(err = add_record(load, &scan.record)))
+		;
+	scan_end(&scan);
+	cache_forget_block(source, block);
+	return err == -ENOENT ? 0 : err;
+}
+
 int store_load(struct store *store, struct store *source,
 	       void (*progress)(void *context, uint64_t done, uint64_t total), void *context)
 {
 	struct load load = { .store = store };
-	struct scan scan = scan_over(source, ALL_KEYS);
 	uint64_t total = store_used_bytes(source);
-	int err;
+	int err = 0;
 
 	store->state = source->state;
 	builder_init(&load.builder, &store->stick.superblock);
-	while (!(err = scan_next(&scan))) {
-		if (scan.record.length > dirblock_value_max(store_block_bytes(store))) {
-			err = -EFBIG;
-			break;
-		}
-		if (builder_add(&load.builder, &scan.record))
-			continue;
-		err = append_block(&load);
-		if (err)
-			break;
-		builder_add(&load.builder, &scan.record);
-		if (progress)
+	for (size_t i = 0; !err && i < source->block_count; i++) {
+		err = copy_block(&load, source, i);
+		if (!err && progress)
 			progress(context, MIN(store->block_fill_bytes, total), total);
 	}
-	if (err == -ENOENT)
-		err = builder_bytes(&load.builder) ? append_block(&load) : 0;
+	if (!err && builder_bytes(&load.builder))
+		err = append_block(&load);
 	if (!err)
 		err = device_flush(store->stick.device);
 	if (!err && progress)
 		progress(context, total, total);
 	builder_destroy(&load.builder);
-	scan_end(&scan);
 	store_touch(store);
 	return err;
 }
