@@ -79,7 +79,7 @@ def test_life_of_a_server(server):
     with open(server.media / "film", "wb") as file:
         assert "busy" in server("umount", "/mnt/media", status=32).stderr
         file.write(film)
-    server("umount", "/mnt/media")
+    assert not server("umount", "/mnt/media").stderr
     assert not is_in_use(server.stick) and not is_in_use(server.disk)
 
     for flags in (["-a"], ["-fn"], ["-y"]):
