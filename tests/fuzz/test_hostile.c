@@ -6,6 +6,7 @@
 #include <stdalign.h>
 #include <sys/resource.h>
 
+#include "check/check.h"
 #include "image.h"
 #include "meta/internal.h"
 #include "sample.h"
@@ -92,6 +93,16 @@ static void unmount(void)
 {
 	assert_ok(fs_close(fs));
 	fs = NULL;
+}
+
+static struct check_report repair(void)
+{
+	struct check_options options = { .repair = true, .volume = sample_options() };
+	struct check_report report;
+
+	assert_ok(check_volume(&devices, &options, &report, &error));
+	assert_int_equal(report.left, 0);
+	return report;
 }
 
 /* The value is a list of varints. */
@@ -240,6 +251,32 @@ TEST(room_that_the_shadow_cannot_give_back_is_not_waited_for)
 			 -ENOSPC);
 }
 
+TEST(unfinished_work_of_an_unknown_kind_is_left_alone)
+{
+	begin_forging(SAMPLE_CLEAN);
+	PLANT(key_of(SPACE_UNFINISHED, 1000, UNFINISHED_TRIM + 1), 0);
+	assert_ok(end_forging_and_mount());
+	unmount();
+	assert_string_equal(log_taken(), "");
+}
+
+TEST(an_acl_that_makes_no_sense_is_repaired)
+{
+	struct node inner = { .ino = inner_ino(), .flags = NODE_HAS_XATTRS };
+	struct fs_new_node file = { .mode = S_IFREG };
+	struct fs_attr attr;
+
+	begin_forging(SAMPLE_CLEAN);
+	assert_ok(TRANSACT(&fs->store,
+			   xattr_set(txn, &inner, "system.posix_acl_default", "nonsense", 8)));
+	assert_ok(end_forging_and_mount());
+	assert_int_equal(fs_create(fs, inner.ino, "new", &file, &attr), -EIO);
+	unmount();
+	assert_int_equal(repair().found[PROBLEM_XATTR], 1);
+	assert_ok(mount());
+	assert_ok(fs_create(fs, inner.ino, "new", &file, &attr));
+}
+
 static void assert_journal_is_refused(void)
 {
 	assert_int_equal(end_forging_and_mount(), -EUCLEAN);
@@ -359,6 +396,30 @@ TEST(a_ring_of_journal_blocks_is_searched_once)
 	assert_in_range(((struct memdev *)devices.stick)->counts[MEMDEV_READ], 1, 100);
 }
 
+TEST(a_repair_does_not_count_on_from_a_huge_sequence_number)
+{
+	devices = sample_copy(SAMPLE_NO_DISK);
+	plant_page(0, 1, HUGE);
+	repair();
+	assert_ok(mount());
+	assert_int_equal(ino_in(fs, ROOT_INO, "film"), ino_of("film"));
+}
+
+TEST(a_stick_is_not_reloaded_from_a_root_with_a_huge_version)
+{
+	const struct shadow *shadow = &sample_volume(SAMPLE_CLEAN)->shadow;
+	alignas(IO_ALIGN) struct ondisk_root raw;
+	struct shadow_root root = shadow->root;
+
+	devices = sample_copy(SAMPLE_CLEAN);
+	root.version = HUGE;
+	shadow_root_encode(shadow, &root, &raw);
+	assert_ok(device_write(devices.disk, &raw, sizeof raw,
+			       (1 + root.sequence % ROOT_SLOTS) * IO_ALIGN));
+	assert_ok(mount());
+	assert_int_equal(ino_in(fs, ROOT_INO, "film"), ino_of("film"));
+}
+
 #define HOSTILE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -370,12 +431,16 @@ int main(int argc, char **argv)
 		HOSTILE(huge_counts_in_records_are_refused),
 		HOSTILE(xattr_pieces_without_a_head_are_refused),
 		HOSTILE(room_that_the_shadow_cannot_give_back_is_not_waited_for),
+		HOSTILE(unfinished_work_of_an_unknown_kind_is_left_alone),
+		HOSTILE(an_acl_that_makes_no_sense_is_repaired),
 		HOSTILE(huge_counts_in_a_commit_are_refused),
 		HOSTILE(switches_that_merge_nothing_are_refused),
 		HOSTILE(a_block_that_is_all_header_is_refused),
 		HOSTILE(a_shadow_that_is_larger_than_its_disk_is_refused),
 		HOSTILE(chunks_beyond_their_block_are_given_up),
 		HOSTILE(a_ring_of_journal_blocks_is_searched_once),
+		HOSTILE(a_repair_does_not_count_on_from_a_huge_sequence_number),
+		HOSTILE(a_stick_is_not_reloaded_from_a_root_with_a_huge_version),
 	};
 
 	if (argc > 1)
