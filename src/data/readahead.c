@@ -99,6 +99,7 @@ struct cursor *readahead_match(struct readahead *readahead, struct cursor *curso
 				   .asked = { read.start, read.start },
 				   .pace = before ? before->pace : (struct pace){ 0 } };
 	oldest->pace.calls_in_progress = calls;
+	oldest->pace.entered_at = now_of(readahead);
 	return oldest;
 }
 
@@ -126,12 +127,15 @@ static uint64_t share_bytes(const struct readahead *readahead, size_t readers)
 static uint64_t window_bytes(const struct readahead *readahead, const struct cursor *cursor,
 			     uint64_t proven_bytes)
 {
-	uint64_t rate = cursor_rate(cursor), window = WINDOW_GROWTH * proven_bytes;
+	uint64_t rate = cursor_rate(cursor), window = 0;
 
-	if (cursor->declared_rate)
-		window = MAX(window, rate);
+	/* Streams often start together, and a late one looks greedy at first: both must grow
+	 * gently. */
 	if (rate)
-		window = MIN(window, STREAM_SECONDS_AHEAD * rate);
+		window = MIN(MAX(FIRST_WINDOW_BYTES, cursor->declared_rate) + proven_bytes,
+			     STREAM_SECONDS_AHEAD * rate);
+	else if (proven_bytes >= 2 * PACE_PROBATION_BYTES)
+		window = WINDOW_GROWTH * proven_bytes;
 	return MIN(MAX(window, FIRST_WINDOW_BYTES),
 		   share_bytes(readahead, readahead->active_count));
 }
@@ -149,10 +153,8 @@ static uint64_t lead_bytes(const struct cursor *cursor)
 /* What others have queued must fill the lane; a reader does not wait for itself. */
 static bool is_crowded(const struct readahead *readahead, const struct cursor *cursor)
 {
-	const struct lane_queue *first_reads = &readahead->buffers->scheduler->lanes[LANE_STREAM];
-
 	return !TAILQ_EMPTY(&readahead->line) ||
-	       queued_bytes(readahead) + first_reads->bytes > CROWDED_BYTES + lead_bytes(cursor);
+	       queued_bytes(readahead) > CROWDED_BYTES + lead_bytes(cursor);
 }
 
 void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size)
