@@ -163,7 +163,8 @@ static int punch(struct fs *fs, struct file *file, struct range range, uint64_t 
 	int err = 0;
 
 	while (!err && !cut_is_done(&cut)) {
-		err = room_admit(fs, CHANGE_REMOVES);
+		/* A hole splits runs, so it may add more records than it removes. */
+		err = room_admit(fs, CHANGE_ALTERS);
 		if (!err)
 			err = TRANSACT(&fs->store, try_punch(fs, txn, &cut, &rest));
 		if (!err)

@@ -235,6 +235,31 @@ TEST(so_can_a_volume_whose_shadow_fills_the_disk)
 		.stick_bytes = 32 * MiB, .disk_bytes = 8 * MiB, .cache_bytes = 4 * MiB });
 }
 
+TEST(holes_outgrow_neither_the_stick_nor_the_shadow)
+{
+	struct rig rig, copy;
+	int err = 0;
+
+	rig_start(&rig, (struct rig_shape){ .disk_bytes = 4 * GiB, .cache_bytes = 16 * MiB }, 1);
+
+	uint64_t file = rig_create(&rig, ROOT_INO, "image", S_IFREG);
+
+	assert_ok(fs_fallocate(rig.fs, file, 0, 0, 2 * GiB));
+	rig_remount(&rig);
+	for (uint64_t at = 0; !err && at < 2 * GiB; at += 12 * KiB)
+		err = fs_fallocate(rig.fs, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at,
+				   4 * KiB);
+	assert_int_equal(err, -ENOSPC);
+	assert_ok(fs_commit(rig.fs));
+	rig_copy(&copy, &rig, NULL);
+	rig_remount(&copy);
+	assert_ok(fs_sync_shadow(copy.fs));
+	assert_ok(fs_unlink(copy.fs, ROOT_INO, "image"));
+	assert_clean(&copy);
+	rig_destroy(&copy);
+	rig_destroy(&rig);
+}
+
 TEST(a_volume_without_a_disk_takes_no_payload)
 {
 	struct rig rig;
@@ -260,6 +285,7 @@ int main(void)
 		cmocka_unit_test(a_full_stick_can_be_changed_and_emptied),
 		cmocka_unit_test(so_can_a_stick_of_the_fewest_blocks),
 		cmocka_unit_test(so_can_a_volume_whose_shadow_fills_the_disk),
+		cmocka_unit_test(holes_outgrow_neither_the_stick_nor_the_shadow),
 		cmocka_unit_test(a_volume_without_a_disk_takes_no_payload),
 	};
 
