@@ -96,7 +96,7 @@ static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root
 		     0;
 }
 
-static int check_fit(const struct fs *fs, const struct fs *source, struct error *error)
+static int check_fit(const struct fs *fs, struct fs *source, struct error *error)
 {
 	uint64_t needed = store_used_bytes(&source->store);
 	uint64_t capacity = store_capacity_of(&fs->superblocks.stick, fs->devices.journal);
@@ -104,6 +104,9 @@ static int check_fit(const struct fs *fs, const struct fs *source, struct error 
 	if (source->store.state.totals[TOTAL_DISK_BYTES] > fs->devices.disk->size_bytes)
 		return open_refuse_shrunk(fs->devices.disk,
 					  source->store.state.totals[TOTAL_DISK_BYTES], error);
+	/* Unmerged changes count on top of what they replace, so a full stick may seem overfull. */
+	if (needed > capacity && store_measure(&source->store, &needed))
+		needed = store_used_bytes(&source->store);
 	if (needed > capacity)
 		return FAIL(
 			error, -ENOSPC,

@@ -68,6 +68,23 @@ static int copy_block(struct load *load, struct store *source, size_t index)
 	return err == -ENOENT ? 0 : err;
 }
 
+int store_measure(struct store *store, uint64_t *bytes)
+{
+	struct scan scan = scan_over(store, ALL_KEYS);
+	struct record_writer records = { 0 };
+	int err;
+
+	for (*bytes = 0; !(err = scan_next(&scan)); records.out.length = 0) {
+		record_put(&records, &scan.record);
+		*bytes += records.out.length;
+	}
+	if (err == -ENOENT)
+		err = records.out.failed ? -ENOMEM : 0;
+	writer_free(&records.out);
+	scan_end(&scan);
+	return err;
+}
+
 int store_load(struct store *store, struct store *source,
 	       void (*progress)(void *context, uint64_t done, uint64_t total), void *context)
 {

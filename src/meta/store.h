@@ -115,6 +115,9 @@ int store_create(struct store *store);
  */
 int store_replay(struct store *store, struct journal_end *end);
 
+/* What the records would take if all changes were merged. It reads them all. May wait. */
+int store_measure(struct store *store, uint64_t *bytes);
+
 /* Fills a store that was just created with the records and totals of another. May wait. */
 int store_load(struct store *store, struct store *source,
 	       void (*progress)(void *context, uint64_t done, uint64_t total), void *context);

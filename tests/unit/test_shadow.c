@@ -320,6 +320,36 @@ static int stall_stick(void *context, const struct memdev_request *request)
 	return 0;
 }
 
+TEST(a_full_stick_that_was_pulled_is_reloaded)
+{
+	struct fs_new_node directory = { .mode = S_IFDIR }, file = { .mode = S_IFREG };
+	struct fs_attr attr;
+	struct rig rig;
+	char name[16];
+	int err = 0;
+
+	rig_start(&rig, (struct rig_shape){ .cache_bytes = 16 * MiB }, 1);
+	for (int i = 0; !err; i++) {
+		snprintf(name, sizeof name, "%d", i);
+		err = fs_create(rig.fs, ROOT_INO, name, &directory, &attr);
+		if (!err)
+			err = fs_create(rig.fs, attr.stat.st_ino, "f", &file, &attr);
+	}
+	assert_int_equal(err, -ENOSPC);
+	for (int i = 0; store_used_bytes(&rig.fs->store) <= store_capacity_bytes(&rig.fs->store);
+	     i++) {
+		snprintf(name, sizeof name, "%d", i);
+		assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, name), "f"));
+	}
+	rig_set_hook(&rig, fail_stick, &rig);
+	assert_int_equal(fs_commit(rig.fs), -EIO);
+	assert_int_equal(rig_close(&rig), -EIO);
+	rig_set_hook(&rig, NULL, NULL);
+	rig_remount(&rig);
+	assert_true(rig.fs->findings.stick_behind);
+	rig_destroy(&rig);
+}
+
 TEST(a_stick_that_stalls_loses_nothing)
 {
 	struct fixture *fixture = *state;
@@ -460,6 +490,7 @@ int main(void)
 		WITH_VOLUME(a_copy_that_went_another_way_is_reloaded_however_far_it_got),
 		WITH_VOLUME(an_old_copy_of_the_disk_is_refused),
 		WITH_VOLUME(a_pulled_stick_loses_nothing_that_was_in_memory),
+		cmocka_unit_test(a_full_stick_that_was_pulled_is_reloaded),
 		WITH_VOLUME(a_stick_that_stalls_loses_nothing),
 		WITH_VOLUME(damage_to_any_page_of_the_stick_is_healed),
 		WITH_VOLUME(damage_to_the_disks_ends_or_the_shadow_harms_nothing),
