@@ -149,6 +149,9 @@ static bool work_on(struct fs *fs, struct key key)
 	if (err)
 		log_line(LOG_ERR, "freeing inode %" PRIu64 " failed: %s; run check_metafs --repair",
 			 key_id(key), strerror(-err));
+	/* How far a truncation got says nothing about a later deletion of the same file. */
+	if (!is_orphan)
+		cut->ino = 0;
 	return done || err;
 }
 

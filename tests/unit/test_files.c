@@ -197,6 +197,41 @@ static const char *numbered(char name[static 32], uint64_t number)
 	return name;
 }
 
+static int copy_at_first_flush(void *context, const struct memdev_request *request)
+{
+	struct rig **rigs = context;
+
+	if (request->operation == MEMDEV_FLUSH && !rigs[0]->stick)
+		rig_copy(rigs[0], rigs[1], NULL);
+	return 0;
+}
+
+TEST(a_file_whose_truncation_was_cut_short_is_deleted_whole)
+{
+	struct rig rig, copy = { 0 };
+	struct fs_attr attr;
+
+	rig_start(&rig, (struct rig_shape){ .stick_bytes = 6 * MiB, .cache_bytes = 64 * KiB }, 1);
+
+	uint64_t file = rig_create(&rig, ROOT_INO, "file", S_IFREG);
+
+	for (uint64_t at = 0; at < 3000 * SEGMENT_BYTES; at += SEGMENT_BYTES)
+		assert_ok(rig_write(&rig, file, 1, (struct range){ at, at + 1 }, NULL));
+	rig_remount(&rig);
+	rig_set_hook(&rig, copy_at_first_flush, (struct rig *[]){ &copy, &rig });
+	assert_ok(fs_setattr(
+		rig.fs, file,
+		&(struct fs_attr_change){ .which = SET_SIZE, .size = 1000 * SEGMENT_BYTES },
+		&attr));
+	rig_destroy(&rig);
+	rig_remount(&copy);
+	rig_idle(&copy, SECOND);
+	assert_ok(fs_unlink(copy.fs, ROOT_INO, "file"));
+	assert_ok(rig_close(&copy));
+	assert_int_equal(rig_problems(&copy), 0);
+	rig_destroy(&copy);
+}
+
 TEST(touching_a_file_in_each_of_fifty_blocks_rewrites_none)
 {
 	uint64_t count = 0;
@@ -253,6 +288,7 @@ int main(void)
 		cmocka_unit_test(a_bad_sector_spares_the_files_beside_it),
 		cmocka_unit_test(a_window_with_more_dead_bytes_than_live_is_rewritten),
 		cmocka_unit_test(big_deletions_and_truncations_survive_a_cut_at_every_write),
+		cmocka_unit_test(a_file_whose_truncation_was_cut_short_is_deleted_whole),
 		cmocka_unit_test(touching_a_file_in_each_of_fifty_blocks_rewrites_none),
 		cmocka_unit_test(format_and_mount_cost_the_same_on_any_disk),
 	};
