@@ -172,7 +172,8 @@ static nanos keeper_step(void *context)
 			       MIN(due, now + AWAKE_POLL) :
 			       due;
 
-	uint64_t round = ++fs->keeper.begun;
+	uint64_t round = ++fs->keeper.begun, batches = fs->writeback.batches_begun;
+	bool had_payload = !writeback_is_empty(fs);
 
 	adjust_room(fs);
 
@@ -190,7 +191,9 @@ static nanos keeper_step(void *context)
 	if (!err)
 		fs->keeper.behind_since = shadow_is_behind(&fs->shadow, &fs->store) ? now : 0;
 	fs->keeper.retry_at = err ? runtime_now(fs->runtime) + RETRY_DELAY : 0;
-	fs->keeper.own_touch = fs->scheduler.counters.touched_at;
+	/* Payload that landed during the round is due like any other, whoever wrote last. */
+	had_payload |= fs->writeback.batches_begun != batches;
+	fs->keeper.own_touch = had_payload ? 0 : fs->scheduler.counters.touched_at;
 	fs->keeper.finished = round;
 	fs->keeper.result = err;
 	event_signal(&fs->progress);

@@ -91,6 +91,35 @@ TEST(it_catches_up_within_30_seconds_of_payload)
 	assert_int_equal(requests_to(rig->disk) + requests_to(rig->stick), requests);
 }
 
+static int slow_disk(void *context, const struct memdev_request *request)
+{
+	struct rig *rig = context;
+
+	if (request->memdev == rig->disk)
+		rig->runtime.clock += 20 * MILLISECOND;
+	return 0;
+}
+
+TEST(payload_that_lands_while_it_catches_up_is_not_left_behind)
+{
+	for (nanos pause = 17500 * MILLISECOND; pause < 18500 * MILLISECOND;
+	     pause += 50 * MILLISECOND) {
+		struct range range = { 0, 5000 };
+		struct rig rig;
+
+		rig_start(&rig, (struct rig_shape){ 0 }, 1);
+		rig_set_hook(&rig, slow_disk, &rig);
+		assert_ok(
+			rig_write(&rig, rig_create(&rig, ROOT_INO, "a", S_IFREG), 1, range, NULL));
+		rig_idle(&rig, pause);
+		assert_ok(
+			rig_write(&rig, rig_create(&rig, ROOT_INO, "b", S_IFREG), 2, range, NULL));
+		rig_idle(&rig, 30 * SECOND);
+		assert_true(is_level(&rig));
+		rig_destroy(&rig);
+	}
+}
+
 TEST(it_lets_the_disk_sleep_until_its_delay_is_over)
 {
 	struct rig *rig = &((struct fixture *)*state)->rig;
@@ -481,6 +510,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		WITH_VOLUME(it_catches_up_within_30_seconds_of_payload),
+		cmocka_unit_test(payload_that_lands_while_it_catches_up_is_not_left_behind),
 		WITH_VOLUME(it_lets_the_disk_sleep_until_its_delay_is_over),
 		WITH_VOLUME(it_catches_up_when_a_read_wakes_the_disk),
 		WITH_VOLUME(a_restore_takes_any_geometry_and_retires_the_old_stick),
