@@ -185,6 +185,10 @@ static int attach_disk(struct fs *fs, struct error *error)
 		err = shadow_attach(&fs->shadow, &fs->store);
 	fs->findings.disk_label = fs->superblocks.disk.is_second_copy;
 	fs->shadow.ends_damaged |= fs->findings.disk_label;
+	/* A cut may have come between growing the disk and labelling its new end. */
+	if (!fs->options.read_only && shadow_is_behind(&fs->shadow, &fs->store))
+		fs->shadow.ends_damaged |= !superblock_copy_is_good(
+			disk, &fs->superblocks.disk, shadow_end_offset(&fs->shadow, true));
 	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, &fs->store);
 	if (fs->shadow.root.sequence >= state->base_sequence) {
 		state->base_sequence = fs->shadow.root.sequence;

@@ -3,6 +3,8 @@
 /* How far past the last good page a replay looks for signs of damage, in each block. */
 #define SEARCH_BYTES (1 * MiB)
 #define SUCCESSOR_SEARCH_BYTES (64 * KiB)
+/* How many blocks it tries, when nothing says which is the successor. */
+#define NEIGHBOURS_SEARCHED 256
 #define READ_MAX_BYTES (2 * MiB)
 
 static size_t page_bytes(const struct journal *journal)
@@ -259,6 +261,14 @@ static int search_past_end(const struct journal *journal, struct page_reader *re
 
 	if (at.block == NO_BLOCK && journal->current + 1 < journal->chain_length)
 		at.block = journal->chain[journal->current + 1];
+	/* A block that is lost whole takes its successor's number with it. That was allocated next.
+	 */
+	for (uint32_t i = 1;
+	     !err && at.block == NO_BLOCK && i <= MIN(NEIGHBOURS_SEARCHED, reader->block_limit - 1);
+	     i++) {
+		at.block = (journal->next.block + i) % reader->block_limit;
+		err = search_block(reader, &at, page_bytes(journal), end);
+	}
 	/* Forged pages can lead round in a ring, which Brent's method ends. */
 	for (uint32_t steps = 1, marker = NO_BLOCK;
 	     !err && at.block != NO_BLOCK && at.block != marker; steps++) {

@@ -116,7 +116,8 @@ void store_commit_since(struct store *store, nanos moment)
 
 void store_touch(struct store *store)
 {
-	if (store->state.version++ != store->cut_version)
+	/* After a failure no commit is cut, and every change is news for the shadow. */
+	if (store->state.version++ != store->cut_version && !store->failure)
 		return;
 	store_commit_since(store, runtime_now(store->runtime));
 	store_notify(store);

@@ -55,8 +55,12 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy,
 
 static const char *restore_and_compare(struct trial *trial, struct rig *copy)
 {
+	static const uint8_t zeros[(1 + ROOT_SLOTS) * IO_ALIGN];
 	struct restoration restoration;
 
+	/* The far end's root is written first, and must be as good as the near one's. */
+	if (!chance_below(&trial->chance, 2))
+		memdev_poke(copy->disk, zeros, sizeof zeros, 0);
 	if (rig_restore(copy, 0, 0, &restoration))
 		return copy->error.text;
 	if (restoration.losses || restoration.fell_back)

@@ -477,6 +477,52 @@ TEST(damage_before_commits_that_the_shadow_lacks_is_never_silent)
 	rig_destroy(&damaged);
 }
 
+TEST(nor_is_the_loss_of_a_whole_journal_block)
+{
+	static const uint8_t zeros[32 * KiB];
+	struct rig rig, damaged;
+
+	rig_start(&rig, (struct rig_shape){ .stick_bytes = 32 * MiB, .cache_bytes = 64 * MiB }, 1);
+	for (char name[] = "A"; *name <= 'z'; ++*name) {
+		rig_create(&rig, ROOT_INO, name, S_IFREG);
+		assert_ok(fs_commit(rig.fs));
+	}
+	for (size_t i = 0; i < rig.fs->store.journal.current; i++) {
+		rig_copy(&damaged, &rig, NULL);
+		memdev_poke(damaged.stick, zeros, sizeof zeros,
+			    rig.fs->superblocks.stick.first_block_offset +
+				    rig.fs->store.journal.chain[i] * sizeof zeros);
+		assert_int_equal(rig_open(&damaged), -EUCLEAN);
+		rig_destroy(&damaged);
+	}
+	rig_destroy(&rig);
+}
+
+static int cut_and_check_ends(void *context, const struct memdev_request *request)
+{
+	struct fixture *fixture = context;
+	struct rig copy;
+
+	if (request->operation == MEMDEV_READ)
+		return 0;
+	rig_copy(&copy, &fixture->rig, &fixture->workload.chance);
+	assert_whole(fixture, &copy);
+	assert_int_equal(rig_problems(&copy), 0);
+	rig_destroy(&copy);
+	return 0;
+}
+
+TEST(a_disk_that_grew_just_before_a_cut_gets_its_far_label)
+{
+	struct fixture *fixture = *state;
+	uint64_t stick_gain, disk_gain;
+
+	memdev_enlarge(fixture->rig.disk, 96 * MiB);
+	rig_set_hook(&fixture->rig, cut_and_check_ends, fixture);
+	assert_ok(fs_grow(fixture->rig.fs, &stick_gain, &disk_gain));
+	assert_int_equal(disk_gain, 32 * MiB);
+}
+
 TEST(either_half_alone_can_be_read)
 {
 	struct fixture *fixture = *state;
@@ -526,6 +572,8 @@ int main(void)
 		WITH_VOLUME(damage_to_the_disks_ends_or_the_shadow_harms_nothing),
 		WITH_VOLUME(a_wiped_start_of_the_disk_is_rebuilt),
 		WITH_VOLUME(damage_before_commits_that_the_shadow_lacks_is_never_silent),
+		cmocka_unit_test(nor_is_the_loss_of_a_whole_journal_block),
+		WITH_VOLUME(a_disk_that_grew_just_before_a_cut_gets_its_far_label),
 		WITH_VOLUME(either_half_alone_can_be_read),
 	};
 
