@@ -1,6 +1,7 @@
 /* mount.metafs: fuse_metafs with the command line and the exit status of a mount(8) helper. */
 #include <err.h>
 #include <mntent.h>
+#include <sys/statvfs.h>
 
 #include "cli.h"
 #include "fs/discover.h"
@@ -78,11 +79,21 @@ static void parse_arguments(int argc, char **argv)
 	request.mountpoint = argv[optind + 1];
 }
 
+/* A mount whose daemon has died stays in the table, but no longer answers statvfs. */
+static bool is_being_served(void)
+{
+	char source[PATH_MAX];
+	struct statvfs room;
+
+	return helper_find_source(request.mountpoint, source) &&
+	       device_paths_coincide(source, request.paths.stick) &&
+	       !statvfs(request.mountpoint, &room);
+}
+
 int main(int argc, char **argv)
 {
 	static struct discovery discovery = { .patience = PATIENCE };
 	const struct device_paths *paths = &request.paths;
-	char source[PATH_MAX];
 	struct error error;
 
 	parse_arguments(argc, argv);
@@ -96,8 +107,7 @@ int main(int argc, char **argv)
 	}
 
 	/* `mount -a` cannot tell that a line with a UUID is mounted already. */
-	if (is_fake || (helper_find_source(request.mountpoint, source) &&
-			device_paths_coincide(source, paths->stick)))
+	if (is_fake || is_being_served())
 		return EXIT_SUCCESS;
 	if (mount_serve(&request, &error))
 		errx(EXIT_MOUNT_FAILURE, "%s", error.text);

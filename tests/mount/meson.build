@@ -9,7 +9,7 @@ foreach name : ['access', 'applications', 'damage', 'names', 'payload', 'program
     pytest,
     args: [pytest_args, files('test_@0@.py'.format(name))],
     env: mount_env,
-    depends: [create_metafs, fuse_metafs],
+    depends: [create_metafs, fuse_metafs, system_helpers],
     suite: 'mount',
     timeout: 300,
   )

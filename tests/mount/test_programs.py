@@ -196,3 +196,17 @@ def test_help_version_and_usage():
     assert run(program("fuse_metafs"), "--help").stdout.startswith("Usage: fuse_metafs")
     assert run(program("fuse_metafs"), "--version").stdout.startswith("fuse_metafs ")
     assert "--help" in run(program("fuse_metafs"), status=USAGE).stderr
+
+
+def test_a_dead_mount_is_neither_taken_for_live_nor_mounted_over(volume):
+    volume.root.stat()
+    volume.daemon.kill()
+    volume.await_exit(-signal.SIGKILL)
+    try:
+        refusals = [
+            run(program("fuse_metafs"), volume.root, *volume.devices, status=1),
+            run(program("mount.metafs"), volume.stick, volume.root, "-o", f"data={volume.disk}", status=32),
+        ]
+    finally:
+        run("fusermount3", "-uz", volume.root)
+    assert all("clear the dead mount" in refusal.stderr for refusal in refusals)
