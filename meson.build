@@ -22,6 +22,7 @@ add_project_arguments(
 
 threads = dependency('threads')
 blkid = dependency('blkid')
+libmount = dependency('mount')
 bsd = dependency('libbsd')
 fuse = dependency('fuse3', version: '>= 3.14')
 jansson = dependency('jansson')

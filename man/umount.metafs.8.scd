@@ -18,6 +18,10 @@ The daemon stays for as long as the volume is mounted anywhere. If a bind mount
 remains, the helper does not wait; if the volume is in use where it cannot see,
 as in a container, it warns.
 
+When run by root, *umount*(8) calls the helper only for a mount that is listed
+in _/run/mount/utab_, and only root's mounts are. To wait for another user's
+mount, or for a bind mount, root must use *umount -c*.
+
 # OPTIONS
 
 *-l*

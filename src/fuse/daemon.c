@@ -131,6 +131,7 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 		return err;
 
 	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
+	bool in_utab = mounted && utab_enter(daemon->mountpoint);
 
 	err = mounted ? serve(daemon, error) :
 			FAIL(error, -EIO,
@@ -142,6 +143,8 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 
 	if (mounted)
 		fuse_session_unmount(mount->session);
+	if (in_utab)
+		utab_leave(daemon->mountpoint);
 	if (close_err && !err)
 		err = FAIL(error, close_err,
 			   "%s was not unmounted cleanly: %s; the next mount recovers what it can",

@@ -99,6 +99,23 @@ def test_life_of_a_server(server):
     assert not is_in_use(server.stick)
 
 
+@pytest.mark.parametrize("mount", [("mount", "/mnt/media"), ("fuse_metafs", "/mnt/media", "LABEL=media")])
+def test_plain_umount_goes_through_the_helper(server, mount):
+    """A quick daemon would hide that nobody waited for it, so the helper is made to say that it ran."""
+    helper = server.root / "usr/sbin/umount.fuse.metafs"
+    helper.unlink()
+    helper.write_text('#!/bin/sh\necho helper\nexec umount.metafs "$@"\n')
+    helper.chmod(0o755)
+    server(*mount)
+    assert server("umount", "/mnt/media").stdout == "helper\n"
+    assert not is_in_use(server.stick)
+
+    server(*mount)
+    server("fusermount3", "-u", "/mnt/media")
+    wait_until(lambda: not is_in_use(server.stick), "the daemon to end")
+    assert "/mnt/media" not in (server.root / "run/mount/utab").read_text()
+
+
 def test_an_ordinary_user_mounts_images(machine):
     # /dev/fuse as udev leaves it, which this machine may not have.
     run("umount", machine.root / "dev")
