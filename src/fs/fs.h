@@ -19,6 +19,9 @@
 #define XATTR_MAX_BYTES (64 * KiB)
 #define FILE_MAX_BYTES (UINT64_C(1) << 62)
 
+/* What a small file with a short name costs on the stick, at most; fs_statfs counts by it. */
+#define BYTES_PER_FILE 128
+
 #define DEFAULT_CACHE_BYTES (128 * MiB)
 #define DEFAULT_BUFFER_BYTES (384 * MiB)
 #define DEFAULT_COMMIT_INTERVAL (5 * SECOND)

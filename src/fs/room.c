@@ -8,7 +8,6 @@
 #define ALTER_MARGIN_BYTES (96 * KiB)
 /* If the shadow has not given back its surplus after catching up this often, it never will. */
 #define SURPLUS_MAX_ROUNDS 4
-#define BYTES_PER_FILE 128
 
 static uint64_t free_bytes(const struct fs *fs)
 {
