@@ -105,11 +105,17 @@ static struct request *next_in(const struct scheduler *scheduler, enum lane lane
 {
 	struct request *best = TAILQ_FIRST(&scheduler->lanes[lane].requests), *request;
 
-	if (lane != LANE_WRITE || writes_are_overdue(scheduler))
+	if (lane != LANE_WRITE)
 		return best;
+
+	bool is_overdue = writes_are_overdue(scheduler);
+
 	/* The subtraction wraps, which sends the sweep back to the start of the disk. */
 	TAILQ_FOREACH(request, &scheduler->lanes[lane].requests, link)
-		if (request->range.start - scheduler->sweep < best->range.start - scheduler->sweep)
+		if (is_overdue ? request->range.start == scheduler->head &&
+					 !TAILQ_EMPTY(&scheduler->unflushed) :
+				 request->range.start - scheduler->sweep <
+					 best->range.start - scheduler->sweep)
 			best = request;
 	return best;
 }

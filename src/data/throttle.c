@@ -8,7 +8,11 @@
 /* With this much waiting the disk is busy, and nothing is lost by admitting one writer at a time.
  */
 #define TURNS_FROM_PERCENT 30
-#define TURN_BYTES (2 * TRANSFER_MAX_BYTES)
+/* A flush may empty the buffer at a stroke; the holder gets this long to fill it again. */
+#define REFILL_TIME (100 * MILLISECOND)
+#define TURN_BYTES (4 * TRANSFER_MAX_BYTES)
+/* Turns get shorter when a round of the line would move more than this. */
+#define ROUND_BYTES (2 * GiB)
 #define TURN_ABSENCE (20 * MILLISECOND)
 #define BACKLOG_PERCENT 90
 #define SAMPLE_TIME (400 * MILLISECOND)
@@ -79,7 +83,8 @@ static nanos vacant_at(const struct throttle *throttle, nanos now)
 	if (is_full(throttle, WRITER_APPENDING))
 		return NEVER;
 	if (!throttle->holder || throttle->broken ||
-	    throttle_percent(throttle) < TURNS_FROM_PERCENT)
+	    (throttle_percent(throttle) < TURNS_FROM_PERCENT &&
+	     now - throttle->busy_at > REFILL_TIME))
 		return now;
 	return MIN(throttle->holder_seen, now) + TURN_ABSENCE;
 }
@@ -89,6 +94,7 @@ static void wait_in_line(struct throttle *throttle, struct throttle_share *write
 	struct runtime *runtime = runtime_of(throttle);
 	struct throttle_waiter me = { .turn = EVENT_INIT }, *later;
 
+	throttle->waiter_count++;
 	/* Whoever has been away may catch up by one turn, and no more. */
 	me.served_bytes = writer->served_bytes =
 		MAX(writer->served_bytes, minus_or_zero(throttle->served_bytes, TURN_BYTES));
@@ -109,6 +115,7 @@ static void wait_in_line(struct throttle *throttle, struct throttle_share *write
 		runtime_wait_until(runtime, &me.turn, when);
 	}
 	TAILQ_REMOVE(&throttle->waiters, &me, link);
+	throttle->waiter_count--;
 	throttle->served_bytes = MAX(throttle->served_bytes, me.served_bytes);
 	wake_first(throttle);
 }
@@ -140,7 +147,8 @@ int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enu
 	} else {
 		wait_in_line(throttle, writer);
 		throttle->holder = kind == WRITER_APPENDING ? writer : NULL;
-		throttle->holder_left_bytes = TURN_BYTES;
+		throttle->holder_left_bytes =
+			MIN(TURN_BYTES, ROUND_BYTES / (throttle->waiter_count + 1));
 	}
 	writer->served_bytes += bytes;
 	if (writer == throttle->holder)
@@ -181,6 +189,8 @@ static void measure(struct throttle *throttle, uint64_t cost)
 
 void throttle_release(struct throttle *throttle, uint64_t cost, bool written)
 {
+	if (throttle_percent(throttle) >= TURNS_FROM_PERCENT)
+		throttle->busy_at = runtime_now(runtime_of(throttle));
 	if (written)
 		measure(throttle, cost);
 	throttle->dirty_cost -= cost;

@@ -18,9 +18,11 @@ struct throttle {
 	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
 	uint64_t sample_cost;
 	nanos sample_start, emptied_at; /* a sample ends, void, when the disk has nothing to do */
+	nanos busy_at;
 	bool had_backlog;
 	TAILQ_HEAD(, throttle_waiter) waiters; /* the least served first */
-	uint64_t served_bytes;		       /* the standing of the one admitted last */
+	size_t waiter_count;
+	uint64_t served_bytes; /* the standing of the one admitted last */
 	struct event relieved;
 
 	/* An appender's turn lasts for several calls, so that its batches are worth their seek. */

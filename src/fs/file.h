@@ -64,6 +64,7 @@ struct file {
 	struct pace write_pace;
 	struct throttle_share share;
 	uint64_t written_bytes, write_end;
+	nanos written_at;
 	bool interleaved; /* it is being written at the same time as others */
 
 	struct cursor cursors[CURSORS_PER_FILE];

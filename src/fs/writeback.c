@@ -7,7 +7,7 @@
 #define SEAM_PATIENCE_WINDOWS 8
 /* Files written one after another go out together once they come to this. */
 #define PACK_COST (4 * MiB)
-#define UNDECIDED_TIME (20 * MILLISECOND)
+#define PAUSE (20 * MILLISECOND)
 /* Bulk batches are placed as late as keeps the disk busy, so that they have had time to grow. */
 #define QUEUED_WRITE_BYTES (3 * TRANSFER_MAX_BYTES)
 #define PRESSURE_PERCENT 75
@@ -83,11 +83,9 @@ static void seal(struct fs *fs, struct batch *batch)
 	enqueue_sealed(fs, batch);
 }
 
-/* A file that was written a moment ago may yet turn out to be one of several that grow together. */
-static bool is_undecided(const struct fs *fs, const struct batch *batch)
+static bool has_paused(const struct fs *fs, const struct file *file)
 {
-	return runtime_now(fs->runtime) - batch->file->write_pace.left_at < UNDECIDED_TIME ||
-	       batch->file->locked;
+	return runtime_now(fs->runtime) - file->written_at >= PAUSE;
 }
 
 /* In the order of their birth, which becomes their order on the disk. */
@@ -99,7 +97,8 @@ static void seal_packable(struct fs *fs, bool all)
 	TAILQ_FOREACH_SAFE(batch, &fs->writeback.open, in_queue, next) {
 		if (batch->file->interleaved)
 			continue;
-		if (!all && is_undecided(fs, batch))
+		/* It may yet turn out to be one of several that grow together. */
+		if (!all && !has_paused(fs, batch->file))
 			break;
 		seal(fs, batch);
 	}
@@ -110,15 +109,23 @@ static bool disk_wants_more(const struct fs *fs)
 	return fs->scheduler.lanes[LANE_WRITE].bytes < QUEUED_WRITE_BYTES;
 }
 
-static bool is_under_pressure(const struct fs *fs)
+/* Bulk work should not leave the disk idle; streams are better off with full batches. */
+static bool is_under_pressure(struct fs *fs)
 {
-	return fs->writeback.starved || throttle_percent(&fs->throttle) >= PRESSURE_PERCENT;
+	struct batch *oldest = TAILQ_FIRST(&fs->writeback.open);
+
+	if (fs->writeback.starved || throttle_percent(&fs->throttle) >= PRESSURE_PERCENT)
+		return true;
+	return oldest && fs->throttle.dirty_cost >= 2 * BATCH_MAX_COST &&
+	       !fs->scheduler.lanes[LANE_WRITE].bytes && TAILQ_EMPTY(&fs->scheduler.unflushed) &&
+	       !stream_record_rate(fs, oldest->file);
 }
 
 void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost, bool at_seam)
 {
 	bool is_packable = !batch->file->interleaved;
 
+	batch->file->written_at = runtime_now(fs->runtime);
 	batch->cost += cost;
 	throttle_charge(&fs->throttle, cost);
 	fs->writeback.packable_cost += is_packable ? cost : 0;
@@ -276,6 +283,20 @@ static struct batch *next_to_place(const struct fs *fs)
 	return batch;
 }
 
+/* What a bulk appender has written since lies right behind, and would cost a seek if it went later.
+ */
+static struct batch *sequel_of(struct fs *fs, const struct batch *placed)
+{
+	struct batch *next = TAILQ_NEXT(placed, in_file);
+
+	if (!next || jumps_queue(placed) || !placed->file->interleaved ||
+	    placed->request_count != 1)
+		return NULL;
+	if (next->state == BATCH_OPEN && has_paused(fs, next->file))
+		seal(fs, next);
+	return next->state == BATCH_SEALED ? next : NULL;
+}
+
 static void seal_due(struct fs *fs)
 {
 	struct batch_list *open = &fs->writeback.open;
@@ -302,10 +323,11 @@ static bool move_batches(struct fs *fs)
 	int err = fs->scheduler.failure, moved = 0;
 
 	seal_due(fs);
-	for (; !err && moved < LANDINGS_PER_STEP && (batch = next_to_place(fs)); moved++) {
+	for (batch = next_to_place(fs); !err && batch && moved < LANDINGS_PER_STEP; moved++) {
 		TAILQ_REMOVE(&fs->writeback.sealed, batch, in_queue);
 		batch->state = BATCH_WRITING;
 		err = batch_place(fs, batch);
+		batch = err ? NULL : sequel_of(fs, batch) ?: next_to_place(fs);
 	}
 	for (; !err && moved < 2 * LANDINGS_PER_STEP && (batch = next_to_land(fs)); moved++) {
 		err = batch_land(fs, batch);

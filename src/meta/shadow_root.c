@@ -4,7 +4,7 @@
 #include <stdalign.h>
 
 /* No table comes near this: it has some tens of bytes for each block. */
-#define TABLE_MAX_BYTES (256 * MiB)
+#define TABLE_MAX_BYTES (64 * MiB)
 
 uint64_t shadow_end_offset(const struct shadow *shadow, bool far)
 {

@@ -237,6 +237,7 @@ static int cut_and_mount(void *context, const struct memdev_request *request)
 		return 0;
 	rig_copy(&copy, &fixture->rig, &fixture->workload.chance);
 	assert_whole(fixture, &copy);
+	assert_int_equal(rig_problems(&copy), 0);
 	rig_destroy(&copy);
 	return 0;
 }
@@ -498,27 +499,13 @@ TEST(nor_is_the_loss_of_a_whole_journal_block)
 	rig_destroy(&rig);
 }
 
-static int cut_and_check_ends(void *context, const struct memdev_request *request)
-{
-	struct fixture *fixture = context;
-	struct rig copy;
-
-	if (request->operation == MEMDEV_READ)
-		return 0;
-	rig_copy(&copy, &fixture->rig, &fixture->workload.chance);
-	assert_whole(fixture, &copy);
-	assert_int_equal(rig_problems(&copy), 0);
-	rig_destroy(&copy);
-	return 0;
-}
-
 TEST(a_disk_that_grew_just_before_a_cut_gets_its_far_label)
 {
 	struct fixture *fixture = *state;
 	uint64_t stick_gain, disk_gain;
 
 	memdev_enlarge(fixture->rig.disk, 96 * MiB);
-	rig_set_hook(&fixture->rig, cut_and_check_ends, fixture);
+	rig_set_hook(&fixture->rig, cut_and_mount, fixture);
 	assert_ok(fs_grow(fixture->rig.fs, &stick_gain, &disk_gain));
 	assert_int_equal(disk_gain, 32 * MiB);
 }
