@@ -59,6 +59,13 @@ void readahead_retire(struct readahead *readahead, struct cursor *cursor)
 	cursor->asked = (struct range){ cursor->position, cursor->position };
 }
 
+void readahead_face(struct readahead *readahead, struct cursor *cursor, bool backwards)
+{
+	if (cursor->backwards != backwards)
+		readahead_retire(readahead, cursor);
+	cursor->backwards = backwards;
+}
+
 static bool continues(const struct cursor *cursor, uint64_t offset)
 {
 	uint64_t slack = MAX(SLACK_BYTES, cursor->declared_rate);

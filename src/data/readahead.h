@@ -54,6 +54,9 @@ void readahead_init(struct readahead *readahead, struct buffers *buffers, struct
 struct cursor *readahead_match(struct readahead *readahead, struct cursor *cursors,
 			       struct range read, pid_t thread);
 
+/* What was read ahead in the other direction is dropped. */
+void readahead_face(struct readahead *readahead, struct cursor *cursor, bool backwards);
+
 /* Holds a bulk reader back while others have the disk. Call it before readahead_advance. May wait.
  */
 void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size);

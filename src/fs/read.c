@@ -289,7 +289,7 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 
 		cursor = readahead_match(&fs->readahead, file->cursors, range, thread);
 		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
-		cursor->backwards = declared && declared->backwards;
+		readahead_face(&fs->readahead, cursor, declared && declared->backwards);
 		pace_enter(&cursor->pace, began);
 		readahead_await_turn(&fs->readahead, cursor, size);
 		urgency = start_fetching(fs, file, cursor, range, size);

@@ -368,6 +368,20 @@ TEST(backward_and_fast_play_find_their_bytes_waiting)
 	rig_destroy(&bed.rig);
 }
 
+TEST(rewinding_what_was_just_played_reads_ahead_too)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	uint64_t film = stored_file(&bed, 200 * MiB);
+
+	start_cold(&bed);
+	assert_int_equal(play(&bed, film, 100, 100 * MiB), 0);
+	assert_int_equal(play(&bed, film, -100, 160 * MiB - CALL_BYTES), 0);
+	rig_destroy(&bed.rig);
+}
+
 #define TUNERS 8
 
 /* Eight tuners, each recording one show after another; shows picked at random make room. */
@@ -453,6 +467,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(an_appender_that_syncs_never_has_to_read_its_tail_back),
 		cmocka_unit_test(declarations_are_admitted_within_the_disks_speed_and_lapse),
 		cmocka_unit_test(backward_and_fast_play_find_their_bytes_waiting),
+		cmocka_unit_test(rewinding_what_was_just_played_reads_ahead_too),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),
 		cmocka_unit_test(aged_at_90_percent_eight_recordings_lie_in_long_runs),
 	};
