@@ -92,24 +92,32 @@ static struct frame *oldest_unpinned(const struct buffers *buffers, enum frame_s
 	return frame;
 }
 
-/* A need takes from read-ahead what would be wanted last; a wish takes only what is forsaken. */
-static struct frame *victim_ahead(const struct buffers *buffers, bool needed)
+/* Whose read-ahead may be taken, besides what is forsaken. */
+enum claim { TAKES_NONE, TAKES_BULK, TAKES_ANY };
+
+static struct frame *wanted_last(const struct buffers *buffers, bool spare_streams)
+{
+	struct frame *frame;
+
+	TAILQ_FOREACH_REVERSE(frame, &buffers->lists[FRAME_AHEAD], frame_list, link)
+		if (!frame->pins && !(spare_streams && frame->for_stream))
+			break;
+	return frame;
+}
+
+static struct frame *victim_ahead(const struct buffers *buffers, enum claim claim)
 {
 	struct frame *frame = oldest_unpinned(buffers, FRAME_AHEAD);
 
 	if (frame && runtime_now(buffers->scheduler->runtime) - frame->since > FORSAKEN_AFTER)
 		return frame;
-	if (!needed)
-		return NULL;
-	TAILQ_FOREACH_REVERSE(frame, &buffers->lists[FRAME_AHEAD], frame_list, link)
-		if (!frame->pins)
-			break;
-	return frame;
+	frame = claim == TAKES_NONE ? NULL : wanted_last(buffers, true);
+	return !frame && claim == TAKES_ANY ? wanted_last(buffers, false) : frame;
 }
 
 /* Returns a free frame. The kernel keeps what it has read, so few spent frames are worth keeping.
  */
-static struct frame *find_frame(struct buffers *buffers, bool needed)
+static struct frame *find_frame(struct buffers *buffers, enum claim claim)
 {
 	struct frame *frame = TAILQ_LAST(&buffers->lists[FRAME_FREE], frame_list);
 	bool can_grow = buffers->touched_count < buffers->frame_count;
@@ -121,7 +129,7 @@ static struct frame *find_frame(struct buffers *buffers, bool needed)
 	if (!frame && can_grow)
 		return touch_new_frame(buffers);
 	if (!frame)
-		frame = victim_ahead(buffers, needed);
+		frame = victim_ahead(buffers, claim);
 	if (frame)
 		set_state(buffers, frame, FRAME_FREE);
 	return frame;
@@ -131,7 +139,7 @@ struct frame *buffers_borrow(struct buffers *buffers)
 {
 	/* The last eighth is what keeps reads going. */
 	bool has_share = buffers->counts[FRAME_LENT] >= buffers->frame_count / 8 * 7;
-	struct frame *frame = has_share ? NULL : find_frame(buffers, true);
+	struct frame *frame = has_share ? NULL : find_frame(buffers, TAKES_ANY);
 
 	if (frame)
 		set_state(buffers, frame, FRAME_LENT);
@@ -179,7 +187,7 @@ static void fetch_done(struct request *request, int err)
 
 /* Fetches from the start of `range` up to the first frame that is cached. Returns how far. */
 static uint64_t start_fetch(struct buffers *buffers, struct range range, const void *owner,
-			    struct urgency urgency, bool needed)
+			    struct urgency urgency, enum claim claim)
 {
 	struct fetch *fetch = malloc(sizeof *fetch);
 	uint64_t at = range.start;
@@ -187,9 +195,10 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 	size_t count = 0;
 
 	while (fetch && count < FETCH_MAX_FRAMES && at < range.end && !cached_at(buffers, at) &&
-	       (frame = find_frame(buffers, needed))) {
+	       (frame = find_frame(buffers, claim))) {
 		frame->address = at;
 		frame->owner = owner;
+		frame->for_stream = urgency.lane == LANE_STREAM;
 		frame->fetch = fetch;
 		set_state(buffers, frame, FRAME_LOADING);
 		fetch->frames[count] = frame;
@@ -214,6 +223,7 @@ uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const voi
 			  struct urgency urgency)
 {
 	uint64_t at = round_down(range.start, WINDOW_BYTES);
+	bool is_stream = urgency.lane == LANE_STREAM;
 
 	while (at < range.end) {
 		struct frame *frame = cached_at(buffers, at);
@@ -221,6 +231,7 @@ uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const voi
 		if (frame) {
 			if (owner && !frame->owner) {
 				frame->owner = owner;
+				frame->for_stream = is_stream;
 				frame->since = runtime_now(buffers->scheduler->runtime);
 				if (frame->state == FRAME_SPENT)
 					set_state(buffers, frame, FRAME_AHEAD);
@@ -229,7 +240,7 @@ uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const voi
 			continue;
 		}
 		uint64_t reached = start_fetch(buffers, (struct range){ at, range.end }, owner,
-					       urgency, false);
+					       urgency, is_stream ? TAKES_BULK : TAKES_NONE);
 
 		if (reached == at)
 			break;
@@ -297,9 +308,9 @@ static int pin(struct buffers *buffers, struct range range, struct urgency urgen
 
 	range.start = round_down(range.start, WINDOW_BYTES);
 	while (!(frame = cached_at(buffers, range.start))) {
-		if (!find_frame(buffers, true))
+		if (!find_frame(buffers, TAKES_ANY))
 			runtime_wait(runtime, &buffers->frame_released);
-		else if (start_fetch(buffers, range, NULL, urgency, true) == range.start)
+		else if (start_fetch(buffers, range, NULL, urgency, TAKES_ANY) == range.start)
 			return -ENOMEM;
 	}
 	frame->pins++;

@@ -29,6 +29,7 @@ struct frame {
 	uint8_t *data;
 	uint64_t address;
 	const void *owner; /* who reads ahead; only ever compared */
+	bool for_stream;   /* its owner is one */
 	struct fetch *fetch;
 	nanos since;
 	unsigned pins;

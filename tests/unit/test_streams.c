@@ -382,6 +382,33 @@ TEST(rewinding_what_was_just_played_reads_ahead_too)
 	rig_destroy(&bed.rig);
 }
 
+TEST(a_stream_reads_ahead_beside_one_who_skims_many_files)
+{
+	uint64_t photos[200];
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, 64 * MiB);
+
+	uint64_t film = stored_file(&bed, 64 * MiB);
+
+	for (size_t i = 0; i < COUNT_OF(photos); i++)
+		photos[i] = stored_file(&bed, 2 * MiB);
+	start_cold(&bed);
+	for (size_t i = 0; i < COUNT_OF(photos); i++)
+		read_at(&bed, photos[i], 0, 64 * KiB, 1);
+	rig_idle(&bed.rig, SECOND / 2);
+	assert_ok(declare(&bed, film, getpid(), BROADCAST, 100));
+
+	uint64_t before = bed.read_bytes;
+
+	for (uint64_t at = 0; at < 8 * MiB; at += CALL_BYTES) {
+		read_at(&bed, film, at, CALL_BYTES, getpid());
+		rig_idle(&bed.rig, (nanos)(CALL_BYTES * SECOND / BROADCAST));
+	}
+	assert_true(bed.read_bytes - before >= 8 * MiB + 2 * BROADCAST);
+	rig_destroy(&bed.rig);
+}
+
 #define TUNERS 8
 
 /* Eight tuners, each recording one show after another; shows picked at random make room. */
@@ -468,6 +495,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(declarations_are_admitted_within_the_disks_speed_and_lapse),
 		cmocka_unit_test(backward_and_fast_play_find_their_bytes_waiting),
 		cmocka_unit_test(rewinding_what_was_just_played_reads_ahead_too),
+		cmocka_unit_test(a_stream_reads_ahead_beside_one_who_skims_many_files),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),
 		cmocka_unit_test(aged_at_90_percent_eight_recordings_lie_in_long_runs),
 	};
