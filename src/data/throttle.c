@@ -140,8 +140,11 @@ int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enu
 		   uint64_t bytes)
 {
 	if (kind == WRITER_STREAM || kind == WRITER_NEW) {
+		/* Not counted, or it would owe the line all of it if it turned to bulk work. */
 		await_room(throttle, kind);
-	} else if (kind == WRITER_APPENDING && writer == throttle->holder) {
+		return throttle->broken ? -EIO : 0;
+	}
+	if (kind == WRITER_APPENDING && writer == throttle->holder) {
 		throttle->holder_seen = NEVER;
 		await_room(throttle, kind);
 	} else {

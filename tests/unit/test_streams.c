@@ -409,6 +409,20 @@ TEST(a_stream_reads_ahead_beside_one_who_skims_many_files)
 	rig_destroy(&bed.rig);
 }
 
+TEST(a_recording_that_turns_to_bulk_work_owes_the_line_nothing)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	struct stream show = { .ino = new_file(&bed), .records = true };
+
+	run_streams(&bed, &show, 1, BROADCAST, 60 * SECOND, NULL);
+	assert_in_range(inode_find(bed.rig.fs, show.ino)->file->share.served_bytes, 0,
+			bed.rig.fs->throttle.served_bytes + PACE_PROBATION_BYTES);
+	rig_destroy(&bed.rig);
+}
+
 #define TUNERS 8
 
 /* Eight tuners, each recording one show after another; shows picked at random make room. */
@@ -496,6 +510,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(backward_and_fast_play_find_their_bytes_waiting),
 		cmocka_unit_test(rewinding_what_was_just_played_reads_ahead_too),
 		cmocka_unit_test(a_stream_reads_ahead_beside_one_who_skims_many_files),
+		cmocka_unit_test(a_recording_that_turns_to_bulk_work_owes_the_line_nothing),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),
 		cmocka_unit_test(aged_at_90_percent_eight_recordings_lie_in_long_runs),
 	};
