@@ -42,6 +42,7 @@ struct declaration {
 	uint64_t bytes_per_second; /* at the declared speed */
 	bool backwards;
 	nanos active_at;
+	nanos written_until; /* when what it has recorded would be due, at its rate */
 };
 
 struct file {
@@ -149,6 +150,8 @@ int batch_land(struct fs *fs, struct batch *batch);
  */
 struct declaration *stream_declared(struct fs *fs, struct file *file,
 				    enum metafs_direction direction, pid_t thread);
+/* Counts a write against the declaration that covers it, if any. */
+void stream_note_write(struct fs *fs, struct file *file, uint64_t bytes);
 /* Bytes a second if the file is being recorded, 0 if it is bulk work. */
 uint64_t stream_record_rate(struct fs *fs, struct file *file);
 /* Withdraws those that have gone idle, or whose process has ended. */

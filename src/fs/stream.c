@@ -5,6 +5,8 @@
 #include "fs/file.h"
 
 #define LAPSE_AFTER (10 * SECOND)
+/* A recording that is further ahead of its declared rate is judged by its pace instead. */
+#define MAX_AHEAD (10 * SECOND)
 #define DECLARATIONS_MAX 1024
 /* The inner tracks are slower than those measured may be, and bulk work must not starve. */
 #define ADMITTED_PERCENT 60
@@ -74,11 +76,27 @@ struct declaration *stream_declared(struct fs *fs, struct file *file,
 	return declaration;
 }
 
+void stream_note_write(struct fs *fs, struct file *file, uint64_t bytes)
+{
+	struct declaration *declaration = stream_declared(fs, file, METAFS_RECORD, 0);
+
+	if (!declaration)
+		return;
+
+	nanos now = declaration->active_at;
+	nanos lasts = (nanos)(MIN(bytes, GiB) * SECOND / declaration->bytes_per_second);
+
+	declaration->written_until =
+		MIN(MAX(declaration->written_until, now) + lasts, now + 2 * MAX_AHEAD);
+}
+
 uint64_t stream_record_rate(struct fs *fs, struct file *file)
 {
 	const struct declaration *declaration = find(fs, file, METAFS_RECORD, 0);
 
-	return declaration ? declaration->bytes_per_second : pace_rate(&file->write_pace);
+	if (declaration && declaration->written_until <= runtime_now(fs->runtime) + MAX_AHEAD)
+		return declaration->bytes_per_second;
+	return pace_rate(&file->write_pace);
 }
 
 static uint64_t cost_per_second(uint64_t bytes_per_second)

@@ -282,7 +282,7 @@ void file_compact(struct fs *fs, struct file *file, uint64_t offset)
 
 static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_t offset)
 {
-	if (stream_declared(fs, file, METAFS_RECORD, 0) || stream_record_rate(fs, file))
+	if (stream_record_rate(fs, file))
 		return WRITER_STREAM;
 	if (file->written_bytes < PACE_PROBATION_BYTES)
 		return WRITER_NEW;
@@ -326,6 +326,7 @@ int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint6
 	if (err)
 		return fs_unlock(fs, ino, err);
 	pace_enter(&file->write_pace, runtime_now(fs->runtime));
+	stream_note_write(fs, file, length);
 	err = fs->devices.disk ? admit_write(fs, file, range) : -ENOSPC;
 	if (!err) {
 		file->interleaved |= file->written_bytes && fs->writeback.last_writer != ino;

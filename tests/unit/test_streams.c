@@ -423,6 +423,23 @@ TEST(a_recording_that_turns_to_bulk_work_owes_the_line_nothing)
 	rig_destroy(&bed.rig);
 }
 
+TEST(a_copy_that_declares_a_low_rate_is_still_bulk_work)
+{
+	struct metafs_stream_hint hint = { BROADCAST, METAFS_RECORD, 100, { 0 } };
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	uint64_t copy = new_file(&bed);
+
+	assert_ok(fs_declare_stream(bed.rig.fs, copy, getpid(), &hint));
+	for (uint64_t at = 0; at < 512 * MiB; at += MiB) {
+		write_at(&bed, copy, at, MiB);
+		assert_in_range(throttle_percent(&bed.rig.fs->throttle), 0, 110);
+	}
+	rig_destroy(&bed.rig);
+}
+
 #define TUNERS 8
 
 /* Eight tuners, each recording one show after another; shows picked at random make room. */
@@ -511,6 +528,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(rewinding_what_was_just_played_reads_ahead_too),
 		cmocka_unit_test(a_stream_reads_ahead_beside_one_who_skims_many_files),
 		cmocka_unit_test(a_recording_that_turns_to_bulk_work_owes_the_line_nothing),
+		cmocka_unit_test(a_copy_that_declares_a_low_rate_is_still_bulk_work),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),
 		cmocka_unit_test(aged_at_90_percent_eight_recordings_lie_in_long_runs),
 	};
