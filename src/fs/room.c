@@ -98,12 +98,10 @@ static int widen_shadow(struct fs *fs, enum change_kind kind, uint64_t *limit)
 	return err == -ENOSPC ? 0 : err;
 }
 
-int room_admit(struct fs *fs, enum change_kind kind)
+int room_admit_stream(struct fs *fs, enum change_kind kind)
 {
 	int err = volume_writable(fs);
 
-	if (!err)
-		err = store_throttle(&fs->store);
 	if (!err && kind != CHANGE_REMOVES) {
 		uint64_t limit =
 			kind == CHANGE_ADDS ? adding_limit(fs) : store_capacity_bytes(&fs->store);
@@ -116,6 +114,14 @@ int room_admit(struct fs *fs, enum change_kind kind)
 		}
 	}
 	return volume_writable(fs) ? -EROFS : err;
+}
+
+int room_admit(struct fs *fs, enum change_kind kind)
+{
+	/* It fails only if the store has, and then the volume is not writable. */
+	if (!volume_writable(fs))
+		store_throttle(&fs->store);
+	return room_admit_stream(fs, kind);
 }
 
 int fs_statfs(struct fs *fs, struct statvfs *room)

@@ -267,6 +267,8 @@ enum change_kind {
 
 /* Called before each transaction that a user asks for. May wait. */
 int room_admit(struct fs *fs, enum change_kind kind);
+/* As room_admit, but does not wait for merges: a stream adds too little to hold them up. */
+int room_admit_stream(struct fs *fs, enum change_kind kind);
 /* Whether `bytes` could be claimed for new payload without more ado. */
 bool room_is_ample(const struct fs *fs, uint64_t bytes);
 /* Adds to the allocator's claims. Overwrites may use the disk's reserve. May wait. */

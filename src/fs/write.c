@@ -292,11 +292,11 @@ static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_
 static int admit_write(struct fs *fs, struct file *file, struct range range)
 {
 	struct node node;
-	int err = throttle_admit(&fs->throttle, &file->share, kind_of_writer(fs, file, range.start),
-				 range_length(range));
+	enum writer_kind kind = kind_of_writer(fs, file, range.start);
+	int err = throttle_admit(&fs->throttle, &file->share, kind, range_length(range));
 
 	if (!err)
-		err = room_admit(fs, CHANGE_ADDS);
+		err = (kind == WRITER_STREAM ? room_admit_stream : room_admit)(fs, CHANGE_ADDS);
 	if (err != -ENOSPC)
 		return err;
 	/* With no room for more records, a file can still be overwritten, or filled where it was
