@@ -117,6 +117,8 @@ int attr_apply(struct fs *fs, struct txn *txn, struct node *node,
 /* writeback.c */
 
 int writeback_start(struct fs *fs);
+/* Gets open batches moving if the write buffer is nearly full. */
+void writeback_relieve(struct fs *fs);
 int batch_open(struct fs *fs, struct file *file, struct batch **batch);
 /*
  * Adds to an open batch's cost, and seals what is then due. It would rather do that `at_seam`,

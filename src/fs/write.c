@@ -293,6 +293,10 @@ static int admit_write(struct fs *fs, struct file *file, struct range range)
 {
 	struct node node;
 	enum writer_kind kind = kind_of_writer(fs, file, range.start);
+
+	/* A reader lowers the limit, so the buffer can become full without a write. */
+	writeback_relieve(fs);
+
 	int err = throttle_admit(&fs->throttle, &file->share, kind, range_length(range));
 
 	if (!err)

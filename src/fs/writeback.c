@@ -121,6 +121,12 @@ static bool is_under_pressure(struct fs *fs)
 	       !stream_record_rate(fs, oldest->file);
 }
 
+void writeback_relieve(struct fs *fs)
+{
+	if (is_under_pressure(fs) && disk_wants_more(fs))
+		task_wake(&fs->writeback.task);
+}
+
 void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost, bool at_seam)
 {
 	bool is_packable = !batch->file->interleaved;
@@ -129,8 +135,7 @@ void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost, bool at_sea
 	batch->cost += cost;
 	throttle_charge(&fs->throttle, cost);
 	fs->writeback.packable_cost += is_packable ? cost : 0;
-	if (is_under_pressure(fs) && disk_wants_more(fs))
-		task_wake(&fs->writeback.task);
+	writeback_relieve(fs);
 	if (!at_seam && batch->windows.count < BATCH_MAX_WINDOWS + SEAM_PATIENCE_WINDOWS &&
 	    batch->cost < 2 * BATCH_MAX_COST && fs->writeback.packable_cost < 2 * PACK_COST)
 		return;
