@@ -107,7 +107,7 @@ Nothing is written, not even by *--probe* or *f*, if
 - a device is too small, or is named twice;
 - a size makes no sense;
 - a restore would overwrite the volume's own stick while that has changes which
-  the shadow lacks, unless *--force* is given.
+  the shadow lacks, or cannot be compared with it, unless *--force* is given.
 
 # EXIT STATUS
 

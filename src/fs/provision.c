@@ -9,8 +9,6 @@
 #include "base/text.h"
 #include "fs/volume.h"
 
-/* As fs_statfs counts a file. */
-#define FILE_RECORD_BYTES 128
 /* A segment of a large file: a checksum for each window, one extent, and the record's key. */
 #define SEGMENT_RECORD_BYTES (SEGMENT_BYTES / WINDOW_BYTES * sizeof(uint64_t) + 16)
 
@@ -100,21 +98,45 @@ static int check_unused(const struct provision *request, const struct target *ta
 	return 0;
 }
 
-/*
- * After a cut, the volume's own stick may have changes that the shadow lacks. One that an
- * interrupted restore has filled is of a later generation, and has none.
- */
-static int check_nothing_newer(const struct devices *devices, struct error *error)
+/* One that an interrupted restore has filled is of a later generation than the shadow. */
+static bool is_current_stick(const struct superblock *stick, struct device *disk,
+			     const struct superblock *label)
 {
+	struct shadow shadow;
+
+	if (stick->role != ROLE_STICK || memcmp(stick->uuid, label->uuid, UUID_BYTES) != 0)
+		return false;
+
+	bool is_current = shadow_open(&shadow, disk, label) ||
+			  (shadow.root.sequence && shadow.root.generation == stick->generation);
+
+	shadow_destroy(&shadow);
+	return is_current;
+}
+
+/* The volume's own stick may have changes that the shadow lacks. If in doubt, it does. */
+static int check_nothing_newer(const struct devices *devices, const struct superblock *label,
+			       struct error *error)
+{
+	struct devices present = *devices;
+	struct superblock stick;
+	struct error reason;
 	struct fs *fs;
 
-	if (fs_open(devices, &(struct fs_options){ .read_only = true }, &fs, error))
+	if (superblock_read(devices->stick, &stick, &reason) ||
+	    !is_current_stick(&stick, devices->disk, label))
 		return 0;
+	if (!(stick.parts & PART_JOURNAL))
+		present.journal = NULL;
+	if (fs_open(&present, &(struct fs_options){ .read_only = true, .accept_loss = true }, &fs,
+		    &reason))
+		return FAIL(
+			error, -EEXIST,
+			"%s is the volume's own stick, and only --force erases it while it cannot be compared with the shadow: %s",
+			devices->stick->name, reason.text);
 	fs_lock(fs);
 
-	bool is_newer = fs->store.stick.device &&
-			fs->superblocks.stick.generation == fs->shadow.root.generation &&
-			shadow_is_behind(&fs->shadow, &fs->store);
+	bool is_newer = fs->store.stick.device && shadow_is_behind(&fs->shadow, &fs->store);
 
 	fs_unlock(fs, ROOT_INO, 0);
 	fs_close(fs);
@@ -123,6 +145,22 @@ static int check_nothing_newer(const struct devices *devices, struct error *erro
 			    "%s is the volume's own stick, and has changes that the shadow on %s lacks; mount it to keep them, or add --force to erase them",
 			    devices->stick->name, devices->disk->name) :
 		       0;
+}
+
+static int check_source(const struct provision *request, const struct devices *devices,
+			struct superblocks *source, struct error *error)
+{
+	struct device *disk = devices->disk;
+	int err = devices_identify(&(struct devices){ .disk = disk }, source, error);
+
+	if (err)
+		return err;
+	/* No disk was ever formatted at this size. */
+	if (disk->size_bytes < DISK_MIN_BYTES)
+		return FAIL(error, -ERANGE,
+			    "%s has shrunk to %s since it was formatted; give it its size back",
+			    disk->name, size_text(disk->size_bytes).text);
+	return request->force ? 0 : check_nothing_newer(devices, &source->disk, error);
 }
 
 static bool is_resized(const struct target *target)
@@ -180,9 +218,7 @@ static int prepare(const struct provision *request, struct target *targets, size
 	int err = devices_open(&request->paths, DEVICE_WRITE, devices, error);
 
 	if (!err && request->restore)
-		err = devices_identify(&(struct devices){ .disk = devices->disk }, &source, error);
-	if (!err && request->restore && !request->force)
-		err = check_nothing_newer(devices, error);
+		err = check_source(request, devices, &source, error);
 	for (size_t i = 0; !err && i < count; i++) {
 		err = check_unused(request, &targets[i], request->restore ? &source.disk : NULL,
 				   error);
@@ -281,8 +317,8 @@ int provision_read_room(const struct devices *devices, struct stick_room *room, 
 			devices->stick->name, strerror(-err));
 	*room = (struct stick_room){
 		.files = figures.f_ffree,
-		.payload_bytes = (uint64_t)figures.f_ffree * FILE_RECORD_BYTES /
-				 SEGMENT_RECORD_BYTES * SEGMENT_BYTES,
+		.payload_bytes = (uint64_t)figures.f_ffree * BYTES_PER_FILE / SEGMENT_RECORD_BYTES *
+				 SEGMENT_BYTES,
 		.disk_free_bytes = (uint64_t)figures.f_bfree * figures.f_frsize,
 	};
 	return 0;

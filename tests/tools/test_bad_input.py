@@ -212,7 +212,30 @@ def test_shrunk(nobody_opens, refused, new_volume, part):
     says = [f"{image} has shrunk", "give it its size back"]
     nobody_opens(*volume.devices, says=says)
     if part == "disk":
-        refused("create_metafs", "--restore", "new.img", 4, 64, "--data", image, says=says)
+        for size in (9 * MiB, 5 * MiB):
+            os.truncate(image, size)
+            refused("create_metafs", "--restore", "new.img", 4, 64, "--data", image, says=says)
+
+
+@pytest.mark.parametrize("doubt", ["journal added", "journal forgotten", "older disk"])
+def test_a_restore_spares_a_stick_that_is_newer(refused, new_volume, doubt):
+    volume = new_volume(**SMALL, journal="4M" if doubt == "journal forgotten" else None)
+    older_disk = volume.disk.read_bytes()
+    (volume.mount() / "newest").mkdir()
+    run("sync", volume.root)
+    if doubt == "older disk":
+        (volume.remount() / "newer still").mkdir()
+        volume.unmount()
+        volume.disk.write_bytes(older_disk)
+    else:
+        volume.kill()
+    restore = ["--restore", "--meta", volume.stick, "--data", volume.disk]
+    volume.journal = volume.home / "new.img" if doubt == "journal added" else None
+    if volume.journal:
+        restore += ["--journal", volume.journal, "--journal-size", "4M"]
+    refused("create_metafs", *restore, says=[f"{volume.stick} is the volume's own stick", "--force"])
+    create(*restore, "--force")
+    assert not os.listdir(volume.mount().root)
 
 
 def test_the_same_device_twice(nobody_opens, refused, new_volume, loop_device, scratch):
