@@ -61,6 +61,9 @@ and a byte that is not printable UTF-8 is written as \\x_NN_.
 *-n*
 	Do not repair.
 
+*-r*, *-v*, *-C*[_FD_]
+	Ignored; *fsck*(8) may pass them on.
+
 *--json*
 	Print one JSON object, also if the check fails.
 

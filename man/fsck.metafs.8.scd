@@ -11,26 +11,11 @@ fsck.metafs, fsck.fuse.metafs - MetaFS helper for fsck(8)
 
 # DESCRIPTION
 
-Runs *check_metafs*(8) with _STICK_ as its *--meta*. Long options, and the exit
-status, are those of check_metafs. Nothing is changed without *-y*.
+These are other names of *check_metafs*(8), which takes the flags of *fsck*(8).
 
-# OPTIONS
-
-*-a*, *-p*
-	Succeeds at once: a mount recovers from a power cut by itself, so a boot
-	needs no check.
-
-*-f*
-	Checks even with *-a* or *-p*.
-
-*-y*
-	Repairs.
-
-*-n*
-	Changes nothing, even with *-y*.
-
-*-r*, *-v*, *-C*
-	Ignored.
+With *-a* or *-p* it succeeds at once: a mount recovers from a power cut by
+itself, so a boot needs no check. With *-f* as well, it checks, and heals what has
+a second copy. Any other repair takes *-y*.
 
 # SEE ALSO
 

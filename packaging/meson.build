@@ -1,6 +1,7 @@
 prefix = get_option('prefix')
 
 install_symlink('mkfs.metafs', pointing_to: 'create_metafs', install_dir: sbin)
+install_symlink('fsck.metafs', pointing_to: 'check_metafs', install_dir: sbin)
 
 # The kernel calls the type fuse.metafs, and people call it metafs.
 foreach verb : ['mount', 'umount', 'mkfs', 'fsck']

@@ -21,6 +21,7 @@ static const char help[] =
 	"                     with -f, check, and repair if second copies are enough for that\n"
 	"  -f                 see -a\n"
 	"  -n                 do not repair\n"
+	"  -r, -v, -C[FD]     ignored; fsck(8) may pass them on\n"
 	"  -h, --help         print this help\n"
 	"  -V, --version      print the version\n"
 	"\n"
@@ -74,7 +75,7 @@ static void parse_arguments(struct request_line *line, int argc, char **argv)
 		{ 0 },
 	};
 
-	for (int option; (option = getopt_long(argc, argv, "apynfhV", options, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, "apynfrvC::hV", options, NULL)) != -1;) {
 		switch (option) {
 		case 'M':
 			line->paths.stick = optarg;
@@ -103,6 +104,10 @@ static void parse_arguments(struct request_line *line, int argc, char **argv)
 			break;
 		case 'n':
 			line->never_repair = true;
+			break;
+		case 'r':
+		case 'v':
+		case 'C':
 			break;
 		case 'h':
 			cli_help(help);

@@ -20,11 +20,10 @@ create_metafs = executable('create_metafs', ['create_metafs.c', 'create_summary.
 fuse_metafs = executable('fuse_metafs', 'fuse_metafs.c', dependencies: [cli, daemon], install: true, install_dir: sbin)
 check_metafs = executable('check_metafs', 'check_metafs.c', 'check_output.c', dependencies: [block_report], install: true, install_dir: sbin)
 
-# What mount(8), umount(8) and fsck(8) call; packaging/ adds their other names.
+# What mount(8) and umount(8) call; packaging/ adds their other names.
 system_helpers = [
   executable('mount.metafs', 'mount_metafs.c', 'mount_helper.c', dependencies: [cli, daemon], install: true, install_dir: sbin),
   executable('umount.metafs', 'umount_metafs.c', 'mount_helper.c', dependencies: [cli, core], install: true, install_dir: sbin),
-  import('fs').copyfile('fsck.metafs', install: true, install_dir: sbin),
 ]
 
 subdir('media')

@@ -75,7 +75,8 @@ def test_repair_says_what_it_did_and_a_second_run_is_clean(filled):
 
 @pytest.mark.parametrize(
     ("flags", "status"),
-    [("-a", CLEAN), ("-p", CLEAN), ("-n", DAMAGED), ("-anf", DAMAGED), ("-af", REPAIRED), ("-y", REPAIRED)],
+    [("-a", CLEAN), ("-p", CLEAN), ("-n", DAMAGED), ("-anf", DAMAGED), ("-af", REPAIRED), ("-y", REPAIRED)]
+    + [("-rvC", DAMAGED), ("-yC0", REPAIRED)],
 )
 def test_flags_of_fsck(small, flags, status):
     flip(small.stick, 100)

@@ -4,7 +4,7 @@ foreach name : ['discover', 'installed']
     pytest,
     args: [pytest_args, files('test_@0@.py'.format(name))],
     env: mount_env,
-    depends: [create_metafs, fuse_metafs, system_helpers],
+    depends: [check_metafs, create_metafs, fuse_metafs, system_helpers],
     suite: 'install',
     timeout: 300,
   )
