@@ -13,8 +13,6 @@
 #define MAP_COLUMNS 64
 #define MAP_MAX_LINES 16
 
-enum { STATUS_CLEAN = 0, STATUS_DAMAGED = 4, STATUS_FAILED = 8 };
-
 static const char *const titles[] = {
 	[REPORT_HEADERS] = "Fill rates, and the time to read each header",
 	[REPORT_IN_ORDER] = "Whole blocks, read in order",
@@ -145,10 +143,14 @@ static void print_volume(const char *device, const struct report *report)
 
 static void print_list(const struct report *report)
 {
+	static const struct column columns[] = {
+		{ "BLOCK", SCOLS_FL_RIGHT },	  { "RECORDS", SCOLS_FL_RIGHT },
+		{ "BYTES", SCOLS_FL_RIGHT },	  { "FILL", SCOLS_FL_RIGHT },
+		{ "READ ms", SCOLS_FL_RIGHT },	  { "HEADER ms", SCOLS_FL_RIGHT },
+		{ "CONTENT ms", SCOLS_FL_RIGHT },
+	};
 	bool in_parts = report->kind == REPORT_HEADER_THEN_CONTENT;
-	struct libscols_table *table =
-		table_new((const char *[]){ "BLOCK", "RECORDS", "BYTES", "FILL", "READ ms",
-					    in_parts ? "HEADER ms" : NULL, "CONTENT ms", NULL });
+	struct libscols_table *table = table_of(columns, COUNT_OF(columns) - (in_parts ? 0 : 2));
 
 	for (size_t i = 0; i < report->count; i++) {
 		const struct block_reading *reading = &report->readings[i];
@@ -214,7 +216,7 @@ static void print_for_people(const char *device, const struct report *report)
 static int name_damage(const char *device, const struct report *report)
 {
 	if (!report->damaged_count && !report->journal_damaged)
-		return STATUS_CLEAN;
+		return EXIT_SUCCESS;
 	for (size_t i = 0; i < report->count; i++)
 		if (report->readings[i].damaged)
 			warnx("%s: block %" PRIu32 " is damaged", name_text(device).text,
@@ -222,7 +224,7 @@ static int name_damage(const char *device, const struct report *report)
 	if (report->journal_damaged)
 		warnx("%s: the journal is damaged", name_text(device).text);
 	warnx("run check_metafs --repair with --meta and --data");
-	return STATUS_DAMAGED;
+	return EXIT_DAMAGE;
 }
 
 static int print_report(const char *device, const struct report *report, bool json)
@@ -236,10 +238,10 @@ static int print_report(const char *device, const struct report *report, bool js
 	if (!err && !fflush(stdout) && !ferror(stdout))
 		return name_damage(device, report);
 	warn("the report cannot be printed");
-	return STATUS_FAILED;
+	return EXIT_TROUBLE;
 }
 
-int run_block_report_with_journal(const char *device, const char *journal, int kind, bool json)
+int run_block_report(const char *device, const char *journal, int kind, bool json)
 {
 	struct cli_progress progress = { .activity = "Reading blocks" };
 	struct fs_options options = { .progress = cli_show_progress, .context = &progress };
@@ -258,7 +260,7 @@ int run_block_report_with_journal(const char *device, const char *journal, int k
 	devices_close(&devices);
 	if (err) {
 		warnx("%s", name_text(error.text).text);
-		return STATUS_FAILED;
+		return EXIT_TROUBLE;
 	}
 	int status = print_report(device, &report, json);
 

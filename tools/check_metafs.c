@@ -159,9 +159,9 @@ static int report_on_blocks(struct request_line *line)
 	struct error error;
 
 	if (discover_devices(&line->paths, &discovery, &error))
-		errx(FSCK_FAILED, "%s", error.text);
-	return run_block_report_with_journal(line->paths.stick, line->paths.journal,
-					     line->block_report, line->json);
+		errx(EXIT_TROUBLE, "%s", error.text);
+	return run_block_report(line->paths.stick, line->paths.journal, line->block_report,
+				line->json);
 }
 
 int main(int argc, char **argv)
@@ -175,19 +175,19 @@ int main(int argc, char **argv)
 	if (line.block_report)
 		return report_on_blocks(&line);
 	if (line.preen && !line.force && !line.repair && !line.scrub && !line.json)
-		return FSCK_CLEAN;
+		return EXIT_SUCCESS;
 	check_output_begin(&output, line.json);
 
 	int err = check(&line, &output, &report, &error);
-	enum fsck_status status = err && err != -EUCLEAN ? FSCK_FAILED :
-				  err || report.left	 ? FSCK_PROBLEMS_LEFT :
-				  report.problems	 ? FSCK_REPAIRED :
-							   FSCK_CLEAN;
+	int status = err && err != -EUCLEAN ? EXIT_TROUBLE :
+		     err || report.left	    ? EXIT_DAMAGE :
+		     report.problems	    ? EXIT_REPAIRED :
+					      EXIT_SUCCESS;
 
 	check_output_end(&output, &report, status, err ? &error : NULL);
 	if (fflush(stdout) || ferror(stdout)) {
 		warnx("the report could not be written to standard output");
-		status |= FSCK_FAILED;
+		status |= EXIT_TROUBLE;
 	}
-	return (int)status;
+	return status;
 }

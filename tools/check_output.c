@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "display.h"
 
 static const char *const stage_names[STAGES] = {
 	[STAGE_FOUND] = "found",
@@ -23,9 +24,7 @@ void check_output_begin(struct check_output *output, bool json)
 /* Takes over the value. */
 static void print_json(json_t *value, size_t flags)
 {
-	if (!value)
-		errx(FSCK_FAILED, "out of memory");
-	json_dumpf(value, stdout, flags);
+	json_dumpf(allocated(value), stdout, flags);
 	json_decref(value);
 }
 
@@ -88,11 +87,11 @@ void check_output_progress(void *context, const char *activity, uint64_t done, u
 }
 
 static void end_json(const struct check_output *output, const struct check_report *report,
-		     enum fsck_status status, const struct error *error)
+		     int status, const struct error *error)
 {
 	fputs(output->printed ? "\n  ]," : "],", stdout);
 	print_json(json_pack("{sb si so? sI sI sI sb sb sb sI sI sI sI sI}", "clean",
-			     !error && !report->left, "exit_status", (int)status, "error",
+			     !error && !report->left, "exit_status", status, "error",
 			     error ? json_text(error->text) : NULL, "problems",
 			     (json_int_t)report->problems, "repaired", (json_int_t)report->repaired,
 			     "left", (json_int_t)report->left, "unclean_end", report->unclean,
@@ -133,7 +132,7 @@ static void end_text(const struct check_output *output, const struct check_repor
 	uint64_t files = minus_or_zero(report->nodes, report->directories);
 
 	print_advice(output, report);
-	printf("%s: ", output->device);
+	printf("%s: ", name_text(output->device).text);
 	if (report->problems || report->left)
 		printf("%" PRIu64 " problem%s found, %" PRIu64 " repaired, %" PRIu64 " left",
 		       report->problems, plural(report->problems), report->repaired, report->left);
@@ -149,8 +148,8 @@ static void end_text(const struct check_output *output, const struct check_repor
 	putchar('\n');
 }
 
-void check_output_end(struct check_output *output, const struct check_report *report,
-		      enum fsck_status status, const struct error *error)
+void check_output_end(struct check_output *output, const struct check_report *report, int status,
+		      const struct error *error)
 {
 	clear_progress(output);
 	if (output->json)
@@ -159,5 +158,5 @@ void check_output_end(struct check_output *output, const struct check_report *re
 		end_text(output, report);
 	fflush(stdout);
 	if (error)
-		warnx("%s", error->text);
+		warnx("%s", name_text(error->text).text);
 }

@@ -5,8 +5,6 @@
 #include "check/check.h"
 #include "cli.h"
 
-enum fsck_status { FSCK_CLEAN = 0, FSCK_REPAIRED = 1, FSCK_PROBLEMS_LEFT = 4, FSCK_FAILED = 8 };
-
 struct check_output {
 	bool json, scrubs, repairs;
 	const char *device;
@@ -19,7 +17,7 @@ void check_output_begin(struct check_output *output, bool json);
 void check_output_problem(void *output, const struct problem *problem);
 void check_output_progress(void *output, const char *activity, uint64_t done, uint64_t total);
 /* `error` is NULL if the check ran to its end. */
-void check_output_end(struct check_output *output, const struct check_report *report,
-		      enum fsck_status status, const struct error *error);
+void check_output_end(struct check_output *output, const struct check_report *report, int status,
+		      const struct error *error);
 
 #endif

@@ -36,6 +36,13 @@ void cli_usage_error(const char *format, ...)
 	cli_bad_option();
 }
 
+void *allocated(void *memory)
+{
+	if (!memory)
+		errx(EXIT_TROUBLE, "out of memory");
+	return memory;
+}
+
 uint64_t cli_size(const char *option, const char *text)
 {
 	struct error error;

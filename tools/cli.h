@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/runtime.h"
 
-/* As fsck(8) has it; the other programs use the same number for a bad command line. */
-#define EXIT_USAGE 16
+/* As fsck(8) has them; the other programs use the same numbers where they apply. */
+enum { EXIT_REPAIRED = 1, EXIT_DAMAGE = 4, EXIT_TROUBLE = 8, EXIT_USAGE = 16, EXIT_STOPPED = 32 };
 
 /* Print and exit. */
 _Noreturn void cli_help(const char *text);
@@ -17,6 +17,9 @@ _Noreturn void cli_version(const char *program);
 _Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 /* For an option that getopt_long has already complained about. */
 _Noreturn void cli_bad_option(void);
+
+/* Returns `memory`, or exits if it is NULL. */
+void *allocated(void *memory);
 
 /* A size above 0, or a usage error. */
 uint64_t cli_size(const char *option, const char *text);

@@ -29,8 +29,9 @@ void summarize_fill(const struct fill_result *result)
 		putchar('\n');
 		display_histogram(result->sorted_times, result->count);
 	} else {
-		struct libscols_table *table =
-			table_new((const char *[]){ "OFFSET", "WRITE ms", NULL });
+		static const struct column columns[] = { { "OFFSET", SCOLS_FL_RIGHT },
+							 { "WRITE ms", SCOLS_FL_RIGHT } };
+		struct libscols_table *table = table_of(columns, COUNT_OF(columns));
 
 		for (size_t i = 0; i < result->count; i++) {
 			struct libscols_line *line = table_add_line(table);
@@ -46,31 +47,16 @@ void summarize_fill(const struct fill_result *result)
 	putchar('\n');
 }
 
-static void print_shadow_age(int64_t written_seconds)
+static void print_shadow_age(int64_t written)
 {
-	static const struct {
-		const char *name;
-		int64_t seconds;
-	} units[] = { { "day", 86400 }, { "hour", 3600 }, { "minute", 60 }, { "second", 1 } };
-	time_t now = time(NULL), written = (time_t)written_seconds;
-	char date[64] = "at an unknown time";
-	struct tm local;
-	size_t unit = 0;
+	int64_t now = time(NULL);
 
-	if (localtime_r(&written, &local))
-		strftime(date, sizeof date, "%F %T %Z", &local);
-	if (written < 0 || written > now) {
+	if (written < 0 || written > now)
 		display_field("Shadow", "written %s, by a clock that disagrees with this one",
-			      date);
-		return;
-	}
-	while (unit + 1 < COUNT_OF(units) && now - written < 2 * units[unit].seconds)
-		unit++;
-
-	int64_t age = (now - written) / units[unit].seconds;
-
-	display_field("Shadow", "%" PRId64 " %s%s old, written %s", age, units[unit].name,
-		      age == 1 ? "" : "s", date);
+			      time_text(written).text);
+	else
+		display_field("Shadow", "%s old, written %s", duration_text(now - written).text,
+			      time_text(written).text);
 }
 
 void summarize_restoration(const struct restoration *restoration)

@@ -1,6 +1,5 @@
 #include "display.h"
 
-#include <err.h>
 #include <langinfo.h>
 #include <math.h>
 #include <stdarg.h>
@@ -9,19 +8,47 @@
 #include <uuid.h>
 
 #include "base/text.h"
+#include "cli.h"
 
 #define FIELD_COLUMNS 11
 #define SHORT_LIST_LINES 16
 #define HISTOGRAM_BINS 10
 #define BAR_COLUMNS 44
-/* Failure to fsck(8), and to anybody else. */
-#define EXIT_NO_MEMORY 8
 
 struct name_text name_text(const char *name)
 {
 	struct name_text out;
 
 	escape_name(out.text, sizeof out.text, name);
+	return out;
+}
+
+struct text time_text(int64_t time)
+{
+	struct text out = { "an unknown time" };
+	struct tm local;
+
+	if (localtime_r(&(time_t){ time }, &local))
+		strftime(out.text, sizeof out.text, "%F %T %Z", &local);
+	return out;
+}
+
+struct text duration_text(int64_t seconds)
+{
+	static const struct {
+		int64_t seconds;
+		const char *name;
+	} units[] = { { 86400, "day" }, { 3600, "hour" }, { 60, "minute" }, { 1, "second" } };
+	struct text out;
+	size_t i = 0;
+
+	while (i + 1 < COUNT_OF(units) && seconds < 2 * units[i].seconds)
+		i++;
+
+	int64_t count = MAX(seconds, 0) / units[i].seconds;
+
+	snprintf(out.text, sizeof out.text, "%" PRId64 " %s%s", count, units[i].name,
+		 count == 1 ? "" : "s");
 	return out;
 }
 
@@ -106,40 +133,34 @@ void display_timing_summary(const struct timing_summary *summary)
 		      in_milliseconds(summary->p99));
 }
 
-static void need(bool allocated)
+struct libscols_table *table_of(const struct column *columns, size_t count)
 {
-	if (!allocated)
-		errx(EXIT_NO_MEMORY, "out of memory");
-}
+	struct libscols_table *table = allocated(scols_new_table());
 
-struct libscols_table *table_new(const char *const *headings)
-{
-	struct libscols_table *table = scols_new_table();
-
-	need(table);
-	for (; *headings; headings++)
-		need(scols_table_new_column(table, *headings, 0, SCOLS_FL_RIGHT));
+	/* Names have been escaped already, and are never cut. */
+	scols_table_enable_noencoding(table, true);
+	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
 	scols_table_set_column_separator(table, "  ");
+	for (size_t i = 0; i < count; i++)
+		allocated(scols_table_new_column(table, columns[i].title, 0, columns[i].flags));
 	return table;
 }
 
 struct libscols_line *table_add_line(struct libscols_table *table)
 {
-	struct libscols_line *line = scols_table_new_line(table, NULL);
-
-	need(line);
-	return line;
+	return allocated(scols_table_new_line(table, NULL));
 }
 
 void table_set(struct libscols_line *line, size_t column, const char *format, ...)
 {
 	va_list arguments;
-	char text[64];
+	char *text;
 
 	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
 	va_end(arguments);
-	need(!scols_line_set_data(line, column, text));
+	scols_line_refer_data(line, column, allocated(text));
 }
 
 void table_print_and_free(struct libscols_table *table)

@@ -1,4 +1,4 @@
-/* What the block reports and create_metafs both print. All goes to standard output. */
+/* What several programs print for people. All goes to standard output. */
 #ifndef METAFS_TOOLS_DISPLAY_H
 #define METAFS_TOOLS_DISPLAY_H
 
@@ -15,6 +15,14 @@ struct name_text {
 /* Use as name_text(name).text, within one expression. */
 struct name_text name_text(const char *name);
 
+struct text {
+	char text[64];
+};
+
+struct text time_text(int64_t time);
+/* "3 minutes", "2 days". */
+struct text duration_text(int64_t seconds);
+
 /* A line such as "Label:     photos". */
 void display_field(const char *name, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The UUID, and the label if there is one. */
@@ -29,8 +37,13 @@ const char *display_level(double share);
 void display_histogram(const nanos *sorted_times, size_t count);
 void display_timing_summary(const struct timing_summary *summary);
 
-/* A table of figures, with headings up to a NULL. These exit if memory runs out. */
-struct libscols_table *table_new(const char *const *headings);
+struct column {
+	const char *title;
+	int flags;
+};
+
+/* These exit if memory runs out. Names in cells must have been escaped. */
+struct libscols_table *table_of(const struct column *columns, size_t count);
 struct libscols_line *table_add_line(struct libscols_table *table);
 void table_set(struct libscols_line *line, size_t column, const char *format, ...)
 	PRINTF_LIKE(3, 4);

@@ -55,7 +55,7 @@ int command_extract(const struct arguments *arguments)
 	/* Copies are private until they get their own modes, and their maker must have access. */
 	umask(S_IRWXG | S_IRWXO);
 	if (extract(&request, &result, &error)) {
-		warnx("%s", error.text);
+		warnx("%s", name_text(error.text).text);
 		json_decref(listener.failures);
 		return EXIT_TROUBLE;
 	}

@@ -11,9 +11,6 @@
 #include "fs/devices.h"
 #include "metafs/ioctl.h"
 
-/* As fsck(8) has them. */
-enum { EXIT_DAMAGE = 4, EXIT_TROUBLE = 8, EXIT_STOPPED = 32 };
-
 struct arguments {
 	char **operands;
 	size_t operand_count;
@@ -45,7 +42,6 @@ json_t *path_json(const struct mounted *volume, uint64_t ino);
 
 /* output.c */
 
-void *allocated(void *memory);
 json_t *number_json(uint64_t number);
 /* Null for 0. */
 json_t *time_json(int64_t time);
@@ -54,20 +50,6 @@ json_t *name_json(const char *name);
 /* Frees it. */
 void print_json(json_t *value);
 
-struct text {
-	char text[64];
-};
-
-struct text time_text(int64_t time);
-/* "3 min", "2 h". */
-struct text duration_text(int64_t seconds);
-
-struct column {
-	const char *title;
-	int flags;
-};
-
-struct libscols_table *table_of(const struct column *columns, size_t count);
 /* The path of an object that has "path" and "inode", or else its number. */
 void table_set_file(struct libscols_line *line, size_t column, const json_t *file);
 

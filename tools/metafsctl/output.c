@@ -1,13 +1,6 @@
 /* Tables for people, and JSON for scripts. */
 #include "metafsctl.h"
 
-void *allocated(void *memory)
-{
-	if (!memory)
-		errx(EXIT_TROUBLE, "out of memory");
-	return memory;
-}
-
 json_t *number_json(uint64_t number)
 {
 	return json_integer((json_int_t)number);
@@ -35,45 +28,6 @@ void print_json(json_t *value)
 	json_decref(value);
 }
 
-struct text time_text(int64_t time)
-{
-	struct text out = { "an unknown time" };
-	struct tm local;
-
-	if (localtime_r(&(time_t){ time }, &local))
-		strftime(out.text, sizeof out.text, "%F %T", &local);
-	return out;
-}
-
-struct text duration_text(int64_t seconds)
-{
-	static const struct {
-		int seconds;
-		const char *name;
-	} units[] = { { 24 * 3600, "days" }, { 3600, "h" }, { 60, "min" }, { 1, "s" } };
-	struct text out;
-	size_t i = 0;
-
-	while (i + 1 < COUNT_OF(units) && seconds < 2 * (int64_t)units[i].seconds)
-		i++;
-	snprintf(out.text, sizeof out.text, "%" PRId64 " %s", MAX(seconds, 0) / units[i].seconds,
-		 units[i].name);
-	return out;
-}
-
-struct libscols_table *table_of(const struct column *columns, size_t count)
-{
-	struct libscols_table *table = allocated(scols_new_table());
-
-	/* Names have been escaped already, and are never cut. */
-	scols_table_enable_noencoding(table, true);
-	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
-	scols_table_set_column_separator(table, "  ");
-	for (size_t i = 0; i < count; i++)
-		allocated(scols_table_new_column(table, columns[i].title, 0, columns[i].flags));
-	return table;
-}
-
 static uint64_t number_in(const json_t *object, const char *key)
 {
 	return (uint64_t)json_integer_value(json_object_get(object, key));
@@ -85,7 +39,7 @@ void table_set_file(struct libscols_line *line, size_t column, const json_t *fil
 	uint64_t ino = number_in(file, "inode");
 
 	if (path || !ino)
-		scols_line_set_data(line, column, path ? path : "(a block of the stick)");
+		table_set(line, column, "%s", path ? path : "(a block of the stick)");
 	else
 		table_set(line, column, "(inode %" PRIu64 ")", ino);
 }

@@ -1,4 +1,3 @@
-#include <stdarg.h>
 #include <uuid.h>
 
 #include "metafsctl.h"
@@ -164,19 +163,6 @@ static struct libscols_line *row(struct libscols_table *table, const char *title
 	return line;
 }
 
-PRINTF_LIKE(3, 4)
-static void add_fact(struct libscols_table *table, const char *title, const char *format, ...)
-{
-	va_list arguments;
-	char *text;
-
-	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		text = NULL;
-	va_end(arguments);
-	scols_line_refer_data(row(table, title), 1, allocated(text));
-}
-
 static struct text ago(int64_t then)
 {
 	return duration_text(time(NULL) - then);
@@ -185,33 +171,33 @@ static struct text ago(int64_t then)
 static void add_disk_rows(struct libscols_table *table, const struct metafs_status *status)
 {
 	if (status->disk_touched_time)
-		add_fact(table, "Disk",
-			 "last touched %s ago; %s read and %s written since the mount",
-			 ago(status->disk_touched_time).text,
-			 size_text(status->disk_read_bytes).text,
-			 size_text(status->disk_written_bytes).text);
+		table_set(row(table, "Disk"), 1,
+			  "last touched %s ago; %s read and %s written since the mount",
+			  ago(status->disk_touched_time).text,
+			  size_text(status->disk_read_bytes).text,
+			  size_text(status->disk_written_bytes).text);
 	else
-		add_fact(table, "Disk", "not touched since the mount");
+		table_set(row(table, "Disk"), 1, "not touched since the mount");
 	if (status->flags & METAFS_SHADOW_BEHIND)
-		add_fact(table, "Shadow", "%s behind; written %s",
-			 duration_text((int64_t)status->shadow_lag_seconds).text,
-			 time_text(status->shadow_written_time).text);
+		table_set(row(table, "Shadow"), 1, "%s behind; written %s",
+			  duration_text((int64_t)status->shadow_lag_seconds).text,
+			  time_text(status->shadow_written_time).text);
 	else
-		add_fact(table, "Shadow", "%swritten %s",
-			 status->flags & METAFS_HAS_STICK ? "up to date; " : "",
-			 time_text(status->shadow_written_time).text);
+		table_set(row(table, "Shadow"), 1, "%swritten %s",
+			  status->flags & METAFS_HAS_STICK ? "up to date; " : "",
+			  time_text(status->shadow_written_time).text);
 }
 
 static void add_scrub_rows(struct libscols_table *table, const struct metafs_scrub_status *scrub)
 {
 	if (scrub->finished_time)
-		add_fact(table, "Last scrub", "finished %s; damaged pieces: %" PRIu64,
-			 time_text(scrub->finished_time).text, scrub->finished_damaged);
+		table_set(row(table, "Last scrub"), 1, "finished %s; damaged pieces: %" PRIu64,
+			  time_text(scrub->finished_time).text, scrub->finished_damaged);
 	else
-		add_fact(table, "Last scrub", "never");
+		table_set(row(table, "Last scrub"), 1, "never");
 	if (scrub->under_way)
-		add_fact(table, "This scrub", "%.0f %% done; damaged pieces: %" PRIu64,
-			 percent(scrub->done_bytes, scrub->expected_bytes), scrub->damaged);
+		table_set(row(table, "This scrub"), 1, "%.0f %% done; damaged pieces: %" PRIu64,
+			  percent(scrub->done_bytes, scrub->expected_bytes), scrub->damaged);
 }
 
 static void print_summary(const struct report *report)
@@ -222,19 +208,21 @@ static void print_summary(const struct report *report)
 	char label[4 * sizeof status->label];
 
 	scols_table_enable_noheadings(table, true);
-	add_fact(table, "Volume", "%s%s%s%s", escape_name(label, sizeof label, status->label),
-		 *status->label ? ", " : "", report->uuid,
-		 status->flags & METAFS_READ_ONLY ? ", read-only" : "");
-	add_fact(table, "Health", "%s", status->problems ? "NEEDS ATTENTION" : "good");
+	table_set(row(table, "Volume"), 1, "%s%s%s%s",
+		  escape_name(label, sizeof label, status->label), *status->label ? ", " : "",
+		  report->uuid, status->flags & METAFS_READ_ONLY ? ", read-only" : "");
+	table_set(row(table, "Health"), 1, "%s", status->problems ? "NEEDS ATTENTION" : "good");
 	for (size_t i = 0; i < COUNT_OF(problems); i++)
 		if (status->problems & problems[i].flag)
-			add_fact(table, "Problem", "%s", problems[i].advice);
+			table_set(row(table, "Problem"), 1, "%s", problems[i].advice);
 	if (status->flags & METAFS_HAS_STICK) {
-		add_fact(table, "Files", "%" PRIu64 ", and room for about %" PRIu64 " more",
-			 status->files, status->free_files);
-		add_fact(table, "Stick", "%s written, about %.2f %% worn; pieces healed: %" PRIu64,
-			 size_text(status->stick_written_bytes).text, wear_percent(status),
-			 status->stick_healed);
+		table_set(row(table, "Files"), 1,
+			  "%" PRIu64 ", and room for about %" PRIu64 " more", status->files,
+			  status->free_files);
+		table_set(row(table, "Stick"), 1,
+			  "%s written, about %.2f %% worn; pieces healed: %" PRIu64,
+			  size_text(status->stick_written_bytes).text, wear_percent(status),
+			  status->stick_healed);
 	}
 	if (status->flags & METAFS_HAS_DISK)
 		add_disk_rows(table, status);
