@@ -11,6 +11,8 @@ foreach name : ['access', 'applications', 'damage', 'names', 'payload', 'program
     env: mount_env,
     depends: [create_metafs, fuse_metafs, system_helpers],
     suite: 'mount',
+    # Its mount namespace would keep a copy of other tests' mounts, and so their daemons, alive.
+    is_parallel: name != 'programs',
     timeout: 300,
   )
 endforeach

@@ -23,6 +23,8 @@ foreach name : ['bad_input', 'block_reports', 'create']
     env: mount_env,
     depends: [check_metafs, create_metafs, fuse_metafs],
     suite: 'tools',
+    # Its mount namespace would keep a copy of other tests' mounts, and so their daemons, alive.
+    is_parallel: name != 'bad_input',
     timeout: 300,
   )
 endforeach
