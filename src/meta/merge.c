@@ -21,8 +21,11 @@ static bool is_ripe(const struct store *store, const struct dirblock *block)
 {
 	uint64_t overcount = block->pending_count * RECORD_OVERHEAD_BYTES * 2 / 3;
 
-	return block->needs_rewrite ||
-	       block->pending_bytes - overcount >= store_block_bytes(store) ||
+	/* While all changes together are few, carrying them in checkpoints is cheaper. */
+	bool would_fill = block->pending_bytes - overcount >= store_block_bytes(store) &&
+			  store->changes.bytes > changes_limit(store) / 3;
+
+	return block->needs_rewrite || would_fill ||
 	       block->pending_deletions >= MAX(block->record_count / 2, RIPE_MIN_DELETIONS);
 }
 
