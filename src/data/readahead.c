@@ -277,10 +277,10 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 
 	ahead.range = cursor->backwards ? next_backwards(cursor, window, &lead) :
 					  next_forwards(cursor, window, file_size, &lead);
-	if (rate)
-		ahead.urgency =
-			(struct urgency){ LANE_STREAM,
-					  now + MAX((nanos)(lead * SECOND / rate), DEMAND_DELAY) };
+	if (rate) /* with a quarter of the lead to spare */
+		ahead.urgency = (struct urgency){
+			LANE_STREAM, now + MAX((nanos)(lead / 4 * 3 * SECOND / rate), DEMAND_DELAY)
+		};
 	else if (cursor->run_bytes == range_length(read))
 		ahead.urgency = readahead_demand(readahead, cursor);
 	else

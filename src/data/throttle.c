@@ -5,6 +5,8 @@
 /* Streams may have all the frames that are lent, and are not stopped by a limit that has shrunk. */
 #define STREAM_MEMORY_PERCENT 125
 #define STREAM_COST_PERCENT 300
+#define OVERRUN_MEMORY_PERCENT 112
+#define OVERRUN_COST_PERCENT 150
 /* With this much waiting the disk is busy, and nothing is lost by admitting one writer at a time.
  */
 #define TURNS_FROM_PERCENT 30
@@ -59,6 +61,12 @@ static unsigned cost_percent(const struct throttle *throttle)
 unsigned throttle_percent(const struct throttle *throttle)
 {
 	return MAX(memory_percent(throttle), cost_percent(throttle));
+}
+
+bool throttle_is_overrun(const struct throttle *throttle)
+{
+	return memory_percent(throttle) >= OVERRUN_MEMORY_PERCENT ||
+	       cost_percent(throttle) >= OVERRUN_COST_PERCENT;
 }
 
 static bool is_full(const struct throttle *throttle, enum writer_kind kind)

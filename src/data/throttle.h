@@ -38,6 +38,9 @@ void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos spa
 /* How full the write buffer is: at 100, bulk writers wait. */
 unsigned throttle_percent(const struct throttle *throttle);
 
+/* Whether streams have written far past the limit, which bulk writers cannot. */
+bool throttle_is_overrun(const struct throttle *throttle);
+
 enum writer_kind {
 	WRITER_STREAM,
 	WRITER_NEW, /* it may yet turn out to be a stream, so it waits for room but not in line */

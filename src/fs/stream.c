@@ -7,6 +7,7 @@
 #define LAPSE_AFTER (10 * SECOND)
 /* A recording that is further ahead of its declared rate is judged by its pace instead. */
 #define MAX_AHEAD (10 * SECOND)
+#define FAST_SHARE 24
 #define DECLARATIONS_MAX 1024
 /* The inner tracks are slower than those measured may be, and bulk work must not starve. */
 #define ADMITTED_PERCENT 60
@@ -96,7 +97,13 @@ uint64_t stream_record_rate(struct fs *fs, struct file *file)
 
 	if (declaration && declaration->written_until <= runtime_now(fs->runtime) + MAX_AHEAD)
 		return declaration->bytes_per_second;
-	return pace_rate(&file->write_pace);
+
+	uint64_t rate = pace_rate(&file->write_pace);
+	bool is_fast = rate > fs->scheduler.bytes_per_second / FAST_SHARE;
+
+	/* Copies over a network have a pace too. When the disk cannot carry all, the fast ones
+	 * yield. */
+	return is_fast && throttle_is_overrun(&fs->throttle) ? 0 : rate;
 }
 
 static uint64_t cost_per_second(uint64_t bytes_per_second)
