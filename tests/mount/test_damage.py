@@ -50,7 +50,7 @@ def restore(volume, *arguments) -> None:
 @pytest.fixture
 def library(new_volume):
     """An unmounted volume, and what it holds. It has enough records for directory blocks."""
-    volume = new_volume("--block-size", "32K", "--page-size", "4K", stick="8M", disk="32M").mount()
+    volume = new_volume("--block-size", "32K", "--page-size", "4K", stick="8M", disk="32M").mount("cache=256K")
     plant_library(volume.root, albums=2)
     for number in range(150):
         (volume / f"link {number}").symlink_to(noise(500, number).hex())
