@@ -9,7 +9,7 @@ int ioctl(int fd, unsigned long request, ...)
 	assert_true(fd >= 0);
 	assert_int_equal(request, METAFS_IOC_DECLARE_STREAM);
 	va_start(arguments, request);
-	/* NOLINTNEXTLINE(clang-analyzer-valist.*): it loses va_start in a file that is built twice */
+	/* NOLINTNEXTLINE(clang-analyzer-valist.*): a false alarm in a file that is built twice */
 	fake_mount.hint = *va_arg(arguments, struct metafs_stream_hint *);
 	va_end(arguments);
 	fake_mount.calls++;
