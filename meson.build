@@ -29,6 +29,13 @@ jansson = dependency('jansson')
 smartcols = dependency('smartcols')
 uuid = dependency('uuid')
 xxhash = dependency('libxxhash', version: '>= 0.8')
+if meson.get_compiler('c').has_function(
+  'XXH3_64bits_dispatch',
+  prefix: '#include <xxh_x86dispatch.h>',
+  dependencies: xxhash,
+)
+  add_project_arguments('-DHAVE_XXH_DISPATCH', language: 'c')
+endif
 
 public_headers = include_directories('include')
 internal_headers = include_directories('src')

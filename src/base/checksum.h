@@ -2,7 +2,11 @@
 #ifndef METAFS_BASE_CHECKSUM_H
 #define METAFS_BASE_CHECKSUM_H
 
+#ifdef HAVE_XXH_DISPATCH /* the same functions, with the widest vectors that the processor has */
+#include <xxh_x86dispatch.h>
+#else
 #include <xxhash.h>
+#endif
 
 #include "base/bytes.h"
 
