@@ -274,7 +274,7 @@ void buffers_abandon(struct buffers *buffers, const void *owner)
 	}
 }
 
-/* A frame that is still loading will be read after the write, since one task does both. */
+/* A frame that is still loading will be read after the write, by S4. */
 void buffers_invalidate(struct buffers *buffers, struct range range)
 {
 	struct frame *frame = cached_from(buffers, range.start), *next;

@@ -1,5 +1,6 @@
 core_sources += files(
   'allocator.c',
+  'awaited.c',
   'buffers.c',
   'readahead.c',
   'scheduler.c',

@@ -25,6 +25,8 @@ static const unsigned weights[LANES] = {
 #define ANTICIPATION (2 * MILLISECOND)
 /* Readers in different parts of the disk get two requests for each seek between them. */
 #define FOLLOW_DISTANCE_SHARE 8
+/* A read and its sequel together keep a newcomer waiting no longer than one transfer does. */
+#define OVERLAPPED_BYTES (TRANSFER_MAX_BYTES / 2)
 #define URGENT (150 * MILLISECOND)
 #define RECENTLY (5 * SECOND)
 #define AWAKE_TIME (30 * SECOND)
@@ -50,6 +52,24 @@ bool scheduler_is_reading(const struct scheduler *scheduler)
 	return happened_within(scheduler, scheduler->read_at, RECENTLY);
 }
 
+/* Late enough not to overtake the read before it, and early enough to leave the drive no gap. */
+static nanos sequel_time(const struct scheduler *scheduler)
+{
+	if (scheduler->at_drive != 1 || !scheduler->takes_sequel)
+		return NEVER;
+	return scheduler->drive_began +
+	       (nanos)(OVERLAPPED_BYTES / 2 * SECOND / scheduler->bytes_per_second);
+}
+
+static void wake_for_work(struct scheduler *scheduler)
+{
+	if (!scheduler->at_drive)
+		task_wake(&scheduler->tasks[0]);
+	else if (has_work(scheduler, LANE_READ))
+		for (size_t i = 0; i < COUNT_OF(scheduler->tasks); i++)
+			task_wake_at(&scheduler->tasks[i], sequel_time(scheduler));
+}
+
 void scheduler_submit(struct scheduler *scheduler, struct request *request)
 {
 	struct lane_queue *lane = &scheduler->lanes[request->urgency.lane];
@@ -70,7 +90,7 @@ void scheduler_submit(struct scheduler *scheduler, struct request *request)
 		TAILQ_INSERT_HEAD(&lane->requests, request, link);
 	lane->bytes += range_length(request->range);
 	request->queued = true;
-	task_wake(&scheduler->task);
+	wake_for_work(scheduler);
 }
 
 void scheduler_withdraw(struct scheduler *scheduler, struct request *request)
@@ -145,26 +165,32 @@ static struct request *start_of_run(const struct scheduler *scheduler, struct re
 	return request;
 }
 
-/* Moves `first` and its continuations to `run`, and their pieces to `gathered`. */
-static struct range gather(struct scheduler *scheduler, struct request *first,
-			   struct request_list *run, int *piece_count)
-{
-	struct range range = { first->range.start, first->range.start };
-	struct request *request = first;
+/* Requests that lie side by side, and go to the drive as one. */
+struct run {
+	struct request_list requests;
+	struct range range;
+	struct iovec pieces[IOV_MAX];
+	int piece_count;
+};
 
+static void gather(struct scheduler *scheduler, struct request *request, uint64_t most_bytes,
+		   struct run *run)
+{
+	TAILQ_INIT(&run->requests);
+	run->range.start = request->range.start;
+	run->piece_count = 0;
 	do {
 		struct request *likely = TAILQ_NEXT(request, link);
 
-		memcpy(scheduler->gathered + *piece_count, request->pieces,
+		memcpy(run->pieces + run->piece_count, request->pieces,
 		       (size_t)request->piece_count * sizeof *request->pieces);
-		*piece_count += request->piece_count;
-		range.end = request->range.end;
+		run->piece_count += request->piece_count;
+		run->range.end = request->range.end;
 		scheduler_withdraw(scheduler, request);
-		TAILQ_INSERT_TAIL(run, request, link);
+		TAILQ_INSERT_TAIL(&run->requests, request, link);
 		request = continuation(scheduler, request, likely);
-	} while (request && request->range.end - range.start <= TRANSFER_MAX_BYTES &&
-		 *piece_count + request->piece_count <= IOV_MAX);
-	return range;
+	} while (request && request->range.end - run->range.start <= most_bytes &&
+		 run->piece_count + request->piece_count <= IOV_MAX);
 }
 
 static void finish(struct scheduler *scheduler, struct request_list *requests, int err)
@@ -195,11 +221,14 @@ static nanos charge(struct scheduler *scheduler, enum lane lane, nanos start)
 	return now - start;
 }
 
+/* A sequel that ends together with the read before it seems to have taken no time. */
 static void learn_speed(struct scheduler *scheduler, uint64_t bytes, nanos took)
 {
-	if (bytes >= TRANSFER_MAX_BYTES / 2 && took > 0)
+	uint64_t known = scheduler->bytes_per_second;
+
+	if (bytes >= OVERLAPPED_BYTES && took > 0)
 		scheduler->bytes_per_second =
-			(7 * scheduler->bytes_per_second + bytes * SECOND / (uint64_t)took) / 8;
+			(7 * known + MIN(bytes * SECOND / (uint64_t)took, 2 * known)) / 8;
 }
 
 static void note_failure(struct scheduler *scheduler, const char *what, int err)
@@ -210,63 +239,108 @@ static void note_failure(struct scheduler *scheduler, const char *what, int err)
 	scheduler->failure = -EIO;
 }
 
-static void serve(struct scheduler *scheduler, struct request *first)
+static void go_to_drive(struct scheduler *scheduler, bool takes_sequel)
 {
-	struct request_list run = TAILQ_HEAD_INITIALIZER(run);
+	if (!scheduler->at_drive++)
+		scheduler->drive_began = runtime_now(scheduler->runtime);
+	scheduler->takes_sequel = takes_sequel;
+	wake_for_work(scheduler);
+	runtime_unlock(scheduler->runtime);
+}
+
+/* Returns when the drive began on what is now done. */
+static nanos come_from_drive(struct scheduler *scheduler)
+{
+	runtime_lock(scheduler->runtime);
+
+	nanos began = scheduler->drive_began;
+
+	scheduler->at_drive--;
+	scheduler->drive_began = runtime_now(scheduler->runtime);
+	return began;
+}
+
+static bool only_bulk_reads_wait(const struct scheduler *scheduler)
+{
+	for (enum lane lane = 0; lane < LANES; lane++)
+		if (lane != LANE_READ && has_work(scheduler, lane))
+			return false;
+	return true;
+}
+
+static void serve_read(struct scheduler *scheduler, struct request *first)
+{
 	struct device *device = scheduler->device;
 	enum lane lane = first->urgency.lane;
-	bool is_write = first->is_write;
-	int piece_count = 0, err = is_write ? scheduler->failure : 0;
-	struct range range = gather(scheduler, is_write ? first : start_of_run(scheduler, first),
-				    &run, &piece_count);
-	nanos start = runtime_now(scheduler->runtime);
+	bool is_alone = only_bulk_reads_wait(scheduler);
+	struct run run;
 
-	if (is_write && scheduler->wake_on_write)
+	gather(scheduler, first, is_alone ? OVERLAPPED_BYTES : TRANSFER_MAX_BYTES, &run);
+	scheduler->head = run.range.end;
+	go_to_drive(scheduler, is_alone && range_length(run.range) <= OVERLAPPED_BYTES);
+
+	int err = device->ops->read(device, run.pieces, run.piece_count, run.range.start);
+	nanos took = charge(scheduler, lane, come_from_drive(scheduler));
+
+	scheduler->counters.read_bytes += range_length(run.range);
+	scheduler->read_at = scheduler->counters.touched_at;
+	if (!err)
+		learn_speed(scheduler, range_length(run.range), took);
+	finish(scheduler, &run.requests, err);
+}
+
+static void serve_write(struct scheduler *scheduler, struct request *first)
+{
+	struct device *device = scheduler->device;
+	enum lane lane = first->urgency.lane;
+	int err = scheduler->failure;
+	struct run run;
+
+	gather(scheduler, first, TRANSFER_MAX_BYTES, &run);
+	if (scheduler->wake_on_write)
 		task_wake(scheduler->wake_on_write);
-	if (!err) {
-		runtime_unlock(scheduler->runtime);
-		err = (is_write ? device->ops->write : device->ops->read)(
-			device, scheduler->gathered, piece_count, range.start);
-		runtime_lock(scheduler->runtime);
-	}
-	nanos took = charge(scheduler, lane, start);
+	go_to_drive(scheduler, false);
+	if (!err)
+		err = device->ops->write(device, run.pieces, run.piece_count, run.range.start);
 
-	if (is_write) {
-		if (TAILQ_EMPTY(&scheduler->unflushed)) {
-			scheduler->turn_lane = lane;
-			scheduler->turn_start = start;
-			scheduler->turn_cost = 0;
-		} else if (range.start != scheduler->head) {
-			scheduler->turn_cost += SEEK_COST_BYTES;
-		}
-		scheduler->turn_cost += range_length(range);
-		scheduler->counters.written_bytes += range_length(range);
-		if (lane == LANE_WRITE)
-			scheduler->sweep = range.end;
-		note_failure(scheduler, "a write", err);
-		TAILQ_CONCAT(&scheduler->unflushed, &run, link);
-	} else {
-		scheduler->counters.read_bytes += range_length(range);
-		scheduler->read_at = start + took;
-		if (!err)
-			learn_speed(scheduler, range_length(range), took);
-		finish(scheduler, &run, err);
+	nanos start = come_from_drive(scheduler);
+
+	charge(scheduler, lane, start);
+	if (TAILQ_EMPTY(&scheduler->unflushed)) {
+		scheduler->turn_lane = lane;
+		scheduler->turn_start = start;
+		scheduler->turn_cost = 0;
+	} else if (run.range.start != scheduler->head) {
+		scheduler->turn_cost += SEEK_COST_BYTES;
 	}
-	scheduler->head = range.end;
+	scheduler->turn_cost += range_length(run.range);
+	scheduler->counters.written_bytes += range_length(run.range);
+	scheduler->head = run.range.end;
+	if (lane == LANE_WRITE)
+		scheduler->sweep = run.range.end;
+	note_failure(scheduler, "a write", err);
+	TAILQ_CONCAT(&scheduler->unflushed, &run.requests, link);
+}
+
+static void serve(struct scheduler *scheduler, struct request *request)
+{
+	if (request->is_write)
+		serve_write(scheduler, request);
+	else
+		serve_read(scheduler, start_of_run(scheduler, request));
 }
 
 static void end_turn(struct scheduler *scheduler)
 {
-	nanos start = runtime_now(scheduler->runtime);
+	bool flushes = !scheduler->failure;
 
-	if (!scheduler->failure) {
-		runtime_unlock(scheduler->runtime);
-		int err = device_flush(scheduler->device);
+	go_to_drive(scheduler, false);
 
-		runtime_lock(scheduler->runtime);
-		scheduler->counters.flushes++;
-		note_failure(scheduler, "a flush", err);
-	}
+	int err = flushes ? device_flush(scheduler->device) : 0;
+	nanos start = come_from_drive(scheduler);
+
+	scheduler->counters.flushes += flushes;
+	note_failure(scheduler, "a flush", err);
 	learn_speed(scheduler, scheduler->turn_cost,
 		    start + charge(scheduler, scheduler->turn_lane, start) - scheduler->turn_start);
 	finish(scheduler, &scheduler->unflushed, scheduler->failure);
@@ -332,12 +406,29 @@ static nanos serve_reads(struct scheduler *scheduler)
 	return AT_ONCE;
 }
 
+/* The task that is at the drive looks at the queues again when it returns. */
+static nanos serve_sequel(struct scheduler *scheduler)
+{
+	struct request *next = TAILQ_FIRST(&scheduler->lanes[LANE_READ].requests);
+	nanos when = sequel_time(scheduler);
+
+	if (!next || next->range.start != scheduler->head ||
+	    range_length(next->range) > OVERLAPPED_BYTES || !only_bulk_reads_wait(scheduler))
+		return NEVER;
+	if (when > runtime_now(scheduler->runtime))
+		return when;
+	serve_read(scheduler, next);
+	return AT_ONCE;
+}
+
 static nanos scheduler_step(void *context)
 {
 	struct scheduler *scheduler = context;
 	const struct lane_queue *lanes = scheduler->lanes;
 	enum lane best = LANES;
 
+	if (scheduler->at_drive)
+		return serve_sequel(scheduler);
 	if (!TAILQ_EMPTY(&scheduler->unflushed)) {
 		continue_turn(scheduler);
 		return AT_ONCE;
@@ -360,6 +451,10 @@ static nanos scheduler_step(void *context)
 
 int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device)
 {
+	/* Without threads, nothing happens while a task is at the drive. */
+	size_t tasks = runtime->stepped ? 1 : COUNT_OF(scheduler->tasks);
+	int err = 0;
+
 	memset(scheduler, 0, sizeof *scheduler);
 	scheduler->runtime = runtime;
 	scheduler->device = device;
@@ -368,7 +463,10 @@ int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct
 	TAILQ_INIT(&scheduler->unflushed);
 	for (enum lane lane = 0; lane < LANES; lane++)
 		TAILQ_INIT(&scheduler->lanes[lane].requests);
-	return task_start(&scheduler->task, runtime, "metafs-disk", scheduler_step, scheduler);
+	for (size_t i = 0; !err && i < tasks; i++)
+		err = task_start(&scheduler->tasks[i], runtime, "metafs-disk", scheduler_step,
+				 scheduler);
+	return err;
 }
 
 void scheduler_stop(struct scheduler *scheduler)
@@ -377,69 +475,12 @@ void scheduler_stop(struct scheduler *scheduler)
 
 	if (!scheduler->runtime)
 		return;
-	task_stop(&scheduler->task);
+	for (size_t i = 0; i < COUNT_OF(scheduler->tasks); i++)
+		task_stop(&scheduler->tasks[i]);
 	finish(scheduler, &scheduler->unflushed, -ECANCELED);
 	for (enum lane lane = 0; lane < LANES; lane++)
 		while ((request = TAILQ_FIRST(&scheduler->lanes[lane].requests))) {
 			scheduler_withdraw(scheduler, request);
 			request->done(request, -ECANCELED);
 		}
-}
-
-struct awaited_request {
-	struct request request;
-	struct iovec piece;
-	struct event *event;
-	bool finished;
-	int err;
-};
-
-static void awaited_done(struct request *request, int err)
-{
-	struct awaited_request *awaited = (struct awaited_request *)request;
-
-	awaited->finished = true;
-	awaited->err = err;
-	event_signal(awaited->event);
-}
-
-static int transfer_and_wait(struct scheduler *scheduler, enum lane lane, bool is_write,
-			     const struct transfer *transfers, size_t count)
-{
-	struct awaited_request *all = calloc(MAX(count, 1), sizeof *all);
-	nanos deadline = runtime_now(scheduler->runtime) + SECOND;
-	int err = 0;
-
-	if (!all)
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++) {
-		all[i].piece =
-			(struct iovec){ transfers[i].data, range_length(transfers[i].range) };
-		all[i].event = &scheduler->transfer_done;
-		all[i].request = (struct request){ .urgency = { lane, deadline },
-						   .range = transfers[i].range,
-						   .pieces = &all[i].piece,
-						   .piece_count = 1,
-						   .is_write = is_write,
-						   .done = awaited_done };
-		scheduler_submit(scheduler, &all[i].request);
-	}
-	for (size_t i = 0; i < count; i++) {
-		while (!all[i].finished)
-			runtime_wait(scheduler->runtime, &scheduler->transfer_done);
-		err = err ? err : all[i].err;
-	}
-	free(all);
-	return err;
-}
-
-int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer transfer)
-{
-	return transfer_and_wait(scheduler, lane, false, &transfer, 1);
-}
-
-int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,
-		    size_t count)
-{
-	return transfer_and_wait(scheduler, lane, true, transfers, count);
 }

@@ -1,10 +1,12 @@
 /*
- * The one task that moves the disk's head.
+ * What moves the disk's head.
  *
  * S1. A write is done only once it has been flushed, so whoever hears of it may commit records
  *     that point to it, and a commit never has to touch the disk.
  * S2. Lanes share the disk's time by weight. Streams weigh most, and no lane starves.
  * S3. After a failed write or flush, every later write fails.
+ * S4. The drive has one thing to do at a time, except that a bulk read which has the disk to itself
+ *     is joined by its sequel. So no read overlaps a write.
  */
 #ifndef METAFS_DATA_SCHEDULER_H
 #define METAFS_DATA_SCHEDULER_H
@@ -63,12 +65,16 @@ struct disk_counters {
 struct scheduler {
 	struct runtime *runtime;
 	struct device *device;
-	struct task task;
+	struct task tasks[2]; /* alike; whichever is free sends the sequel */
 	struct lane_queue lanes[LANES];
 	nanos pass; /* that of the lane served last */
 	uint64_t head, sweep;
 	nanos busy_since;
 	bool follows_reader;
+
+	unsigned at_drive; /* transfers or flushes */
+	nanos drive_began; /* on the first of them */
+	bool takes_sequel; /* the last of them does */
 
 	/* A turn is a series of writes from one lane, and the flush that ends it. */
 	struct request_list unflushed;
@@ -83,7 +89,6 @@ struct scheduler {
 	struct event transfer_done;
 	struct task *wake_on_activity; /* optional: woken when the disk is used after a rest */
 	struct task *wake_on_write;    /* optional: woken when the queue of writes has shrunk */
-	struct iovec gathered[IOV_MAX];
 };
 
 int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device);
