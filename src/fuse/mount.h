@@ -9,7 +9,7 @@ struct mount_request {
 	struct device_paths paths;
 	struct fs_options volume;
 	bool foreground, debug;
-	bool no_xattrs, no_acls;
+	bool no_xattrs, no_acls, no_dropbehind;
 	char *fuse_options; /* for libfuse, separated by commas; on the heap */
 };
 

@@ -8,12 +8,13 @@ foreach name : ['base', 'files', 'full', 'model', 'shadow', 'store']
   test(name, program, suite: 'unit', timeout: 300)
 endforeach
 
-test(
-  'threads',
-  executable('test_threads', 'test_threads.c', dependencies: support),
-  suite: ['unit', 'threads'],
-  timeout: 300,
-)
+foreach name : ['scheduler', 'threads']
+  program = executable('test_' + name, 'test_' + name + '.c', dependencies: support)
+  test(name, program, suite: ['unit', 'threads'], timeout: 300)
+endforeach
+
+dropbehind = executable('test_dropbehind', 'test_dropbehind.c', dependencies: [daemon, support])
+test('dropbehind', dropbehind, suite: 'unit')
 
 streams = executable('test_streams', 'test_streams.c', dependencies: support)
 test('streams', streams, suite: 'unit', timeout: 300)

@@ -1,0 +1,174 @@
+/* What may be at the drive at one time (S4), with real threads and a drive that holds its answers.
+ */
+#include "data/scheduler.h"
+#include "support/memdev.h"
+
+#define PIECE_BYTES (TRANSFER_MAX_BYTES / 2)
+#define REQUESTS_MAX 8
+#define PATIENCE (60 * SECOND)
+/* Several times what a sequel waits. Were it too short, a wrong scheduler might pass. */
+#define A_WHILE (100 * MILLISECOND)
+
+struct job {
+	struct request request;
+	struct iovec piece;
+	struct drive *drive;
+};
+
+struct drive {
+	struct runtime runtime;
+	struct scheduler scheduler;
+	struct memdev *disk;
+	struct event changed;
+	struct job jobs[REQUESTS_MAX];
+	size_t submitted, arrived, answers_allowed, done;
+	int err;
+};
+
+static int hold(void *context, const struct memdev_request *request)
+{
+	struct drive *drive = context;
+
+	(void)request;
+	runtime_lock(&drive->runtime);
+
+	size_t number = drive->arrived++;
+
+	event_signal(&drive->changed);
+	while (number >= drive->answers_allowed)
+		runtime_wait(&drive->runtime, &drive->changed);
+	runtime_unlock(&drive->runtime);
+	return 0;
+}
+
+static void drive_start(struct drive *drive)
+{
+	*drive = (struct drive){ .disk = memdev_new("disk", GiB), .changed = EVENT_INIT };
+	drive->disk->hook = hold;
+	drive->disk->context = drive;
+	runtime_init(&drive->runtime);
+	runtime_lock(&drive->runtime);
+	assert_ok(scheduler_start(&drive->scheduler, &drive->runtime, &drive->disk->device));
+}
+
+static void on_done(struct request *request, int err)
+{
+	struct drive *drive = ((struct job *)request)->drive;
+
+	drive->done++;
+	drive->err = err ? err : drive->err;
+	event_signal(&drive->changed);
+}
+
+static void submit(struct drive *drive, enum lane lane, uint64_t piece_number)
+{
+	struct job *job = &drive->jobs[drive->submitted++];
+	uint64_t start = piece_number * PIECE_BYTES;
+
+	*job = (struct job){ .piece = { io_alloc(PIECE_BYTES), PIECE_BYTES }, .drive = drive };
+	assert_non_null(job->piece.iov_base);
+	memset(job->piece.iov_base, 0, PIECE_BYTES);
+	job->request = (struct request){ .urgency = { lane, NEVER },
+					 .range = { start, start + PIECE_BYTES },
+					 .pieces = &job->piece,
+					 .piece_count = 1,
+					 .is_write = lane == LANE_WRITE,
+					 .done = on_done };
+	scheduler_submit(&drive->scheduler, &job->request);
+}
+
+static void await_count(struct drive *drive, const size_t *count, size_t wanted)
+{
+	nanos end = runtime_now(&drive->runtime) + PATIENCE;
+
+	while (*count < wanted && runtime_now(&drive->runtime) < end)
+		runtime_wait_until(&drive->runtime, &drive->changed, end);
+	assert_int_equal(*count, wanted);
+}
+
+static void assert_arrivals_stop_at(struct drive *drive, size_t count)
+{
+	await_count(drive, &drive->arrived, count);
+	runtime_sleep(&drive->runtime, A_WHILE);
+	assert_int_equal(drive->arrived, count);
+}
+
+static void allow_answers(struct drive *drive, size_t count)
+{
+	drive->answers_allowed = count;
+	event_signal(&drive->changed);
+}
+
+static void drive_finish(struct drive *drive)
+{
+	allow_answers(drive, SIZE_MAX);
+	await_count(drive, &drive->done, drive->submitted);
+	assert_ok(drive->err);
+	scheduler_stop(&drive->scheduler);
+	runtime_unlock(&drive->runtime);
+	for (size_t i = 0; i < drive->submitted; i++)
+		free(drive->jobs[i].piece.iov_base);
+	device_close(&drive->disk->device);
+}
+
+TEST(a_lone_reader_keeps_two_transfers_at_the_drive)
+{
+	struct drive drive;
+
+	drive_start(&drive);
+	for (uint64_t piece = 0; piece < 4; piece++)
+		submit(&drive, LANE_READ, piece);
+	assert_arrivals_stop_at(&drive, 2);
+	allow_answers(&drive, 1);
+	assert_arrivals_stop_at(&drive, 3);
+	drive_finish(&drive);
+}
+
+TEST(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive)
+{
+	static const enum lane newcomers[] = { LANE_WRITE, LANE_STREAM };
+
+	for (size_t i = 0; i < COUNT_OF(newcomers); i++) {
+		struct drive drive;
+
+		drive_start(&drive);
+		for (uint64_t piece = 0; piece < 4; piece++)
+			submit(&drive, LANE_READ, piece);
+		await_count(&drive, &drive.arrived, 2);
+		submit(&drive, newcomers[i], 100);
+		allow_answers(&drive, 1);
+		assert_arrivals_stop_at(&drive, 2);
+		allow_answers(&drive, 2);
+		assert_arrivals_stop_at(&drive, 3);
+		drive_finish(&drive);
+	}
+}
+
+TEST(a_read_elsewhere_is_no_sequel_and_a_write_takes_none)
+{
+	struct drive drive;
+
+	drive_start(&drive);
+	submit(&drive, LANE_READ, 0);
+	submit(&drive, LANE_READ, 2);
+	assert_arrivals_stop_at(&drive, 1);
+	drive_finish(&drive);
+
+	drive_start(&drive);
+	submit(&drive, LANE_WRITE, 0);
+	await_count(&drive, &drive.arrived, 1);
+	submit(&drive, LANE_READ, 1);
+	assert_arrivals_stop_at(&drive, 1);
+	drive_finish(&drive);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_lone_reader_keeps_two_transfers_at_the_drive),
+		cmocka_unit_test(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive),
+		cmocka_unit_test(a_read_elsewhere_is_no_sequel_and_a_write_takes_none),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
