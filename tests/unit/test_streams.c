@@ -440,6 +440,39 @@ TEST(a_copy_that_declares_a_low_rate_is_still_bulk_work)
 	rig_destroy(&bed.rig);
 }
 
+TEST(fast_paced_copies_that_overrun_the_disk_yield_to_a_broadcast)
+{
+	const uint64_t copy_rate = 28 * MiB;
+	const nanos period = (nanos)(MiB * SECOND / copy_rate);
+	struct stream copies[12];
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	struct stream show = { .ino = new_file(&bed) };
+	nanos start = now_of(&bed), worst = 0;
+
+	for (size_t i = 0; i < COUNT_OF(copies); i++)
+		copies[i] = (struct stream){ .ino = new_file(&bed) };
+	for (size_t i = 0; now_of(&bed) < start + 20 * SECOND; i++) {
+		struct stream *copy = &copies[i % COUNT_OF(copies)];
+
+		if (copy == copies)
+			rig_idle(&bed.rig, period);
+		write_at(&bed, copy->ino, copy->offset, MiB);
+		copy->offset += MiB;
+		while (show.offset * SECOND / BROADCAST < (uint64_t)(now_of(&bed) - start)) {
+			nanos before = now_of(&bed);
+
+			write_at(&bed, show.ino, show.offset, CALL_BYTES);
+			show.offset += CALL_BYTES;
+			worst = before > start + 2 * SECOND ? MAX(worst, now_of(&bed) - before) : 0;
+		}
+	}
+	assert_int_equal(worst, 0);
+	rig_destroy(&bed.rig);
+}
+
 #define TUNERS 8
 
 /* Eight tuners, each recording one show after another; shows picked at random make room. */
@@ -529,6 +562,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_stream_reads_ahead_beside_one_who_skims_many_files),
 		cmocka_unit_test(a_recording_that_turns_to_bulk_work_owes_the_line_nothing),
 		cmocka_unit_test(a_copy_that_declares_a_low_rate_is_still_bulk_work),
+		cmocka_unit_test(fast_paced_copies_that_overrun_the_disk_yield_to_a_broadcast),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),
 		cmocka_unit_test(aged_at_90_percent_eight_recordings_lie_in_long_runs),
 	};
