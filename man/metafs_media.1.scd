@@ -57,7 +57,8 @@ metafs_media - list, play and copy MP4 files by track and sample
 
 # EXIT STATUS
 
-0 on success, even if samples were late; 1 on failure; 2 for a bad command line.
+0 on success, even if samples were late; 1 on failure; 16 for a bad command
+line.
 
 # SEE ALSO
 

@@ -52,7 +52,7 @@ def media(*arguments, **options):
 def assert_refused(result, words, status=1):
     assert (result.returncode, result.stdout) == (status, "")
     assert words in result.stderr
-    assert result.stderr.count("\n") == 1
+    assert result.stderr.removesuffix("Try 'metafs_media --help'.\n").count("\n") == 1
 
 
 def tracks(path):
@@ -262,10 +262,10 @@ def test_command_line(films):
     assert "metafs_media play FILE" in output_of(TOOL, "--help")
     assert output_of(TOOL, "--version").startswith("metafs_media ")
     assert_refused(media("samples", path, "3"), "no track 3")
-    assert_refused(media(), "give a command", 2)
-    assert_refused(media("trax", path), "not a command", 2)
-    assert_refused(media("copy", path), "IN and OUT", 2)
-    assert_refused(media("samples", path, "0"), "TRACK_ID", 2)
-    assert_refused(media("play", path, "--json"), "--json", 2)
+    assert_refused(media(), "give a command", 16)
+    assert_refused(media("trax", path), "not a command", 16)
+    assert_refused(media("copy", path), "IN and OUT", 16)
+    assert_refused(media("samples", path, "0"), "TRACK_ID", 16)
+    assert_refused(media("play", path, "--json"), "--json", 16)
     for speed in ("0", "129", "nan", "fast"):
-        assert_refused(media("play", path, "--speed", speed), "--speed", 2)
+        assert_refused(media("play", path, "--speed", speed), "--speed", 16)

@@ -1,5 +1,4 @@
 #include <err.h>
-#include <getopt.h>
 #include <jansson.h>
 #include <libavutil/log.h>
 #include <libsmartcols.h>
@@ -7,10 +6,9 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "cli.h"
 #include "client/copy.h"
 #include "client/play.h"
-
-#define EXIT_USAGE 2
 
 static const char usage[] =
 	"Usage: metafs_media tracks FILE [--json]\n"
@@ -38,15 +36,11 @@ struct arguments {
 
 static volatile sig_atomic_t caught_signal;
 
-/* `word` is the one at fault, if any. */
 static _Noreturn void misuse(const char *word, const char *problem)
 {
 	char text[256];
 
-	if (word)
-		errx(EXIT_USAGE, "'%s' %s; see --help", escape_name(text, sizeof text, word),
-		     problem);
-	errx(EXIT_USAGE, "%s; see --help", problem);
+	cli_usage_error("'%s' %s", escape_name(text, sizeof text, word), problem);
 }
 
 static int32_t parse_speed(const char *text)
@@ -68,13 +62,6 @@ static uint32_t parse_track_id(const char *text)
 	if (*end || id < 1 || id > UINT32_MAX)
 		misuse(text, "is no TRACK_ID: give one that 'tracks' lists");
 	return (uint32_t)id;
-}
-
-static void *allocated(void *memory)
-{
-	if (!memory)
-		errx(EXIT_FAILURE, "out of memory");
-	return memory;
 }
 
 static const char *kind_name(const struct metafs_track *track)
@@ -330,11 +317,9 @@ static const struct command *parse_arguments(int argc, char **argv, struct argum
 	while ((option = getopt_long(argc, argv, "hV", options, NULL)) != -1) {
 		switch (option) {
 		case 'h':
-			fputs(usage, stdout);
-			exit(EXIT_SUCCESS);
+			cli_help(usage);
 		case 'V':
-			puts("metafs_media " METAFS_VERSION);
-			exit(EXIT_SUCCESS);
+			cli_version("metafs_media");
 		case 'j':
 			arguments->json = true;
 			break;
@@ -342,11 +327,11 @@ static const struct command *parse_arguments(int argc, char **argv, struct argum
 			arguments->speed_percent = parse_speed(optarg);
 			break;
 		default:
-			misuse(NULL, "bad option");
+			cli_bad_option();
 		}
 	}
 	if (optind >= argc)
-		misuse(NULL, "give a command: tracks, samples, play or copy");
+		cli_usage_error("give a command: tracks, samples, play or copy");
 	command = find_command(argv[optind++]);
 	if (argc - optind != command->operand_count)
 		misuse(command->name, command->needs);
