@@ -93,6 +93,8 @@ shadow is, how many files it has, and whether any of it was damaged. Changes
 made after the shadow was written are lost. After an unmount there are none, so
 this is also the way to change sticks on purpose.
 
+The disk may be named as *UUID=*_uuid_ or *LABEL=*_label_; see *metafs*(5).
+
 The volume keeps its UUID and label, and its old stick is refused from then on.
 Give *--journal* again to keep the journal apart. A restore that was interrupted
 can be run again, without *--force*.

@@ -74,7 +74,8 @@ UTF-8 is written as \\xNN.
 
 *--data* _DEV_, *--meta* _DEV_, *--journal* _DEV_
 	The data disk, the metadata stick, and the stick's journal if that is
-	on a device of its own.
+	on a device of its own. Each is a path, *UUID=*_uuid_ or *LABEL=*_label_;
+	see *metafs*(5).
 
 *--salvage*
 	Also copies damaged files, with wrong bytes or zeros where the damage

@@ -6,6 +6,7 @@
 #include "cli.h"
 #include "create_summary.h"
 #include "display.h"
+#include "fs/discover.h"
 
 static const char help[] =
 	"Usage: create_metafs --meta DEV [--data DEV] [--journal DEV] [OPTIONS]\n"
@@ -253,11 +254,23 @@ static int make_volume(const struct provision *request, const struct devices *de
 	return err;
 }
 
+/* The disk alone is looked for: a search for the stick would find the one that is being replaced.
+ */
+static int find_disk(struct device_paths *paths, struct error *error)
+{
+	static struct discovery discovery;
+	struct device_paths only = { .disk = paths->disk };
+	int err = discover_devices(&only, &discovery, error);
+
+	paths->disk = only.disk;
+	return err;
+}
+
 int main(int argc, char **argv)
 {
 	struct command command = { .request.format = { .uid = getuid(), .gid = getgid() } };
 	struct runtime runtime;
-	struct devices devices;
+	struct devices devices = { 0 };
 	struct layout layout;
 	struct error error;
 
@@ -265,8 +278,10 @@ int main(int argc, char **argv)
 	parse_arguments(&command, argc, argv);
 	runtime_init(&runtime);
 
-	int err = provision_devices(&command.request, &devices, &layout, &error);
+	int err = command.request.restore ? find_disk(&command.request.paths, &error) : 0;
 
+	if (!err)
+		err = provision_devices(&command.request, &devices, &layout, &error);
 	if (!err && command.probe)
 		err = probe_stick(&command.request, &devices, &layout, &runtime, &error);
 	if (!err && command.fill)

@@ -87,6 +87,19 @@ def test_a_restored_stick_wins_over_the_old_one(films):
     assert run("findmnt", "-no", "SOURCE", films.root).stdout.strip() == str(films.stick)
 
 
+def test_the_line_in_fstab_is_enough_to_find_the_disk_of_a_lost_stick(films):
+    name = f"metafs:UUID={uuid_of(films.stick)}"
+    films.stick.unlink()
+    films.journal = films.journal.unlink()
+    run(program("metafsctl"), "extract", "--data", name, films.home / "rescued")
+    assert (films.home / "rescued/film").read_bytes() == b"payload"
+    restore = [program("create_metafs"), "--restore", "--meta", films.stick, "--meta-size", "64M", "--data"]
+    assert "cannot find the data disk" in run(*restore, "LABEL=absent", status=1).stderr
+    assert not films.stick.exists()
+    run(*restore, name)
+    assert (films.mount() / "film").read_bytes() == b"payload"
+
+
 def test_without_its_disk_a_volume_still_lists(films):
     films.disk = films.disk.rename(films.home / "away")
     assert "cannot find the data disk" in films.refused_mount(devices=["LABEL=my films"])

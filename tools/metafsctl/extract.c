@@ -1,5 +1,6 @@
 #include "check/extract.h"
 
+#include "fs/discover.h"
 #include "metafsctl.h"
 
 struct listener {
@@ -49,12 +50,14 @@ int command_extract(const struct arguments *arguments)
 					   .on_failure = on_failure,
 					   .progress = on_progress,
 					   .context = &listener };
+	static struct discovery discovery;
 	struct extract_result result;
 	struct error error;
 
 	/* Copies are private until they get their own modes, and their maker must have access. */
 	umask(S_IRWXG | S_IRWXO);
-	if (extract(&request, &result, &error)) {
+	if (discover_devices(&request.devices, &discovery, &error) ||
+	    extract(&request, &result, &error)) {
 		warnx("%s", name_text(error.text).text);
 		json_decref(listener.failures);
 		return EXIT_TROUBLE;
