@@ -108,7 +108,7 @@ def test_metafs_variants_copy_a_tree(program, tmp_path):
 
 
 def test_scale_measures_the_parts_asked_for(program):
-    parts = ["size", "restore", "wear", "memory", "unlink", "directory"]
+    parts = ["size", "restore", "crash", "wear", "memory", "unlink", "directory"]
     done = program("scale", *parts, "--scale", "0.001", "--json")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)

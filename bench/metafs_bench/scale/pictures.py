@@ -4,16 +4,19 @@ import os
 import random
 import re
 import statistics
+import subprocess
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ..faults.trials import cut_power, restore_power
 from ..testbed.filesystems import stores
 from ..testbed.system import BenchError, MiB, built, run
 from .figures import Figure
 from .library import Shape, Subject, subject, timed
 
 BUDGET_MIB = 512
-PLACES = 100
+PLACES, FIRST_CALLS = 100, 20
 ERASE_BLOCK_BYTES, STICK_BYTES, ERASE_CYCLES = 4 * MiB, 16e9, 500
 STREAMS, STREAM_BYTES_PER_SECOND, SYNC_SECONDS = 8, 2_425_000, 5
 DAY_SECONDS, YEAR_DAYS = 86_400, 365
@@ -41,9 +44,16 @@ def size(library: Subject, scale: float) -> Iterator[Figure]:
 
 
 def operation_costs(library: Subject, places: int) -> dict[str, float]:
-    """Cold is the first use of a directory in a mount. Warm is another name in it, which the kernel has not cached."""
+    """Cold is the first use of a directory in a mount. Warm is another name in it, which the kernel has not cached.
+
+    A small volume is soon cached whole, even for cold calls; only the first call of a mount finds nothing in memory.
+    """
     albums = random.Random(1).sample(range(library.shape.directories), places)
-    costs = {}
+    firsts = []
+    for album in albums[:FIRST_CALLS]:
+        with library.volume.mounted() as root:
+            firsts.append(timed(os.stat, root / library.shape.pictures(album)[0]))
+    costs = {"stat first": statistics.mean(firsts)}
     for name, operation in OPERATIONS.items():
         with library.volume.mounted() as root:
             for index, (state, middle) in enumerate([("cold", statistics.mean), ("warm", statistics.median)]):
@@ -77,12 +87,36 @@ def restore(library: Subject, scale: float) -> Iterator[Figure]:
     yield Figure("restore: the devices' share", busy, "s")
 
 
-def crash(library: Subject, scale: float) -> Iterator[Figure]:
-    """mount time after a kill with the journal near its longest"""
+def fill_journal(library: Subject, scale: float) -> float:
+    """Leaves the journal near its longest, with no clean end, and returns its MiB."""
     shape = library.shape
-    left = library.drive("crash", shape.files, shape.directories, max(1, round(1000 * scale)))
-    yield Figure("journal at the kill", left["journal_bytes"] / MiB, "MiB")
+    return library.drive("crash", shape.files, shape.directories, max(1, round(1000 * scale)))["journal_bytes"] / MiB
+
+
+def cut_during_checkpoint(library: Subject) -> None:
+    """The first commit after an unclean end is a checkpoint; until it is whole, the long journal counts."""
+    volume, patience = library.volume, time.monotonic() + 10
+    for device in volume.devices:
+        device.faults = True
+        device.replug()
+    volume.mount()
+    volume.root.chmod(0o700)
+    with subprocess.Popen(["sync", volume.root], stderr=subprocess.DEVNULL):
+        while not library.stick.stats()["writes"] and time.monotonic() < patience:
+            time.sleep(0.001)
+        cut_power(volume, random.Random(1))
+    for device in volume.devices:
+        device.faults = False
+    restore_power(volume)
+
+
+def crash(library: Subject, scale: float) -> Iterator[Figure]:
+    """mount time after a kill and after a power cut, with the journal near its longest"""
+    yield Figure("journal at the kill", fill_journal(library, scale), "MiB")
     yield Figure("mount after the kill", library.mount_seconds(), "s", 1)
+    yield Figure("journal at the cut", fill_journal(library, scale), "MiB")
+    cut_during_checkpoint(library)
+    yield Figure("mount after the cut", library.mount_seconds(), "s", 1)
 
 
 def lifetime_years(erased_bytes_a_day: float) -> float:
