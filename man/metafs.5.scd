@@ -71,13 +71,6 @@ backslash protects a comma. Options cannot be changed while mounted.
 	How long the shadow may lag before it wakes the disk. The default is
 	86400, a day. It catches up sooner whenever the disk is busy anyway.
 
-*dropbehind*, *nodropbehind*
-	Whether a file that is read or written in order at more than 32 MiB/s
-	leaves the kernel's cache as it goes, past its first 64 MiB. It does by
-	default, so that copying a film neither pushes out the library's names nor
-	slows the film's deletion. A second pass comes from the disk, and stays
-	cached.
-
 *acl*, *noacl*
 	Whether POSIX ACLs are enforced and inherited. They are by default.
 

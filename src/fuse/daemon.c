@@ -93,44 +93,25 @@ static void collect_dirty_pages(const struct mount *mount)
 		fuse_lowlevel_notify_inval_inode(mount->session, ino, 0, 0);
 }
 
-static void drop_pages(void *session, uint64_t ino, struct range range)
-{
-	fuse_lowlevel_notify_inval_inode(session, ino, (off_t)range.start,
-					 (off_t)range_length(range));
-}
-
-static int await_ending(struct daemon *daemon, struct error *error)
+static int serve(struct daemon *daemon, struct error *error)
 {
 	struct pollfd endings[] = { { daemon->ended_fd, POLLIN, 0 },
 				    { daemon->signal_fd, POLLIN, 0 } };
 	struct stat root;
+	int err = workers_start(daemon->mount.session, daemon->ended_fd);
 
-	if (stat(daemon->mountpoint, &root))
-		return FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
-			    daemon->mountpoint);
-	report_ready(daemon);
-	while (poll(endings, COUNT_OF(endings), -1) < 0)
-		;
-	if (!endings[0].revents)
-		collect_dirty_pages(&daemon->mount);
-	return 0;
-}
-
-static int serve(struct daemon *daemon, struct error *error)
-{
-	struct mount *mount = &daemon->mount;
-
-	mount->behind = (struct dropbehind){ .runtime = &mount->runtime,
-					     .drop = drop_pages,
-					     .context = mount->session };
-
-	int err = workers_start(mount->session, daemon->ended_fd);
-
-	if (!err && !mount->request->no_dropbehind)
-		err = dropbehind_start(&mount->behind);
-	err = err ? FAIL(error, err, "cannot start a thread: %s", strerror(-err)) :
-		    await_ending(daemon, error);
-	dropbehind_stop(&mount->behind);
+	if (err)
+		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));
+	if (stat(daemon->mountpoint, &root)) {
+		err = FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
+			   daemon->mountpoint);
+	} else {
+		report_ready(daemon);
+		while (poll(endings, COUNT_OF(endings), -1) < 0)
+			;
+		if (!endings[0].revents)
+			collect_dirty_pages(&daemon->mount);
+	}
 	workers_stop();
 	return err;
 }

@@ -5,7 +5,6 @@
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
-#include "fuse/dropbehind.h"
 #include "fuse/mount.h"
 
 struct mount {
@@ -13,7 +12,6 @@ struct mount {
 	struct runtime runtime;
 	struct fs *fs;
 	struct fuse_session *session;
-	struct dropbehind behind;
 };
 
 static inline struct mount *mount_of(fuse_req_t req)

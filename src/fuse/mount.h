@@ -9,7 +9,7 @@ struct mount_request {
 	struct device_paths paths;
 	struct fs_options volume;
 	bool foreground, debug;
-	bool no_xattrs, no_acls, no_dropbehind;
+	bool no_xattrs, no_acls;
 	char *fuse_options; /* for libfuse, separated by commas; on the heap */
 };
 

@@ -114,8 +114,6 @@ static int take_flag(struct mount_request *request, const char *name)
 		{ "acl", &request->no_acls, false },
 		{ "noacl", &request->no_acls, true },
 		{ "noxattr", &request->no_xattrs, true },
-		{ "dropbehind", &request->no_dropbehind, false },
-		{ "nodropbehind", &request->no_dropbehind, true },
 		{ "debug", &request->debug, true },
 	};
 

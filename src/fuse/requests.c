@@ -200,12 +200,6 @@ static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 	fuse_reply_err(req, ENOSYS);
 }
 
-static void note_transfer(fuse_req_t req, fuse_ino_t ino, off_t offset, size_t size)
-{
-	dropbehind_note(&mount_of(req)->behind, ino,
-			(struct range){ (uint64_t)offset, (uint64_t)offset + size });
-}
-
 static void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 		    struct fuse_file_info *file)
 {
@@ -215,7 +209,6 @@ static void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 				 fuse_req_ctx(req)->pid, &done) :
 			 -ENOMEM;
 
-	note_transfer(req, ino, offset, done);
 	reply_bytes(req, err, data, done);
 }
 
@@ -225,7 +218,6 @@ static void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t si
 	size_t done;
 	int err = fs_write(fs_of(req), ino, data, size, (uint64_t)offset, &done);
 
-	note_transfer(req, ino, offset, done);
 	if (err)
 		fuse_reply_err(req, -err);
 	else

@@ -5,7 +5,7 @@ import mmap
 import os
 
 import pytest
-from mountkit import KiB, MiB, TiB, need_root, run, wait_until
+from mountkit import KiB, MiB, TiB, need_root, wait_until
 from trees import COLLAPSE_RANGE, KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, data_runs, fails_with, fallocate, noise, opened
 
 
@@ -175,26 +175,3 @@ def test_a_volume_of_more_than_100_terabytes(new_volume):
     with opened(volume / "filler") as fd:
         assert os.pread(fd, 6, 109 * TiB - 1) == b"\0deep\0"
     assert 17 * TiB < free_bytes(volume) < 18 * TiB
-
-
-def cached_bytes(path) -> int:
-    return int(run("fincore", "--bytes", "--noheadings", "--output", "RES", path).stdout)
-
-
-@pytest.mark.parametrize("option", ["dropbehind", "nodropbehind"])
-def test_a_long_copy_leaves_the_kernels_cache_and_no_mapped_write_is_lost_with_it(new_volume, option):
-    volume, piece, size = new_volume().mount(option), noise(MiB), 128 * MiB
-    with opened(volume / "film") as fd:
-        os.ftruncate(fd, size)
-        with mmap.mmap(fd, size) as mapped:
-            for at in range(0, size, MiB):
-                os.write(fd, piece)
-                if at % (8 * MiB) == 0:
-                    mapped[at : at + 4] = b"mark"
-            if option == "dropbehind":
-                wait_until(lambda: cached_bytes(volume / "film") < size, "pages to be dropped")
-    with opened(volume.remount() / "film") as fd:
-        for at in range(0, size, MiB):
-            assert os.read(fd, MiB) == (piece if at % (8 * MiB) else b"mark" + piece[4:])
-    if option == "nodropbehind":
-        assert cached_bytes(volume / "film") == size

@@ -13,9 +13,6 @@ foreach name : ['scheduler', 'threads']
   test(name, program, suite: ['unit', 'threads'], timeout: 300)
 endforeach
 
-dropbehind = executable('test_dropbehind', 'test_dropbehind.c', dependencies: [daemon, support])
-test('dropbehind', dropbehind, suite: 'unit')
-
 streams = executable('test_streams', 'test_streams.c', dependencies: support)
 test('streams', streams, suite: 'unit', timeout: 300)
 test('aged volume', streams, args: 'aged*', suite: 'slow', timeout: 600)
