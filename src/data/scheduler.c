@@ -27,6 +27,7 @@ static const unsigned weights[LANES] = {
 #define FOLLOW_DISTANCE_SHARE 8
 /* A read and its sequel together keep a newcomer waiting no longer than one transfer does. */
 #define OVERLAPPED_BYTES (TRANSFER_MAX_BYTES / 2)
+#define SAMPLE_BYTES (8 * OVERLAPPED_BYTES)
 #define URGENT (150 * MILLISECOND)
 #define RECENTLY (5 * SECOND)
 #define AWAKE_TIME (30 * SECOND)
@@ -231,14 +232,23 @@ static nanos charge(struct scheduler *scheduler, enum lane lane, nanos start)
 	return now - start;
 }
 
-/* A sequel that ends together with the read before it seems to have taken no time. */
 static void learn_speed(struct scheduler *scheduler, uint64_t bytes, nanos took)
 {
-	uint64_t known = scheduler->bytes_per_second;
-
 	if (bytes >= OVERLAPPED_BYTES && took > 0)
 		scheduler->bytes_per_second =
-			(7 * known + MIN(bytes * SECOND / (uint64_t)took, 2 * known)) / 8;
+			(7 * scheduler->bytes_per_second + bytes * SECOND / (uint64_t)took) / 8;
+}
+
+/* Overlapping reads may end together, so only their sum says how fast the disk is. */
+static void learn_from_read(struct scheduler *scheduler, uint64_t bytes, nanos took)
+{
+	scheduler->sample_bytes += bytes;
+	scheduler->sample_time += took;
+	if (scheduler->at_drive && scheduler->sample_bytes < SAMPLE_BYTES)
+		return;
+	learn_speed(scheduler, scheduler->sample_bytes, scheduler->sample_time);
+	scheduler->sample_bytes = 0;
+	scheduler->sample_time = 0;
 }
 
 static void note_failure(struct scheduler *scheduler, const char *what, int err)
@@ -301,7 +311,7 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 	scheduler->counters.read_bytes += range_length(run.range);
 	scheduler->read_at = scheduler->counters.touched_at;
 	if (!err)
-		learn_speed(scheduler, range_length(run.range), took);
+		learn_from_read(scheduler, range_length(run.range), took);
 	finish(scheduler, &run.requests, err);
 }
 

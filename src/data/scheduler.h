@@ -89,6 +89,8 @@ struct scheduler {
 	struct request_list flushing;  /* the last turn's, while its flush is at the drive */
 
 	uint64_t bytes_per_second; /* of long transfers, as measured */
+	uint64_t sample_bytes;
+	nanos sample_time;
 	nanos read_at;
 	int failure;
 	struct disk_counters counters;
