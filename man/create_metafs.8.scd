@@ -120,6 +120,10 @@ Nothing is written, not even by *--probe* or *f*, if
 *1*
 	A device or a size was refused, or a device failed.
 
+*4*
+	The stick has failed the test of *f*: it is smaller than it claims, or does
+	not keep what is written.
+
 *16*
 	The command line is wrong.
 

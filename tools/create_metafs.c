@@ -77,6 +77,13 @@ static void take_operands(struct command *command, char **operands, int count)
 				name_text(operands[3]).text);
 }
 
+static void refuse_query(const char *target)
+{
+	if (target && discover_is_query(target))
+		cli_usage_error("%s: name a device that is to be formatted by its path",
+				name_text(target).text);
+}
+
 static void check_combination(const struct command *command)
 {
 	const struct device_paths *paths = &command->request.paths;
@@ -91,8 +98,12 @@ static void check_combination(const struct command *command)
 	if (command->probe && (format->block_bytes || format->page_bytes))
 		cli_usage_error(
 			"--probe finds the block and page size; leave it out, or leave them out");
-	if (!command->request.restore)
+	refuse_query(paths->stick);
+	refuse_query(paths->journal);
+	if (!command->request.restore) {
+		refuse_query(paths->disk);
 		return;
+	}
 	if (!paths->disk)
 		cli_usage_error("--restore needs the volume's disk; add --data DEV");
 	if (format->label || format->disk_bytes || format->sector_bytes)
@@ -273,6 +284,7 @@ int main(int argc, char **argv)
 	struct devices devices = { 0 };
 	struct layout layout;
 	struct error error;
+	int failure = EXIT_FAILURE;
 
 	setlocale(LC_CTYPE, "");
 	parse_arguments(&command, argc, argv);
@@ -284,13 +296,15 @@ int main(int argc, char **argv)
 		err = provision_devices(&command.request, &devices, &layout, &error);
 	if (!err && command.probe)
 		err = probe_stick(&command.request, &devices, &layout, &runtime, &error);
-	if (!err && command.fill)
+	if (!err && command.fill) {
 		err = fill_stick(devices.stick, &layout, &runtime, &error);
+		failure = err && err != -ENOMEM ? EXIT_DAMAGE : failure;
+	}
 	if (!err)
 		err = make_volume(&command.request, &devices, &error);
 	devices_close(&devices);
 	fflush(stdout);
 	if (err)
 		warnx("%s", name_text(error.text).text);
-	return err ? EXIT_FAILURE : EXIT_SUCCESS;
+	return err ? failure : EXIT_SUCCESS;
 }

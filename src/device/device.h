@@ -29,6 +29,7 @@ struct device {
 	uint64_t start_bytes; /* of a partition, within its whole device */
 	uint64_t erase_bytes; /* 0 unless the kernel knows it */
 	bool is_image, is_rotational;
+	bool has_path; /* `name` can be opened, as after device_open */
 };
 
 int device_read(struct device *device, void *data, size_t length, uint64_t offset);
@@ -57,10 +58,10 @@ int device_await_release(const char *path);
 bool device_paths_coincide(const char *a, const char *b);
 
 /*
- * For devices from device_open. Names the filesystem, partition table or other content that
- * libblkid finds; `found` is empty if there is none.
+ * Names the filesystem, partition table or other content whose magic number libblkid finds in the
+ * first `within_bytes`; `found` is empty if there is none, or the device has no path.
  */
-int device_find_signature(struct device *device, char *found, size_t size);
+int device_find_signature(struct device *device, uint64_t within_bytes, char *found, size_t size);
 /* Erases the magic numbers of all such content. */
 int device_wipe_signatures(struct device *device);
 

@@ -204,7 +204,7 @@ int device_open(const char *path, enum device_access access, struct device **dev
 
 	if (!file)
 		return FAIL(error, -ENOMEM, "%s: out of memory", path);
-	file->device = (struct device){ .ops = &file_ops, .name = file->name };
+	file->device = (struct device){ .ops = &file_ops, .name = file->name, .has_path = true };
 	file->fd = file->claim_fd = -1;
 	memcpy(file->name, path, name_bytes);
 

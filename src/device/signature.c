@@ -49,24 +49,34 @@ static int each_signature(struct device *device, int open_flags,
 	return MIN(result, 0);
 }
 
+struct search {
+	uint64_t within_bytes;
+	char *found;
+	size_t size;
+};
+
 static int describe(blkid_probe probe, void *context)
 {
-	struct iovec *text = context;
-	const char *type;
+	struct search *search = context;
+	const char *type, *offset = "0";
+	bool is_table = blkid_probe_lookup_value(probe, "TYPE", &type, NULL);
 
-	if (!blkid_probe_lookup_value(probe, "TYPE", &type, NULL))
-		snprintf(text->iov_base, text->iov_len, "%s data", type);
-	else if (!blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL))
-		snprintf(text->iov_base, text->iov_len, "a %s partition table", type);
-	else
+	if (is_table && blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL))
 		return 0;
+	blkid_probe_lookup_value(probe, is_table ? "PTMAGIC_OFFSET" : "SBMAGIC_OFFSET", &offset,
+				 NULL);
+	if (strtoull(offset, NULL, 10) >= search->within_bytes)
+		return 0;
+	snprintf(search->found, search->size, is_table ? "a %s partition table" : "%s data", type);
 	return 1;
 }
 
-int device_find_signature(struct device *device, char *found, size_t size)
+int device_find_signature(struct device *device, uint64_t within_bytes, char *found, size_t size)
 {
+	struct search search = { within_bytes, found, size };
+
 	*found = '\0';
-	return each_signature(device, O_RDONLY, describe, &(struct iovec){ found, size });
+	return device->has_path ? each_signature(device, O_RDONLY, describe, &search) : 0;
 }
 
 static int wipe(blkid_probe probe, void *context)

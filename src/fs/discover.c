@@ -195,6 +195,14 @@ static int parse_name(const char *name, struct wanted *wanted, struct error *err
 	return 0;
 }
 
+bool discover_is_query(const char *name)
+{
+	struct wanted wanted;
+	struct error unused;
+
+	return parse_name(name, &wanted, &unused) != -ENOENT;
+}
+
 static bool is_wanted(const struct wanted *wanted, const struct superblock *superblock)
 {
 	return superblock->role == wanted->role &&
@@ -221,14 +229,15 @@ static bool is_candidate(const struct survey *survey, const struct wanted *wante
 static int refuse_missing(const struct survey *survey, enum role role, const char *volume,
 			  struct error *error)
 {
-	const char *way_out = role == ROLE_DISK ? "; -o ro lists the volume without it" :
-						  "; if it is lost, see create_metafs --restore";
+	const char *way_out =
+		role == ROLE_DISK ? "; without it, a read-only mount of the stick lists the names" :
+				    "; if it is lost, see create_metafs --restore";
 
 	if (survey->forbidden)
 		way_out = "; only root may search all devices";
 	else if (survey->too_new)
 		way_out = "; some device has a newer format, for which MetaFS must be upgraded";
-	return FAIL(error, -ENODEV, "cannot find %s of %s; connect it, or name it with %s%s",
+	return FAIL(error, -ENODEV, "cannot find %s of %s; connect it, or give its path with %s%s",
 		    role_name(role), volume, role_option(role), way_out);
 }
 

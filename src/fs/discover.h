@@ -28,4 +28,7 @@ struct discovery {
  */
 int discover_devices(struct device_paths *paths, struct discovery *discovery, struct error *error);
 
+/* Whether a name asks for a search, as UUID=... and LABEL=... do. */
+bool discover_is_query(const char *name);
+
 #endif

@@ -78,24 +78,27 @@ static int check_unused(const struct provision *request, const struct target *ta
 	if (request->force || !device->size_bytes)
 		return 0;
 
+	int probe_err = device_find_signature(device, UINT64_MAX, content, sizeof content);
 	int err = superblock_read(device, &found, error);
+	bool has_superblock = !err || err == -EPROTONOSUPPORT;
 
+	/* Beside an intact first superblock, a signature is only payload that looks like one. */
+	if (*content && (!has_superblock || found.is_second_copy))
+		return FAIL(error, -EEXIST, "%s holds %s; add --force to erase it", device->name,
+			    content);
 	if (!err && label && found.role == target->role &&
 	    !memcmp(found.uuid, label->uuid, UUID_BYTES))
 		return 0;
-	if (!err || err == -EPROTONOSUPPORT)
+	if (has_superblock)
 		return FAIL(error, -EEXIST, "%s holds a MetaFS volume; add --force to erase it",
 			    device->name);
 	if (err != -ENODATA)
 		return err;
-	if (device_find_signature(device, content, sizeof content))
-		return FAIL(error, -EIO,
+	return probe_err ?
+		       FAIL(error, -EIO,
 			    "%s cannot be probed for what it holds; add --force to erase it anyway",
-			    device->name);
-	if (*content)
-		return FAIL(error, -EEXIST, "%s holds %s; add --force to erase it", device->name,
-			    content);
-	return 0;
+			    device->name) :
+		       0;
 }
 
 /* One that an interrupted restore has filled is of a later generation than the shadow. */

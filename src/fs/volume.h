@@ -147,8 +147,11 @@ static inline int required(int err)
 
 /* open.c, format.c and restore.c */
 
-/* Refuses features that only a later release may write. `device` may be NULL. */
-int open_check_writable(const struct device *device, const struct superblock *superblock,
+/*
+ * Refuses features that only a later release may write, and a device that another program has
+ * formatted since. `device` may be NULL.
+ */
+int open_check_writable(struct device *device, const struct superblock *superblock,
 			struct error *error);
 int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error);
 int format_erase_leftovers(const struct devices *devices);

@@ -105,6 +105,36 @@ def test_probing_filling_and_restoring_refuse_it_too(refused, new_volume, scratc
         refused("create_metafs", image, *form, says=[image, "ext4", "--force"])
 
 
+@pytest.mark.parametrize("part", ["stick", "disk", "journal"])
+@pytest.mark.parametrize("content", ["swap", "partition table"])
+def test_what_was_written_over_a_volume_is_not_mended_away(refused, new_volume, scratch, part, content):
+    volume = new_volume(**SMALL, journal="4M")
+    image = getattr(volume, part)
+    occupy(image, content)
+    says = [image, content, "written over a MetaFS volume"]
+    refused("fuse_metafs", volume.root, *volume.devices, says=says)
+    refused("check_metafs", *volume.devices, "--repair", says=says, status=CHECK_FAILURE)
+    refused("create_metafs", image, says=[image, content, "--force"])
+    if part == "disk":
+        refused("create_metafs", "--restore", "new.img", "--meta-size", "4M", "--data", image, says=says)
+    volume.mount("ro").unmount()
+    run(tool("wipefs"), "--all", "--force", image)
+    volume.mount()
+
+
+def test_a_raid_superblock_in_place_of_the_roots_is_not_mended_away(refused, new_volume):
+    volume = new_volume(**SMALL)
+    volume.check_at_end = False
+    poke(volume.disk, 4 * KiB, struct.pack("<II136xQ", 0xA92B4EFC, 1, 4 * KiB // 512).ljust(4 * KiB, b"\0"))
+    refused("fuse_metafs", volume.root, *volume.devices, says=[volume.disk, "linux_raid_member"])
+
+
+def test_what_is_to_be_formatted_is_never_searched_for(refused, new_volume):
+    disk = new_volume(**SMALL).disk
+    for form in (["--restore", "--data", disk], []):
+        refused("create_metafs", "--meta", "LABEL=x", "--meta-size", "4M", *form, says=["by its path"], status=USAGE)
+
+
 def test_a_restore_spares_another_volume_s_stick(refused, new_volume):
     ours, theirs = new_volume(**SMALL), new_volume(**SMALL)
     refused("create_metafs", "--restore", theirs.stick, "--data", ours.disk, says=[theirs.stick, "--force"])
