@@ -108,9 +108,11 @@ def test_heals_the_stick(new_volume):
     for index in range(3000):
         (volume / f"{index:04}-a-name-to-be-found-{index:0200}").touch()
     volume.unmount()
-    volume.format("--restore", "--force", "--block-size", "64K")  # now all records are in blocks
-    image = bytearray(volume.stick.read_bytes())
-    volume.stick.write_bytes(image.replace(b"1500-a-name", b"1500-A-name"))
+    volume.stick.unlink()
+    volume.format("--restore", "--meta-size", "8M", "--block-size", "64K")  # now all records are in blocks
+    # A mount reads the chunks at both ends of the directory, so the damage goes in its middle.
+    parts = volume.stick.read_bytes().split(b"-a-name")
+    volume.stick.write_bytes(b"-a-name".join(parts[:1500]) + b"-A-name" + b"-a-name".join(parts[1500:]))
     assert ctl_json("status", volume.mount().root)["stick"]["healed"] == 0
     ctl("scrub", volume.root)
     assert ctl_json("status", volume.root)["stick"]["healed"] == 1
