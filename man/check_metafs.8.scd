@@ -72,9 +72,9 @@ and a byte that is not printable UTF-8 is written as \\x_NN_.
 
 # BLOCK REPORTS
 
-The second form reads the directory blocks of an unmounted stick past the page
-cache, and reports on them. It needs no disk, and writes nothing. A young volume
-has no directory block yet: all of it is still in the journal.
+The second form reads the blocks that hold an unmounted stick's metadata, past
+the page cache, and reports on them. It needs no disk, and writes nothing. They
+are directory blocks, and those of the journal unless that is elsewhere.
 
 *1*
 	The volume's parameters, state and metadata size; fill rates; and the time to
@@ -115,7 +115,7 @@ A check prints these fields.
 	Whether the last mount was cut short; the shadow is older than the stick;
 	the volume has a disk that was not checked.
 
-*nodes*, *directories*
+*files*, *directories*
 	Files of all types with the directories, and the directories alone.
 
 *used_bytes*, *free_bytes*, *scrubbed_bytes*

@@ -42,23 +42,28 @@ struct request_line {
 
 static void take_operands(struct request_line *line, char **operands, int count)
 {
-	if (count > 2 || (count && line->paths.stick))
+	if (count && !line->paths.stick) {
+		line->paths.stick = *operands++;
+		count--;
+	}
+	if (count > 1)
 		cli_usage_error("too many arguments: '%s'; give the disk with --data",
 				operands[count - 1]);
-	if (count)
-		line->paths.stick = operands[0];
 	if (!line->paths.stick && !line->paths.disk)
 		cli_usage_error("no device is given; add --meta DEV");
-	if (count < 2)
+	if (!count)
 		return;
-	if (strlen(operands[1]) != 1 || !strchr("1234", operands[1][0]))
+
+	const char *report = *operands;
+
+	if (strlen(report) != 1 || !strchr("1234", *report))
 		cli_usage_error("'%s' is no report: use 1, 2, 3 or 4, or give the disk with --data",
-				operands[1]);
+				report);
 	if (line->paths.disk || line->scrub || line->repair || line->preen)
 		cli_usage_error(
 			"report %s only reads the stick; it takes --journal and --json only",
-			operands[1]);
-	line->block_report = operands[1][0] - '0';
+			report);
+	line->block_report = *report - '0';
 }
 
 static void parse_arguments(struct request_line *line, int argc, char **argv)
@@ -153,17 +158,6 @@ static int check(struct request_line *line, struct check_output *output,
 	return err;
 }
 
-static int report_on_blocks(struct request_line *line)
-{
-	static struct discovery discovery = { .disk_is_optional = true };
-	struct error error;
-
-	if (discover_devices(&line->paths, &discovery, &error))
-		errx(EXIT_TROUBLE, "%s", error.text);
-	return run_block_report(line->paths.stick, line->paths.journal, line->block_report,
-				line->json);
-}
-
 int main(int argc, char **argv)
 {
 	struct request_line line = { 0 };
@@ -173,7 +167,7 @@ int main(int argc, char **argv)
 
 	parse_arguments(&line, argc, argv);
 	if (line.block_report)
-		return report_on_blocks(&line);
+		return run_block_report(line.paths, line.block_report, line.json);
 	if (line.preen && !line.force && !line.repair && !line.scrub && !line.json)
 		return EXIT_SUCCESS;
 	check_output_begin(&output, line.json);

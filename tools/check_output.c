@@ -96,7 +96,7 @@ static void end_json(const struct check_output *output, const struct check_repor
 			     (json_int_t)report->problems, "repaired", (json_int_t)report->repaired,
 			     "left", (json_int_t)report->left, "unclean_end", report->unclean,
 			     "shadow_lags", report->shadow_lags, "disk_missing",
-			     report->disk_missing, "nodes", (json_int_t)report->nodes,
+			     report->disk_missing, "files", (json_int_t)report->nodes,
 			     "directories", (json_int_t)report->directories, "used_bytes",
 			     (json_int_t)report->used_bytes, "free_bytes",
 			     (json_int_t)report->free_bytes, "scrubbed_bytes",

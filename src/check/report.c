@@ -21,31 +21,60 @@ static void describe_volume(const struct fs *fs, struct report *report)
 	report->capacity_bytes = store_capacity_bytes(store);
 }
 
+/* A block that holds metadata. */
+struct used_block {
+	uint32_t location, header_bytes, fill_bytes;
+	struct dirblock *directory; /* NULL for one of the journal */
+};
+
 static int compare_locations(const void *a, const void *b)
 {
-	uint32_t first = (*(struct dirblock *const *)a)->location;
-	uint32_t second = (*(struct dirblock *const *)b)->location;
-
-	return (first > second) - (first < second);
+	return COMPARE(((const struct used_block *)a)->location,
+		       ((const struct used_block *)b)->location);
 }
 
-/* Returns how many there are. */
-static size_t list_blocks(struct fs *fs, enum report_kind kind, struct dirblock **blocks)
+/* These two return how many they have listed. */
+static size_t list_directory_blocks(const struct store *store, struct used_block *blocks)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < fs->store.block_count; i++)
-		if (fs->store.blocks[i]->location != NO_BLOCK)
-			blocks[count++] = fs->store.blocks[i];
-	qsort(blocks, count, sizeof(struct dirblock *), compare_locations);
-	for (size_t left = count; kind == REPORT_AT_RANDOM && left > 1; left--) {
+	for (size_t i = 0; i < store->block_count; i++) {
+		struct dirblock *block = store->blocks[i];
+
+		if (block->location != NO_BLOCK)
+			blocks[count++] = (struct used_block){ block->location, block->header_bytes,
+							       block->fill_bytes, block };
+	}
+	return count;
+}
+
+static size_t list_journal_blocks(const struct store *store, struct used_block *blocks)
+{
+	const struct journal *journal = &store->journal;
+	const struct superblock *stick = &store->stick.superblock;
+	size_t count =
+		journal->flash == &store->stick ? journal->current + !!journal->next.page : 0;
+
+	for (size_t i = 0; i < count; i++)
+		blocks[i] = (struct used_block){
+			.location = journal->chain[i],
+			.header_bytes = sizeof(struct ondisk_journal_page),
+			.fill_bytes = i < journal->current ? stick->block_bytes :
+							     journal->next.page * stick->page_bytes,
+		};
+	return count;
+}
+
+static void put_in_order(struct fs *fs, const struct report *report, struct used_block *blocks)
+{
+	qsort(blocks, report->count, sizeof *blocks, compare_locations);
+	for (size_t left = report->count; report->kind == REPORT_AT_RANDOM && left > 1; left--) {
 		size_t pick = runtime_random(fs->runtime) % left;
-		struct dirblock *picked = blocks[pick];
+		struct used_block picked = blocks[pick];
 
 		blocks[pick] = blocks[left - 1];
 		blocks[left - 1] = picked;
 	}
-	return count;
 }
 
 /* The two parts of a block that a report reads one after the other. Either may be empty. */
@@ -53,7 +82,7 @@ struct parts {
 	struct range header, content;
 };
 
-static struct parts parts_to_read(const struct report *report, const struct dirblock *block)
+static struct parts parts_to_read(const struct report *report, const struct used_block *block)
 {
 	uint64_t header_end = round_up(block->header_bytes, IO_ALIGN);
 
@@ -95,24 +124,28 @@ static bool is_intact(const struct report *report, struct dirblock *block, const
 	return true;
 }
 
-static void read_blocks(struct fs *fs, struct dirblock **blocks, uint8_t *image,
+/* The journal's blocks have been checked already, by the replay. */
+static void read_blocks(struct fs *fs, const struct used_block *blocks, uint8_t *image,
 			struct report *report)
 {
 	uint64_t block_bytes = report->superblock.block_bytes, bytes = 0;
 
 	for (size_t i = 0; i < report->count; i++) {
-		struct dirblock *block = blocks[i];
+		const struct used_block *block = &blocks[i];
+		struct dirblock *directory = block->directory;
 		struct block_reading *reading = &report->readings[i];
 		struct parts parts = parts_to_read(report, block);
 
 		*reading = (struct block_reading){ .block = block->location,
 						   .fill_bytes = block->fill_bytes,
-						   .record_count = block->record_count };
+						   .record_count =
+							   directory ? directory->record_count : 0,
+						   .is_journal = !directory };
 		reading->damaged = time_read(fs, block->location, parts.header, image,
 					     &reading->header_time) ||
 				   time_read(fs, block->location, parts.content, image,
 					     &reading->content_time) ||
-				   !is_intact(report, block, image);
+				   (directory && !is_intact(report, directory, image));
 		report->damaged_count += reading->damaged;
 		report->sorted_times[i] = reading_time(reading);
 		bytes += range_length(parts.header) + range_length(parts.content);
@@ -125,8 +158,8 @@ static void read_blocks(struct fs *fs, struct dirblock **blocks, uint8_t *image,
 
 static int measure(struct fs *fs, struct report *report)
 {
-	size_t most = fs->store.block_count;
-	struct dirblock **blocks = calloc(most, sizeof(struct dirblock *));
+	size_t most = fs->store.block_count + fs->store.journal.chain_length;
+	struct used_block *blocks = calloc(most, sizeof *blocks);
 	uint8_t *image = io_alloc(report->superblock.block_bytes);
 
 	report->readings = calloc(most, sizeof *report->readings);
@@ -137,7 +170,10 @@ static int measure(struct fs *fs, struct report *report)
 	if (!err) {
 		/* Or the first block's time would include that of mapping the memory. */
 		memset(image, 0, report->superblock.block_bytes);
-		report->count = list_blocks(fs, report->kind, blocks);
+		report->count = list_directory_blocks(&fs->store, blocks);
+		report->directory_blocks = (uint32_t)report->count;
+		report->count += list_journal_blocks(&fs->store, blocks + report->count);
+		put_in_order(fs, report, blocks);
 		read_blocks(fs, blocks, image, report);
 	}
 	free(image);
@@ -160,6 +196,11 @@ int report_take(const struct devices *devices, enum report_kind kind,
 	int err = fs_open(&(struct devices){ .stick = devices->stick, .journal = devices->journal },
 			  &volume, &fs, error);
 
+	if (err == -EUCLEAN)
+		return FAIL(
+			error, err,
+			"%s is too damaged for a report; run check_metafs --repair with --meta and --data",
+			devices->stick->name);
 	if (err)
 		return err;
 	fs_lock(fs);
@@ -176,5 +217,5 @@ void report_free(struct report *report)
 {
 	free(report->readings);
 	free(report->sorted_times);
-	*report = (struct report){ 0 };
+	*report = (struct report){ .kind = report->kind };
 }

@@ -1,4 +1,4 @@
-/* How full a stick's directory blocks are, and how long each takes to read. Nothing is written. */
+/* How full a stick's blocks are, and how long each takes to read. Nothing is written. */
 #ifndef METAFS_CHECK_REPORT_H
 #define METAFS_CHECK_REPORT_H
 
@@ -15,6 +15,7 @@ enum report_kind {
 
 struct block_reading {
 	uint32_t block, fill_bytes, record_count;
+	bool is_journal; /* or else a directory block */
 	/* The header's time is 0 where the whole block is read at once. */
 	nanos header_time, content_time;
 	bool damaged; /* it cannot be read, or what was read fails its checksums */
@@ -24,7 +25,7 @@ struct report {
 	enum report_kind kind;
 	struct superblock superblock; /* with the current number of blocks */
 	bool is_clean, journal_damaged;
-	uint32_t free_blocks, journal_blocks;
+	uint32_t free_blocks, journal_blocks, directory_blocks;
 	uint64_t nodes, disk_bytes, written_bytes;
 	/* Metadata lies in directory blocks, and in the journal until it is merged into them. */
 	uint64_t block_fill_bytes, unmerged_bytes, unmerged_count, capacity_bytes;

@@ -45,7 +45,7 @@ def test_clean_volume(filled):
     assert ": clean; 1 file in 2 directories, 300 KiB used" in filled.check().stdout
     report = check_json(filled, "--scrub", "--repair", status=CLEAN)
     assert (report["clean"], report["findings"], report["error"]) == (True, [], None)
-    assert (report["nodes"], report["scrubbed_bytes"]) == (3, len(FILM))
+    assert (report["files"], report["scrubbed_bytes"]) == (3, len(FILM))
 
 
 def test_scrub_names_the_file_and_the_bytes(filled):

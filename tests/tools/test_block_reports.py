@@ -8,7 +8,7 @@ import struct
 
 import pytest
 from mountkit import DAMAGED, KiB, program, run
-from toolkit import create, fields, on_terminal, poke
+from toolkit import CHECK_FAILURE, create, fields, on_terminal, poke
 
 LINKS = 600
 
@@ -32,9 +32,11 @@ def test_json_has_every_figure_and_nothing_is_written(library):
     for number, said in reports.items():
         blocks, summary, volume = said["blocks"], said["summary"], said["volume"]
         times = [block["read_ms"] for block in blocks]
-        assert (said["report"], said["device"], said["block_size"]) == (number, str(library.stick), 32 * KiB)
-        assert (volume["state"], volume["files"]) == ("clean", LINKS + 1)
-        assert volume["metadata_bytes"] == sum(block["fill_bytes"] for block in blocks) + volume["unmerged_bytes"]
+        assert (said["report"], said["device"], volume["block_bytes"]) == (number, str(library.stick), 32 * KiB)
+        assert (volume["unclean_end"], volume["files"], said["error"]) == (False, LINKS + 1, None)
+        fills = [block["fill_bytes"] for block in blocks if block["use"] == "directory"]
+        assert len(fills) == volume["directory_blocks"] < len(blocks)
+        assert volume["metadata_bytes"] == sum(fills) + volume["unmerged_bytes"]
         assert volume["metadata_bytes"] == pytest.approx(LINKS * 3100, rel=0.1)
         assert all(block["fill_rate"] == pytest.approx(block["fill_bytes"] / (32 * KiB)) for block in blocks)
         assert summary["count"] == len(blocks) > 16
@@ -51,7 +53,7 @@ def test_json_has_every_figure_and_nothing_is_written(library):
 def test_lists_become_pictures_on_a_terminal(library):
     count = report(library.stick, 1)["summary"]["count"]
     listed = run(program("check_metafs"), library.stick, 1).stdout
-    assert len(re.findall(r"^[\d ]+[\d.]+% +[\d.]+$", listed, re.M)) == count
+    assert len(re.findall(r"^ *\d+ +(?:directory|journal)[\d ]+[\d.]+% +[\d.]+$", listed, re.M)) == count
     assert fields(listed)["State"] == "clean" and "99th percentile" in fields(listed)["Per block"]
     shown = on_terminal(program("check_metafs"), library.stick, 1)
     assert len("".join(re.findall(r"^ +\d+  ([▁-█]+)\r$", shown, re.M))) == count
@@ -74,22 +76,43 @@ def test_reads_reach_the_device_every_time(library, loop_device):
 
 def test_damage_is_named(library):
     library.check_at_end = False
-    block = report(library.stick, 1)["blocks"][3]["block"]
+    block = [each["block"] for each in report(library.stick, 1)["blocks"] if each["use"] == "directory"][3]
     (first_block_offset,) = struct.unpack_from("<Q", library.stick.read_bytes(), 152)
     poke(library.stick, first_block_offset + block * 32 * KiB + 5000, b"damage")
     for number in (2, 3, 4):
-        blocks = report(library.stick, number, status=DAMAGED)["blocks"]
-        assert [each["block"] for each in blocks if each["damaged"]] == [block]
-    assert f"block {block} is damaged" in run(program("check_metafs"), library.stick, 2, status=DAMAGED).stderr
+        said = report(library.stick, number, status=DAMAGED)
+        assert [each["block"] for each in said["blocks"] if each["damaged"]] == [block]
+        assert (said["summary"]["damaged"], said["exit_status"]) == (1, DAMAGED)
+    result = run(program("check_metafs"), "--meta", library.stick, 2, status=DAMAGED)
+    assert f"block {block} is damaged" in result.stderr
+    assert re.findall(r"(\d+) +directory, DAMAGED", result.stdout) == [str(block)]
+
+
+def test_json_says_why_there_is_no_report(scratch):
+    image = scratch / "stick.img"
+    assert str(image) in report(image, 1, status=CHECK_FAILURE)["error"]
+    create(image, 8, 64)
+    poke(image, image.read_bytes().index(b"MetaFSjp"), bytes(64 * KiB))
+    said = report(image, 1, status=DAMAGED)
+    assert "--repair" in said["error"] and "volume" not in said
 
 
 def test_a_new_volume_has_only_its_journal(scratch):
     image = scratch / os.fsdecode(b"not\xffutf8.img")
     create(image, 8, 64, "-L", "\x1b[31mred")
     said = report(image, 2)
-    assert said["blocks"] == [] and said["summary"]["count"] == 0 and said["volume"]["unmerged_changes"]
+    (block,) = said["blocks"]
+    assert (block["use"], block["records"]) == ("journal", None) and 0 < block["fill_rate"] < 1
+    assert said["summary"]["bytes"] == 64 * KiB and said["volume"]["unmerged_changes"]
     assert said["device"].endswith(r"not\xffutf8.img") and said["volume"]["label"] == r"\x1b[31mred"
-    assert "in the journal" in run(program("check_metafs"), image, 3).stdout
+    assert "header" in fields(run(program("check_metafs"), image, 3).stdout)["Parts"]
+
+
+def test_a_journal_elsewhere_leaves_a_new_stick_nothing_to_time(new_volume):
+    volume = new_volume(stick="8M", disk=None, journal="8M")
+    said = report(volume.stick, 2, "--journal", volume.journal)
+    assert said["blocks"] == [] and (said["summary"]["count"], said["summary"]["mean_ms"]) == (0, None)
+    assert "in the journal" in run(program("check_metafs"), *volume.devices, 3).stdout
 
 
 def test_a_volume_that_was_cut_off_is_dirty(new_volume):
@@ -97,4 +120,4 @@ def test_a_volume_that_was_cut_off_is_dirty(new_volume):
     with open(volume / "name", "w") as file:
         os.fsync(file.fileno())
     volume.kill()
-    assert report(volume.stick, 1)["volume"]["state"] == "dirty"
+    assert report(volume.stick, 1)["volume"]["unclean_end"]

@@ -88,7 +88,7 @@ TEST(each_report_reads_its_part_in_its_order)
 
 			assert_int_equal(reading_time(reading), time_for(bytes));
 			assert_int_equal(reading->header_time, is_whole ? 0 : time_for(IO_ALIGN));
-			fill_bytes += reading->fill_bytes;
+			fill_bytes += reading->is_journal ? 0 : reading->fill_bytes;
 			in_order &= !i || reading[-1].block < reading->block;
 		}
 		assert_int_equal(in_order, kind != REPORT_AT_RANDOM);
@@ -96,8 +96,9 @@ TEST(each_report_reads_its_part_in_its_order)
 		assert_int_equal(report.summary.total, time_for(report.summary.bytes));
 		assert_int_equal(report.nodes, FILES + 1);
 		assert_int_equal(report.damaged_count, 0);
-		assert_int_equal(report.count + report.journal_blocks + report.free_blocks +
-					 ANCHOR_BLOCKS,
+		assert_in_range(report.count - report.directory_blocks, 1, report.journal_blocks);
+		assert_int_equal(report.directory_blocks + report.journal_blocks +
+					 report.free_blocks + ANCHOR_BLOCKS,
 				 report.superblock.block_count);
 		report_free(&report);
 	}
