@@ -1,5 +1,6 @@
 """The programs of bench/ as a user runs them. A loop device stands in for a real stick."""
 
+import contextlib
 import json
 import os
 import pty
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from metafs_bench.testbed.system import SOURCE_ROOT, run
+from metafs_bench.testbed.devices import RealDevice
+from metafs_bench.testbed.system import SOURCE_ROOT, built, run
 
 pytestmark = pytest.mark.skipif(
     os.geteuid() != 0 or not all(Path("/dev", name).exists() for name in ("fuse", "loop-control")),
@@ -34,16 +36,22 @@ def program(tmp_path):
     return call
 
 
-@pytest.fixture
-def stick(tmp_path):
-    (image := tmp_path / "stick.img").touch()
-    os.truncate(image, 64 << 20)
-    device = run("losetup", "--find", "--show", image).strip()
+@contextlib.contextmanager
+def loop_device(image, size=64 << 20):
+    image.touch()
+    os.truncate(image, size)
+    device = run("losetup", "--find", "--show", "--partscan", image).strip()
     try:
-        run("mkfs.ext4", "-q", "-L", "photos", device)
         yield device
     finally:
         run("losetup", "--detach", device)
+
+
+@pytest.fixture
+def stick(tmp_path):
+    with loop_device(tmp_path / "stick.img") as device:
+        run("mkfs.ext4", "-q", "-L", "photos", device)
+        yield device
 
 
 def label(device):
@@ -68,7 +76,7 @@ def test_a_real_device_is_erased_only_on_the_word(program, stick, answer):
     done = program("bench", "tree", "--stick", stick, *TINY, stdin=terminal)
     os.close(keyboard)
     os.close(terminal)
-    assert stick in done.stderr
+    assert stick in done.stderr and 'LABEL="photos" TYPE="ext4"' in done.stderr
     assert (done.returncode, label(stick)) == ((0, "") if answer == "erase" else (1, "photos")), done.stderr
 
 
@@ -84,6 +92,33 @@ def test_refusals_leave_the_device_alone(program, stick, tmp_path):
     finally:
         run("umount", mount)
     assert label(stick) == "photos"
+
+
+@pytest.mark.parametrize("block_size", ["32K", "768K"])
+def test_metafs_is_shown_and_then_erased_with_its_second_superblocks(stick, tmp_path, block_size):
+    with loop_device(tmp_path / "disk.img", (64 << 20) + 4096) as disk:
+        options = ["--force", "--label", "films", "--block-size", block_size]
+        run(built("create_metafs"), "--meta", stick, "--data", disk, *options)
+        for role, path in (("stick", stick), ("disk", disk)):
+            assert f"MetaFS {role} 'films'" in RealDevice(path).contents()
+            with open(path, "r+b") as device:
+                device.seek(32 << 20)
+                device.write(b"no superblock")
+            assert Path(path).read_bytes().count(b"MetaFSsb") == 2
+            RealDevice(path).erase()
+            assert b"MetaFSsb" not in (left := Path(path).read_bytes()) and b"no superblock" in left
+            assert "nothing recognised" in RealDevice(path).contents()
+
+
+def test_partitions_are_shown(tmp_path):
+    with loop_device(tmp_path / "disk.img") as disk:
+        run("sfdisk", "--no-reread", "--no-tell-kernel", disk, feed=",\n")
+        run("partx", "--update", disk)
+        if not Path(f"{disk}p1").exists():
+            pytest.skip("partitions get no device node here")
+        run("mkfs.ext4", "-q", "-L", "photos", f"{disk}p1")
+        _, whole, partition = RealDevice(disk).contents().splitlines()
+    assert 'PTTYPE="dos"' in whole and f"{disk}p1" in partition and 'LABEL="photos"' in partition
 
 
 def test_skips_and_failures_are_noted(program, stick):

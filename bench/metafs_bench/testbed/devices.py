@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Self
 
+from .signatures import signatures, wipe_metafs
 from .system import BenchError, GiB, built, run
 
 SIZES = {"hdd": 1000 * GiB, "instant": 1000 * GiB, "ssd": 250 * GiB, "stick": 16 * GiB, "stick2009": 4 * GiB}
@@ -127,10 +128,13 @@ class RealDevice(Device):
         return f"{' '.join(model) or Path(self.path).name} ({self.size / 1e9:,.1f} GB)"
 
     def contents(self) -> str:
-        return run("lsblk", "--paths", "--output", "NAME,SIZE,MODEL,FSTYPE,LABEL", self.path)
+        listed = run("lsblk", "--list", "--paths", "--noheadings", "--output", "NAME,SIZE", self.path)
+        parts = [line.split() for line in listed.splitlines()]
+        return f"{self.describe()}\n" + "".join(f"  {path}  {size}  {signatures(path)}\n" for path, size in parts)
 
     def erase(self) -> None:
         self.refuse_if_used()  # again: a desktop may have mounted it since
+        wipe_metafs(self.path, self.size)
         run("wipefs", "--all", self.path)
 
     def stats(self) -> dict[str, float]:
