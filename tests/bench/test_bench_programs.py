@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from metafs_bench.testbed.devices import RealDevice
+from metafs_bench.testbed.devices import RealDevice, SimulatedDevice
 from metafs_bench.testbed.system import SOURCE_ROOT, built, run
 
 pytestmark = pytest.mark.skipif(
@@ -119,6 +119,13 @@ def test_partitions_are_shown(tmp_path):
         run("mkfs.ext4", "-q", "-L", "photos", f"{disk}p1")
         _, whole, partition = RealDevice(disk).contents().splitlines()
     assert 'PTTYPE="dos"' in whole and f"{disk}p1" in partition and 'LABEL="photos"' in partition
+
+
+def test_a_simulated_device_puts_the_loop_devices_settings_back(tmp_path):
+    with SimulatedDevice(tmp_path, "stick") as device:
+        found = dict(device.settings_found)
+        device.set_read_ahead(8192)
+    assert len(found) == 2 and {setting: setting.read_text() for setting in found} == found
 
 
 def test_skips_and_failures_are_noted(program, stick):

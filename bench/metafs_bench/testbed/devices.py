@@ -40,25 +40,32 @@ class Device(ABC):
 
 
 class SimulatedDevice(Device):
-    """A loop device over a file that mediasim serves. With `faults`, a power cut can lose unflushed writes."""
+    """A loop device over a file that mediasim serves. With `faults`, a power cut can lose unflushed writes.
+
+    It cannot discard, since mediasim punches no holes, and no filesystem is set up to try.
+    """
 
     def __init__(self, folder: Path, profile: str, size: int = 0, faults: bool = False) -> None:
         self.profile, self.size, self.faults = profile, size or SIZES[profile], faults
         self.served = Path(tempfile.mkdtemp(dir=folder, prefix=profile + "."))
         self.image = Path(f"{self.served}.img")
+        self.settings_found: dict[Path, str] = {}  # they outlive the loop device, so they are put back
         self.image.touch()
         os.truncate(self.image, self.size)
 
     def plug(self) -> None:
         run(built("mediasim"), self.profile, self.image, self.served, *["faults"] * self.faults)
         self.path = run("losetup", "--find", "--show", "--direct-io=on", self.served / "disk").strip()
-        queue = Path("/sys/block", Path(self.path).name, "queue")
-        (queue / "rotational").write_text(str(int(self.profile == "hdd")))
-        (queue / "discard_max_bytes").write_text("0")
-        self.set_read_ahead(128)
+        for name, value in (("rotational", int(self.profile == "hdd")), ("read_ahead_kb", 128)):
+            setting = Path("/sys/block", Path(self.path).name, "queue", name)
+            self.settings_found[setting] = setting.read_text()
+            setting.write_text(str(value))
 
     def remove(self) -> None:
         if self.path:
+            while self.settings_found:
+                setting, value = self.settings_found.popitem()
+                setting.write_text(value)
             run("losetup", "--detach", self.path)
             run("umount", "--lazy", self.served)
             self.path = ""
