@@ -14,7 +14,7 @@ from .results import BlockReport, Results, load
 from .rigs import PROFILES, RealRig, Rig, SimulatedRig
 from .runner import Runner
 from .testbed.filesystems import PEERS, filesystem
-from .testbed.system import BenchError, prepare_process
+from .testbed.system import BenchError, UsageError, exit_status, prepare_process
 from .workloads import WORKLOADS, Workload
 
 NO_MATPLOTLIB = "plots need matplotlib (Debian package python3-matplotlib)"
@@ -79,6 +79,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.act is benchmark and options.on and (options.stick, options.disk) != (None, None):
         parser.error("--on simulates a device: give either it, or --stick and --disk")
+    if options.out.exists() and not options.out.is_dir():
+        parser.error(f"--out {options.out} is not a directory")
     return options
 
 
@@ -104,10 +106,12 @@ def wrote(path: Path) -> None:
 def benchmark(options: argparse.Namespace) -> int:
     workload = WORKLOADS[options.command]
     wanted = {(found := filesystem(name)).name: found for name in options.fs.split(",") if name.strip()}
+    if not wanted:
+        raise UsageError("--fs names no filesystem")
     if options.source and not options.source.is_dir():
-        raise BenchError(f"--source {options.source} is not a directory")
+        raise UsageError(f"--source {options.source} is not a directory")
     if options.source and options.scale != 1:
-        raise BenchError("--scale sizes the generated tree: give either it or --source")
+        raise UsageError("--scale sizes the generated tree: give either it or --source")
     prepare_process()
     real = (options.stick, options.disk) != (None, None)
     rig: Rig = RealRig(options.disk, options.stick) if real else SimulatedRig(options.on or "hdd")
@@ -137,6 +141,8 @@ def benchmark(options: argparse.Namespace) -> int:
 
 
 def load_for_plots(options: argparse.Namespace) -> dict[Path, Results | BlockReport]:
+    if absent := [path for path in options.files if not path.exists() or path.is_dir()]:
+        raise UsageError(f"{absent[0]} is not a file")
     if not can_plot():
         raise BenchError(NO_MATPLOTLIB)
     loaded = {path: load(path) for path in options.files}
@@ -179,6 +185,6 @@ def main(arguments: list[str] | None = None) -> int:
         return int(options.act(options))
     except (BenchError, OSError) as error:
         print(f"metafs-bench: {error}", file=sys.stderr)
-        return 1
+        return exit_status(error)
     except KeyboardInterrupt:
         return 130

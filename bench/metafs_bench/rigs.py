@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from .testbed.devices import Device, RealDevice
 from .testbed.filesystems import Filesystem
-from .testbed.system import BenchError, built
+from .testbed.system import BenchError, UsageError, built
 from .testbed.volume import Volume, real_volume, simulated_volume
 
 PROFILES = {
@@ -35,7 +35,7 @@ class RealRig:
     def __init__(self, disk: str | None, stick: str | None) -> None:
         self.devices = [RealDevice(path) for path in (disk, stick) if path is not None]
         if len(self.devices) == 2 and self.devices[0].overlaps(self.devices[1]):
-            raise BenchError("--disk and --stick overlap: give two devices, or two partitions")
+            raise UsageError("--disk and --stick overlap: give two devices, or two partitions")
         self.stick_only, self.has_stick = disk is None, stick is not None
         self.name = "real-stick" if self.stick_only else "real-disk"
         self.description = " with ".join(device.describe() for device in self.devices)

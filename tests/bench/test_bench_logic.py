@@ -94,7 +94,7 @@ def test_filesystem_names():
     chosen = filesystem(" MetaFS:fill_rate:4MiB")
     assert (chosen.block_size, chosen.strategy) == ("4MiB", "fill_rate")
     assert filesystem("NTFS") is PEERS["ntfs-3g"]
-    for wrong in ("zfs", "metafs:big", "ext4:1M"):
+    for wrong in ("zfs", "metafs:big", "metafs:128", "metafs:16K", "metafs:34K", "metafs:65M", "ext4:1M"):
         with pytest.raises(BenchError, match=wrong):
             filesystem(wrong)
 

@@ -128,6 +128,25 @@ def test_a_simulated_device_puts_the_loop_devices_settings_back(tmp_path):
     assert len(found) == 2 and {setting: setting.read_text() for setting in found} == found
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "bench tree --on foo",
+        "bench tree --fs foo",
+        "bench tree --fs ,",
+        "bench tree --fs metafs:128",
+        "bench tree --source {0}/nope",
+        "bench tree --source {0} --scale 2",
+        "bench tree --stick {0}/nope",
+        "bench plot {0}/nope",
+        "faulttest cut --fs foo",
+        "faulttest lose --fs ext4",
+    ],
+)
+def test_usage_errors_exit_with_2(program, tmp_path, words):
+    assert program(*(word.format(tmp_path) for word in words.split())).returncode == 2
+
+
 def test_skips_and_failures_are_noted(program, stick):
     done = program("bench", "sequential", "--disk", stick, "--yes", "--fs", "metafs,ext4", "--scale", "0.1")
     assert done.returncode == 1

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..cli import count
 from ..testbed.filesystems import EXT4, Filesystem, Metafs, filesystem, variant
-from ..testbed.system import BenchError, GiB, MiB, prepare_process
+from ..testbed.system import BenchError, GiB, MiB, UsageError, exit_status, prepare_process
 from ..testbed.volume import simulated_volume
 from . import trials
 from .watchdog import attempt
@@ -57,7 +57,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         subject = CONTROLS.get(options.fs) or filesystem(options.fs)
         if test in ("lose", "unplug") and not isinstance(subject, Metafs):
-            raise BenchError(f"only metafs has a stick to {test}")
+            raise UsageError(f"only metafs has a stick to {test}")
         prepare_process()
         if lack := subject.missing():
             raise BenchError(lack)
@@ -70,7 +70,7 @@ def main(arguments: list[str] | None = None) -> int:
                 print(f"round {passed + failed}: {violation}", flush=True)
     except (BenchError, OSError) as error:
         print(f"metafs-faulttest: {error}", file=sys.stderr)
-        return 1
+        return exit_status(error)
     except KeyboardInterrupt:
         return 130
     print(f"{passed} passed, {failed} failed")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from .signatures import signatures, wipe_metafs
-from .system import BenchError, GiB, built, run
+from .system import BenchError, GiB, UsageError, built, run
 
 SIZES = {"hdd": 1000 * GiB, "instant": 1000 * GiB, "ssd": 250 * GiB, "stick": 16 * GiB, "stick2009": 4 * GiB}
 SECTOR = 512
@@ -109,9 +109,9 @@ class RealDevice(Device):
         try:
             found = os.stat(self.path)
         except OSError as error:
-            raise BenchError(f"{given}: {error.strerror}; lsblk lists the devices") from error
+            raise UsageError(f"{given}: {error.strerror}; lsblk lists the devices") from error
         if not stat.S_ISBLK(found.st_mode):
-            raise BenchError(f"{given} is not a block device; lsblk lists them, and --on simulates one")
+            raise UsageError(f"{given} is not a block device; lsblk lists them, and --on simulates one")
         self.sysfs = Path(f"/sys/dev/block/{os.major(found.st_rdev)}:{os.minor(found.st_rdev)}").resolve()
         self.size = int((self.sysfs / "size").read_text()) * SECTOR
         if not self.size or int((self.sysfs / "ro").read_text()):

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .devices import Device
-from .system import BenchError, built, find_built, run
+from .system import UsageError, built, find_built, run
 
 STRATEGIES = ("full_block", "fill_rate")
+BLOCK_SIZES_KIB = range(32, 64 * 1024 + 1, 4)  # those that create_metafs takes
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,12 @@ class Metafs:
         for word in name.split(":")[1:]:
             if word in STRATEGIES:
                 self.strategy = word
-            elif re.fullmatch(r"\d+([KM](i?B)?)?", word, re.IGNORECASE):
+            elif size := re.fullmatch(r"([0-9]{1,9})([KM])(i?B)?", word, re.IGNORECASE):
+                if int(size[1]) * (1024 if size[2] in "Mm" else 1) not in BLOCK_SIZES_KIB:
+                    raise UsageError(f"{name}: a block size is a multiple of 4K from 32K to 64M")
                 self.block_size = word
             else:
-                raise BenchError(f"{name}: {word!r} is not a block size such as 512K, nor {' or '.join(STRATEGIES)}")
+                raise UsageError(f"{name}: {word!r} is not a block size such as 512K, nor {' or '.join(STRATEGIES)}")
 
     def missing(self) -> str:
         for program in ("create_metafs", "fuse_metafs", "check_metafs"):
@@ -128,5 +131,5 @@ def filesystem(name: str) -> Filesystem:
     if is_metafs(name):
         return Metafs(name)
     if name not in PEERS:
-        raise BenchError(f"no filesystem {name!r}: choose from metafs[:BLOCK_SIZE][:STRATEGY], {', '.join(PEERS)}")
+        raise UsageError(f"no filesystem {name!r}: choose from metafs[:BLOCK_SIZE][:STRATEGY], {', '.join(PEERS)}")
     return PEERS[name]

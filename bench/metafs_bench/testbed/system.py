@@ -17,6 +17,14 @@ class BenchError(RuntimeError):
     """A failure whose text is meant for the user."""
 
 
+class UsageError(BenchError):
+    """The command line is wrong, and nothing has been touched."""
+
+
+def exit_status(error: Exception) -> int:
+    return 2 if isinstance(error, UsageError) else 1
+
+
 class CommandError(BenchError):
     def __init__(self, words: list[str], status: int, said: str) -> None:
         super().__init__(f"{' '.join(words)[:300]}: exit {status}: {said}")
