@@ -136,8 +136,9 @@ def benchmark(options: argparse.Namespace) -> int:
             (saved := options.out / f"{stem}.json").write_text(results.to_json())
             wrote(saved)
             write_report(results, options.out, stem, options.format)
+        if results.runs or options.json:
             print(results.to_json() if options.json else results.table(), end="")
-    return int(runner.failed)
+    return int(bool(results.failed))
 
 
 def load_for_plots(options: argparse.Namespace) -> dict[Path, Results | BlockReport]:
@@ -154,7 +155,7 @@ def replot(options: argparse.Namespace) -> int:
     loaded = load_for_plots(options)
     for path, results in loaded.items():
         if isinstance(results, Results):
-            if not results.figures():
+            if not results.figures:
                 raise BenchError(f"{path} holds no runs")
             write_report(results, options.out, path.stem, options.format)
     if reports := [report for report in loaded.values() if isinstance(report, BlockReport)]:

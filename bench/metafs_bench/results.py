@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from .labels import LABELS
 from .testbed.filesystems import is_metafs
 from .testbed.system import BenchError
 
@@ -23,11 +24,22 @@ class Results:
     command: str = ""
     machine: str = ""
     date: str = ""
+    figures: dict[str, dict[str, str]] = field(default_factory=dict)  # the label and unit, by id
     runs: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by filesystem
+    skipped: list[dict[str, str]] = field(default_factory=list)  # each a filesystem and a reason
+    failed: list[dict[str, str]] = field(default_factory=list)  # likewise
     notes: list[str] = field(default_factory=list)
 
-    def figures(self) -> list[str]:
-        return next((list(runs[0]) for runs in self.runs.values()), [])
+    def add_run(self, filesystem: str, run: dict[str, float]) -> None:
+        self.figures = {figure: {"label": LABELS[figure][0], "unit": LABELS[figure][1]} for figure in run}
+        self.runs.setdefault(filesystem, []).append(run)
+
+    def caption(self, figure: str) -> str:
+        return ", ".join(filter(None, [self.figures[figure]["label"], self.figures[figure]["unit"]]))
+
+    def absences(self) -> list[str]:
+        kinds = {"skipped": self.skipped, "failed": self.failed}
+        return [f"{entry['filesystem']} {kind}: {entry['reason']}" for kind in kinds for entry in kinds[kind]]
 
     def values(self, filesystem: str, figure: str) -> list[float]:
         return [run[figure] for run in self.runs[filesystem]]
@@ -63,14 +75,15 @@ class Results:
 
     def table(self) -> str:
         rows = [["", *self.runs, *["metafs / best peer"] * self.compares()]]
-        for figure in self.figures():
+        for figure in self.figures:
             ratio = [f"{self.ratio(figure):.2f}"] if self.compares() else []
-            rows.append([figure, *(number(self.median(name, figure)) for name in self.runs), *ratio])
+            rows.append([self.caption(figure), *(number(self.median(name, figure)) for name in self.runs), *ratio])
         parts = [f"{self.title()}. {self.method()}", markdown(rows)] if self.runs else []
-        return "\n\n".join([*parts, "\n".join(f"- {note}" for note in self.notes)]).strip() + "\n"
+        notes = "\n".join(f"- {note}" for note in [*self.absences(), *self.notes])
+        return "\n\n".join([*parts, notes]).strip() + "\n"
 
     def to_json(self) -> str:
-        medians = {name: {figure: self.median(name, figure) for figure in self.figures()} for name in self.runs}
+        medians = {name: {figure: self.median(name, figure) for figure in self.figures} for name in self.runs}
         return json.dumps({"format": FORMAT, **asdict(self), "medians": medians}, indent=1) + "\n"
 
 

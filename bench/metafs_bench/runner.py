@@ -23,7 +23,6 @@ class Runner:
     results: Results  # grows with each run, so that an interrupted benchmark keeps what it has
     source: Path | None
     start: int
-    failed: bool = False
 
     def note(self, text: str) -> None:
         if text not in self.results.notes:
@@ -46,7 +45,8 @@ class Runner:
         able = []
         for filesystem in filesystems:
             if reason := self.obstacle(filesystem):
-                self.note(f"{filesystem.name} skipped: {reason}")
+                self.results.skipped.append({"filesystem": filesystem.name, "reason": reason})
+                print(f"{filesystem.name} skipped: {reason}", file=sys.stderr)
             else:
                 able.append(filesystem)
         return able
@@ -76,10 +76,12 @@ class Runner:
             with self.rig.volume(filesystem) as volume:
                 figures = self.workload.measure(Job(volume, self.results.scale, say, note, source, self.start))
         except (BenchError, OSError) as error:
-            note("failed: " + " ".join("".join(c if c.isprintable() else " " for c in str(error)).split()))
-            self.failed = True
+            reason = " ".join("".join(c if c.isprintable() else " " for c in str(error)).split())
+            self.results.failed.append({"filesystem": filesystem.name, "reason": reason})
+            progress.clear()
+            print(f"{filesystem.name} failed: {reason}", file=sys.stderr)
             return False
         finally:
             progress.done += 1
-        self.results.runs.setdefault(filesystem.name, []).append(figures)
+        self.results.add_run(filesystem.name, figures)
         return True

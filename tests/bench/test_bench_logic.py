@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import statistics
 import threading
 from collections import Counter
@@ -12,16 +13,20 @@ import pytest
 from metafs_bench.cli import main
 from metafs_bench.faults.ledger import File
 from metafs_bench.faults.stamps import stamp, verify_prefix
+from metafs_bench.labels import LABELS
 from metafs_bench.results import Results, load
 from metafs_bench.testbed.filesystems import PEERS, filesystem
 from metafs_bench.testbed.system import BenchError
-from metafs_bench.workloads import broadcasts, tree
+from metafs_bench.workloads import WORKLOADS, broadcasts, tree
 from metafs_bench.workloads.transfers import peak_mean
 
 
 def results(higher_is_better=False, **values):
-    runs = {name: [{"copy, s": value} for value in listed] for name, listed in values.items()}
-    return Results("pictures", r"a $\disk$ <&>", True, 1, higher_is_better, runs=runs)
+    made = Results("pictures", r"a $\disk$ <&>", True, 1, higher_is_better)
+    for name, listed in values.items():
+        for value in listed:
+            made.add_run(name, {"copy_s": value})
+    return made
 
 
 def block_report(report, count):
@@ -78,16 +83,21 @@ def test_peak_mean_finds_the_stall_and_takes_short_runs():
 
 def test_ratio_is_of_medians_and_leaves_out_variants():
     lower = results(metafs=[1, 2, 90], xfs=[8], btrfs=[4], **{"metafs:1M": [0.1]})
-    assert (lower.best_peer("copy, s"), lower.ratio("copy, s")) == ("btrfs", 0.5)
+    assert (lower.best_peer("copy_s"), lower.ratio("copy_s")) == ("btrfs", 0.5)
     assert lower.table().splitlines()[-1].replace(" ", "") == "|copy,s|2|8|4|0.1|0.50|"
     higher = results(True, metafs=[16], xfs=[8], btrfs=[4])
-    assert (higher.ratio("copy, s"), higher.cost_ratio("copy, s")) == (2, 0.5)
+    assert (higher.ratio("copy_s"), higher.cost_ratio("copy_s")) == (2, 0.5)
+
+
+def test_figures_have_plain_ids():
+    assert all(re.fullmatch("[a-z_]+", figure) for figure in LABELS)
+    assert all(figure in LABELS for workload in WORKLOADS.values() for figure in workload.headline)
 
 
 def test_ratio_with_zeros():
-    assert results(metafs=[0], xfs=[0]).ratio("copy, s") == 1
-    assert results(metafs=[1], xfs=[0]).ratio("copy, s") == math.inf
-    assert results(True, metafs=[0], xfs=[3]).cost_ratio("copy, s") == math.inf
+    assert results(metafs=[0], xfs=[0]).ratio("copy_s") == 1
+    assert results(metafs=[1], xfs=[0]).ratio("copy_s") == math.inf
+    assert results(True, metafs=[0], xfs=[3]).cost_ratio("copy_s") == math.inf
 
 
 def test_filesystem_names():

@@ -65,7 +65,8 @@ def test_a_directory_on_a_simulated_stick(program, tmp_path):
     done = program("bench", "tree", "--on", "stick2009", "--fs", "ext4", "--runs", "2", "--source", f"{source}/")
     assert done.returncode == 0, done.stderr
     saved = json.loads((tmp_path / "tree-stick2009.json").read_text())
-    assert saved["simulated"] and len(saved["runs"]["ext4"]) == 2 and saved["medians"]["ext4"]["written, MB"] > 0
+    assert saved["simulated"] and len(saved["runs"]["ext4"]) == 2 and saved["medians"]["ext4"]["written_mb"] > 0
+    assert saved["figures"]["cp_s"] == {"label": "cp -r", "unit": "s"} and saved["skipped"] == saved["failed"] == []
     assert "| cp -r, s" in done.stdout and done.stdout == (tmp_path / "tree-stick2009.md").read_text()
 
 
@@ -148,9 +149,12 @@ def test_usage_errors_exit_with_2(program, tmp_path, words):
 
 
 def test_skips_and_failures_are_noted(program, stick):
-    done = program("bench", "sequential", "--disk", stick, "--yes", "--fs", "metafs,ext4", "--scale", "0.1")
+    done = program("bench", "sequential", "--disk", stick, "--yes", "--fs", "metafs,ext4", "--scale", "0.1", "--json")
     assert done.returncode == 1
     assert "metafs skipped: it needs a --stick" in done.stderr and "No space left" in done.stderr
+    (skipped,), (failed,) = (json.loads(done.stdout)[kind] for kind in ("skipped", "failed"))
+    assert skipped == {"filesystem": "metafs", "reason": "it needs a --stick beside the disk"}
+    assert failed["filesystem"] == "ext4" and "No space left" in failed["reason"]
 
 
 def test_faulttest_passes_a_journal_and_catches_silent_damage(program):
@@ -165,7 +169,7 @@ def test_metafs_variants_copy_a_tree(program, tmp_path):
     done = program("bench", "tree", "--on", "stick", *TINY, "--fs", ",".join(variants))
     assert done.returncode == 0, done.stderr
     medians = json.loads((tmp_path / "tree-stick.json").read_text())["medians"]
-    assert all(medians[name]["written, MB"] > 0 for name in variants)
+    assert all(medians[name]["written_mb"] > 0 for name in variants)
 
 
 def test_scale_measures_the_parts_asked_for(program):
@@ -175,6 +179,8 @@ def test_scale_measures_the_parts_asked_for(program):
     report = json.loads(done.stdout)
     assert report["complete"] and {figure["part"] for figure in report["figures"]} == set(parts)
     assert all(figure["value"] > 0 for figure in report["figures"])
+    ids = [figure["id"] for figure in report["figures"]]
+    assert len(set(ids)) == len(ids) and {"large_unlink_ms", "directory_create_us"} <= set(ids)
     records = report["figures"][0]
     assert records["at_most"] == 128 and records["met"]
 

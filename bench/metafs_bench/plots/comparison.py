@@ -25,14 +25,15 @@ def draw_panel(axes: Axes, results: Results, figure: str) -> None:
             axes.plot([min(values), max(values)], [row, row], color=INK, linewidth=1)
         weight = "bold" if name == "metafs" else "normal"
         axes.text(max(0, *values) + 0.025 * widest, row, number(median), va="center", weight=weight)
-    axes.set(title=figure, xlim=(0, 1.22 * widest), ylim=(len(results.runs) - 0.4, -0.6), xticks=[])
+    axes.set_title(results.caption(figure))
+    axes.set(xlim=(0, 1.22 * widest), ylim=(len(results.runs) - 0.4, -0.6), xticks=[])
     axes.set_yticks(range(len(results.runs)), list(results.runs), color=INK)
     axes.tick_params(length=0)
     axes.spines["bottom"].set_visible(False)
 
 
 def draw_comparison(results: Results, path: Path) -> Path:
-    figures = results.figures()
+    figures = list(results.figures)
     columns = 2 if len(figures) == 4 else min(3, len(figures))
     rows = math.ceil(len(figures) / columns)
     legend = " Dark grey is the best peer." * bool(results.peers())

@@ -14,7 +14,7 @@ MOST_OCTAVES = 4  # a longer bar is cut short; its label still gives the ratio
 
 def main_figures(results: Results) -> list[str]:
     chosen = WORKLOADS[results.workload].headline if results.workload in WORKLOADS else ()
-    return [figure for figure in results.figures() if figure in chosen] or results.figures()
+    return [figure for figure in results.figures if figure in chosen] or list(results.figures)
 
 
 def octaves(ratio: float) -> float:
@@ -29,7 +29,8 @@ def draw_row(axes: Axes, row: float, results: Results, figure: str) -> None:
     align = "left" if ratio > 1 else "right"
     axes.annotate(label, (length, row), (4 * side, 0), textcoords="offset points", ha=align, va="center", weight="bold")
     margin = {"xycoords": axes.get_yaxis_transform(), "va": "center"}
-    axes.annotate(figure + " (inverse ratio)" * results.higher_is_better, (-0.02, row), ha="right", **margin)
+    caption = results.caption(figure) + " (inverse ratio)" * results.higher_is_better
+    axes.annotate(caption, (-0.02, row), ha="right", **margin)
     ours, theirs = (number(results.median(name, figure)) for name in ("metafs", peer))
     axes.annotate(f"{ours} vs {theirs} on {peer}", (1.02, row), color=FAINT, **margin)
 
@@ -37,8 +38,8 @@ def draw_row(axes: Axes, row: float, results: Results, figure: str) -> None:
 def draw_headline(benchmarks: list[Results], every_figure: bool, path: Path) -> Path:
     order = {name: place for place, name in enumerate(WORKLOADS)}
     benchmarks = sorted(benchmarks, key=lambda results: order.get(results.workload, len(order)))
-    groups = [(results, results.figures() if every_figure else main_figures(results)) for results in benchmarks]
-    ratios = [results.cost_ratio(figure) for results in benchmarks for figure in results.figures()]
+    groups = [(results, [*results.figures] if every_figure else main_figures(results)) for results in benchmarks]
+    ratios = [results.cost_ratio(figure) for results in benchmarks for figure in results.figures]
     shown = [octaves(results.cost_ratio(figure)) for results, figures in groups for figure in figures]
     subtitle = f"MetaFS is behind in {sum(ratio > 1 for ratio in ratios)} of the {len(ratios)} figures measured"
     subtitle += "." if len(shown) == len(ratios) else f"; the main {len(shown)} are shown."

@@ -16,10 +16,11 @@ PATIENCE_SECONDS = 60
 
 def disk(scale: float) -> Iterator[Figure]:
     """format and mount time at 100 TB and at 20 GB"""
-    for name, size in (("20 GB", 20 * 10**9), ("100 TB", 100 * 10**12)):
+    for key, name, size in (("20gb", "20 GB", 20 * 10**9), ("100tb", "100 TB", 100 * 10**12)):
         with subject(size // MiB * MiB) as empty:
-            yield Figure(f"format of {name}", empty.format_seconds, "s")
-            yield Figure(f"mount of {name}", statistics.median(empty.mount_seconds() for _ in range(3)), "s", 1)
+            yield Figure(f"format_{key}_s", f"format of {name}", empty.format_seconds, "s")
+            seconds = statistics.median(empty.mount_seconds() for _ in range(3))
+            yield Figure(f"mount_{key}_s", f"mount of {name}", seconds, "s", 1)
 
 
 def await_free_blocks(root: Path, wanted: float) -> None:
@@ -41,8 +42,8 @@ def unlink(scale: float) -> Iterator[Figure]:
             wanted = (room := os.statvfs(root)).f_bfree + 0.99 * size / room.f_frsize
             seconds = timed(show.unlink)
             until_free = seconds + timed(await_free_blocks, root, wanted)
-    yield Figure(f"unlink of {size / 1e9:g} GB", seconds * 1e3, "ms", 10)
-    yield Figure("until df shows the space", until_free * 1e3, "ms")
+    yield Figure("large_unlink_ms", f"unlink of {size / 1e9:g} GB", seconds * 1e3, "ms", 10)
+    yield Figure("large_unlink_freed_ms", "until df shows the space", until_free * 1e3, "ms")
 
 
 def directory(scale: float) -> Iterator[Figure]:
@@ -50,10 +51,11 @@ def directory(scale: float) -> Iterator[Figure]:
     count = max(1, round(1e6 * scale))
     with subject() as flat:
         took = flat.drive("names", count)
+    name, cpu_seconds = f"{count:,} names", took["cpu_seconds"] / count
     for step in ("create", "lookup", "list", "unlink"):
-        yield Figure(f"{count:,} names: {step}", took[step] / count * 1e6, "µs each")
-    yield Figure(f"{count:,} names: processor time for all four", took["cpu_seconds"] / count * 1e6, "µs each")
-    yield Figure(f"{count:,} names: peak memory", took["peak_bytes"] / MiB, "MiB", BUDGET_MIB)
+        yield Figure(f"directory_{step}_us", f"{name}: {step}", took[step] / count * 1e6, "µs each")
+    yield Figure("directory_cpu_us", f"{name}: processor time for all four", cpu_seconds * 1e6, "µs each")
+    yield Figure("directory_peak_mib", f"{name}: peak memory", took["peak_bytes"] / MiB, "MiB", BUDGET_MIB)
 
 
 def tenfold(scale: float) -> Iterator[Figure]:
@@ -62,8 +64,9 @@ def tenfold(scale: float) -> Iterator[Figure]:
     name, nodes = f"{shape.files:,} files", shape.files + shape.directories
     with subject() as large:
         took = large.fill(shape, payload_bytes=0)
-        yield Figure(f"{name}: created", nodes / took["seconds"], "nodes/s")
-        yield Figure(f"{name}: processor time", took["cpu_seconds"] / nodes * 1e6, "µs a node")
-        yield Figure(f"{name}: peak memory", took["peak_bytes"] / MiB, "MiB", BUDGET_MIB)
-        yield Figure(f"{name}: mount", large.mount_seconds(), "s", 1)
-        yield Figure(f"{name}: records a file", large.drive("compact")["used_bytes"] / shape.files, "bytes", 128)
+        yield Figure("tenfold_nodes_per_s", f"{name}: created", nodes / took["seconds"], "nodes/s")
+        yield Figure("tenfold_cpu_us", f"{name}: processor time", took["cpu_seconds"] / nodes * 1e6, "µs a node")
+        yield Figure("tenfold_peak_mib", f"{name}: peak memory", took["peak_bytes"] / MiB, "MiB", BUDGET_MIB)
+        yield Figure("tenfold_mount_s", f"{name}: mount", large.mount_seconds(), "s", 1)
+        records = large.drive("compact")["used_bytes"] / shape.files
+        yield Figure("tenfold_record_bytes_per_file", f"{name}: records a file", records, "bytes", 128)

@@ -7,7 +7,8 @@ from ..results import markdown, number
 
 @dataclass(frozen=True)
 class Figure:
-    name: str
+    id: str  # kept for ever, and the same at any scale
+    label: str
     value: float
     unit: str
     at_most: float | None = None
@@ -18,7 +19,7 @@ class Figure:
     def row(self) -> list[str]:
         target = "" if self.at_most is None else f"{self.at_most:g}"
         verdict = {None: "", True: "met", False: "MISSED"}[self.met()]
-        return [f"{self.name}, {self.unit}", number(self.value), target, verdict]
+        return [f"{self.label}, {self.unit}", number(self.value), target, verdict]
 
 
 def table(figures: list[Figure]) -> str:

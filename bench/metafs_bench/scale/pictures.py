@@ -32,15 +32,16 @@ OPERATIONS: dict[str, Callable[[Path], object]] = {
 
 def mount(library: Subject, scale: float) -> Iterator[Figure]:
     """mount time"""
-    yield Figure("mount", statistics.median(library.mount_seconds() for _ in range(3)), "s", 1)
+    yield Figure("mount_s", "mount", statistics.median(library.mount_seconds() for _ in range(3)), "s", 1)
 
 
 def size(library: Subject, scale: float) -> Iterator[Figure]:
     """metadata bytes a file"""
     stored, shape = library.drive("compact"), library.shape
-    yield Figure("records a file, directories included", stored["used_bytes"] / shape.files, "bytes", 128)
-    yield Figure("records a file or directory", stored["used_bytes"] / (shape.files + shape.directories), "bytes")
-    yield Figure("whole blocks a file", stored["block_bytes"] / shape.files, "bytes")
+    used, nodes = stored["used_bytes"], shape.files + shape.directories
+    yield Figure("record_bytes_per_file", "records a file, directories included", used / shape.files, "bytes", 128)
+    yield Figure("record_bytes_per_node", "records a file or directory", used / nodes, "bytes")
+    yield Figure("block_bytes_per_file", "whole blocks a file", stored["block_bytes"] / shape.files, "bytes")
 
 
 def operation_costs(library: Subject, places: int) -> dict[str, float]:
@@ -71,8 +72,9 @@ def operations(library: Subject, scale: float) -> Iterator[Figure]:
         places = min(PLACES, small.shape.directories)
         beside = operation_costs(small, places)
     for name, seconds in operation_costs(library, places).items():
-        yield Figure(name, seconds * 1e6, "µs")
-        yield Figure(f"{name} beside a hundredth", seconds / beside[name], "times", 1.5)
+        key = name.replace(" ", "_")
+        yield Figure(f"{key}_us", name, seconds * 1e6, "µs")
+        yield Figure(f"{key}_ratio", f"{name} beside a hundredth", seconds / beside[name], "times", 1.5)
 
 
 def restore(library: Subject, scale: float) -> Iterator[Figure]:
@@ -83,8 +85,8 @@ def restore(library: Subject, scale: float) -> Iterator[Figure]:
     busy = library.busy_seconds() - before
     with library.volume.mounted() as root:
         (root / library.shape.pictures(library.shape.directories - 1)[-1]).read_bytes()
-    yield Figure("restore", seconds, "s", 30)
-    yield Figure("restore: the devices' share", busy, "s")
+    yield Figure("restore_s", "restore", seconds, "s", 30)
+    yield Figure("restore_devices_s", "restore: the devices' share", busy, "s")
 
 
 def fill_journal(library: Subject, scale: float) -> float:
@@ -112,11 +114,11 @@ def cut_during_checkpoint(library: Subject) -> None:
 
 def crash(library: Subject, scale: float) -> Iterator[Figure]:
     """mount time after a kill and after a power cut, with the journal near its longest"""
-    yield Figure("journal at the kill", fill_journal(library, scale), "MiB")
-    yield Figure("mount after the kill", library.mount_seconds(), "s", 1)
-    yield Figure("journal at the cut", fill_journal(library, scale), "MiB")
+    yield Figure("kill_journal_mib", "journal at the kill", fill_journal(library, scale), "MiB")
+    yield Figure("kill_mount_s", "mount after the kill", library.mount_seconds(), "s", 1)
+    yield Figure("cut_journal_mib", "journal at the cut", fill_journal(library, scale), "MiB")
     cut_during_checkpoint(library)
-    yield Figure("mount after the cut", library.mount_seconds(), "s", 1)
+    yield Figure("cut_mount_s", "mount after the cut", library.mount_seconds(), "s", 1)
 
 
 def lifetime_years(erased_bytes_a_day: float) -> float:
@@ -128,19 +130,21 @@ def wear(library: Subject, scale: float) -> Iterator[Figure]:
     shape = (library.shape.files, library.shape.directories)
     bulk, singles, rounds = (max(1, round(count * scale)) for count in (400_000, 4000, 120))
     recording = (STREAMS, rounds, STREAM_BYTES_PER_SECOND * SYNC_SECONDS)
-    for name, job, numbers, count, a_day in [
-        ("bulk chmod", "chmod", (*shape, 1, bulk), bulk, 1_000_000),
-        ("committed chmod", "chmod", (*shape, singles, 1), singles, DAY_SECONDS // SYNC_SECONDS),
-        ("recorder's fsync", "record", recording, STREAMS * rounds, STREAMS * DAY_SECONDS // SYNC_SECONDS),
+    commits_a_day = DAY_SECONDS // SYNC_SECONDS
+    for key, name, job, numbers, count, a_day in [
+        ("bulk_chmod", "bulk chmod", "chmod", (*shape, 1, bulk), bulk, 1_000_000),
+        ("committed_chmod", "committed chmod", "chmod", (*shape, singles, 1), singles, commits_a_day),
+        ("recorder_fsync", "recorder's fsync", "record", recording, STREAMS * rounds, STREAMS * commits_a_day),
     ]:
         before = library.stick.stats()
         library.drive(job, *numbers, paced=True)
         after = library.stick.stats()
         written, erases = (after[key] - before[key] for key in ("written_bytes", "erases"))
         erased = max(written, erases * ERASE_BLOCK_BYTES)  # the simulator counts a block only when it is closed
-        yield Figure(f"{name}: written", written / count, "bytes each")
-        yield Figure(f"{name}: erased", erased / count, "bytes each")
-        yield Figure(f"{name}: lifetime at {a_day:,} a day", lifetime_years(erased / count * a_day), "years")
+        yield Figure(f"{key}_written_bytes", f"{name}: written", written / count, "bytes each")
+        yield Figure(f"{key}_erased_bytes", f"{name}: erased", erased / count, "bytes each")
+        years = lifetime_years(erased / count * a_day)
+        yield Figure(f"{key}_lifetime_years", f"{name}: lifetime at {a_day:,} a day", years, "years")
 
 
 def peak_mib(library: Subject) -> float:
@@ -154,7 +158,7 @@ def memory(library: Subject, scale: float) -> Iterator[Figure]:
     with library.volume.mounted() as root:
         if (seen := run("find", root, "-printf", r"%s\n").count("\n")) < nodes:
             raise BenchError(f"the walk saw {seen} of {nodes} files and directories")
-        yield Figure("daemon's peak after a walk of the tree", peak_mib(library), "MiB", BUDGET_MIB)
+        yield Figure("walk_peak_mib", "daemon's peak after a walk of the tree", peak_mib(library), "MiB", BUDGET_MIB)
         for number in range(max(1, round(250 * scale))):
             (root / f"new{number}.jpg").write_bytes(piece * 4)
-        yield Figure("daemon's peak after writing as well", peak_mib(library), "MiB", BUDGET_MIB)
+        yield Figure("write_peak_mib", "daemon's peak after writing as well", peak_mib(library), "MiB", BUDGET_MIB)

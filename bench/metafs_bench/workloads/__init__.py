@@ -12,7 +12,7 @@ from .tree import copy_list_remove
 
 EVERY_PEER = "ext2,ext4,xfs,btrfs,vfat,ntfs-3g"
 EVERY_METAFS = ",".join(f"metafs{size}{strategy}" for size in ("", ":128K", ":1M") for strategy in ("", ":fill_rate"))
-LIBRARY_HEADLINE = ("copy, s", "list, s", "read, s", "delete, s")
+LIBRARY_HEADLINE = ("copy_s", "list_s", "read_s", "delete_s")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ WORKLOADS = {
     "tree": Workload(
         copy_list_remove,
         "copy, list and remove a tree of 28,590 empty files, or any directory",
-        ("all three, s",),
+        ("total_s",),
         filesystems=f"{EVERY_METAFS},{EVERY_PEER}",
         runs=10,
         needs_payload=False,
@@ -44,18 +44,18 @@ WORKLOADS = {
         partial(media_library, 1006, 286, 6.1e6), "a library of 1,006 songs, about 6 GB", LIBRARY_HEADLINE
     ),
     "video": Workload(partial(media_library, 116, 13, 52.8e6), "a library of 116 videos, about 6 GB", LIBRARY_HEADLINE),
-    "sequential": Workload(sequential, "write one file of 2 GiB, then read it", ("write, s", "read, s")),
-    "streams": Workload(streams, "write fifty files of 48 MiB at once, then read them", ("write, s", "read, s")),
+    "sequential": Workload(sequential, "write one file of 2 GiB, then read it", ("write_s", "read_s")),
+    "streams": Workload(streams, "write fifty files of 48 MiB at once, then read them", ("write_s", "read_s")),
     "hammer": Workload(
         hammer,
         "8 writers and 2 readers move 1 MiB at random, all over the disk",
-        ("write, peak 5 s mean, ms", "read, mean, ms"),
+        ("write_peak_mean_ms", "read_mean_ms"),
         needs_fallocate=True,
     ),
     "recorder": Workload(
         recorder,
         "record 8 broadcasts and play 8, beside a bulk copy and deletions",
-        ("play, worst lag, s", "record, worst lag, s", "bulk, s a GB"),
+        ("play_worst_lag_s", "record_worst_lag_s", "bulk_s_per_gb"),
     ),
     "capacity": Workload(
         capacity,
@@ -68,7 +68,7 @@ WORKLOADS = {
     "durable": Workload(
         durable,
         "fsync small files, then commit SQLite rows",
-        ("save, ms", "sqlite commit, ms"),
+        ("save_ms", "sqlite_commit_ms"),
         needs_program="sqlite3",
     ),
 }

@@ -86,10 +86,10 @@ def recorder(job: Job) -> Figures:
     job.cold("prepare", prepare)
     elapsed = job.cold("play and record", evening)
     return {
-        "play, worst lag, s": max(results[:8]),
-        "record, worst lag, s": max(results[8:16]),
-        "bulk, s a GB": elapsed / (results[16] / 1e9),
-        "replay, s": job.cold("replay", lambda root: read_file(root / "new3", pieces * PIECE)),
+        "play_worst_lag_s": max(results[:8]),
+        "record_worst_lag_s": max(results[8:16]),
+        "bulk_s_per_gb": elapsed / (results[16] / 1e9),
+        "replay_s": job.cold("replay", lambda root: read_file(root / "new3", pieces * PIECE)),
     }
 
 

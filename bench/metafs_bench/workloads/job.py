@@ -13,7 +13,7 @@ from ..testbed.system import BenchError, MiB
 from ..testbed.volume import Volume
 
 T = TypeVar("T")
-Figures = dict[str, float]  # by "name, unit"
+Figures = dict[str, float]  # by the ids in labels.py
 NOISE = random.Random(1).randbytes(16 * MiB)
 clock = time.perf_counter
 

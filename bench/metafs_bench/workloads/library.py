@@ -18,7 +18,7 @@ def media_library(files: int, folders: int, mean_size: float, job: Job) -> Figur
         (chance.choice(paths[1:]) / f"IMG_{number:07}.jpg", int(chance.lognormvariate(-0.5, 1) * mean_size))
         for number in range(job.scaled(files))
     )
-    figures = {"format, s": job.format()}
+    figures = {"format_s": job.format()}
 
     def copy(root: Path) -> None:
         for path in paths:
@@ -29,20 +29,20 @@ def media_library(files: int, folders: int, mean_size: float, job: Job) -> Figur
     def listing(root: Path) -> None:
         before = volume.disk.stats()["reads"]
         run("ls", "-lR", root / "library")
-        figures["disk reads to list"] = volume.disk.stats()["reads"] - before
+        figures["list_disk_reads"] = volume.disk.stats()["reads"] - before
 
     def read(root: Path) -> None:
         for path, size in contents:
             read_file(root / path, size, PIECE)
 
-    figures["copy, s"] = job.cold("copy", copy)
-    figures["list, s"] = job.cold("list", listing)
-    figures["read, s"] = job.cold("read", read)
+    figures["copy_s"] = job.cold("copy", copy)
+    figures["list_s"] = job.cold("list", listing)
+    figures["read_s"] = job.cold("read", read)
     job.say("check")
-    figures["check, s"] = timed(volume.check)
+    figures["check_s"] = timed(volume.check)
     with volume.mounted() as root:
         room = os.statvfs(root)
     usable = room.f_bavail * room.f_frsize + sum(size for _, size in contents)
-    figures["disk lost, %"] = 100 * (1 - usable / volume.disk.size)
-    figures["delete, s"] = job.cold("delete", lambda root: run("rm", "-rf", root / "library"))
+    figures["disk_lost_percent"] = 100 * (1 - usable / volume.disk.size)
+    figures["delete_s"] = job.cold("delete", lambda root: run("rm", "-rf", root / "library"))
     return figures

@@ -17,8 +17,8 @@ def sequential(job: Job) -> Figures:
     size = job.scaled(2048) * MiB
     job.format()
     return {
-        "write, s": job.cold("write", lambda root: write_file(root / "film", size)),
-        "read, s": job.cold("read", lambda root: read_file(root / "film", size)),
+        "write_s": job.cold("write", lambda root: write_file(root / "film", size)),
+        "read_s": job.cold("read", lambda root: read_file(root / "film", size)),
     }
 
 
@@ -35,11 +35,11 @@ def streams(job: Job) -> Figures:
 
     job.format()
     return {
-        "write, s": job.cold("write", write),
-        "read, s": job.cold("read", read),
-        "read mean, ms": statistics.mean(waits_ms),
-        "read deviation, ms": statistics.stdev(waits_ms),
-        "read worst, ms": max(waits_ms),
+        "write_s": job.cold("write", write),
+        "read_s": job.cold("read", read),
+        "read_mean_ms": statistics.mean(waits_ms),
+        "read_deviation_ms": statistics.stdev(waits_ms),
+        "read_worst_ms": max(waits_ms),
     }
 
 
@@ -85,10 +85,10 @@ def hammer(job: Job) -> Figures:
         )
     readers, writers = marks[:2], marks[2:]
     return {
-        "write, peak 5 s mean, ms": 1e3 * max(map(peak_mean, writers)),
-        "read, mean, ms": 1e3 * statistics.mean(b - a for m in readers for a, b in pairwise(m)),
-        "read, worst of two, ms": 1e3 * max((c - a) / 2 for m in readers for a, c in zip(m, m[2:], strict=False)),
-        "busiest / idlest writer": max(map(len, writers)) / min(map(len, writers)),
+        "write_peak_mean_ms": 1e3 * max(map(peak_mean, writers)),
+        "read_mean_ms": 1e3 * statistics.mean(b - a for m in readers for a, b in pairwise(m)),
+        "read_worst_of_two_ms": 1e3 * max((c - a) / 2 for m in readers for a, c in zip(m, m[2:], strict=False)),
+        "writer_imbalance": max(map(len, writers)) / min(map(len, writers)),
     }
 
 
@@ -104,6 +104,6 @@ def durable(job: Job) -> Figures:
 
     job.format()
     return {
-        "save, ms": 1e3 * job.cold("save", save) / count,
-        "sqlite commit, ms": 1e3 * job.cold("sqlite", lambda root: run("sqlite3", root / "db", feed=script)) / count,
+        "save_ms": 1e3 * job.cold("save", save) / count,
+        "sqlite_commit_ms": 1e3 * job.cold("sqlite", lambda root: run("sqlite3", root / "db", feed=script)) / count,
     }

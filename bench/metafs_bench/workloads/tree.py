@@ -81,8 +81,8 @@ def copy_list_remove(job: Job) -> Figures:
     job.format()
     before = written()
     figures = {
-        "cp -r, s": job.cold("cp -r", lambda root: run("cp", "-r", job.source, root / "tree")),
-        "ls -lR, s": job.cold("ls -lR", listing),
-        "rm -rf, s": job.cold("rm -rf", lambda root: run("rm", "-rf", root / "tree")),
+        "cp_s": job.cold("cp -r", lambda root: run("cp", "-r", job.source, root / "tree")),
+        "ls_s": job.cold("ls -lR", listing),
+        "rm_s": job.cold("rm -rf", lambda root: run("rm", "-rf", root / "tree")),
     }
-    return figures | {"all three, s": sum(figures.values()), "written, MB": (written() - before) / 1e6}
+    return figures | {"total_s": sum(figures.values()), "written_mb": (written() - before) / 1e6}
