@@ -173,7 +173,7 @@ def test_metafs_variants_copy_a_tree(program, tmp_path):
 
 
 def test_scale_measures_the_parts_asked_for(program):
-    parts = ["size", "restore", "crash", "wear", "memory", "unlink", "directory"]
+    parts = ["size", "operations", "restore", "crash", "wear", "memory", "unlink", "directory"]
     done = program("scale", *parts, "--scale", "0.001", "--json")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
@@ -181,6 +181,7 @@ def test_scale_measures_the_parts_asked_for(program):
     assert all(figure["value"] > 0 for figure in report["figures"])
     ids = [figure["id"] for figure in report["figures"]]
     assert len(set(ids)) == len(ids) and {"large_unlink_ms", "directory_create_us"} <= set(ids)
+    assert "bulk_chmod_erased_bytes" in ids and not any("lifetime" in name for name in ids)
     records = report["figures"][0]
     assert records["at_most"] == 128 and records["met"]
 

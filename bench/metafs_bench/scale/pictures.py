@@ -13,7 +13,7 @@ from ..faults.trials import cut_power, restore_power
 from ..testbed.filesystems import stores
 from ..testbed.system import BenchError, MiB, built, run
 from .figures import Figure
-from .library import Shape, Subject, subject, timed
+from .library import PAYLOAD_BYTES, Shape, Subject, subject, timed
 
 BUDGET_MIB = 512
 PLACES, FIRST_CALLS = 100, 20
@@ -21,12 +21,19 @@ ERASE_BLOCK_BYTES, STICK_BYTES, ERASE_CYCLES = 4 * MiB, 16e9, 500
 STREAMS, STREAM_BYTES_PER_SECOND, SYNC_SECONDS = 8, 2_425_000, 5
 DAY_SECONDS, YEAR_DAYS = 86_400, 365
 
-# In this order, each finds the name that the one before it left.
-OPERATIONS: dict[str, Callable[[Path], object]] = {
-    "stat": os.stat,
-    "create": lambda picture: os.close(os.open(f"{picture}.new", os.O_CREAT | os.O_EXCL | os.O_WRONLY)),
-    "rename": lambda picture: os.rename(f"{picture}.new", f"{picture}.old"),
-    "unlink": lambda picture: os.unlink(f"{picture}.old"),
+Action = Callable[[Path], object]
+# What is timed on a picture, and what undoes it.
+OPERATIONS: dict[str, tuple[Action, Action]] = {
+    "stat": (os.stat, lambda picture: None),
+    "create": (
+        lambda picture: os.close(os.open(f"{picture}.new", os.O_CREAT | os.O_EXCL | os.O_WRONLY)),
+        lambda picture: os.unlink(f"{picture}.new"),
+    ),
+    "rename": (
+        lambda picture: os.rename(picture, f"{picture}.old"),
+        lambda picture: os.rename(f"{picture}.old", picture),
+    ),
+    "unlink": (os.unlink, lambda picture: picture.write_bytes(bytes(PAYLOAD_BYTES))),
 }
 
 
@@ -48,18 +55,24 @@ def operation_costs(library: Subject, places: int) -> dict[str, float]:
     """Cold is the first use of a directory in a mount. Warm is another name in it, which the kernel has not cached.
 
     A small volume is soon cached whole, even for cold calls; only the first call of a mount finds nothing in memory.
+    Each operation has albums of its own, so that it meets only what is stored in blocks.
     """
-    albums = random.Random(1).sample(range(library.shape.directories), places)
+    albums = random.Random(1).sample(range(library.shape.directories), places * len(OPERATIONS))
     firsts = []
     for album in albums[:FIRST_CALLS]:
         with library.volume.mounted() as root:
             firsts.append(timed(os.stat, root / library.shape.pictures(album)[0]))
     costs = {"stat first": statistics.mean(firsts)}
-    for name, operation in OPERATIONS.items():
+    undoing: list[tuple[Action, Path]] = []
+    for turn, (name, (operation, undo)) in enumerate(OPERATIONS.items()):
         with library.volume.mounted() as root:
             for index, (state, middle) in enumerate([("cold", statistics.mean), ("warm", statistics.median)]):
-                paths = [root / library.shape.pictures(album)[index] for album in albums]
+                paths = [root / library.shape.pictures(album)[index] for album in albums[turn :: len(OPERATIONS)]]
                 costs[f"{name} {state}"] = middle([timed(operation, path) for path in paths])
+                undoing += [(undo, path) for path in paths]
+    with library.volume.mounted():
+        for undo, path in undoing:
+            undo(path)
     return costs
 
 
@@ -69,7 +82,7 @@ def operations(library: Subject, scale: float) -> Iterator[Figure]:
         small.fill(Shape.at(scale / 100))
         for volume in (small, library):
             volume.drive("compact")  # or it would answer from unmerged changes, which are in memory
-        places = min(PLACES, small.shape.directories)
+        places = min(PLACES, small.shape.directories // len(OPERATIONS))
         beside = operation_costs(small, places)
     for name, seconds in operation_costs(library, places).items():
         key = name.replace(" ", "_")
@@ -143,8 +156,9 @@ def wear(library: Subject, scale: float) -> Iterator[Figure]:
         erased = max(written, erases * ERASE_BLOCK_BYTES)  # the simulator counts a block only when it is closed
         yield Figure(f"{key}_written_bytes", f"{name}: written", written / count, "bytes each")
         yield Figure(f"{key}_erased_bytes", f"{name}: erased", erased / count, "bytes each")
-        years = lifetime_years(erased / count * a_day)
-        yield Figure(f"{key}_lifetime_years", f"{name}: lifetime at {a_day:,} a day", years, "years")
+        if scale >= 1:  # a smaller library has less to rewrite in a merge, and would seem to last far longer
+            years = lifetime_years(erased / count * a_day)
+            yield Figure(f"{key}_lifetime_years", f"{name}: lifetime at {a_day:,} a day", years, "years")
 
 
 def peak_mib(library: Subject) -> float:
