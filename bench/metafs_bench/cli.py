@@ -152,16 +152,22 @@ def load_for_plots(options: argparse.Namespace) -> dict[Path, Results | BlockRep
 
 
 def replot(options: argparse.Namespace) -> int:
-    loaded = load_for_plots(options)
+    loaded, reports = load_for_plots(options), []
     for path, results in loaded.items():
         if isinstance(results, Results):
             if not results.figures:
                 raise BenchError(f"{path} holds no runs")
             write_report(results, options.out, path.stem, options.format)
-    if reports := [report for report in loaded.values() if isinstance(report, BlockReport)]:
+        elif results.blocks:
+            reports.append(results)
+        else:
+            print(f"{path} skipped: the volume has no directory blocks", file=sys.stderr)
+    if reports:
         from .plots.blocks import draw_blocks
 
         wrote(draw_blocks(reports, options.out / f"blocks.{options.format}"))
+    elif not any(isinstance(results, Results) for results in loaded.values()):
+        raise BenchError("nothing to draw: all the metadata is still in the journal; report on a fuller volume")
     return 0
 
 

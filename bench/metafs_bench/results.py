@@ -111,22 +111,29 @@ class BlockReport:
 
     report: int
     device: str
-    block_size: int
+    block_bytes: int
     blocks: list[dict[str, float]]
     summary: dict[str, float]
+
+
+def block_report(path: Path, data: dict[str, Any]) -> BlockReport:
+    if data["error"] is not None:
+        raise BenchError(f"{path} holds no report: check_metafs said {data['error']!r}")
+    report = BlockReport(data["report"], data["device"], data["volume"]["block_bytes"], data["blocks"], data["summary"])
+    wanted = ["block", "fill_rate", "read_ms", "damaged", *["header_ms", "content_ms"] * (report.report == 3)]
+    numbers = [report.block_bytes, *(block[key] for block in report.blocks for key in wanted)]
+    if report.summary["count"]:  # or else they are null
+        numbers += [report.summary[key] for key in ("median_ms", "p99_ms", "mb_per_s")]
+    if report.report not in (1, 2, 3, 4) or not all(map(math.isfinite, numbers)):
+        raise ValueError("bad figures")
+    return report
 
 
 def load(path: Path) -> Results | BlockReport:
     try:
         data: dict[str, Any] = json.loads(path.read_bytes())
         if "report" in data:
-            report = BlockReport(**{member.name: data[member.name] for member in fields(BlockReport)})
-            wanted = ["block", "fill_rate", "read_ms", *["header_ms", "content_ms"] * (report.report == 3)]
-            numbers = [block[key] for block in report.blocks for key in wanted]
-            numbers += [report.summary[key] for key in ("median_ms", "p99_ms", "mb_per_s")] + [report.block_size]
-            if report.report not in (1, 2, 3, 4) or not all(map(math.isfinite, numbers)):
-                raise ValueError("bad figures")
-            return report
+            return block_report(path, data)
         if data["format"] != FORMAT:
             raise BenchError(f"{path} is in format {data['format']!r}; this metafs-bench reads format {FORMAT}")
         results = Results(**{member.name: data[member.name] for member in fields(Results)})

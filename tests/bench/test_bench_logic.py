@@ -31,9 +31,12 @@ def results(higher_is_better=False, **values):
 
 def block_report(report, count):
     times = {"read_ms": 3.0} | ({"header_ms": 1.0, "content_ms": 2.0} if report == 3 else {})
-    blocks = [{"block": n, "fill_bytes": 512, "fill_rate": 0.5, **times} for n in range(count)]
-    summary = {"median_ms": 3.0, "p99_ms": 3.0, "mb_per_s": 1.0}
-    return {"report": report, "device": "/dev/x", "block_size": 1024, "blocks": blocks, "summary": summary}
+    blocks = [{"block": n, "fill_bytes": 512, "fill_rate": 0.5, "damaged": n == 1, **times} for n in range(count)]
+    summary = dict.fromkeys(["mean_ms", "median_ms", "p99_ms", "mb_per_s"], 3.0 if count else None)
+    summary |= {"count": count, "damaged": int(count > 1)}
+    volume = {"block_bytes": 1024, "page_bytes": 512, "unclean_end": False, "journal_damaged": False}
+    head = {"report": report, "device": "/dev/x", "exit_status": 4 * (count > 1), "error": None}
+    return head | {"volume": volume, "blocks": blocks, "summary": summary}
 
 
 def test_generated_tree_has_the_size_and_shape_of_source_code():
@@ -135,6 +138,16 @@ def test_plots_from_saved_json(tmp_path):
     for name in ("win", "loss", "blocks", "headline"):
         assert ElementTree.parse(tmp_path / f"{name}.svg").getroot().tag.endswith("svg")
     assert "behind in 1 of the 2 figures" in (tmp_path / "headline.svg").read_text()
+    assert "1 damaged" in (blocks := (tmp_path / "blocks.svg").read_text()) and "random order" not in blocks
+
+
+def test_reports_with_nothing_to_draw_are_refused(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    failed = {"report": 1, "device": "/dev/x", "exit_status": 8, "error": "not a MetaFS stick"}
+    for report, said in ((failed, "not a MetaFS stick"), (block_report(1, 0), "nothing to draw")):
+        (path := tmp_path / "report.json").write_text(json.dumps(report))
+        assert main(["plot", str(path), "--out", str(tmp_path)]) == 1
+        assert said in capsys.readouterr().err and not (tmp_path / "blocks.png").exists()
 
 
 def test_ledger_allows_a_lost_pending_write_but_no_other_loss():
