@@ -141,6 +141,16 @@ def test_plots_from_saved_json(tmp_path):
     assert "1 damaged" in (blocks := (tmp_path / "blocks.svg").read_text()) and "random order" not in blocks
 
 
+def test_the_plot_breaks_an_outlier_and_names_the_absent(tmp_path):
+    comparison = pytest.importorskip("metafs_bench.plots.comparison")
+    assert not comparison.outliers(results(metafs=[1], xfs=[777]), "copy_s")
+    drawn = results(metafs=[1], xfs=[2], ntfs=[777])
+    drawn.skipped.append({"filesystem": "vfat", "reason": "no driver"})
+    assert comparison.outliers(drawn, "copy_s") == ["ntfs"]
+    text = comparison.draw_comparison(drawn, tmp_path / "plot.svg").read_text()
+    assert "<!-- 777 -->" in text and "vfat skipped: no driver" in text
+
+
 def test_reports_with_nothing_to_draw_are_refused(tmp_path, capsys):
     pytest.importorskip("matplotlib")
     failed = {"report": 1, "device": "/dev/x", "exit_status": 8, "error": "not a MetaFS stick"}
