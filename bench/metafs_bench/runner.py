@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .progress import Progress
@@ -23,6 +23,7 @@ class Runner:
     results: Results  # grows with each run, so that an interrupted benchmark keeps what it has
     source: Path | None
     start: int
+    journal_only: list[str] = field(default_factory=list)  # compared variants that have written no directory block
 
     def note(self, text: str) -> None:
         if text not in self.results.notes:
@@ -53,7 +54,10 @@ class Runner:
 
     def run(self, filesystems: list[Filesystem], runs: int) -> None:
         """The filesystems take turns, so that a machine whose speed drifts favours none. One that fails drops out."""
+        variants = [filesystem.name for filesystem in filesystems if isinstance(filesystem, Metafs)]
+        self.journal_only = variants if len(variants) > 1 else []
         with contextlib.ExitStack() as undo:
+            undo.callback(self.note_journal_only)
             source = None
             if self.results.workload == "tree":
                 source = undo.enter_context(source_tree(self.source, self.results.scale, self.rig.stick_only))
@@ -64,6 +68,13 @@ class Runner:
                 progress.total -= (len(filesystems) - len(passed)) * (runs - turn - 1)
                 filesystems = passed
 
+    def note_journal_only(self) -> None:
+        if names := [name for name in self.journal_only if name in self.results.runs]:
+            self.note(
+                f"{', '.join(names)}: no directory block was written, so block size and strategy hardly mattered;"
+                " they show with more files (tree --scale 4)"
+            )
+
     def run_once(self, filesystem: Filesystem, source: Path | None, progress: Progress) -> bool:
         def say(step: str) -> None:
             progress.show(f"{self.results.workload} on {filesystem.name}: {step}")
@@ -72,9 +83,12 @@ class Runner:
             progress.clear()
             self.note(f"{filesystem.name}: {text}")
 
+        watched = filesystem.name in self.journal_only
         try:
             with self.rig.volume(filesystem) as volume:
-                figures = self.workload.measure(Job(volume, self.results.scale, say, note, source, self.start))
+                job = Job(volume, self.results.scale, say, note, source, self.start, watched)
+                figures = self.workload.measure(job)
+                job.look_for_blocks()
         except (BenchError, OSError) as error:
             reason = " ".join("".join(c if c.isprintable() else " " for c in str(error)).split())
             self.results.failed.append({"filesystem": filesystem.name, "reason": reason})
@@ -83,5 +97,7 @@ class Runner:
             return False
         finally:
             progress.done += 1
+        if watched and not job.journal_only:
+            self.journal_only.remove(filesystem.name)
         self.results.add_run(filesystem.name, figures)
         return True

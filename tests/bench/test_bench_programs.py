@@ -168,8 +168,10 @@ def test_metafs_variants_copy_a_tree(program, tmp_path):
     variants = ["metafs", "metafs:1M:fill_rate"]
     done = program("bench", "tree", "--on", "stick", *TINY, "--fs", ",".join(variants))
     assert done.returncode == 0, done.stderr
-    medians = json.loads((tmp_path / "tree-stick.json").read_text())["medians"]
-    assert all(medians[name]["written_mb"] > 0 for name in variants)
+    saved = json.loads((tmp_path / "tree-stick.json").read_text())
+    assert all(saved["medians"][name]["written_mb"] > 0 for name in variants)
+    (note,) = saved["notes"]
+    assert note.startswith("metafs, metafs:1M:fill_rate: no directory block")
 
 
 def test_scale_measures_the_parts_asked_for(program):

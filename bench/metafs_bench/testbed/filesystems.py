@@ -1,5 +1,6 @@
 """The commands that format, mount and check MetaFS and each of its peers."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -79,6 +80,10 @@ class Metafs:
 
     def check(self, disk: Device, stick: Device | None) -> None:
         run(built("check_metafs"), *stores(disk, stick))
+
+    def directory_blocks(self, disk: Device, stick: Device | None) -> int:
+        report = json.loads(run(built("check_metafs"), (stick or disk).path, 1, "--json"))
+        return int(report["volume"]["directory_blocks"])
 
 
 Filesystem = Peer | Metafs

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..testbed.devices import Device
+from ..testbed.filesystems import Metafs
 from ..testbed.system import BenchError, MiB
 from ..testbed.volume import Volume
 
@@ -26,6 +27,7 @@ class Job:
     note: Callable[[str], None]  # adds a remark to the results
     source: Path | None  # tree: what to copy, in memory
     start: int  # capacity: the count to try first
+    journal_only: bool = False  # set to watch MetaFS, and cleared once it has a directory block
 
     def scaled(self, count: float) -> int:
         return max(1, round(count * self.scale))
@@ -40,7 +42,16 @@ class Job:
         start = clock()
         with self.volume.mounted() as root:
             work(root)
-        return clock() - start
+        seconds = clock() - start
+        self.look_for_blocks()
+        return seconds
+
+    def look_for_blocks(self) -> None:
+        """Only reads, between the timed steps, and leaves nothing cached."""
+        volume = self.volume
+        if self.journal_only and isinstance(volume.filesystem, Metafs):
+            self.journal_only = not volume.filesystem.directory_blocks(volume.disk, volume.stick)
+            volume.settle()
 
 
 def timed(work: Callable[[], object]) -> float:
