@@ -161,13 +161,13 @@ def replot(options: argparse.Namespace) -> int:
         elif results.blocks:
             reports.append(results)
         else:
-            print(f"{path} skipped: the volume has no directory blocks", file=sys.stderr)
+            print(f"{path} skipped: it lists no blocks", file=sys.stderr)
     if reports:
         from .plots.blocks import draw_blocks
 
         wrote(draw_blocks(reports, options.out / f"blocks.{options.format}"))
     elif not any(isinstance(results, Results) for results in loaded.values()):
-        raise BenchError("nothing to draw: all the metadata is still in the journal; report on a fuller volume")
+        raise BenchError("nothing to draw: no report lists a block; report on a volume with more files")
     return 0
 
 

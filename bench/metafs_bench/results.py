@@ -112,7 +112,7 @@ class BlockReport:
     report: int
     device: str
     block_bytes: int
-    blocks: list[dict[str, float]]
+    blocks: list[dict[str, Any]]
     summary: dict[str, float]
 
 
@@ -124,6 +124,8 @@ def block_report(path: Path, data: dict[str, Any]) -> BlockReport:
     numbers = [report.block_bytes, *(block[key] for block in report.blocks for key in wanted)]
     if report.summary["count"]:  # or else they are null
         numbers += [report.summary[key] for key in ("median_ms", "p99_ms", "mb_per_s")]
+    if any(block["use"] not in ("directory", "journal") for block in report.blocks):
+        raise ValueError("bad use")
     if report.report not in (1, 2, 3, 4) or not all(map(math.isfinite, numbers)):
         raise ValueError("bad figures")
     return report

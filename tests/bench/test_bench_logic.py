@@ -31,7 +31,7 @@ def results(higher_is_better=False, **values):
 
 def block_report(report, count):
     times = {"read_ms": 3.0} | ({"header_ms": 1.0, "content_ms": 2.0} if report == 3 else {})
-    blocks = [{"block": n, "fill_bytes": 512, "fill_rate": 0.5, "damaged": n == 1, **times} for n in range(count)]
+    blocks = [{"block": n, "use": "journal", "fill_rate": 0.5, "damaged": n == 1, **times} for n in range(count)]
     summary = dict.fromkeys(["mean_ms", "median_ms", "p99_ms", "mb_per_s"], 3.0 if count else None)
     summary |= {"count": count, "damaged": int(count > 1)}
     volume = {"block_bytes": 1024, "page_bytes": 512, "unclean_end": False, "journal_damaged": False}

@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..results import BlockReport, number
-from .style import BEST_PEER, INK, LOSS, METAFS, VARIANT, page, save
+from .style import BEST_PEER, INK, LOSS, METAFS, PEER, VARIANT, page, save
 
 TITLES = {1: "Headers", 2: "Whole blocks in order", 3: "Header, then content", 4: "Whole blocks in random order"}
+TIGHT = {"columnspacing": 0.3, "handlelength": 1.3, "fontsize": 8.5}  # a legend shares its line with the title
 
 
 def column(report: BlockReport, key: str) -> list[float]:
@@ -24,7 +25,7 @@ def draw_times(axes: Axes, report: BlockReport) -> None:
         places = ([block[key] for block in damaged] for key in ("block", "read_ms"))
         axes.plot(*places, "x", color=INK, markersize=8, clip_on=False, label=f"{len(damaged)} damaged")
     if len(series) > 1 or damaged:
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, handletextpad=0, columnspacing=0.6)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, handletextpad=0, **TIGHT)
     axes.set(title=f"{report.report}. {TITLES[report.report]}", xlabel="block", ylabel="read time, ms")
     axes.set_ylim(0, 1.08 * max(column(report, "read_ms"), default=0) or 1)
 
@@ -39,8 +40,11 @@ def draw_histogram(axes: Axes, report: BlockReport) -> None:
 
 
 def draw_fill(axes: Axes, report: BlockReport) -> None:
-    colours = [LOSS if damaged else BEST_PEER for damaged in column(report, "damaged")]
-    axes.bar(column(report, "block"), column(report, "fill_rate"), width=1, color=colours)
+    for kind, colour in {"directory": BEST_PEER, "journal": PEER, "damaged": LOSS}.items():
+        if blocks := [block for block in report.blocks if ("damaged" if block["damaged"] else block["use"]) == kind]:
+            bars = ([block[key] for block in blocks] for key in ("block", "fill_rate"))
+            axes.bar(*bars, width=1, color=colour, label=kind)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3)
     axes.set(title="Fill rate", xlabel="block", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
