@@ -53,21 +53,11 @@ bool scheduler_is_reading(const struct scheduler *scheduler)
 	return happened_within(scheduler, scheduler->read_at, RECENTLY);
 }
 
-bool scheduler_is_writing(const struct scheduler *scheduler)
-{
-	return has_work(scheduler, LANE_WRITE) || !TAILQ_EMPTY(&scheduler->unflushed) ||
-	       !TAILQ_EMPTY(&scheduler->flushing);
-}
-
+/* Late enough not to overtake the read before it, and early enough to leave the drive no gap. */
 static nanos sequel_time(const struct scheduler *scheduler)
 {
-	enum lane lane = scheduler->sequel_lane;
-
-	if (scheduler->at_drive != 1 || lane == LANES || !has_work(scheduler, lane))
+	if (scheduler->at_drive != 1 || !scheduler->takes_sequel)
 		return NEVER;
-	if (lane == LANE_WRITE)
-		return AT_ONCE;
-	/* Late enough not to overtake the read before it, and early enough to leave no gap. */
 	return scheduler->drive_began +
 	       (nanos)(OVERLAPPED_BYTES / 2 * SECOND / scheduler->bytes_per_second);
 }
@@ -76,8 +66,9 @@ static void wake_for_work(struct scheduler *scheduler)
 {
 	if (!scheduler->at_drive)
 		task_wake(&scheduler->tasks[0]);
-	for (size_t i = 0; i < COUNT_OF(scheduler->tasks); i++)
-		task_wake_at(&scheduler->tasks[i], sequel_time(scheduler));
+	else if (has_work(scheduler, LANE_READ))
+		for (size_t i = 0; i < COUNT_OF(scheduler->tasks); i++)
+			task_wake_at(&scheduler->tasks[i], sequel_time(scheduler));
 }
 
 void scheduler_submit(struct scheduler *scheduler, struct request *request)
@@ -86,7 +77,6 @@ void scheduler_submit(struct scheduler *scheduler, struct request *request)
 	struct request *before;
 
 	assert(request->piece_count <= IOV_MAX && !request->queued);
-	assert(request->urgency.lane != (request->is_write ? LANE_READ : LANE_WRITE));
 	/* A lane saves up no credit while it has nothing to do. */
 	if (TAILQ_EMPTY(&lane->requests))
 		lane->pass = MAX(lane->pass, scheduler->pass);
@@ -259,11 +249,11 @@ static void note_failure(struct scheduler *scheduler, const char *what, int err)
 	scheduler->failure = -EIO;
 }
 
-static void go_to_drive(struct scheduler *scheduler, enum lane sequel_lane)
+static void go_to_drive(struct scheduler *scheduler, bool takes_sequel)
 {
 	if (!scheduler->at_drive++)
 		scheduler->drive_began = runtime_now(scheduler->runtime);
-	scheduler->sequel_lane = sequel_lane;
+	scheduler->takes_sequel = takes_sequel;
 	wake_for_work(scheduler);
 	runtime_unlock(scheduler->runtime);
 }
@@ -280,30 +270,24 @@ static nanos come_from_drive(struct scheduler *scheduler)
 	return began;
 }
 
-static bool others_wait(const struct scheduler *scheduler, enum lane besides)
+static bool only_bulk_reads_wait(const struct scheduler *scheduler)
 {
 	for (enum lane lane = 0; lane < LANES; lane++)
-		if (lane != besides && has_work(scheduler, lane))
-			return true;
-	return false;
-}
-
-static bool was_served_recently(const struct scheduler *scheduler, enum lane lane)
-{
-	return happened_within(scheduler, scheduler->lanes[lane].served_at, RECENTLY);
+		if (lane != LANE_READ && has_work(scheduler, lane))
+			return false;
+	return true;
 }
 
 static void serve_read(struct scheduler *scheduler, struct request *first)
 {
 	struct device *device = scheduler->device;
 	enum lane lane = first->urgency.lane;
-	bool is_alone = !others_wait(scheduler, LANE_READ);
+	bool is_alone = only_bulk_reads_wait(scheduler);
 	struct run run;
 
 	gather(scheduler, first, is_alone ? OVERLAPPED_BYTES : TRANSFER_MAX_BYTES, &run);
 	scheduler->head = run.range.end;
-	go_to_drive(scheduler,
-		    is_alone && range_length(run.range) <= OVERLAPPED_BYTES ? LANE_READ : LANES);
+	go_to_drive(scheduler, is_alone && range_length(run.range) <= OVERLAPPED_BYTES);
 
 	int err = device->ops->read(device, run.pieces, run.piece_count, run.range.start);
 	nanos took = charge(scheduler, lane, come_from_drive(scheduler));
@@ -325,18 +309,21 @@ static void serve_write(struct scheduler *scheduler, struct request *first)
 	gather(scheduler, first, TRANSFER_MAX_BYTES, &run);
 	if (scheduler->wake_on_write)
 		task_wake(scheduler->wake_on_write);
-	go_to_drive(scheduler, LANES);
+	go_to_drive(scheduler, false);
 	if (!err)
 		err = device->ops->write(device, run.pieces, run.piece_count, run.range.start);
 
 	nanos start = come_from_drive(scheduler);
 
 	charge(scheduler, lane, start);
-	if (TAILQ_EMPTY(&scheduler->unflushed))
-		scheduler->turn = (struct turn){ .lane = lane, .start = start };
-	else if (run.range.start != scheduler->head)
-		scheduler->turn.cost += SEEK_COST_BYTES;
-	scheduler->turn.cost += range_length(run.range);
+	if (TAILQ_EMPTY(&scheduler->unflushed)) {
+		scheduler->turn_lane = lane;
+		scheduler->turn_start = start;
+		scheduler->turn_cost = 0;
+	} else if (run.range.start != scheduler->head) {
+		scheduler->turn_cost += SEEK_COST_BYTES;
+	}
+	scheduler->turn_cost += range_length(run.range);
 	scheduler->counters.written_bytes += range_length(run.range);
 	scheduler->head = run.range.end;
 	if (lane == LANE_WRITE)
@@ -355,49 +342,46 @@ static void serve(struct scheduler *scheduler, struct request *request)
 
 static void end_turn(struct scheduler *scheduler)
 {
-	struct turn turn = scheduler->turn;
 	bool flushes = !scheduler->failure;
-	bool is_alone = turn.lane == LANE_WRITE && !was_served_recently(scheduler, LANE_STREAM) &&
-			!was_served_recently(scheduler, LANE_READ);
 
-	TAILQ_CONCAT(&scheduler->flushing, &scheduler->unflushed, link);
-	go_to_drive(scheduler, is_alone ? LANE_WRITE : LANES);
+	go_to_drive(scheduler, false);
 
 	int err = flushes ? device_flush(scheduler->device) : 0;
+	nanos start = come_from_drive(scheduler);
 
-	charge(scheduler, turn.lane, come_from_drive(scheduler));
 	scheduler->counters.flushes += flushes;
 	note_failure(scheduler, "a flush", err);
-	/* A turn that has begun meanwhile has had none of the disk's time yet. */
-	scheduler->turn.start = runtime_now(scheduler->runtime);
-	learn_speed(scheduler, turn.cost, scheduler->turn.start - turn.start);
-	finish(scheduler, &scheduler->flushing, scheduler->failure);
+	learn_speed(scheduler, scheduler->turn_cost,
+		    start + charge(scheduler, scheduler->turn_lane, start) - scheduler->turn_start);
+	finish(scheduler, &scheduler->unflushed, scheduler->failure);
 }
 
 static uint64_t turn_limit(const struct scheduler *scheduler)
 {
-	if (scheduler->turn.lane != LANE_WRITE || has_work(scheduler, LANE_STREAM) ||
-	    has_work(scheduler, LANE_READ) || was_served_recently(scheduler, LANE_READ) ||
-	    happened_within(scheduler, scheduler->busy_since, ALONE_AFTER))
+	if (scheduler->turn_lane != LANE_WRITE || has_work(scheduler, LANE_STREAM) ||
+	    has_work(scheduler, LANE_READ) ||
+	    happened_within(scheduler, scheduler->busy_since, ALONE_AFTER) ||
+	    happened_within(scheduler, scheduler->lanes[LANE_READ].served_at, RECENTLY))
 		return TURN_CONTESTED_BYTES;
-	return was_served_recently(scheduler, LANE_STREAM) ? TURN_BESIDE_STREAMS_BYTES :
-							     TURN_ALONE_BYTES;
+	if (happened_within(scheduler, scheduler->lanes[LANE_STREAM].served_at, RECENTLY))
+		return TURN_BESIDE_STREAMS_BYTES;
+	return TURN_ALONE_BYTES;
 }
 
 static void continue_turn(struct scheduler *scheduler)
 {
-	struct request *next = next_in(scheduler, scheduler->turn.lane);
+	struct request *next = next_in(scheduler, scheduler->turn_lane);
 	struct request *urgent = next_in(scheduler, LANE_STREAM);
 
 	/* A drive serves a read before its cache is empty; a flush would make the stream wait for
 	 * that. */
-	if (urgent && !urgent->is_write && scheduler->turn.lane != LANE_STREAM &&
+	if (urgent && !urgent->is_write && scheduler->turn_lane != LANE_STREAM &&
 	    urgent->urgency.deadline < runtime_now(scheduler->runtime) + URGENT &&
-	    scheduler->lanes[LANE_STREAM].pass <= scheduler->lanes[scheduler->turn.lane].pass +
+	    scheduler->lanes[LANE_STREAM].pass <= scheduler->lanes[scheduler->turn_lane].pass +
 							  TURN_MAX_TIME / weights[LANE_STREAM])
 		serve(scheduler, urgent);
-	else if (next && next->is_write && scheduler->turn.cost < turn_limit(scheduler) &&
-		 happened_within(scheduler, scheduler->turn.start, TURN_MAX_TIME))
+	else if (next && next->is_write && scheduler->turn_cost < turn_limit(scheduler) &&
+		 happened_within(scheduler, scheduler->turn_start, TURN_MAX_TIME))
 		serve(scheduler, next);
 	else
 		end_turn(scheduler);
@@ -435,23 +419,15 @@ static nanos serve_reads(struct scheduler *scheduler)
 /* The task that is at the drive looks at the queues again when it returns. */
 static nanos serve_sequel(struct scheduler *scheduler)
 {
-	enum lane lane = scheduler->sequel_lane;
+	struct request *next = TAILQ_FIRST(&scheduler->lanes[LANE_READ].requests);
 	nanos when = sequel_time(scheduler);
 
+	if (!next || next->range.start != scheduler->head ||
+	    range_length(next->range) > OVERLAPPED_BYTES || !only_bulk_reads_wait(scheduler))
+		return NEVER;
 	if (when > runtime_now(scheduler->runtime))
 		return when;
-
-	struct request *next = next_in(scheduler, lane);
-
-	if (others_wait(scheduler, lane))
-		return NEVER;
-	if (lane == LANE_WRITE)
-		serve_write(scheduler, next);
-	else if (next->range.start == scheduler->head &&
-		 range_length(next->range) <= OVERLAPPED_BYTES)
-		serve_read(scheduler, next);
-	else
-		return NEVER;
+	serve_read(scheduler, next);
 	return AT_ONCE;
 }
 
@@ -495,7 +471,6 @@ int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct
 	scheduler->bytes_per_second = ASSUMED_BYTES_PER_SECOND;
 	scheduler->transfer_done = EVENT_INIT;
 	TAILQ_INIT(&scheduler->unflushed);
-	TAILQ_INIT(&scheduler->flushing);
 	for (enum lane lane = 0; lane < LANES; lane++)
 		TAILQ_INIT(&scheduler->lanes[lane].requests);
 	for (size_t i = 0; !err && i < tasks; i++)

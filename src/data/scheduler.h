@@ -5,9 +5,8 @@
  *     that point to it, and a commit never has to touch the disk.
  * S2. Lanes share the disk's time by weight. Streams weigh most, and no lane starves.
  * S3. After a failed write or flush, every later write fails.
- * S4. The drive has one thing to do at a time, unless bulk work has the disk to itself. Then a read
- *     is joined by its sequel, and a flush by the first write of the next turn, which that flush
- *     does not vouch for. No read ever overlaps a write.
+ * S4. The drive has one thing to do at a time, except that a bulk read which has the disk to itself
+ *     is joined by its sequel. So no read overlaps a write.
  */
 #ifndef METAFS_DATA_SCHEDULER_H
 #define METAFS_DATA_SCHEDULER_H
@@ -63,13 +62,6 @@ struct disk_counters {
 	nanos touched_at;	/* 0: not since the mount */
 };
 
-/* A series of writes from one lane, and the flush that ends it. */
-struct turn {
-	enum lane lane;
-	uint64_t cost;
-	nanos start;
-};
-
 struct scheduler {
 	struct runtime *runtime;
 	struct device *device;
@@ -80,13 +72,15 @@ struct scheduler {
 	nanos busy_since;
 	bool follows_reader;
 
-	unsigned at_drive;     /* transfers or flushes */
-	nanos drive_began;     /* on the first of them */
-	enum lane sequel_lane; /* which may join the last of them; LANES: none */
+	unsigned at_drive; /* transfers or flushes */
+	nanos drive_began; /* on the first of them */
+	bool takes_sequel; /* the last of them does */
 
-	struct turn turn;
-	struct request_list unflushed; /* the turn's */
-	struct request_list flushing;  /* the last turn's, while its flush is at the drive */
+	/* A turn is a series of writes from one lane, and the flush that ends it. */
+	struct request_list unflushed;
+	enum lane turn_lane;
+	uint64_t turn_cost;
+	nanos turn_start;
 
 	uint64_t bytes_per_second; /* of long transfers, as measured */
 	uint64_t sample_bytes;
@@ -122,7 +116,5 @@ int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct tr
 /* Whether the disk has been used so lately that it is surely still spinning. */
 bool scheduler_is_awake(const struct scheduler *scheduler);
 bool scheduler_is_reading(const struct scheduler *scheduler);
-/* Whether bulk writes are queued, or any writes wait for their flush. */
-bool scheduler_is_writing(const struct scheduler *scheduler);
 
 #endif

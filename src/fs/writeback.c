@@ -117,7 +117,8 @@ static bool is_under_pressure(struct fs *fs)
 	if (fs->writeback.starved || throttle_percent(&fs->throttle) >= PRESSURE_PERCENT)
 		return true;
 	return oldest && fs->throttle.dirty_cost >= 2 * BATCH_MAX_COST &&
-	       !scheduler_is_writing(&fs->scheduler) && !stream_record_rate(fs, oldest->file);
+	       !fs->scheduler.lanes[LANE_WRITE].bytes && TAILQ_EMPTY(&fs->scheduler.unflushed) &&
+	       !stream_record_rate(fs, oldest->file);
 }
 
 void writeback_relieve(struct fs *fs)

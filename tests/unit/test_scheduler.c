@@ -1,7 +1,7 @@
 /* What may be at the drive at one time (S4), with real threads and a drive that holds its answers.
  */
 #include "data/scheduler.h"
-#include "support/rig.h"
+#include "support/memdev.h"
 
 #define PIECE_BYTES (TRANSFER_MAX_BYTES / 2)
 #define REQUESTS_MAX 8
@@ -13,7 +13,6 @@ struct job {
 	struct request request;
 	struct iovec piece;
 	struct drive *drive;
-	int err;
 };
 
 struct drive {
@@ -23,13 +22,14 @@ struct drive {
 	struct event changed;
 	struct job jobs[REQUESTS_MAX];
 	size_t submitted, arrived, answers_allowed, done;
-	bool fails_flushes;
+	int err;
 };
 
 static int hold(void *context, const struct memdev_request *request)
 {
 	struct drive *drive = context;
 
+	(void)request;
 	runtime_lock(&drive->runtime);
 
 	size_t number = drive->arrived++;
@@ -37,11 +37,8 @@ static int hold(void *context, const struct memdev_request *request)
 	event_signal(&drive->changed);
 	while (number >= drive->answers_allowed)
 		runtime_wait(&drive->runtime, &drive->changed);
-
-	int err = drive->fails_flushes && request->operation == MEMDEV_FLUSH ? -EIO : 0;
-
 	runtime_unlock(&drive->runtime);
-	return err;
+	return 0;
 }
 
 static void drive_start(struct drive *drive)
@@ -56,11 +53,11 @@ static void drive_start(struct drive *drive)
 
 static void on_done(struct request *request, int err)
 {
-	struct job *job = (struct job *)request;
+	struct drive *drive = ((struct job *)request)->drive;
 
-	job->err = err;
-	job->drive->done++;
-	event_signal(&job->drive->changed);
+	drive->done++;
+	drive->err = err ? err : drive->err;
+	event_signal(&drive->changed);
 }
 
 static void submit(struct drive *drive, enum lane lane, uint64_t piece_number)
@@ -106,12 +103,11 @@ static void drive_finish(struct drive *drive)
 {
 	allow_answers(drive, SIZE_MAX);
 	await_count(drive, &drive->done, drive->submitted);
+	assert_ok(drive->err);
 	scheduler_stop(&drive->scheduler);
 	runtime_unlock(&drive->runtime);
-	for (size_t i = 0; i < drive->submitted; i++) {
-		assert_int_equal(drive->jobs[i].err, drive->fails_flushes ? -EIO : 0);
+	for (size_t i = 0; i < drive->submitted; i++)
 		free(drive->jobs[i].piece.iov_base);
-	}
 	device_close(&drive->disk->device);
 }
 
@@ -166,63 +162,12 @@ TEST(a_read_elsewhere_is_no_sequel_and_a_write_takes_none)
 	drive_finish(&drive);
 }
 
-/* The drive gets a write, its flush, and beside that flush the next write; the last two are held.
- */
-static void write_beside_a_flush(struct drive *drive)
-{
-	drive_start(drive);
-	allow_answers(drive, 1);
-	submit(drive, LANE_WRITE, 0);
-	await_count(drive, &drive->arrived, 2);
-	submit(drive, LANE_WRITE, 1);
-	assert_arrivals_stop_at(drive, 3);
-}
-
-TEST(a_write_that_joins_a_flush_waits_for_one_of_its_own)
-{
-	struct drive drive;
-
-	write_beside_a_flush(&drive);
-	allow_answers(&drive, 3);
-	assert_arrivals_stop_at(&drive, 4);
-	assert_int_equal(drive.done, 1);
-	drive_finish(&drive);
-}
-
-TEST(a_failed_flush_fails_the_write_beside_it_too)
-{
-	struct drive drive;
-
-	log_taken();
-	write_beside_a_flush(&drive);
-	drive.fails_flushes = true;
-	drive_finish(&drive);
-	assert_non_null(strstr(log_taken(), "a flush failed"));
-}
-
-TEST(no_write_joins_a_flush_while_a_stream_is_about)
-{
-	struct drive drive;
-
-	drive_start(&drive);
-	allow_answers(&drive, 2);
-	submit(&drive, LANE_STREAM, 100);
-	submit(&drive, LANE_WRITE, 0);
-	await_count(&drive, &drive.arrived, 3);
-	submit(&drive, LANE_WRITE, 1);
-	assert_arrivals_stop_at(&drive, 3);
-	drive_finish(&drive);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_lone_reader_keeps_two_transfers_at_the_drive),
 		cmocka_unit_test(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive),
 		cmocka_unit_test(a_read_elsewhere_is_no_sequel_and_a_write_takes_none),
-		cmocka_unit_test(a_write_that_joins_a_flush_waits_for_one_of_its_own),
-		cmocka_unit_test(a_failed_flush_fails_the_write_beside_it_too),
-		cmocka_unit_test(no_write_joins_a_flush_while_a_stream_is_about),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
