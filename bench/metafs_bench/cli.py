@@ -121,6 +121,8 @@ def benchmark(options: argparse.Namespace) -> int:
     results.date = datetime.date.today().isoformat()
     runner = Runner(workload, rig, results, options.source, options.start)
     if not (filesystems := runner.runnable(list(wanted.values()))):
+        if options.json:
+            print(results.to_json(), end="")
         raise BenchError("none of the filesystems in --fs can run here")
     options.out.mkdir(parents=True, exist_ok=True)
     if isinstance(rig, RealRig) and not options.yes:

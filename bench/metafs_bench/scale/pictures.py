@@ -1,5 +1,6 @@
 """The parts that share one picture library. Each leaves all its pictures in place."""
 
+import json
 import os
 import random
 import re
@@ -129,8 +130,11 @@ def crash(library: Subject, scale: float) -> Iterator[Figure]:
     """mount time after a kill and after a power cut, with the journal near its longest"""
     yield Figure("kill_journal_mib", "journal at the kill", fill_journal(library, scale), "MiB")
     yield Figure("kill_mount_s", "mount after the kill", library.mount_seconds(), "s", 1)
-    yield Figure("cut_journal_mib", "journal at the cut", fill_journal(library, scale), "MiB")
+    fill_journal(library, scale)
     cut_during_checkpoint(library)
+    blocks = json.loads(run(built("check_metafs"), library.stick.image, 1, "--json"))["blocks"]
+    left = sum(block["fill_bytes"] for block in blocks if block["use"] == "journal")
+    yield Figure("cut_journal_mib", "journal's blocks after the cut", left / MiB, "MiB")
     yield Figure("cut_mount_s", "mount after the cut", library.mount_seconds(), "s", 1)
 
 
