@@ -106,6 +106,8 @@ Nothing is written, not even by *--probe* or *f*, if
 - a device holds a filesystem, a partition table or another volume, unless
   *--force* is given;
 - a device is mounted, in use or write-protected, even with *--force*;
+- the disk to restore from has been formatted by another program, even with
+  *--force*; see OVERWRITTEN DEVICES in *metafs*(5);
 - a device is too small, or is named twice;
 - a size makes no sense;
 - a restore would overwrite the volume's own stick while that has changes which

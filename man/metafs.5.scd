@@ -32,6 +32,22 @@ Members of md and LVM devices are passed over, and so is a stick that
 disk and its copy, the mount fails and names both. A device whose first
 superblock is damaged must be named by path; that mount mends it.
 
+# OVERWRITTEN DEVICES
+
+Other programs do not know MetaFS, and will format or partition its devices
+without a warning. MetaFS then writes nothing more to such a device, since that
+would destroy what is there now. Named by its path, it can still be mounted with
+*ro* or *salvage*.
+
+If it was a mistake, and the device is the stick or the journal, make a new stick
+with *create_metafs --restore*.
+
+If it is the disk, first copy out what matters. Then list the foreign signatures
+with *wipefs* _DEV_, and erase each that lies in the first 128 KiB with
+*wipefs --force --offset* _OFFSET_ _DEV_. Do not use *--all*: further in, a
+signature may be part of a file. Mount it by its path, and run
+*metafsctl scrub*, which names the files that were hit.
+
 # OPTIONS
 
 Sizes are written like 512K, 64M or 1.5GiB; every unit is a power of 1024. A

@@ -5,23 +5,6 @@
 /* Dirty payload is held to this much of the disk's time, and to 4/10 of the commit interval. */
 #define DIRTY_SPAN (2 * SECOND)
 
-/*
- * Other formatters do not know MetaFS, and leave its second superblock alone. Mending the first
- * would destroy what they have made. Only the start counts, since further in a disk's payload could
- * look like anything. A device that cannot be probed has merely a bad sector there.
- */
-static int check_not_reused(struct device *device, struct error *error)
-{
-	char content[128];
-
-	if (device_find_signature(device, DISK_END_BYTES, content, sizeof content) || !*content)
-		return 0;
-	return FAIL(
-		error, -EEXIST,
-		"%s holds %s, written over a MetaFS volume; if that was a mistake, mount with -o ro and copy out what is left",
-		device->name, content);
-}
-
 int open_check_writable(struct device *device, const struct superblock *superblock,
 			struct error *error)
 {
@@ -30,7 +13,7 @@ int open_check_writable(struct device *device, const struct superblock *superblo
 			error, -EROFS,
 			"%s has newer features than this MetaFS can write; upgrade MetaFS, or mount with -o ro",
 			device->name);
-	return device && superblock->is_second_copy ? check_not_reused(device, error) : 0;
+	return device ? devices_check_not_reused(device, superblock, error) : 0;
 }
 
 int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error)
@@ -273,9 +256,6 @@ static int open_volume(struct fs *fs, struct error *error)
 		err = open_check_writable(devices->journal, &all->journal, error);
 	if (!err && devices->disk && (err = shadow_open(&fs->shadow, devices->disk, &all->disk)))
 		error_set(error, "%s: out of memory", devices->disk->name);
-	/* md and bcache leave the label, and put theirs where the roots are. */
-	if (!err && !fs->options.read_only && fs->shadow.ends_damaged)
-		err = check_not_reused(devices->disk, error);
 	if (!err)
 		err = check_parts(fs, error);
 	if (!err && !fs->options.read_only)

@@ -78,27 +78,27 @@ static int check_unused(const struct provision *request, const struct target *ta
 	if (request->force || !device->size_bytes)
 		return 0;
 
-	int probe_err = device_find_signature(device, UINT64_MAX, content, sizeof content);
 	int err = superblock_read(device, &found, error);
-	bool has_superblock = !err || err == -EPROTONOSUPPORT;
 
-	/* Beside an intact first superblock, a signature is only payload that looks like one. */
-	if (*content && (!has_superblock || found.is_second_copy))
-		return FAIL(error, -EEXIST, "%s holds %s; add --force to erase it", device->name,
-			    content);
-	if (!err && label && found.role == target->role &&
-	    !memcmp(found.uuid, label->uuid, UUID_BYTES))
-		return 0;
-	if (has_superblock)
-		return FAIL(error, -EEXIST, "%s holds a MetaFS volume; add --force to erase it",
-			    device->name);
-	if (err != -ENODATA)
+	if (err == -ENODATA) {
+		if (device_find_signature(device, UINT64_MAX, content, sizeof content))
+			return FAIL(
+				error, -EIO,
+				"%s cannot be probed for what it holds; add --force to erase it anyway",
+				device->name);
+	} else if (!err || err == -EPROTONOSUPPORT) {
+		bool is_replaced = !err && label && found.role == target->role &&
+				   !memcmp(found.uuid, label->uuid, UUID_BYTES);
+
+		devices_find_reuse(device, &found, content, sizeof content);
+		if (!*content && !is_replaced)
+			snprintf(content, sizeof content, "a MetaFS volume");
+	} else {
 		return err;
-	return probe_err ?
-		       FAIL(error, -EIO,
-			    "%s cannot be probed for what it holds; add --force to erase it anyway",
-			    device->name) :
-		       0;
+	}
+	return *content ? FAIL(error, -EEXIST, "%s holds %s; add --force to erase it", device->name,
+			       content) :
+			  0;
 }
 
 /* One that an interrupted restore has filled is of a later generation than the shadow. */

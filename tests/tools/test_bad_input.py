@@ -64,6 +64,8 @@ def write_partition_table(image: Path, *partitions: tuple[int, int]) -> None:
 def occupy(image: Path, content: str) -> None:
     if content == "partition table":
         write_partition_table(image, (MiB, 4 * MiB))
+    elif content == "linux_raid_member":
+        poke(image, 4 * KiB, struct.pack("<II136xQ", 0xA92B4EFC, 1, 4 * KiB // 512).ljust(4 * KiB, b"\0"))
     elif content == "MetaFS":
         create(image)
     else:
@@ -106,27 +108,25 @@ def test_probing_filling_and_restoring_refuse_it_too(refused, new_volume, scratc
 
 
 @pytest.mark.parametrize("part", ["stick", "disk", "journal"])
-@pytest.mark.parametrize("content", ["swap", "partition table"])
+@pytest.mark.parametrize("content", ["swap", "partition table", "linux_raid_member"])
 def test_what_was_written_over_a_volume_is_not_mended_away(refused, new_volume, scratch, part, content):
     volume = new_volume(**SMALL, journal="4M")
     image = getattr(volume, part)
     occupy(image, content)
     says = [image, content, "written over a MetaFS volume"]
     refused("fuse_metafs", volume.root, *volume.devices, says=says)
-    refused("check_metafs", *volume.devices, "--repair", says=says, status=CHECK_FAILURE)
+    if content != "linux_raid_member" or part == "disk":  # on flash it lies where there is nothing to repair
+        refused("check_metafs", *volume.devices, "--repair", says=says, status=CHECK_FAILURE)
     refused("create_metafs", image, says=[image, content, "--force"])
     if part == "disk":
         refused("create_metafs", "--restore", "new.img", "--meta-size", "4M", "--data", image, says=says)
+    else:
+        targets = {"stick": [image], "journal": ["new.img", "--meta-size", "4M", "--journal", image]}
+        refused("create_metafs", "--restore", *targets[part], "--data", volume.disk, says=[image, "--force"])
     volume.mount("ro").unmount()
-    run(tool("wipefs"), "--all", "--force", image)
+    offset = run(tool("wipefs"), "--noheadings", "--output", "OFFSET", image).stdout.strip()
+    run(tool("wipefs"), "--force", "--offset", offset, image)
     volume.mount()
-
-
-def test_a_raid_superblock_in_place_of_the_roots_is_not_mended_away(refused, new_volume):
-    volume = new_volume(**SMALL)
-    volume.check_at_end = False
-    poke(volume.disk, 4 * KiB, struct.pack("<II136xQ", 0xA92B4EFC, 1, 4 * KiB // 512).ljust(4 * KiB, b"\0"))
-    refused("fuse_metafs", volume.root, *volume.devices, says=[volume.disk, "linux_raid_member"])
 
 
 def test_what_is_to_be_formatted_is_never_searched_for(refused, new_volume):
