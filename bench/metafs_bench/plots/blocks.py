@@ -36,6 +36,7 @@ def draw_histogram(axes: Axes, report: BlockReport) -> None:
         median, p99, rate = (number(report.summary[key]) for key in ("median_ms", "p99_ms", "mb_per_s"))
         axes.set_title(f"median {median} ms, 99 % {p99} ms, {rate} MB/s", size=9.5, weight="normal")
     axes.set(xlabel="read time, ms", ylabel="blocks")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
