@@ -144,6 +144,8 @@ int shadow_attach(struct shadow *shadow, struct store *store)
 		err = attach_copies(shadow, store, &in);
 	free(table);
 	shadow->copies_damaged = err;
+	shadow->far_may_lead =
+		shadow->root.sequence && (shadow_is_behind(shadow, store) || !store->is_clean);
 	return err == -ENOMEM ? err : 0;
 }
 
@@ -360,6 +362,21 @@ static int write_page(struct successor *next, uint64_t offset, void *page)
 			       &(struct transfer){ { offset, offset + IO_ALIGN }, page }, 1);
 }
 
+/* Puts the current root in the far slot that its successor would have taken. */
+static int retract_far_root(struct successor *next)
+{
+	alignas(IO_ALIGN) struct ondisk_root root;
+	struct shadow *shadow = next->shadow;
+	uint64_t slot = (shadow->root.sequence + 1) % ROOT_SLOTS;
+
+	shadow_root_encode(shadow, &shadow->root, &root);
+
+	int err = write_page(next, shadow_end_offset(shadow, true) + (1 + slot) * IO_ALIGN, &root);
+
+	shadow->far_may_lead = err;
+	return err;
+}
+
 static int write_root(struct successor *next, bool mend_ends)
 {
 	alignas(IO_ALIGN) struct ondisk_root root;
@@ -471,6 +488,8 @@ int shadow_catch_up(struct shadow *shadow, struct store *store, struct scheduler
 	uint64_t disk_bytes = shadow->disk_bytes;
 	int err = take_snapshot(&next, &checkpoint);
 
+	if (!err && shadow->far_may_lead)
+		err = retract_far_root(&next);
 	for (size_t i = 0; !err && i < next.block_count; i++)
 		err = copy_block(&next, i);
 	if (!err)

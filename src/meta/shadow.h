@@ -7,6 +7,7 @@
  * H2. A root is written after all that it leads to is flushed, and after the stick has the same
  *     state, unless the stick has failed.
  * H3. A root goes to the far end of the disk first, so a good one at the near end is the newest.
+ *     One that a cut has left at the far end alone is retracted before its room is used again.
  */
 #ifndef METAFS_META_SHADOW_H
 #define METAFS_META_SHADOW_H
@@ -36,6 +37,7 @@ struct shadow {
 	struct blob checkpoint;
 	struct rangeset room, used;
 	bool ends_damaged;   /* a label or a root needs rewriting */
+	bool far_may_lead;   /* it may have a root after `root`, by H3 */
 	bool copies_damaged; /* what the root leads to cannot be relied on */
 };
 

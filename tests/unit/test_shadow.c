@@ -441,6 +441,48 @@ TEST(damage_to_the_disks_ends_or_the_shadow_harms_nothing)
 	rangeset_clear(&used);
 }
 
+static int fail_near_roots(void *context, const struct memdev_request *request)
+{
+	const struct rig *rig = context;
+
+	return request->memdev == rig->disk && request->operation == MEMDEV_WRITE &&
+			       request->offset < DISK_END_BYTES ?
+		       -EIO :
+		       0;
+}
+
+static int restore_from_far_end(void *context, const struct memdev_request *request)
+{
+	static const uint8_t zeros[(1 + ROOT_SLOTS) * IO_ALIGN];
+	const struct rig *rig = context;
+	struct restoration restoration;
+	struct rig copy;
+
+	if (request->memdev != rig->disk || request->operation != MEMDEV_FLUSH)
+		return 0;
+	rig_copy(&copy, rig, NULL);
+	memdev_poke(copy.disk, zeros, sizeof zeros, 0);
+	assert_ok(rig_restore(&copy, 0, 0, &restoration));
+	rig_destroy(&copy);
+	return restoration.losses || restoration.fell_back ? -EIO : 0;
+}
+
+TEST(a_root_that_reached_only_the_far_end_never_leads_to_overwritten_room)
+{
+	struct fixture *fixture = *state;
+	struct rig *rig = &fixture->rig;
+
+	rig_create(rig, ROOT_INO, "before the cut", S_IFREG);
+	rig_set_hook(rig, fail_near_roots, rig);
+	assert_int_equal(rig_close(rig), -EIO);
+	rig_set_hook(rig, restore_from_far_end, rig);
+	assert_ok(rig_open(rig));
+	rig_create(rig, ROOT_INO, "after the cut", S_IFREG);
+	assert_ok(rig_close(rig));
+	rig_set_hook(rig, NULL, NULL);
+	assert_int_equal(rig_problems(rig), 0);
+}
+
 TEST(a_wiped_start_of_the_disk_is_rebuilt)
 {
 	static const uint8_t zeros[DISK_END_BYTES];
@@ -557,6 +599,7 @@ int main(void)
 		WITH_VOLUME(a_stick_that_stalls_loses_nothing),
 		WITH_VOLUME(damage_to_any_page_of_the_stick_is_healed),
 		WITH_VOLUME(damage_to_the_disks_ends_or_the_shadow_harms_nothing),
+		WITH_VOLUME(a_root_that_reached_only_the_far_end_never_leads_to_overwritten_room),
 		WITH_VOLUME(a_wiped_start_of_the_disk_is_rebuilt),
 		WITH_VOLUME(damage_before_commits_that_the_shadow_lacks_is_never_silent),
 		cmocka_unit_test(nor_is_the_loss_of_a_whole_journal_block),
