@@ -242,6 +242,16 @@ static int start_tasks(struct fs *fs)
 	return !err && tends ? reaper_start(fs) : err;
 }
 
+static int check_all_writable(const struct devices *devices, const struct superblocks *all,
+			      struct error *error)
+{
+	int err = open_check_writable(devices->stick, &all->stick, error);
+
+	if (!err)
+		err = open_check_writable(devices->disk, &all->disk, error);
+	return err ? err : open_check_writable(devices->journal, &all->journal, error);
+}
+
 static int open_volume(struct fs *fs, struct error *error)
 {
 	const struct devices *devices = &fs->devices;
@@ -249,11 +259,7 @@ static int open_volume(struct fs *fs, struct error *error)
 	int err = devices_identify(devices, all, error);
 
 	if (!err && !fs->options.read_only)
-		err = open_check_writable(devices->stick, &all->stick, error);
-	if (!err && !fs->options.read_only)
-		err = open_check_writable(devices->disk, &all->disk, error);
-	if (!err && !fs->options.read_only)
-		err = open_check_writable(devices->journal, &all->journal, error);
+		err = check_all_writable(devices, all, error);
 	if (!err && devices->disk && (err = shadow_open(&fs->shadow, devices->disk, &all->disk)))
 		error_set(error, "%s: out of memory", devices->disk->name);
 	if (!err)

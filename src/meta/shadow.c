@@ -367,11 +367,11 @@ static int retract_far_root(struct successor *next)
 {
 	alignas(IO_ALIGN) struct ondisk_root root;
 	struct shadow *shadow = next->shadow;
-	uint64_t slot = (shadow->root.sequence + 1) % ROOT_SLOTS;
 
 	shadow_root_encode(shadow, &shadow->root, &root);
 
-	int err = write_page(next, shadow_end_offset(shadow, true) + (1 + slot) * IO_ALIGN, &root);
+	int err = write_page(next, shadow_root_offset(shadow, true, shadow->root.sequence + 1),
+			     &root);
 
 	shadow->far_may_lead = err;
 	return err;
@@ -382,22 +382,21 @@ static int write_root(struct successor *next, bool mend_ends)
 	alignas(IO_ALIGN) struct ondisk_root root;
 	alignas(IO_ALIGN) struct ondisk_superblock label;
 	struct shadow *shadow = next->shadow;
-	uint64_t slot = next->root.sequence % ROOT_SLOTS;
+	uint64_t sequence = next->root.sequence;
 	int err = 0;
 
 	shadow_root_encode(shadow, &next->root, &root);
 	superblock_encode(&shadow->label, &label);
 	for (int far = 1; !err && far >= 0; far--) {
 		uint64_t end = shadow_end_offset(shadow, far);
+		uint64_t other = shadow_root_offset(shadow, far, sequence + 1);
 
-		err = write_page(next, end + (1 + slot) * IO_ALIGN, &root);
+		err = write_page(next, shadow_root_offset(shadow, far, sequence), &root);
 		if (!err && mend_ends)
 			err = scheduler_write(
 				next->scheduler, LANE_WRITE,
 				(struct transfer[]){ { { end, end + IO_ALIGN }, &label },
-						     { { end + (2 - slot) * IO_ALIGN,
-							 end + (3 - slot) * IO_ALIGN },
-						       &root } },
+						     { { other, other + IO_ALIGN }, &root } },
 				2);
 	}
 	return err;

@@ -51,6 +51,8 @@ void shadow_destroy(struct shadow *shadow);
 /* Whether both ends have the label and the newest root. */
 bool shadow_ends_are_good(const struct shadow *shadow);
 uint64_t shadow_end_offset(const struct shadow *shadow, bool far);
+/* Where the root with this sequence number belongs. */
+uint64_t shadow_root_offset(const struct shadow *shadow, bool far, uint64_t sequence);
 void shadow_root_encode(const struct shadow *shadow, const struct shadow_root *root,
 			struct ondisk_root *raw);
 /* Adds a range that was read from the disk; false if it is out of place or out of order. */

@@ -11,6 +11,11 @@ uint64_t shadow_end_offset(const struct shadow *shadow, bool far)
 	return far ? superblock_second_offset(&shadow->label, shadow->disk_bytes) : 0;
 }
 
+uint64_t shadow_root_offset(const struct shadow *shadow, bool far, uint64_t sequence)
+{
+	return shadow_end_offset(shadow, far) + (1 + sequence % ROOT_SLOTS) * IO_ALIGN;
+}
+
 bool blob_range_is_sound(const struct shadow *shadow, const struct rangeset *before,
 			 struct range range)
 {
@@ -80,8 +85,7 @@ static int root_decode(const struct shadow *shadow, const struct ondisk_root *ra
 
 static int read_slot(const struct shadow *shadow, bool far, unsigned slot, struct ondisk_root *raw)
 {
-	return device_read(shadow->disk, raw, sizeof *raw,
-			   shadow_end_offset(shadow, far) + (uint64_t)(1 + slot) * IO_ALIGN);
+	return device_read(shadow->disk, raw, sizeof *raw, shadow_root_offset(shadow, far, slot));
 }
 
 /* Keeps the newest root below a sequence number, and returns the first error. */
