@@ -57,8 +57,8 @@ metafs_media - list, play and copy MP4 files by track and sample
 
 # EXIT STATUS
 
-0 on success, even if samples were late; 1 on failure; 16 for a bad command
-line.
+0 on success, even if samples were late; 1 on failure; 8 if it ran out of memory
+while printing; 16 for a bad command line.
 
 # SEE ALSO
 
