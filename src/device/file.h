@@ -11,6 +11,8 @@ struct file_device {
 	char name[];
 };
 
+extern const struct device_ops file_device_ops;
+
 static inline struct file_device *file_device_of(struct device *device)
 {
 	return (struct file_device *)device;

@@ -1,4 +1,4 @@
-/* Block devices and image files behind the device interface. */
+/* Opening and claiming block devices and image files. */
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -10,74 +10,6 @@
 #include <unistd.h>
 
 #include "device/file.h"
-
-typedef ssize_t vector_call(int fd, const struct iovec *pieces, int count, off_t offset);
-
-static int transfer(vector_call *call, int fd, const struct iovec *pieces, int count,
-		    uint64_t offset)
-{
-	size_t skip = 0; /* of the first piece, after a short transfer */
-
-	while (count) {
-		struct iovec rest = { (char *)pieces->iov_base + skip, pieces->iov_len - skip };
-		ssize_t moved = skip ? call(fd, &rest, 1, (off_t)offset) :
-				       call(fd, pieces, MIN(count, IOV_MAX), (off_t)offset);
-
-		if (moved < 0 && errno == EINTR)
-			continue;
-		if (moved <= 0)
-			return moved ? -errno : -EIO;
-		offset += (uint64_t)moved;
-		for (skip += (size_t)moved; count && skip >= pieces->iov_len; pieces++, count--)
-			skip -= pieces->iov_len;
-	}
-	return 0;
-}
-
-static int file_read(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
-{
-	return transfer(preadv, file_device_of(device)->fd, pieces, count, offset);
-}
-
-static int file_write(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
-{
-	return transfer(pwritev, file_device_of(device)->fd, pieces, count, offset);
-}
-
-static int file_flush(struct device *device)
-{
-	return fdatasync(file_device_of(device)->fd) ? -errno : 0;
-}
-
-static int file_measure(struct device *device, uint64_t *size_bytes)
-{
-	off_t end = lseek(file_device_of(device)->fd, 0, SEEK_END);
-
-	if (end < 0)
-		return -errno;
-	*size_bytes = (uint64_t)end;
-	return 0;
-}
-
-static void file_close(struct device *device)
-{
-	struct file_device *file = file_device_of(device);
-
-	/* The claim goes first: whoever waits for the lock will want it next. */
-	if (file->claim_fd >= 0)
-		close(file->claim_fd);
-	if (file->fd >= 0)
-		close(file->fd);
-	free(file);
-}
-
-static const struct device_ops file_ops = {
-	.read = file_read,
-	.write = file_write,
-	.flush = file_flush,
-	.measure = file_measure,
-	.close = file_close,
-};
 
 static bool read_line(const char *path, char *line, int size)
 {
@@ -180,7 +112,7 @@ static int open_and_claim(struct file_device *file, enum device_access access, s
 	int err = file->fd < 0 ? -errno : device_lock(file->fd, access);
 
 	if (!err)
-		err = file_measure(&file->device, &file->device.size_bytes);
+		err = file_device_ops.measure(&file->device, &file->device.size_bytes);
 	if (err == -EBUSY)
 		return FAIL(error, err,
 			    "%s is already mounted, or in use by another program; unmount it first",
@@ -204,14 +136,15 @@ int device_open(const char *path, enum device_access access, struct device **dev
 
 	if (!file)
 		return FAIL(error, -ENOMEM, "%s: out of memory", path);
-	file->device = (struct device){ .ops = &file_ops, .name = file->name, .has_path = true };
+	file->device =
+		(struct device){ .ops = &file_device_ops, .name = file->name, .has_path = true };
 	file->fd = file->claim_fd = -1;
 	memcpy(file->name, path, name_bytes);
 
 	int err = open_and_claim(file, access, error);
 
 	if (err)
-		file_close(&file->device);
+		device_close(&file->device);
 	else
 		*device = &file->device;
 	return err;
