@@ -45,13 +45,14 @@ static json_t *json_if(bool present, uint64_t number)
 static json_t *problem_json(const struct problem *problem)
 {
 	bool has_bytes = !range_is_empty(problem->bytes);
+	const char *cause = problem->is_unreadable ? "unreadable" : "wrong_checksum";
 
-	return json_pack("{ss ss so? ss? so? so? so}", "kind", problem_types[problem->kind].name,
-			 "stage", stage_names[problem->stage], "inode",
-			 json_if(problem->ino, problem->ino), "path", problem->path, "offset",
-			 json_if(has_bytes, problem->bytes.start), "length",
-			 json_if(has_bytes, range_length(problem->bytes)), "message",
-			 json_text(problem->text));
+	return json_pack("{ss ss so? ss? so? so? ss? so}", "kind",
+			 problem_types[problem->kind].name, "stage", stage_names[problem->stage],
+			 "inode", json_if(problem->ino, problem->ino), "path", problem->path,
+			 "offset", json_if(has_bytes, problem->bytes.start), "length",
+			 json_if(has_bytes, range_length(problem->bytes)), "cause",
+			 has_bytes ? cause : NULL, "message", json_text(problem->text));
 }
 
 static void clear_progress(struct check_output *output)
@@ -66,6 +67,7 @@ void check_output_problem(void *context, const struct problem *problem)
 	struct check_output *output = context;
 
 	clear_progress(output);
+	output->met_unreadable |= problem->is_unreadable;
 	if (output->json) {
 		fputs(output->printed++ ? ",\n    " : "\n    ", stdout);
 		print_json(problem_json(problem), 0);
@@ -120,6 +122,10 @@ static void print_advice(const struct check_output *output, const struct check_r
 	if (payload)
 		puts("Damaged payload cannot be mended. Restore those files from a backup, or mount with\n"
 		     "-o salvage to copy what is left of them.");
+	if (output->met_unreadable)
+		puts("The disk cannot read some sectors. If its cable is sound it is failing: copy it now.");
+	if (payload && !output->repairs)
+		puts("Nothing was written. With --repair, metafsctl status would list these files too.");
 }
 
 static const char *plural(uint64_t count)

@@ -6,7 +6,7 @@
 #include "cli.h"
 
 struct check_output {
-	bool json, scrubs, repairs;
+	bool json, scrubs, repairs, met_unreadable;
 	const char *device;
 	uint64_t printed;
 	struct cli_progress progress;

@@ -44,6 +44,11 @@ enum metafs_problem {
 	METAFS_METADATA_DAMAGED = 1 << 5,
 	METAFS_FILES_DAMAGED = 1 << 6,
 	METAFS_SCRUB_FOUND_DAMAGE = 1 << 7,
+	METAFS_DISK_UNREADABLE = 1 << 8, /* some of the damage is unreadable sectors */
+	METAFS_WRITES_LOST = 1 << 9,
+	METAFS_STICK_FULL = 1 << 10,
+	METAFS_STICK_WORN = 1 << 11,
+	METAFS_STICK_WEARING_FAST = 1 << 12,
 };
 
 enum metafs_status_flag {
@@ -67,13 +72,20 @@ struct metafs_damage {
 	int64_t found_time;
 };
 
+enum metafs_damage_cause {
+	METAFS_WRONG_CHECKSUM,
+	METAFS_UNREADABLE,
+	METAFS_NOT_WRITTEN, /* a write that could not be refused was not stored */
+};
+
 struct metafs_scrub_status {
 	uint64_t under_way; /* 1 if a scrub has begun and not finished */
 	uint64_t done_bytes, expected_bytes;
 	uint64_t damaged;      /* pieces, in the scrub that is under way */
 	int64_t finished_time; /* of the last whole scrub; 0 if there has been none */
 	uint64_t finished_damaged;
-	uint64_t reserved[4];
+	uint64_t unreadable; /* in a metafs_scrub, bit n says that damage[n] is METAFS_UNREADABLE */
+	uint64_t reserved[3];
 };
 
 #define METAFS_MAX_STREAMS 256
@@ -100,12 +112,13 @@ struct metafs_status {
 	uint64_t buffer_limit_bytes, buffer_read_bytes, buffer_write_bytes;
 
 	struct metafs_scrub_status scrub;
-	uint64_t reserved[64];
+	uint8_t damage_causes[METAFS_MAX_DAMAGE]; /* enum metafs_damage_cause */
+	uint64_t reserved[56];
 
 	uint32_t stream_count; /* may be more than there is room to list */
 	uint32_t damage_count;
 	struct metafs_stream_status streams[METAFS_MAX_STREAMS];
-	struct metafs_damage damage[METAFS_MAX_DAMAGE]; /* the latest found since the mount */
+	struct metafs_damage damage[METAFS_MAX_DAMAGE]; /* the latest that is still there */
 };
 
 /* On any file or directory. Sends no request to the disk. */
@@ -136,7 +149,7 @@ struct metafs_scrub {
 /*
  * Verifies the next piece of the volume, and begins a scrub if none is under way. Repeat it until
  * `status.under_way` is 0. EPERM: the caller is neither root nor the user who mounted. EBUSY:
- * somebody else is scrubbing. ENODEV: the disk is missing.
+ * somebody else is scrubbing. ENODEV: a device is missing; the scrub can go on once it is back.
  */
 #define METAFS_IOC_SCRUB _IOWR(METAFS_IOC_TYPE, 4, struct metafs_scrub)
 

@@ -46,6 +46,45 @@ int parse_size(const char *what, const char *text, uint64_t *bytes, struct error
 	return 0;
 }
 
+/* Takes any start of a unit's name. 0 if there is none. */
+static double unit_seconds(const char *unit, size_t length)
+{
+	static const struct {
+		const char *name;
+		double seconds;
+	} units[] = { { "seconds", 1 },	     { "secs", 1 },
+		      { "minutes", 60 },     { "mins", 60 },
+		      { "hours", 3600 },     { "hrs", 3600 },
+		      { "days", 24 * 3600 }, { "weeks", 7 * 24 * 3600 } };
+
+	for (size_t i = 0; i < COUNT_OF(units); i++)
+		if (!strncasecmp(unit, units[i].name, length))
+			return units[i].seconds;
+	return 0;
+}
+
+bool parse_duration(const char *text, double *seconds)
+{
+	*seconds = 0;
+	for (bool is_first = true; is_first || *text; is_first = false) {
+		char *unit;
+		double number = strtod(text, &unit);
+		size_t length = 0;
+
+		if (unit == text || number < 0)
+			return false;
+		unit += strspn(unit, " ");
+		while (isalpha((unsigned char)unit[length]))
+			length++;
+		/* "1h30" could mean minutes or seconds. */
+		if (!unit_seconds(unit, length) || (!length && (!is_first || *unit)))
+			return false;
+		*seconds += number * unit_seconds(unit, length);
+		text = unit + length + strspn(unit + length, " ");
+	}
+	return true;
+}
+
 struct size_text size_text(uint64_t bytes)
 {
 	struct size_text out;

@@ -1,4 +1,4 @@
-/* Sizes and file names, to and from text. */
+/* Sizes, durations and file names, to and from text. */
 #ifndef METAFS_BASE_TEXT_H
 #define METAFS_BASE_TEXT_H
 
@@ -9,6 +9,9 @@
  * the error.
  */
 int parse_size(const char *what, const char *text, uint64_t *bytes, struct error *error);
+
+/* "90", "90s", "30m", "30min", "1.5 h", "2d", "1h30m". Returns whether it is a duration. */
+bool parse_duration(const char *text, double *seconds);
 
 struct size_text {
 	char text[16];

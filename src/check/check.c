@@ -55,12 +55,16 @@ static int begin_stage(struct check *check, const struct devices *devices, enum 
 /* After a failure nothing more is written: by C3, closing might not be safe. */
 static int end_stage(struct check *check, int err, struct error *error)
 {
-	const struct devices *devices = &check->fs->devices;
+	const struct devices *devices = &check->devices;
 	const char *name = (devices->stick ? devices->stick : devices->disk)->name;
 
 	census_drop(check);
 	rangeset_clear(&check->used);
 	show_progress(check, "Done", 0, 0);
+	if (devices_check_present(devices, check->outages, error)) {
+		volume_free(check->fs);
+		return -ENODEV;
+	}
 	if (!err && is_mending(check)) {
 		fs_unlock(check->fs, ROOT_INO, 0);
 		err = fs_close(check->fs);
@@ -186,10 +190,17 @@ static int run(struct check *check, const struct devices *devices, struct error 
 		err = mend(check, devices, error);
 	if (!err)
 		err = look(check, devices, STAGE_LEFT, options->scrub, error);
-	if (!err)
-		report->repaired =
-			minus_or_zero(before, report->left - report->found[PROBLEM_PAYLOAD]);
-	return err;
+	if (err)
+		return err;
+	report->repaired = minus_or_zero(before, report->left - report->found[PROBLEM_PAYLOAD]);
+	/* By C3, not if there is more wrong than file contents. */
+	if (!check->scrub_is_news || report->left != report->found[PROBLEM_PAYLOAD])
+		return 0;
+	err = begin_stage(check, devices, STAGE_MENDED, error);
+	if (err)
+		return err;
+	record_scrub(check);
+	return end_stage(check, 0, error);
 }
 
 int check_volume(const struct devices *devices, const struct check_options *options,
@@ -208,6 +219,8 @@ int check_volume(const struct devices *devices, const struct check_options *opti
 		return FAIL(error, -ENOMEM, "out of memory");
 	check->options = options;
 	check->report = report;
+	check->devices = *devices;
+	check->outages = devices_outages(devices);
 
 	int err = run(check, devices, error);
 

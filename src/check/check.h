@@ -66,6 +66,7 @@ struct problem {
 	uint64_t ino;	    /* 0 if it is not about a node */
 	const char *path;   /* NULL if there is none to be found */
 	struct range bytes; /* of the file, for damaged payload */
+	bool is_unreadable; /* those bytes; otherwise their checksum is wrong */
 	const char *text;   /* one line that says it all */
 };
 

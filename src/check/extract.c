@@ -369,6 +369,8 @@ static int walk_tree(struct walk *walk, bool is_new)
 			err = leave(walk);
 		if (!err && walk->extractor.destination_is_full)
 			err = -ENOSPC;
+		if (extractor_lost_device(&walk->extractor))
+			err = -ENODEV;
 	}
 	/* Whoever extracts may be about to give the disk up. */
 	return !err && syncfs(walk->destination_fd) ? -errno : err;
@@ -450,6 +452,7 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 		extractor->expected_bytes =
 			(uint64_t)(room.f_blocks - room.f_bfree) * room.f_frsize;
 	err = copy_out(walk, error);
+	err = devices_check_present(devices, 0, error) ?: err;
 	if (request->progress)
 		request->progress(request->context, extractor->result->bytes,
 				  extractor->result->bytes);

@@ -7,11 +7,18 @@
 
 #include "fs/volume.h"
 
+bool extractor_lost_device(const struct extractor *extractor)
+{
+	return extractor->fs && devices_outages(&extractor->fs->devices);
+}
+
 void extractor_fail(struct extractor *extractor, const char *what, int err)
 {
 	const struct extract_request *request = extractor->request;
 	char reason[512];
 
+	if (extractor_lost_device(extractor))
+		return;
 	snprintf(reason, sizeof reason, "%s%s%s", what, err ? ": " : "", err ? strerror(-err) : "");
 	extractor->result->failures++;
 	extractor->destination_is_full |= err == -ENOSPC || err == -EDQUOT;
@@ -140,7 +147,7 @@ static uint64_t damage_so_far(struct fs *fs)
 {
 	fs_lock(fs);
 
-	uint64_t count = fs->damage_count;
+	uint64_t count = fs->damage.encounters;
 
 	fs_unlock(fs, ROOT_INO, 0);
 	return count;
@@ -176,6 +183,8 @@ static bool copy_contents(struct extractor *extractor, const struct stat *node, 
 	}
 	if (err == -ENXIO && damage_so_far(fs) == damage_before)
 		return true;
+	if (extractor_lost_device(extractor))
+		return false;
 	extractor_fail(extractor,
 		       salvages ? "damaged; what there is has been copied" :
 				  "damaged, and left out; --salvage copies what there is",

@@ -36,11 +36,18 @@ struct entry_count {
 struct check {
 	const struct check_options *options;
 	struct check_report *report;
+	struct devices devices;
 	struct fs *fs;
 	enum problem_stage stage;
 	bool muted;	   /* records that have been judged are being read again */
 	uint64_t problems; /* in this stage */
 	uint64_t highest_ino;
+	unsigned outages; /* of the devices, at the start */
+
+	/* What a scrub has found, for the volume to remember. */
+	struct damage damage[DAMAGE_REMEMBERED];
+	uint64_t damaged_units;
+	bool scrub_is_news;
 
 	struct mention *mentions; /* by number, kind and cookie */
 	size_t mention_count;
@@ -74,7 +81,7 @@ static inline uint32_t mention_type(const struct mention *mention)
 /* Reports a problem, and returns whether to mend it now. `ino` may be 0. */
 bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char *format, ...)
 	PRINTF_LIKE(4, 5);
-void found_damaged_payload(struct check *check, uint64_t ino, struct range bytes);
+void found_damaged_payload(struct check *check, const struct damage *damage);
 /* Reports a record, and deletes it if mending. */
 int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, struct key key);
 int verify_total(struct check *check, enum total total, const char *name, uint64_t expected);
@@ -164,5 +171,7 @@ int mend_media(struct check *check);
 /* scrub.c */
 
 int check_payload(struct check *check);
+/* Leaves the outcome in a writable volume, for its status to show. */
+void record_scrub(struct check *check);
 
 #endif

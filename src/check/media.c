@@ -120,7 +120,7 @@ int check_shadow(struct check *check)
 
 static int catch_up(struct fs *fs)
 {
-	int err = keeper_grow_room(fs, room_reserve_bytes(fs) / 2);
+	int err = keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
 
 	return err ? err : keeper_catch_up(fs);
 }
@@ -130,9 +130,9 @@ static int rebuild_shadow(struct check *check)
 	struct fs *fs = check->fs;
 	int err = keeper_load_room(fs);
 
-	if (!err && shadow_verify(&fs->shadow, &fs->store) < 0)
-		err = -ENOMEM;
-	if (err)
+	if (!err)
+		err = shadow_verify(&fs->shadow, &fs->store);
+	if (err < 0)
 		return err;
 	for (size_t i = 0; check->shadow_strays && i < fs->store.block_count; i++)
 		rangeset_clear(&fs->store.blocks[i]->copy);

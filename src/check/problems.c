@@ -86,6 +86,8 @@ static void tell(struct check *check, struct problem problem, const char *detail
 	bool wants_path = check->problems < PATHS_MAX || problem.kind == PROBLEM_PAYLOAD;
 	char path[PATH_MAX], subject[4 * PATH_MAX] = "", text[sizeof subject + DETAIL_BYTES + 128];
 
+	if (devices_outages(&check->devices) != check->outages)
+		return;
 	if (problem.ino && wants_path && !node_path(check->fs, problem.ino, path, sizeof path))
 		problem.path = escape_name(subject, sizeof subject, path);
 	else if (problem.ino)
@@ -119,15 +121,19 @@ bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char
 }
 
 /* It is looked for once, after any repair, and so it is always news. */
-void found_damaged_payload(struct check *check, uint64_t ino, struct range bytes)
+void found_damaged_payload(struct check *check, const struct damage *damage)
 {
+	bool is_unreadable = damage->cause == METAFS_UNREADABLE;
 	char detail[DETAIL_BYTES];
 
-	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64, bytes.start,
-		 bytes.end - 1);
+	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64 "%s", damage->bytes.start,
+		 damage->bytes.end - 1, is_unreadable ? " cannot be read" : "");
 	tell(check,
-	     (struct problem){
-		     .kind = PROBLEM_PAYLOAD, .stage = STAGE_FOUND, .ino = ino, .bytes = bytes },
+	     (struct problem){ .kind = PROBLEM_PAYLOAD,
+			       .stage = STAGE_FOUND,
+			       .ino = damage->ino,
+			       .bytes = damage->bytes,
+			       .is_unreadable = is_unreadable },
 	     detail);
 }
 

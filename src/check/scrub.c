@@ -37,8 +37,8 @@ struct scrub {
 
 	struct scrub_span spans[SPANS];
 	struct event span_done;
-	uint64_t damaged_ino; /* neighbouring damage is reported as one */
-	struct range damaged;
+	struct damage pending; /* neighbouring damage is reported as one; inode 0: none */
+	int failure;
 };
 
 static int by_place(const void *first, const void *second)
@@ -123,19 +123,24 @@ static int gather(struct scrub *scrub)
 
 static void report_damage(struct scrub *scrub)
 {
-	if (scrub->damaged_ino)
-		found_damaged_payload(scrub->check, scrub->damaged_ino, scrub->damaged);
-	scrub->damaged_ino = 0;
+	if (scrub->pending.ino)
+		found_damaged_payload(scrub->check, &scrub->pending);
+	scrub->pending.ino = 0;
 }
 
-static void note_damage(struct scrub *scrub, const struct scrub_unit *unit)
+static void note_damage(struct scrub *scrub, struct damage damage)
 {
-	if (scrub->damaged_ino != unit->ino || scrub->damaged.end != unit->file_offset) {
-		report_damage(scrub);
-		scrub->damaged_ino = unit->ino;
-		scrub->damaged.start = unit->file_offset;
+	struct check *check = scrub->check;
+	struct damage *pending = &scrub->pending;
+
+	check->damage[check->damaged_units++ % DAMAGE_REMEMBERED] = damage;
+	if (pending->ino == damage.ino && pending->cause == damage.cause &&
+	    pending->bytes.end == damage.bytes.start) {
+		pending->bytes.end = damage.bytes.end;
+		return;
 	}
-	scrub->damaged.end = unit->file_offset + unit->live_length;
+	report_damage(scrub);
+	*pending = damage;
 }
 
 static struct range place_of(const struct scrub_unit *unit)
@@ -176,7 +181,19 @@ static void start_span(struct scrub *scrub, struct scrub_span *span, const struc
 	scheduler_submit(&scrub->check->fs->scheduler, &span->request);
 }
 
-/* After a failed read it tries unit by unit, so that one bad sector costs one unit. */
+/* Reads it once more: the fault may be a neighbour's, or the cable's. */
+static void judge_suspect(struct scrub *scrub, const struct scrub_unit *unit, uint8_t *data)
+{
+	struct slice slice = { { .disk = place_of(unit), .checksum = unit->checksum },
+			       { unit->file_offset, unit->file_offset + unit->live_length } };
+	int err = unit_read_alone(scrub->check->fs, &slice.unit, data, LANE_READ);
+
+	if (is_damage(err))
+		note_damage(scrub, damage_of(unit->ino, &slice, err));
+	else
+		scrub->failure = err;
+}
+
 static void finish_span(struct scrub *scrub, struct scrub_span *span)
 {
 	struct check *check = scrub->check;
@@ -184,18 +201,18 @@ static void finish_span(struct scrub *scrub, struct scrub_span *span)
 
 	while (span->pending)
 		runtime_wait(fs->runtime, &scrub->span_done);
-	for (const struct scrub_unit *unit = span->first; unit < span->end; unit++) {
+	for (const struct scrub_unit *unit = span->first; !scrub->failure && unit < span->end;
+	     unit++) {
 		uint8_t *data = (uint8_t *)span->piece.iov_base +
 				(unit->disk_offset - span->request.range.start);
-		bool holds =
-			!span->result || !scheduler_read(&fs->scheduler, LANE_READ,
-							 (struct transfer){ place_of(unit), data });
 
 		runtime_unlock(fs->runtime);
-		holds = holds && checksum(data, unit->length) == unit->checksum;
+
+		bool holds = !span->result && checksum(data, unit->length) == unit->checksum;
+
 		runtime_lock(fs->runtime);
 		if (!holds)
-			note_damage(scrub, unit);
+			judge_suspect(scrub, unit, data);
 		check->report->scrubbed_bytes += unit->length;
 	}
 	show_progress(check, "Scrubbing", check->report->scrubbed_bytes, scrub->total_bytes);
@@ -213,6 +230,7 @@ static void read_batch(struct scrub *scrub)
 			next = span->end;
 		} else {
 			finish_span(scrub, &scrub->spans[finished++ % SPANS]);
+			next = scrub->failure ? end : next;
 		}
 	}
 }
@@ -234,10 +252,29 @@ int check_payload(struct check *check)
 		err = gather(&scrub);
 		if (!err && batch_count(&scrub))
 			read_batch(&scrub);
+		err = err ? err : scrub.failure;
 		scrub.floor = scrub.ceiling;
 	} while (!err && scrub.overflowed);
 	report_damage(&scrub);
 	writer_free(&scrub.batch);
 	free(memory);
+	check->scrub_is_news = check->damaged_units || check->fs->damage.count ||
+			       totals_of(check)[TOTAL_SCRUB_FINISHED_DAMAGE];
 	return err;
+}
+
+void record_scrub(struct check *check)
+{
+	struct fs *fs = check->fs;
+	const struct damage_list known = fs->damage;
+	uint64_t *totals = fs->store.state.totals;
+
+	for (size_t i = 0; i < known.count; i++)
+		damage_forget_read(fs, known.entries[i].ino, known.entries[i].bytes);
+	for (uint64_t i = minus_or_zero(check->damaged_units, DAMAGE_REMEMBERED);
+	     i < check->damaged_units; i++)
+		damage_note(fs, check->damage[i % DAMAGE_REMEMBERED]);
+	totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)volume_now(fs).tv_sec;
+	totals[TOTAL_SCRUB_FINISHED_DAMAGE] = check->damaged_units;
+	store_touch(&fs->store);
 }

@@ -191,19 +191,19 @@ int allocator_place(struct allocator *allocator, const struct free_index *index,
 	return 0;
 }
 
-int allocator_settle(struct allocator *allocator, struct range placed)
+/* Without the memory to split a range, the space stays held and counts as placed. */
+void allocator_settle(struct allocator *allocator, struct range placed)
 {
-	allocator->placed_bytes -= range_length(placed);
-	return rangeset_remove(&allocator->held, placed);
+	if (!rangeset_remove(&allocator->held, placed))
+		allocator->placed_bytes -= range_length(placed);
 }
 
 void allocator_unreserve(struct allocator *allocator, struct reservation *reservation)
 {
 	if (!reservation->listed)
 		return;
-	/* Without the memory to split a range, the space stays held and counts as placed. */
-	if (rangeset_remove(&allocator->held, reservation->range))
-		allocator->placed_bytes += range_length(reservation->range);
+	allocator->placed_bytes += range_length(reservation->range);
+	allocator_settle(allocator, reservation->range);
 	LIST_REMOVE(reservation, link);
 	*reservation = (struct reservation){ 0 };
 }

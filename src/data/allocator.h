@@ -68,7 +68,7 @@ int allocator_place(struct allocator *allocator, const struct free_index *index,
 		    struct reservation *reservation, uint64_t length, uint64_t refill,
 		    uint64_t sector_bytes, struct range *placed);
 /* The records now have a placed range, or never will. */
-int allocator_settle(struct allocator *allocator, struct range placed);
+void allocator_settle(struct allocator *allocator, struct range placed);
 void allocator_unreserve(struct allocator *allocator, struct reservation *reservation);
 
 /* Pinning a range that then stays in use does no harm. */

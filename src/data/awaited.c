@@ -36,6 +36,7 @@ static int transfer_and_wait(struct scheduler *scheduler, enum lane lane, bool i
 						   .pieces = &all[i].piece,
 						   .piece_count = 1,
 						   .is_write = is_write,
+						   .goes_alone = !is_write,
 						   .done = awaited_done };
 		scheduler_submit(scheduler, &all[i].request);
 	}
@@ -57,4 +58,33 @@ int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct tr
 		    size_t count)
 {
 	return transfer_and_wait(scheduler, lane, true, transfers, count);
+}
+
+static int read_in_lane(struct device *device, const struct iovec *pieces, int count,
+			uint64_t offset)
+{
+	struct scheduled_device *view = (struct scheduled_device *)device;
+	uint64_t end = offset + pieces->iov_len;
+	int err = 0;
+
+	assert(count == 1);
+	for (uint64_t at = offset; !err && at < end; at += TRANSFER_MAX_BYTES)
+		err = scheduler_read(
+			view->scheduler, view->lane,
+			(struct transfer){ { at, MIN(at + TRANSFER_MAX_BYTES, end) },
+					   (uint8_t *)pieces->iov_base + (at - offset) });
+	return err;
+}
+
+void scheduled_device_init(struct scheduled_device *view, struct scheduler *scheduler,
+			   enum lane lane)
+{
+	static const struct device_ops ops = { .read = read_in_lane };
+
+	*view = (struct scheduled_device){ { .ops = &ops,
+					     .name = scheduler->device->name,
+					     .size_bytes = scheduler->device->size_bytes,
+					     .is_view = true },
+					   scheduler,
+					   lane };
 }

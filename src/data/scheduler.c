@@ -141,6 +141,11 @@ static struct request *next_in(const struct scheduler *scheduler, enum lane lane
 	return best;
 }
 
+static bool may_join(const struct request *a, const struct request *b)
+{
+	return a->is_write == b->is_write && !a->goes_alone && !b->goes_alone;
+}
+
 /* The request that carries on where `last` ends. Most often it was queued right after it. */
 static struct request *continuation(const struct scheduler *scheduler, const struct request *last,
 				    struct request *likely)
@@ -151,7 +156,7 @@ static struct request *continuation(const struct scheduler *scheduler, const str
 		TAILQ_FOREACH(request, &scheduler->lanes[last->urgency.lane].requests, link)
 			if (request->range.start == last->range.end)
 				break;
-	return request && request->is_write == last->is_write ? request : NULL;
+	return request && may_join(last, request) ? request : NULL;
 }
 
 /* A request may have been queued before the one that leads up to it. */
@@ -160,7 +165,7 @@ static struct request *start_of_run(const struct scheduler *scheduler, struct re
 	struct request *before;
 
 	TAILQ_FOREACH(before, &scheduler->lanes[request->urgency.lane].requests, link)
-		if (!before->is_write && before->range.end == request->range.start &&
+		if (may_join(before, request) && before->range.end == request->range.start &&
 		    request->range.end - before->range.start <= TRANSFER_MAX_BYTES)
 			return before;
 	return request;
@@ -289,7 +294,7 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 	scheduler->head = run.range.end;
 	go_to_drive(scheduler, is_alone && range_length(run.range) <= OVERLAPPED_BYTES);
 
-	int err = device->ops->read(device, run.pieces, run.piece_count, run.range.start);
+	int err = device_readv(device, run.pieces, run.piece_count, run.range.start);
 	nanos took = charge(scheduler, lane, come_from_drive(scheduler));
 
 	scheduler->counters.read_bytes += range_length(run.range);
@@ -311,7 +316,7 @@ static void serve_write(struct scheduler *scheduler, struct request *first)
 		task_wake(scheduler->wake_on_write);
 	go_to_drive(scheduler, false);
 	if (!err)
-		err = device->ops->write(device, run.pieces, run.piece_count, run.range.start);
+		err = device_writev(device, run.pieces, run.piece_count, run.range.start);
 
 	nanos start = come_from_drive(scheduler);
 

@@ -43,6 +43,7 @@ struct request {
 	const struct iovec *pieces;
 	int piece_count; /* at most IOV_MAX */
 	bool is_write, queued;
+	bool goes_alone; /* joined to a neighbour, it would fail for that one's bad sector */
 	/* Called by the scheduler's task, with the lock. It must not wait. */
 	void (*done)(struct request *request, int err);
 };
@@ -108,10 +109,20 @@ struct transfer {
 	void *data;
 };
 
-/* Queue all of the transfers and wait for them. A write's ranges are flushed by then. */
+/* Queue the transfers and wait for them. A read goes alone; a write is flushed by then. */
 int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer transfer);
 int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,
 		    size_t count);
+
+/* A view of the disk whose reads go through one lane. Unlike a real device, it wants the lock. */
+struct scheduled_device {
+	struct device device;
+	struct scheduler *scheduler;
+	enum lane lane;
+};
+
+void scheduled_device_init(struct scheduled_device *view, struct scheduler *scheduler,
+			   enum lane lane);
 
 /* Whether the disk has been used so lately that it is surely still spinning. */
 bool scheduler_is_awake(const struct scheduler *scheduler);

@@ -5,6 +5,7 @@
 #ifndef METAFS_DEVICE_DEVICE_H
 #define METAFS_DEVICE_DEVICE_H
 
+#include <stdatomic.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -29,12 +30,24 @@ struct device {
 	uint64_t start_bytes; /* of a partition, within its whole device */
 	uint64_t erase_bytes; /* 0 unless the kernel knows it */
 	bool is_image, is_rotational;
+	bool is_view;  /* of another, whose errors it passes on as they are */
 	bool has_path; /* `name` can be opened, as after device_open */
+
+	atomic_bool is_gone; /* as its latest request showed */
+	atomic_uint outages; /* how often it has gone */
 };
 
+/*
+ * These give -ENODEV if the device is gone: it fails not only this request, but all. That says
+ * nothing about what it holds, so callers must never take it for damage.
+ */
+int device_readv(struct device *device, const struct iovec *pieces, int count, uint64_t offset);
+int device_writev(struct device *device, const struct iovec *pieces, int count, uint64_t offset);
 int device_read(struct device *device, void *data, size_t length, uint64_t offset);
 int device_write(struct device *device, const void *data, size_t length, uint64_t offset);
 int device_flush(struct device *device);
+/* Sends the device no request, so it may not know yet. Takes NULL. */
+bool device_is_gone(struct device *device);
 /* Takes NULL. */
 void device_close(struct device *device);
 

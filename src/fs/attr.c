@@ -60,12 +60,34 @@ int attr_apply(struct fs *fs, struct txn *txn, struct node *node,
 	return acl_follow_mode(txn, node);
 }
 
+/* Before a write, the kernel takes the set-ID bits off, and an append-only file must allow that. */
+static bool only_drops_set_id(const struct node *node, const struct fs_attr_change *change)
+{
+	uint32_t kept = node->mode & ALLPERMS & ~(uint32_t)(S_ISUID | S_ISGID);
+
+	return !change->which ||
+	       (change->which == SET_MODE && node->mode & (S_ISUID | S_ISGID) &&
+		(change->mode & ALLPERMS & ~(node->mode & (S_ISUID | S_ISGID))) == kept);
+}
+
+static void protect(struct node *node, unsigned protection)
+{
+	node->flags &= ~(uint32_t)(NODE_IMMUTABLE | NODE_APPEND_ONLY);
+	node->flags |= (protection & PROTECT_IMMUTABLE ? NODE_IMMUTABLE : 0) |
+		       (protection & PROTECT_APPEND_ONLY ? NODE_APPEND_ONLY : 0);
+}
+
 static int try_setattr(struct fs *fs, struct txn *txn, uint64_t ino,
 		       const struct fs_attr_change *change)
 {
 	struct node node;
 	int err = node_load(fs, txn, ino, &node);
 
+	if (!err && change->which == SET_PROTECTION)
+		protect(&node, change->protection);
+	else if (!err)
+		err = node_permits(&node, only_drops_set_id(&node, change) ? ACCESS_APPEND :
+									     ACCESS_CHANGE);
 	if (!err)
 		err = attr_apply(fs, txn, &node, change);
 	if (!err)
@@ -87,7 +109,7 @@ static int setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *cha
 	    !time_is_valid(change->which & SET_MTIME, change->mtime))
 		return -EINVAL;
 	if (!(change->which & SET_SIZE)) {
-		err = room_admit(fs, CHANGE_ALTERS);
+		err = room_admit(fs, CHANGE_OVERWRITES);
 		return err ? err : TRANSACT(&fs->store, try_setattr(fs, txn, ino, change));
 	}
 	err = change->size > FILE_MAX_BYTES ? -EFBIG : file_begin_change(fs, ino, &file);
@@ -104,6 +126,12 @@ int fs_setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *change,
 	fs_lock(fs);
 
 	int err = setattr(fs, ino, change);
+	struct inode *inode = err ? NULL : inode_find(fs, ino);
 
+	if (inode && change->which & (SET_MTIME | SET_SIZE))
+		inode->mtime_set_at =
+			change->which & SET_MTIME && change->mtime.tv_nsec != UTIME_NOW ?
+				runtime_now(fs->runtime) :
+				0;
 	return fs_unlock(fs, ino, err ? err : getattr(fs, ino, attr));
 }

@@ -88,6 +88,9 @@ int directory_note(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, 
 
 	if (err)
 		return err;
+	err = node_permits(&directory, change < 0 ? ACCESS_CHANGE : ACCESS_APPEND);
+	if (err)
+		return err;
 	if (change < 0 && (!directory.size || (S_ISDIR(type) && directory.nlink <= 2)))
 		return -EUCLEAN;
 	if (change > 0 && S_ISDIR(type) && directory.nlink == LINK_MAX_COUNT)
@@ -161,6 +164,7 @@ struct listing {
 	struct key_range keys;
 	bool with_attributes;
 	char name[NAME_MAX_BYTES + 1];
+	uint64_t cookie;
 	struct entry entry;
 	struct node node;
 };
@@ -177,7 +181,10 @@ static int next_listed(struct fs *fs, struct txn *txn, struct listing *listing)
 		return err;
 	memcpy(listing->name, entry->name.data, entry->name.length);
 	listing->name[entry->name.length] = '\0';
+	listing->cookie = entry->key.minor;
 	err = entry_check_sole(fs, txn, entry);
+	if (!err && fs->options.short_cookies)
+		err = cookie_shorten(txn, entry->key, &listing->cookie);
 	if (!err && listing->with_attributes)
 		err = entry->embeds_node ? node_decode(&record, &listing->node) :
 					   node_of_entry(txn, entry, &listing->node);
@@ -196,7 +203,7 @@ static int list_entries(struct fs *fs, struct listing *listing, fs_emit *emit, v
 
 		if (listing->with_attributes)
 			node_attr(fs, &listing->node, &attr);
-		if (!emit(context, listing->name, &attr, listing->entry.key.minor))
+		if (!emit(context, listing->name, &attr, listing->cookie))
 			break;
 		if (listing->with_attributes)
 			node_hand_out(fs, &listing->node, &attr);
@@ -229,7 +236,9 @@ int fs_readdir(struct fs *fs, uint64_t directory, uint64_t cookie, bool with_att
 			    emit_dot(emit, context, directory, COOKIE_SELF)) &&
 			   emit_dot(emit, context, parent, COOKIE_PARENT);
 	}
-	if (has_room)
+	if (has_room && fs->options.short_cookies)
+		err = TRANSACT(&fs->store, cookie_resume(txn, directory, cookie, &listing.keys));
+	if (has_room && !err)
 		err = list_entries(fs, &listing, emit, context);
 	return fs_unlock(fs, directory, err);
 }

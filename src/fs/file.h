@@ -21,6 +21,8 @@ struct batch {
 	nanos born;
 	struct urgency urgency;
 	bool awaited;
+	unsigned failed_tries;	 /* for lack of memory */
+	bool met_bad_free_space; /* which is no fault of its file */
 
 	struct window_set windows;
 	uint64_t file_size;
@@ -58,6 +60,9 @@ struct file {
 
 	struct batch_list batches; /* oldest first; only the last can be open */
 	uint64_t size;		   /* with them; 0 if there are none */
+	/* One batch has failed, so by V2 all are dropped. Until they are, it takes no more. */
+	bool is_failing;
+	unsigned failures;
 	/* The window written last, kept if it ends within a sector: the next append needs that. */
 	struct window *last;
 
@@ -99,7 +104,7 @@ int file_read_window(struct fs *fs, struct file *file, struct range range, uint8
 
 /* Both want the file locked. May wait. */
 int file_write(struct fs *fs, struct file *file, struct range range, const uint8_t *data,
-	       size_t *done);
+	       enum write_origin origin, size_t *done);
 /* Rewrites the window that holds `offset` if it has more dead bytes than live. */
 void file_compact(struct fs *fs, struct file *file, uint64_t offset);
 
@@ -132,6 +137,9 @@ void writeback_discard(struct fs *fs, struct file *file);
 /* Return once what has been written so far is in the records. May wait. */
 int writeback_drain(struct fs *fs, uint64_t ino);
 int writeback_drain_all(struct fs *fs);
+/* -EIO if buffered writes have been given up: of this file, or of any since the last call. */
+int writeback_check_whole(struct fs *fs, uint64_t ino);
+int writeback_report_loss(struct fs *fs);
 bool writeback_is_empty(const struct fs *fs);
 
 /* landing.c */
@@ -145,6 +153,8 @@ struct batch_request {
 int batch_place(struct fs *fs, struct batch *batch);
 /* Enters a written batch in the records. May wait. */
 int batch_land(struct fs *fs, struct batch *batch);
+/* Takes back the place of a batch that is not with the scheduler, and will not land there. */
+void batch_unplace(struct fs *fs, struct batch *batch);
 
 /* stream.c */
 

@@ -135,11 +135,11 @@ static int write_both_copies(struct device *device, const struct superblock *sup
 						 superblock_second_offset(superblock, 0));
 }
 
-int format_begin_store(struct fs *fs)
+int format_begin_store(struct fs *fs, uint64_t salt)
 {
 	struct superblocks *all = &fs->superblocks;
 
-	all->stick.salt = runtime_random(fs->runtime);
+	all->stick.salt = salt;
 	store_attach(&fs->store, fs->devices.stick, &all->stick, fs->devices.journal,
 		     &all->journal);
 
@@ -169,7 +169,8 @@ static int try_plant_root(struct fs *fs, struct txn *txn, const struct format_op
 					 .nlink = 2,
 					 .atime = now,
 					 .mtime = now,
-					 .ctime = now });
+					 .ctime = now,
+					 .birth = birth_at(now) });
 	return freespace_give(fs, txn, fs->geometry.payload);
 }
 
@@ -199,7 +200,7 @@ static int write_volume(struct fs *fs, const struct format_options *options,
 	int err = format_erase_leftovers(&fs->devices);
 
 	if (!err)
-		err = format_begin_store(fs);
+		err = format_begin_store(fs, runtime_random(fs->runtime));
 	if (err)
 		return err;
 	totals[TOTAL_NEXT_INO] = ROOT_INO + 1;

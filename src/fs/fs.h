@@ -36,6 +36,10 @@ struct fs_options {
 	nanos shadow_delay; /* how long the shadow may lag before it wakes the disk */
 	enum write_strategy strategy;
 	bool read_only;
+	/* readdir's cookies fit into 31 bits, which is all that 32-bit programs can keep. */
+	bool short_cookies;
+	/* Reads fill a cache in which they can be changed: see fs_next_cached_hole. */
+	bool reads_are_cached;
 	/* Reads return damaged payload as it is. Needs `read_only`. */
 	bool salvage;
 	/* Open what is left of damaged metadata, instead of refusing; `on_loss` hears of lost
@@ -77,7 +81,12 @@ int fs_sync_shadow(struct fs *fs);
 struct fs_attr {
 	struct stat stat;
 	uint32_t generation;
+	struct timespec birth; /* zero if it is unknown */
+	unsigned protection;
 };
+
+/* What chattr calls i and a. */
+enum { PROTECT_IMMUTABLE = 1 << 0, PROTECT_APPEND_ONLY = 1 << 1 };
 
 /*
  * A call that fills in an fs_attr for a name takes a reference to the node, which keeps it usable
@@ -106,6 +115,9 @@ struct fs_new_node {
 
 int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct fs_new_node *what,
 	      struct fs_attr *attr);
+/* A regular file with no name, as O_TMPFILE makes. While it is referenced, it can be linked. */
+int fs_create_unnamed(struct fs *fs, uint64_t directory, const struct fs_new_node *what,
+		      struct fs_attr *attr);
 int fs_link(struct fs *fs, uint64_t ino, uint64_t directory, const char *name,
 	    struct fs_attr *attr);
 int fs_unlink(struct fs *fs, uint64_t directory, const char *name);
@@ -113,6 +125,9 @@ int fs_rmdir(struct fs *fs, uint64_t directory, const char *name);
 /* `flags`: RENAME_NOREPLACE or RENAME_EXCHANGE. */
 int fs_rename(struct fs *fs, uint64_t directory, const char *name, uint64_t new_directory,
 	      const char *new_name, unsigned flags);
+/* The same, and puts a new node in the old name's place, as RENAME_WHITEOUT does. */
+int fs_rename_leaving(struct fs *fs, uint64_t directory, const char *name, uint64_t new_directory,
+		      const char *new_name, unsigned flags, const struct fs_new_node *left);
 
 int fs_getattr(struct fs *fs, uint64_t ino, struct fs_attr *attr);
 int fs_readlink(struct fs *fs, uint64_t ino, char target[static SYMLINK_MAX_BYTES + 1]);
@@ -126,11 +141,13 @@ enum {
 	SET_SIZE = 1 << 3,
 	SET_ATIME = 1 << 4,
 	SET_MTIME = 1 << 5,
+	SET_PROTECTION = 1 << 6, /* by itself */
 };
 
 struct fs_attr_change {
 	unsigned which;
 	uint32_t mode, uid, gid;
+	unsigned protection;
 	uint64_t size;
 	struct timespec atime, mtime; /* UTIME_NOW works */
 };
@@ -158,10 +175,27 @@ int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t off
 /* Short, and successful, if it got anywhere before an error. */
 int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
 	     size_t *done);
+
+enum write_origin {
+	WRITE_FROM_CALL,
+	/* For these two a write that gets only part of the way fails, with `*done` set. */
+	WRITE_FROM_DIRECT_CALL, /* O_DIRECT: the kernel would turn a short one into EIO */
+	WRITE_FROM_MAPPING,	/* its writer is long gone, so a failure counts as damage */
+};
+
+int fs_write_from(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
+		  enum write_origin origin, size_t *done);
 /* `mode`: FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_ZERO_RANGE. */
 int fs_fallocate(struct fs *fs, uint64_t ino, int mode, uint64_t offset, uint64_t length);
 /* `whence`: SEEK_DATA or SEEK_HOLE. */
 int fs_seek(struct fs *fs, uint64_t ino, uint64_t offset, int whence, uint64_t *found);
+/*
+ * A hole that has been read may lie in the kernel's cache, where a mapping can write to it unseen.
+ * Gives the first such range that ends after `offset`, or -ENOENT. It may have been filled since.
+ */
+int fs_next_cached_hole(struct fs *fs, uint64_t ino, uint64_t offset, struct range *hole);
+/* For a hole that gets into that cache without a read. */
+int fs_note_cached_hole(struct fs *fs, uint64_t ino, struct range hole);
 
 struct fs_extent {
 	struct range file;

@@ -42,6 +42,7 @@ static void inode_free(struct fs *fs, struct inode *inode)
 {
 	RB_REMOVE(inode_tree, &fs->inodes, inode);
 	fs->inode_count--;
+	inode_forget_cached_holes(inode);
 	free(inode);
 }
 
@@ -210,23 +211,22 @@ int node_load_file(struct fs *fs, struct txn *txn, uint64_t ino, struct node *no
 	return S_ISDIR(node->mode) ? -EISDIR : -EINVAL;
 }
 
-static const struct file *file_of(struct fs *fs, const struct node *node)
+static const struct inode *inode_of_file(struct fs *fs, const struct node *node)
 {
-	const struct inode *inode = S_ISREG(node->mode) ? inode_find(fs, node->ino) : NULL;
-
-	return inode ? inode->file : NULL;
+	return S_ISREG(node->mode) ? inode_find(fs, node->ino) : NULL;
 }
 
 uint64_t node_size(struct fs *fs, const struct node *node)
 {
-	const struct file *file = file_of(fs, node);
+	const struct inode *inode = inode_of_file(fs, node);
 
-	return file ? MAX(file->size, node->size) : node->size;
+	return inode && inode->file ? MAX(inode->file->size, node->size) : node->size;
 }
 
 void node_attr(struct fs *fs, const struct node *node, struct fs_attr *attr)
 {
-	const struct file *file = file_of(fs, node);
+	const struct inode *inode = inode_of_file(fs, node);
+	const struct file *file = inode ? inode->file : NULL;
 	uint64_t size = node->size, allocated = node->allocated_sectors * fs->geometry.sector_bytes;
 	const struct batch *batch;
 
@@ -235,7 +235,15 @@ void node_attr(struct fs *fs, const struct node *node, struct fs_attr *attr)
 		TAILQ_FOREACH(batch, &file->batches, in_file)
 			allocated += batch->disk_claim + batch->taken.total;
 	}
-	*attr = (struct fs_attr){ .generation = node->generation };
+	/* tar takes a file without blocks for one hole, and does not look. */
+	if (!allocated && inode && inode->cached_holes)
+		allocated = fs->geometry.sector_bytes;
+	*attr = (struct fs_attr){
+		.generation = node->generation,
+		.birth = { (time_t)(node->birth / SECOND), (long)(node->birth % SECOND) },
+		.protection = (node->flags & NODE_IMMUTABLE ? PROTECT_IMMUTABLE : 0) |
+			      (node->flags & NODE_APPEND_ONLY ? PROTECT_APPEND_ONLY : 0),
+	};
 	attr->stat = (struct stat){
 		.st_ino = node->ino,
 		.st_mode = node->mode,

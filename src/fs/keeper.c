@@ -30,16 +30,19 @@ int keeper_load_room(struct fs *fs)
 }
 
 /* A quarter more than is needed, so that the room grows in few, long runs. */
-static uint64_t comfortable_room(const struct fs *fs)
+static uint64_t comfortable_room(const struct fs *fs, uint64_t more_bytes)
 {
-	return round_up(shadow_room_needed(&fs->store, 0) / 4 * 5 + 1, ROOM_STEP_BYTES);
+	return round_up(
+		shadow_room_needed(&fs->store, room_promised_bytes(fs) + more_bytes) / 4 * 5 + 1,
+		ROOM_STEP_BYTES);
 }
 
-/* `wanted` is judged in the attempt, since others may be growing the room too. */
-static int try_grow_room(struct fs *fs, struct txn *txn, uint64_t keep_bytes, struct range *taken)
+/* What is missing is judged in the attempt, since others may be growing the room too. */
+static int try_grow_room(struct fs *fs, struct txn *txn, uint64_t goal, uint64_t keep_bytes,
+			 struct range *taken)
 {
 	uint64_t available = allocator_available(&fs->allocator, txn->totals[TOTAL_FREE_BYTES]);
-	uint64_t length = MIN(minus_or_zero(comfortable_room(fs), fs->shadow.room.total),
+	uint64_t length = MIN(minus_or_zero(goal, fs->shadow.room.total),
 			      minus_or_zero(available, keep_bytes));
 
 	length = round_down(length, fs->geometry.sector_bytes);
@@ -53,21 +56,21 @@ static int try_grow_room(struct fs *fs, struct txn *txn, uint64_t keep_bytes, st
 	return err;
 }
 
-int keeper_grow_room(struct fs *fs, uint64_t keep_bytes)
+int keeper_grow_room(struct fs *fs, uint64_t more_bytes, uint64_t keep_bytes)
 {
-	uint64_t goal = comfortable_room(fs);
+	uint64_t goal = comfortable_room(fs, more_bytes);
 	struct range taken;
 	int err = 0;
 
 	while (!err && fs->shadow.room.total < goal &&
-	       !(err = TRANSACT(&fs->store, try_grow_room(fs, txn, keep_bytes, &taken))))
+	       !(err = TRANSACT(&fs->store, try_grow_room(fs, txn, goal, keep_bytes, &taken))))
 		err = rangeset_add(&fs->shadow.room, taken);
 	return err == -ENOENT ? 0 : err;
 }
 
 uint64_t keeper_surplus_bytes(const struct fs *fs)
 {
-	uint64_t comfortable = comfortable_room(fs);
+	uint64_t comfortable = comfortable_room(fs, 0);
 
 	return fs->shadow.room.total > comfortable + comfortable / 4 ?
 		       fs->shadow.room.total - comfortable :
@@ -79,7 +82,8 @@ static int try_shrink_room(struct fs *fs, struct txn *txn, struct key_range *key
 			   struct range *released)
 {
 	uint32_t sector = fs->geometry.sector_bytes;
-	uint64_t keep = MAX(comfortable_room(fs), fs->shadow.used.total + comfortable_room(fs) / 2);
+	uint64_t keep =
+		MAX(comfortable_room(fs, 0), fs->shadow.used.total + comfortable_room(fs, 0) / 2);
 	uint64_t surplus = round_down(minus_or_zero(fs->shadow.room.total, keep), sector);
 	struct record record;
 	struct range run, used = { 0 };
@@ -113,7 +117,7 @@ static void adjust_room(struct fs *fs)
 	if (volume_writable(fs))
 		return;
 	if (fs->shadow.room.total < shadow_room_needed(&fs->store, 0))
-		keeper_grow_room(fs, room_reserve_bytes(fs) / 2);
+		keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
 	else if (keeper_surplus_bytes(fs))
 		while (!TRANSACT(&fs->store, try_shrink_room(fs, txn, &keys, &released)))
 			;
@@ -219,6 +223,24 @@ int keeper_catch_up(struct fs *fs)
 	while (fs->keeper.finished < round)
 		runtime_wait(fs->runtime, &fs->progress);
 	return fs->keeper.result;
+}
+
+int keeper_scrub(struct fs *fs, struct dirblock *block)
+{
+	/* Without a stick, reading the records has been reading the shadow. */
+	if (!fs->devices.disk || !fs->store.stick.device)
+		return 0;
+
+	int err = shadow_scrub(&fs->shadow, &fs->store, &fs->scheduler, block);
+
+	if (err != -EUCLEAN)
+		return err;
+	log_line(LOG_WARNING, "%s: a part of the shadow is damaged; %s", fs->devices.disk->name,
+		 volume_writable(fs) ? "a scrub of a writable mount rewrites it" :
+				       "rewriting it from the stick");
+	fs->keeper.cannot_mend = volume_writable(fs);
+	task_wake(&fs->keeper.task);
+	return 0;
 }
 
 int keeper_finish(struct fs *fs)

@@ -47,6 +47,12 @@ static struct range alike_in_use(const struct batch *batch, const struct preallo
 	return (struct range){ range.start, at };
 }
 
+static int blame_free_space(struct batch *batch, int err)
+{
+	batch->met_bad_free_space = err && err != TXN_MISS && err != -ENOMEM;
+	return err;
+}
+
 static int allocate(struct fs *fs, struct txn *txn, struct batch *batch, uint64_t length,
 		    struct range *disk)
 {
@@ -63,14 +69,16 @@ static int allocate(struct fs *fs, struct txn *txn, struct batch *batch, uint64_
 				  has_own ? &file->reservation : &fs->writeback.pack, length,
 				  refill, sector, disk);
 
+	if (!err && (err = rangeset_add(&batch->taken, *disk)))
+		allocator_settle(&fs->allocator, *disk);
 	if (err)
-		return err;
+		return blame_free_space(batch, err);
 
 	uint64_t redeemed = MIN(batch->disk_claim, range_length(*disk));
 
 	batch->disk_claim -= redeemed;
 	fs->allocator.claimed_bytes -= redeemed;
-	return rangeset_add(&batch->taken, *disk);
+	return 0;
 }
 
 /* Finds a place for the start of `range`: where it was set aside if that is unwritten, or else new.
@@ -149,7 +157,7 @@ static void request_done(struct request *request, int err)
 
 	buffers_invalidate(&fs->buffers, request->range);
 	if (err && err != -ECANCELED)
-		volume_fail_payload(fs, "writing payload", err);
+		volume_fail_payload(fs, "writing file contents", err);
 	if (!err && !--batch->requests_left)
 		mark_written(fs, batch);
 }
@@ -214,14 +222,14 @@ static int use_preallocation(struct fs *fs, struct txn *txn, struct node *node,
 	return err;
 }
 
-static int try_land(struct fs *fs, struct txn *txn, const struct batch *batch)
+static int try_land(struct fs *fs, struct txn *txn, struct batch *batch)
 {
 	const struct unit *units = units_of(batch);
 	struct node node;
 	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
 
 	for (struct range range = { 0 }; !err && rangeset_next(&batch->taken, range.end, &range);)
-		err = freespace_take(fs, txn, range);
+		err = blame_free_space(batch, freespace_take(fs, txn, range));
 	for (size_t i = 0; !err && i < unit_count(batch); i++)
 		if (!rangeset_overlaps(&batch->taken, units[i].disk))
 			err = use_preallocation(fs, txn, &node, &units[i]);
@@ -234,12 +242,30 @@ static int try_land(struct fs *fs, struct txn *txn, const struct batch *batch)
 	return 0;
 }
 
+static void settle_place(struct fs *fs, struct batch *batch)
+{
+	for (struct range range = { 0 }; rangeset_next(&batch->taken, range.end, &range);)
+		allocator_settle(&fs->allocator, range);
+	rangeset_clear(&batch->taken);
+}
+
 int batch_land(struct fs *fs, struct batch *batch)
 {
 	int err = TRANSACT(&fs->store, try_land(fs, txn, batch));
 
 	store_commit_since(&fs->store, batch->born);
-	for (struct range range = { 0 }; !err && rangeset_next(&batch->taken, range.end, &range);)
-		err = allocator_settle(&fs->allocator, range);
+	if (!err)
+		settle_place(fs, batch);
 	return err;
+}
+
+void batch_unplace(struct fs *fs, struct batch *batch)
+{
+	batch->disk_claim += batch->taken.total;
+	fs->allocator.claimed_bytes += batch->taken.total;
+	settle_place(fs, batch);
+	writer_free(&batch->units);
+	writer_free(&batch->pieces);
+	batch->units = batch->pieces = (struct writer){ 0 };
+	batch->placed_up_to = 0;
 }

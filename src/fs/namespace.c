@@ -37,15 +37,12 @@ static int check_new_node(const struct fs_new_node *what)
 	}
 }
 
-static int try_create(struct fs *fs, struct txn *txn, uint64_t parent, const char *name,
-		      const struct fs_new_node *what, struct node *node)
+/* The caller gives it its record. */
+static int node_new(struct fs *fs, struct txn *txn, const struct node *directory,
+		    const struct fs_new_node *what, struct node *node)
 {
 	struct timespec now = volume_now(fs);
-	struct node directory;
-	int err = check_vacant(fs, txn, parent, name, &directory);
 
-	if (err)
-		return err;
 	if (txn->totals[TOTAL_NEXT_INO] > INO_MAX)
 		return -ENOSPC;
 	*node = (struct node){
@@ -53,25 +50,49 @@ static int try_create(struct fs *fs, struct txn *txn, uint64_t parent, const cha
 		.generation = (uint32_t)txn->totals[TOTAL_GENERATION],
 		.mode = what->mode & (S_IFMT | ALLPERMS),
 		.uid = what->uid,
-		.gid = directory.mode & S_ISGID ? directory.gid : what->gid,
+		.gid = directory->mode & S_ISGID ? directory->gid : what->gid,
 		.nlink = S_ISDIR(what->mode) ? 2 : 1,
 		.rdev = S_ISCHR(what->mode) || S_ISBLK(what->mode) ? what->rdev : 0,
 		.atime = now,
 		.mtime = now,
 		.ctime = now,
+		.birth = birth_at(now),
 	};
 	txn->totals[TOTAL_NODES]++;
 	if (S_ISDIR(node->mode))
-		node->mode |= directory.mode & S_ISGID;
-	if (S_ISLNK(node->mode)) {
-		node->target = span_of(what->target);
-		node->size = node->target.length;
-	} else {
-		err = acl_inherit(txn, &directory, node, what->umask);
-	}
+		node->mode |= directory->mode & S_ISGID;
+	if (!S_ISLNK(node->mode))
+		return acl_inherit(txn, directory, node, what->umask);
+	node->target = span_of(what->target);
+	node->size = node->target.length;
+	return 0;
+}
+
+static int try_create(struct fs *fs, struct txn *txn, uint64_t parent, const char *name,
+		      const struct fs_new_node *what, struct node *node)
+{
+	struct node directory;
+	int err = check_vacant(fs, txn, parent, name, &directory);
+
+	if (!err)
+		err = node_new(fs, txn, &directory, what, node);
 	if (!err)
 		err = entry_add(txn, parent, span_of(name), node);
 	return err ? err : directory_note(fs, txn, parent, node->mode, 1);
+}
+
+/*
+ * After an unclean end the generation rises, so that the handles of files which were lost fit no
+ * new ones. That end must show, however soon it comes: so a mount commits before its first node.
+ */
+static int admit_new_node(struct fs *fs)
+{
+	int err = room_admit(fs, CHANGE_ADDS);
+
+	if (err || fs->store.last_mount_id == fs->store.mount_id)
+		return err;
+	store_touch(&fs->store);
+	return store_sync(&fs->store);
 }
 
 int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct fs_new_node *what,
@@ -82,12 +103,58 @@ int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct 
 
 	fs_lock(fs);
 	if (!err)
-		err = room_admit(fs, CHANGE_ADDS);
+		err = admit_new_node(fs);
 	if (!err)
 		err = TRANSACT(&fs->store, try_create(fs, txn, directory, name, what, &node));
 	if (!err)
 		node_hand_out(fs, &node, attr);
 	return fs_unlock(fs, directory, err);
+}
+
+static int try_create_unnamed(struct fs *fs, struct txn *txn, uint64_t parent,
+			      const struct fs_new_node *what, struct node *node)
+{
+	struct node directory;
+	int err = directory_load(fs, txn, parent, &directory);
+
+	if (!err)
+		err = node_permits(&directory, ACCESS_APPEND);
+	if (!err)
+		err = node_new(fs, txn, &directory, what, node);
+	if (err)
+		return err;
+	node->nlink = 0;
+	node->key = key_of(SPACE_UNFINISHED, node->ino, UNFINISHED_ORPHAN);
+	node_insert(txn, node);
+	return inode_prepare(fs);
+}
+
+int fs_create_unnamed(struct fs *fs, uint64_t directory, const struct fs_new_node *what,
+		      struct fs_attr *attr)
+{
+	struct node node;
+
+	fs_lock(fs);
+
+	int err = S_ISREG(what->mode) ? admit_new_node(fs) : -EINVAL;
+
+	if (!err)
+		err = TRANSACT(&fs->store, try_create_unnamed(fs, txn, directory, what, &node));
+	if (!err) {
+		node_hand_out(fs, &node, attr);
+
+		struct inode *inode = inode_find(fs, node.ino);
+
+		inode->is_orphan = inode->is_linkable = true;
+	}
+	return fs_unlock(fs, directory, err);
+}
+
+static bool is_linkable(struct fs *fs, uint64_t ino)
+{
+	const struct inode *inode = inode_find(fs, ino);
+
+	return inode && inode->is_linkable && inode->references;
 }
 
 static int try_link(struct fs *fs, struct txn *txn, uint64_t ino, uint64_t parent, const char *name,
@@ -100,10 +167,12 @@ static int try_link(struct fs *fs, struct txn *txn, uint64_t ino, uint64_t paren
 		err = node_load(fs, txn, ino, node);
 	if (err)
 		return err;
-	if (S_ISDIR(node->mode))
+	if (S_ISDIR(node->mode) || node_permits(node, ACCESS_CHANGE))
 		return -EPERM;
-	if (key_space(node->key) == SPACE_UNFINISHED)
+	if (key_space(node->key) == SPACE_UNFINISHED && !is_linkable(fs, ino))
 		return -ENOENT;
+	if (key_space(node->key) == SPACE_UNFINISHED)
+		txn_delete(txn, node->key);
 	if (node->nlink == LINK_MAX_COUNT)
 		return -EMLINK;
 	if (key_space(node->key) == SPACE_ENTRY) {
@@ -128,8 +197,13 @@ int fs_link(struct fs *fs, uint64_t ino, uint64_t directory, const char *name, s
 
 	if (!err)
 		err = TRANSACT(&fs->store, try_link(fs, txn, ino, directory, name, &node));
-	if (!err)
+	if (!err) {
 		node_hand_out(fs, &node, attr);
+
+		struct inode *inode = inode_find(fs, ino);
+
+		inode->is_orphan = inode->is_linkable = false;
+	}
 	return fs_unlock(fs, directory, err);
 }
 
@@ -151,6 +225,8 @@ static int remove_name(struct fs *fs, struct txn *txn, const struct entry *entry
 
 	int err = node_of_entry(txn, entry, &node);
 
+	if (!err)
+		err = node_permits(&node, ACCESS_CHANGE);
 	if (err)
 		return err;
 	if (S_ISDIR(node.mode) && node.size)
@@ -208,6 +284,7 @@ struct rename {
 	uint64_t from, to;
 	const char *name, *new_name;
 	unsigned flags;
+	const struct fs_new_node *left; /* in the old name's place; may be NULL */
 	bool drained;
 	uint64_t to_drain[2], orphan;
 };
@@ -241,6 +318,8 @@ static int lift(struct fs *fs, struct txn *txn, const struct entry *entry, uint6
 {
 	int err = node_of_entry(txn, entry, node);
 
+	if (!err)
+		err = node_permits(node, ACCESS_CHANGE);
 	if (!err && S_ISDIR(entry->type) && destination != key_id(entry->key))
 		err = check_outside(txn, destination, entry->ino);
 	if (err)
@@ -305,6 +384,8 @@ static int try_rename(struct fs *fs, struct txn *txn, struct rename *rename)
 		if (!rename->drained && (has_buffered_payload(fs, rename->to_drain[0]) ||
 					 has_buffered_payload(fs, rename->to_drain[1])))
 			return -EINPROGRESS;
+		if (writeback_check_whole(fs, source.ino))
+			return -EIO;
 		if (rename->flags & RENAME_EXCHANGE)
 			return exchange(fs, txn, rename, &source, &target);
 		err = remove_name(fs, txn, &target, S_ISDIR(source.type), &rename->orphan);
@@ -312,23 +393,34 @@ static int try_rename(struct fs *fs, struct txn *txn, struct rename *rename)
 			return err;
 	}
 	err = lift(fs, txn, &source, rename->to, &node);
-	return err ? err : set_down(fs, txn, rename->to, rename->new_name, &node);
+	if (!err)
+		err = set_down(fs, txn, rename->to, rename->new_name, &node);
+	return err || !rename->left ?
+		       err :
+		       try_create(fs, txn, rename->from, rename->name, rename->left, &node);
 }
 
 int fs_rename(struct fs *fs, uint64_t directory, const char *name, uint64_t new_directory,
 	      const char *new_name, unsigned flags)
 {
+	return fs_rename_leaving(fs, directory, name, new_directory, new_name, flags, NULL);
+}
+
+int fs_rename_leaving(struct fs *fs, uint64_t directory, const char *name, uint64_t new_directory,
+		      const char *new_name, unsigned flags, const struct fs_new_node *left)
+{
 	struct rename rename = { .from = directory,
 				 .to = new_directory,
 				 .name = name,
 				 .new_name = new_name,
-				 .flags = flags };
+				 .flags = flags,
+				 .left = left };
 
-	if (flags && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
+	if (flags && flags != RENAME_NOREPLACE && (flags != RENAME_EXCHANGE || left))
 		return -EINVAL;
 	fs_lock(fs);
 
-	int err = room_admit(fs, CHANGE_ALTERS);
+	int err = left ? admit_new_node(fs) : room_admit(fs, CHANGE_ALTERS);
 
 	if (!err)
 		err = TRANSACT(&fs->store, try_rename(fs, txn, &rename));

@@ -21,6 +21,8 @@ enum {
 	NODE_HAS_PREALLOCATED = 1 << 1,
 	NODE_HAS_XATTRS = 1 << 2,
 	NODE_TRIMMING = 1 << 3, /* it has an UNFINISHED_TRIM record */
+	NODE_IMMUTABLE = 1 << 4,
+	NODE_APPEND_ONLY = 1 << 5,
 };
 
 /* Bytes of a record, which live as long as the attempt that read it. */
@@ -48,11 +50,23 @@ struct node {
 	uint64_t size; /* of a directory: its number of entries */
 	uint64_t allocated_sectors, rdev;
 	struct timespec atime, mtime, ctime;
+	uint64_t birth; /* nanoseconds since 1970; 0 if unknown */
 	struct span target;
 	struct span later_fields; /* of a later release: kept as they are */
 	size_t inline_map_bytes;
 	uint8_t inline_map[INLINE_MAP_MAX_BYTES]; /* the extents of segment 0, if they are few */
 };
+
+/* To a directory, a new entry is appended. */
+enum node_access { ACCESS_APPEND, ACCESS_CHANGE };
+
+/* The kernel enforces chattr's flags for other filesystems, but not for FUSE. */
+static inline int node_permits(const struct node *node, enum node_access access)
+{
+	uint32_t forbidding = NODE_IMMUTABLE | (access == ACCESS_CHANGE ? NODE_APPEND_ONLY : 0);
+
+	return node->flags & forbidding ? -EPERM : 0;
+}
 
 struct entry {
 	struct key key;
@@ -62,6 +76,11 @@ struct entry {
 	bool embeds_node;
 	struct reader body;
 };
+
+static inline uint64_t birth_at(struct timespec now)
+{
+	return now.tv_sec < 0 ? 0 : (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
 
 /* Not empty, "." or "..", not too long, and without '/' or NUL. */
 bool name_is_valid(struct span name);

@@ -31,125 +31,28 @@ static int check_parts(const struct fs *fs, struct error *error)
 	if (!devices->stick && !fs->options.read_only)
 		return FAIL(
 			error, -EINVAL,
-			"%s is only the data disk; add --meta, or use -o ro to read its shadow, or make a new stick with create_metafs --restore",
-			devices->disk->name);
+			"%s is only the data disk; add %s, or use -o ro to read its shadow, or make a new stick with create_metafs --restore",
+			devices->disk->name, role_option(ROLE_STICK));
 	if (!devices->stick)
 		return 0;
 	if (parts & PART_DISK && !devices->disk && !fs->options.read_only)
 		return FAIL(
 			error, -EINVAL,
-			"the volume on %s has a data disk; add --data, or use -o ro to list it without",
-			devices->stick->name);
+			"the volume on %s has a data disk; add %s, or use -o ro to list it without",
+			devices->stick->name, role_option(ROLE_DISK));
 	if (parts & PART_JOURNAL && !devices->journal)
 		return FAIL(
 			error, -EINVAL,
-			"the volume on %s has its journal elsewhere; add --journal or, if that is lost, see create_metafs --restore",
-			devices->stick->name);
+			"the volume on %s has its journal elsewhere; add %s or, if that is lost, see create_metafs --restore",
+			devices->stick->name, role_option(ROLE_JOURNAL));
 	if (!(parts & PART_JOURNAL) && devices->journal)
-		return FAIL(error, -EINVAL, "the journal is on %s itself; leave --journal out",
-			    devices->stick->name);
+		return FAIL(error, -EINVAL, "the journal is on %s itself; leave %s out",
+			    devices->stick->name, role_option(ROLE_JOURNAL));
 	if (devices->disk && fs->superblocks.stick.generation < fs->shadow.root.generation)
 		return FAIL(
 			error, -ESTALE,
 			"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
 			devices->stick->name, devices->disk->name);
-	return 0;
-}
-
-static int replay(struct fs *fs, struct journal_end *end)
-{
-	volume_reset_store(fs);
-	store_attach(&fs->store, fs->devices.stick, &fs->superblocks.stick, fs->devices.journal,
-		     &fs->superblocks.journal);
-
-	int err = store_replay(&fs->store, end);
-
-	return err ? err : volume_adopt_totals(fs);
-}
-
-static int turn_to_shadow(struct fs *fs, struct error *error)
-{
-	struct journal_end end;
-	bool fell_back;
-
-	if (fs->options.read_only) {
-		int err = restore_load_shadow(fs, &fell_back, error);
-
-		fs->findings.commits_lost |= fell_back;
-		return err;
-	}
-	log_line(LOG_WARNING, "%s is %s; reloading it from the shadow on %s",
-		 fs->devices.stick->name,
-		 fs->findings.journal_damaged ? "damaged" : "behind the disk",
-		 fs->devices.disk->name);
-
-	int err = restore_reload(fs, error);
-
-	if (!err && (err = replay(fs, &end)))
-		error_set(error,
-			  "%s does not keep what is written to it; see create_metafs --restore",
-			  fs->devices.stick->name);
-	return err;
-}
-
-static int refuse_damage(const struct fs *fs, int err, bool has_fallback, struct error *error)
-{
-	const char *name = fs->store.journal.flash->device->name;
-
-	if (has_fallback)
-		return FAIL(
-			error, -EUCLEAN,
-			"%s: the journal %s, and the newest changes may be lost; check_metafs --repair keeps all before them, and -o salvage shows that",
-			name, err == -EIO ? "cannot be read" : "is damaged");
-	return FAIL(
-		error, -EUCLEAN, "%s: the checkpoint %s, and there is no shadow to heal it from%s",
-		name, err == -EIO ? "cannot be read" : "is damaged",
-		!fs->devices.disk && fs->superblocks.stick.parts & PART_DISK ? "; add --data" : "");
-}
-
-/* Leaves the store with the newest state that is whole. */
-static int choose_state(struct fs *fs, struct error *error)
-{
-	const struct shadow_root *root = &fs->shadow.root;
-	struct findings *findings = &fs->findings;
-	struct journal_end end;
-	int err = replay(fs, &end);
-
-	if (err == -ENOMEM)
-		return FAIL(error, err, "%s: out of memory", fs->devices.stick->name);
-	if (err == -ERANGE)
-		return open_refuse_shrunk(fs->devices.stick,
-					  fs->superblocks.stick.first_block_offset +
-						  (uint64_t)fs->store.stick.block_count *
-							  fs->superblocks.stick.block_bytes,
-					  error);
-
-	enum kinship kinship = err || !fs->devices.disk ? STICK_IS_CURRENT :
-							  shadow_compare(&fs->shadow, &fs->store);
-	bool shadow_is_better = root->sequence && (err || kinship == STICK_IS_BEHIND);
-
-	if (kinship == DISK_IS_BEHIND)
-		return FAIL(
-			error, -ESTALE,
-			"%s is older than %s: is it an earlier copy? Use the newer disk, or make a stick for this one with create_metafs --restore",
-			fs->devices.disk->name, fs->devices.stick->name);
-	findings->unclean = !err && !fs->store.is_clean;
-	findings->anchor = fs->store.anchors.degraded && !findings->unclean;
-	findings->journal_damaged = err || end.damaged;
-	findings->stick_behind = shadow_is_better && !findings->journal_damaged;
-	findings->commits_lost = findings->journal_damaged &&
-				 (!shadow_is_better || end.newest_version > root->version ||
-				  (err && err != -EUCLEAN));
-	if ((err && !shadow_is_better) || (findings->commits_lost && !fs->options.accept_loss))
-		return refuse_damage(fs, err, !err || shadow_is_better, error);
-	if (shadow_is_better)
-		return turn_to_shadow(fs, error);
-	if (findings->journal_damaged) {
-		/* The lost commits may have given out inode numbers. */
-		fs->store.state.totals[TOTAL_GENERATION]++;
-		fs->store.must_restart = true;
-		fs->store.is_clean = false;
-	}
 	return 0;
 }
 
@@ -256,6 +159,7 @@ static int open_volume(struct fs *fs, struct error *error)
 {
 	const struct devices *devices = &fs->devices;
 	struct superblocks *all = &fs->superblocks;
+	unsigned outages = devices_outages(devices);
 	int err = devices_identify(devices, all, error);
 
 	if (!err && !fs->options.read_only)
@@ -267,9 +171,15 @@ static int open_volume(struct fs *fs, struct error *error)
 	if (!err && !fs->options.read_only)
 		err = flush_devices(devices, error);
 	if (!err)
-		err = devices->stick ? choose_state(fs, error) : turn_to_shadow(fs, error);
+		err = recover(fs, error);
 	if (!err && devices->disk)
 		err = attach_disk(fs, error);
+	if (!err)
+		damage_load(fs);
+	if (!err && devices->disk && !fs->options.read_only)
+		prealloc_recount(fs);
+	fs->stick_written_before = fs->store.stick.written_bytes;
+	err = devices_check_present(devices, outages, error) ?: err;
 	if (err)
 		return err;
 	err = start_tasks(fs);
@@ -319,7 +229,7 @@ int fs_close(struct fs *fs)
 
 		int final = keeper_finish(fs);
 
-		err = err ? err : final;
+		err = err ? err : final ? final : writeback_report_loss(fs);
 	}
 	volume_free(fs);
 	return err;

@@ -1,6 +1,9 @@
 /* The runs that fallocate sets aside. Each is keyed by its end, so a search forwards finds it. */
 #include "fs/volume.h"
 
+/* Keeps a mount quick. Beyond it, the stored total is trusted. */
+#define RECOUNT_MAX_RUNS 16384
+
 static struct key key_for(const struct fs *fs, const struct node *node, uint64_t end)
 {
 	return key_of(SPACE_PREALLOCATED, node->ino, end / fs->geometry.sector_bytes);
@@ -32,6 +35,7 @@ static void insert(struct fs *fs, struct txn *txn, struct node *node,
 	txn_insert(txn, key_for(fs, node, part.end), &out);
 	node->allocated_sectors += range_length(part) / sector;
 	node->flags |= NODE_HAS_PREALLOCATED;
+	txn->totals[TOTAL_PREALLOCATED_BYTES] += range_length(part);
 }
 
 void prealloc_remove(struct fs *fs, struct txn *txn, struct node *node,
@@ -40,6 +44,8 @@ void prealloc_remove(struct fs *fs, struct txn *txn, struct node *node,
 	txn_delete(txn, key_for(fs, node, run->file.end));
 	node->allocated_sectors = minus_or_zero(
 		node->allocated_sectors, range_length(run->file) / fs->geometry.sector_bytes);
+	txn->totals[TOTAL_PREALLOCATED_BYTES] =
+		minus_or_zero(txn->totals[TOTAL_PREALLOCATED_BYTES], range_length(run->file));
 	insert(fs, txn, node, run, (struct range){ run->file.start, part.start });
 	insert(fs, txn, node, run, (struct range){ part.end, run->file.end });
 }
@@ -60,4 +66,19 @@ int prealloc_add(struct fs *fs, struct txn *txn, struct node *node, struct preal
 	}
 	insert(fs, txn, node, &run, run.file);
 	return 0;
+}
+
+void prealloc_recount(struct fs *fs)
+{
+	struct scan scan = scan_over(&fs->store, keys_of_space(SPACE_PREALLOCATED));
+	uint64_t *total = &fs->store.state.totals[TOTAL_PREALLOCATED_BYTES], bytes = 0;
+	struct preallocation run;
+	int err = 0;
+
+	for (int runs = 0; runs < RECOUNT_MAX_RUNS && !(err = scan_next(&scan)); runs++)
+		if (!preallocation_decode(&fs->geometry, &scan.record, &run))
+			bytes += range_length(run.file);
+	scan_end(&scan);
+	*total = MIN(err == -ENOENT ? bytes : MAX(bytes, *total),
+		     range_length(fs->geometry.payload));
 }

@@ -9,7 +9,9 @@
 /* One read within one window. */
 struct window_read {
 	struct fs *fs;
+	struct inode *inode;
 	uint64_t ino, window_offset;
+	bool is_for_reader; /* not for a write that needs the old bytes */
 	struct range range;
 	uint8_t *out;
 	sector_mask missing;
@@ -84,26 +86,20 @@ static bool unit_holds(struct fs *fs, const struct unit *unit, const uint8_t *da
 	return holds;
 }
 
-/* Returns -EBADMSG if the unit cannot be had whole; `data` then has what there is, or zeros. */
+/* Fails as unit_read_alone does. */
 static int fetch_unit(struct fs *fs, const struct unit *unit, uint8_t *data, struct urgency urgency)
 {
 	alignas(IO_ALIGN) uint8_t again[WINDOW_BYTES];
-	size_t length = range_length(unit->disk);
 
 	if (!buffers_read(&fs->buffers, (struct transfer){ unit->disk, data }, urgency) &&
 	    unit_holds(fs, unit, data))
 		return 0;
 
-	/* Once more, alone and past the cache: the fault may be a neighbour's, or the cable's. */
-	int err = scheduler_read(&fs->scheduler, urgency.lane,
-				 (struct transfer){ unit->disk, again });
+	/* The fault may be a neighbour's, or the cable's. */
+	int err = unit_read_alone(fs, unit, again, urgency.lane);
 
-	if (err == -ENOMEM)
-		return err;
-	if (err)
-		memset(again, 0, length);
-	memcpy(data, again, length);
-	return !err && unit_holds(fs, unit, data) ? 0 : -EBADMSG;
+	memcpy(data, again, range_length(unit->disk));
+	return err;
 }
 
 static bool is_whole_unit(const struct window_read *read, const struct slice *slice)
@@ -126,25 +122,30 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 
 	int err = fetch_unit(read->fs, unit, scratch, read->urgency);
 
-	if (!err || err == -EBADMSG)
+	if (!err || is_damage(err))
 		copy_sectors(read, read->missing, slice->live, scratch, unit->file_offset);
 	return err;
 }
 
 /* A bad unit is damage only if the file still has it: its space may have gone to another. */
-static int judge_bad_unit(struct window_read *read, struct slice bad)
+static int judge_bad_unit(struct window_read *read, struct damage damage)
 {
-	struct window_read now = *read;
 	struct fs *fs = read->fs;
-	int err = TRANSACT(&fs->store, find_slices(txn, &now));
+	int err = damage_confirm(fs, &damage);
 
-	for (size_t i = 0; !err && i < now.slice_count; i++) {
-		if (memcmp(&now.slices[i].unit, &bad.unit, sizeof bad.unit) != 0)
-			continue;
-		volume_note_damage(fs, read->ino, bad.live);
-		return fs->options.salvage ? 0 : -EIO;
-	}
-	return err ? err : -EAGAIN;
+	if (err)
+		return err == -ENOENT ? -EAGAIN : err;
+	damage_note(fs, damage);
+	return fs->options.salvage ? 0 : -EIO;
+}
+
+static bool meets_hole(const struct window_read *read)
+{
+	sector_mask left = read->missing;
+
+	for (size_t i = 0; i < read->slice_count; i++)
+		left &= ~sectors_of(read, read->slices[i].live);
+	return left;
 }
 
 static int read_stored(struct window_read *read)
@@ -160,18 +161,24 @@ static int read_stored(struct window_read *read)
 	    range_length(range_overlap(read->slices[0].live, read->range)) <
 		    range_length(read->range))
 		copy_sectors(read, read->missing, read->range, NULL, 0);
+	if (read->is_for_reader && meets_hole(read))
+		err = inode_note_cached_hole(fs, read->inode, read->range);
 	for (size_t i = 0; !err && i < read->slice_count; i++) {
 		err = read_slice(read, &read->slices[i]);
-		if (err == -EBADMSG)
-			err = judge_bad_unit(read, read->slices[i]);
+		if (!err)
+			damage_forget_read(fs, read->ino, read->slices[i].live);
+		else if (is_damage(err))
+			err = judge_bad_unit(read, damage_of(read->ino, &read->slices[i], err));
 	}
 	return err;
 }
 
-int file_read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
-		     struct urgency urgency)
+static int read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
+		       struct urgency urgency, bool is_for_reader)
 {
 	struct window_read read = { .fs = fs,
+				    .inode = file->inode,
+				    .is_for_reader = is_for_reader,
 				    .ino = file->inode->ino,
 				    .window_offset = round_down(range.start, WINDOW_BYTES),
 				    .range = range,
@@ -189,6 +196,12 @@ int file_read_window(struct fs *fs, struct file *file, struct range range, uint8
 		err = read.missing ? read_stored(&read) : 0;
 	}
 	return err == -EAGAIN ? -EIO : err;
+}
+
+int file_read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
+		     struct urgency urgency)
+{
+	return read_window(fs, file, range, out, urgency, false);
 }
 
 struct prefetch {
@@ -297,8 +310,8 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 	for (uint64_t at = range.start; !err && at < range.end;) {
 		uint64_t end = MIN(round_down(at, WINDOW_BYTES) + WINDOW_BYTES, range.end);
 
-		err = file_read_window(fs, file, (struct range){ at, end },
-				       out + (at - range.start), urgency);
+		err = read_window(fs, file, (struct range){ at, end }, out + (at - range.start),
+				  urgency, true);
 		at = end;
 	}
 	if (cursor) {

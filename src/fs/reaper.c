@@ -5,6 +5,9 @@
 #include "fs/volume.h"
 
 #define XATTRS_PER_STEP 256
+/* Keeps statfs quick. Far more than ever wait: most files are freed by the call that deletes them.
+ */
+#define DEBT_MAX_RECORDS 16384
 
 static int remove_xattrs(struct txn *txn, const struct node *node, bool *done)
 {
@@ -126,6 +129,35 @@ void reaper_await(struct fs *fs)
 {
 	while ((fs->reaper.busy || fs->reaper.again) && !volume_writable(fs))
 		runtime_wait(fs->runtime, &fs->progress);
+}
+
+static int try_count_debt(struct fs *fs, struct txn *txn, struct reaper_debt *debt)
+{
+	struct key_range keys = keys_of_space(SPACE_UNFINISHED);
+	struct record record;
+	struct node node;
+	int err = 0;
+
+	*debt = (struct reaper_debt){ 0 };
+	for (int i = 0; i < DEBT_MAX_RECORDS && !(err = txn_next(txn, &keys, &record)); i++) {
+		const struct inode *inode = inode_find(fs, key_id(record.key));
+
+		if (record.key.minor != UNFINISHED_ORPHAN || (inode && inode->references) ||
+		    node_decode(&record, &node))
+			continue;
+		debt->nodes++;
+		debt->bytes += node.allocated_sectors * fs->geometry.sector_bytes;
+	}
+	return err;
+}
+
+struct reaper_debt reaper_debt(struct fs *fs)
+{
+	struct reaper_debt debt = { 0 };
+
+	if (fs->reaper.busy || fs->reaper.again)
+		TRANSACT(&fs->store, try_count_debt(fs, txn, &debt));
+	return debt;
 }
 
 /* One step for the record at `key`. Those of a node in use are left to its users. */

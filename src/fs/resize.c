@@ -56,6 +56,11 @@ static int shrink(struct fs *fs, struct file *file, const struct fs_attr_change 
 		return err;
 	file->size = 0;
 	file_set_last(fs, file, NULL);
+	damage_forget_replaced(fs, ino_of(file), (struct range){ change->size, UINT64_MAX });
+	if (!change->size) {
+		file->inode->has_lost_writes = false;
+		inode_forget_cached_holes(file->inode);
+	}
 	/* The size has changed for good; what is left over goes before the file can grow again. */
 	if (!reaper_finish_trim(fs, ino_of(file)))
 		file_compact(fs, file, change->size);
@@ -83,6 +88,8 @@ int file_truncate(struct fs *fs, struct file *file, const struct fs_attr_change 
 	struct node node;
 	int err = TRANSACT(&fs->store, node_load_file(fs, txn, ino_of(file), &node));
 
+	if (!err)
+		err = node_permits(&node, ACCESS_CHANGE);
 	if (err)
 		return err;
 
@@ -90,7 +97,7 @@ int file_truncate(struct fs *fs, struct file *file, const struct fs_attr_change 
 	bool shrinks =
 		change->size < size || (change->size == size && node.flags & NODE_HAS_PREALLOCATED);
 
-	err = room_admit(fs, shrinks ? CHANGE_REMOVES : CHANGE_ALTERS);
+	err = room_admit(fs, shrinks ? CHANGE_REMOVES : CHANGE_OVERWRITES);
 	return err ? err : shrinks ? shrink(fs, file, change) : grow(fs, file, change);
 }
 
@@ -150,7 +157,7 @@ static int zero_if_written(struct fs *fs, struct file *file, struct range range)
 	int err = TRANSACT(&fs->store, try_next_run(fs, txn, ino_of(file), range.start, &run));
 
 	if (!err && run.file.start < range.end)
-		return file_write(fs, file, range, NULL, &done);
+		return file_write(fs, file, range, NULL, WRITE_FROM_CALL, &done);
 	return err == -ENOENT ? 0 : err;
 }
 
@@ -210,7 +217,7 @@ static int fill_hole(struct fs *fs, uint64_t ino, struct range hole, uint64_t *g
 	while (!err && !range_is_empty(hole)) {
 		struct range taken;
 
-		err = room_admit(fs, CHANGE_ADDS);
+		err = room_admit_preallocation(fs, range_length(hole));
 		if (!err)
 			err = TRANSACT(&fs->store,
 				       try_set_aside(fs, txn, ino, hole, *goal, &taken));
@@ -257,6 +264,8 @@ static int reshape(struct fs *fs, struct file *file, int mode, struct range rang
 
 	if (!err)
 		err = TRANSACT(&fs->store, node_load_file(fs, txn, ino_of(file), &node));
+	if (!err)
+		err = node_permits(&node, zeroes ? ACCESS_CHANGE : ACCESS_APPEND);
 	if (err)
 		return err;
 	/* Holes are filled before the punch as well, so that a full disk is found before bytes are

@@ -69,6 +69,22 @@ static void close_source(struct fs *target, struct fs *source)
 	fs_lock(target);
 }
 
+/* The low half of a filled stick's salt is random, and the high half names the root it came from.
+ */
+static uint64_t salt_for(const struct shadow_root *root, uint32_t random)
+{
+	const le64 source[] = { le64_of(root->sequence), le64_of(root->mount_id) };
+
+	return checksum_seeded(source, sizeof source, random) << 32 | random;
+}
+
+bool restore_was_interrupted(const struct fs *fs)
+{
+	uint64_t salt = fs->superblocks.stick.salt;
+
+	return salt == salt_for(&fs->shadow.root, (uint32_t)salt);
+}
+
 /* The superblock goes first, with a new salt: until the last anchor, the stick has no checkpoint.
  */
 static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root *newest,
@@ -78,16 +94,18 @@ static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root
 
 	volume_reset_store(fs);
 
-	int err = format_begin_store(fs);
+	int err = format_begin_store(fs, salt_for(newest, (uint32_t)runtime_random(fs->runtime)));
 
 	if (!err)
 		err = store_load(&fs->store, &source->store, fs->options.progress,
 				 fs->options.context);
-	state->totals[TOTAL_GENERATION]++;
+	recover_leap_generation(fs);
 	state->version = MAX(state->version, newest->version + 1);
 	state->base_sequence = newest->sequence;
 	state->base_mount_id = newest->mount_id;
 	state->healed += fs->findings.journal_damaged || fs->findings.stick_behind;
+	if (fs->superblocks.stick.generation == newest->generation) /* the same stick, as worn */
+		fs->store.stick.written_bytes += source->store.stick.written_bytes;
 	if (!err)
 		err = store_finish(&fs->store);
 	return err ? FAIL(error, err,
@@ -141,13 +159,15 @@ int restore_reload(struct fs *fs, struct error *error)
 	return err;
 }
 
-static void inherit_identity(struct superblock *superblock, const struct superblock *label,
-			     uint64_t generation)
+void restore_inherit_identity(struct superblock *superblock, const struct superblock *label,
+			      uint64_t generation)
 {
 	memcpy(superblock->uuid, label->uuid, UUID_BYTES);
 	memcpy(superblock->label, label->label, sizeof label->label);
 	superblock->created_seconds = label->created_seconds;
 	superblock->compatible = label->compatible;
+	superblock->read_only_compatible = label->read_only_compatible;
+	superblock->incompatible = label->incompatible;
 	superblock->generation = generation;
 }
 
@@ -162,8 +182,8 @@ static int restore(struct fs *fs, struct restoration *restoration, bool writes, 
 	int err = open_source(fs, &options, &source, &newest, &restoration->fell_back, error);
 
 	if (!err) {
-		inherit_identity(&all->stick, &all->disk, newest.generation + 1);
-		inherit_identity(&all->journal, &all->disk, newest.generation + 1);
+		restore_inherit_identity(&all->stick, &all->disk, newest.generation + 1);
+		restore_inherit_identity(&all->journal, &all->disk, newest.generation + 1);
 		restoration->shadow_seconds = source->shadow.root.written_seconds;
 		restoration->nodes = source->store.state.totals[TOTAL_NODES];
 		restoration->layout.sector_bytes = source->geometry.sector_bytes;

@@ -1,11 +1,23 @@
 /* Running out of space: who may still have some, how it is won back, and how much there is. */
 #include "fs/file.h"
 
+/* Once overwrites have used the reserve up, reusing it costs a commit. So a small disk holds back
+ * more than its share. */
+#define RESERVE_SHARE 256
+#define SMALL_DISK_RESERVE_SHARE 32
 #define RESERVE_MIN_BYTES (1 * MiB)
+#define RESERVE_AMPLE_BYTES (8 * MiB)
 #define RESERVE_MAX_BYTES (64 * MiB)
-/* More than a transaction usually adds. The last sixteenth of the room takes the exceptions. */
+/* More than a transaction usually adds. The headroom takes the exceptions. */
 #define TRANSACTION_BYTES (4 * KiB)
-#define ALTER_MARGIN_BYTES (96 * KiB)
+#define STICK_HEADROOM_SHARE 16
+/* The shadow's headroom: what it can take beyond its limit, and more as far as the disk is large.
+ */
+#define SHADOW_MARGIN_BYTES (96 * KiB)
+#define SHADOW_HEADROOM_SHARE 512
+#define SHADOW_HEADROOM_MAX_BYTES (4 * MiB)
+/* Twice what the checksum of a window takes. */
+#define PREALLOCATED_WINDOW_BYTES 16
 /* If the shadow has not given back its surplus after catching up this often, it never will. */
 #define SURPLUS_MAX_ROUNDS 4
 
@@ -16,8 +28,11 @@ static uint64_t free_bytes(const struct fs *fs)
 
 uint64_t room_reserve_bytes(const struct fs *fs)
 {
-	return CLAMP(range_length(fs->geometry.payload) / 256, RESERVE_MIN_BYTES,
-		     RESERVE_MAX_BYTES);
+	uint64_t disk = range_length(fs->geometry.payload);
+	uint64_t least =
+		CLAMP(disk / SMALL_DISK_RESERVE_SHARE, RESERVE_MIN_BYTES, RESERVE_AMPLE_BYTES);
+
+	return CLAMP(disk / RESERVE_SHARE, least, RESERVE_MAX_BYTES);
 }
 
 bool room_is_ample(const struct fs *fs, uint64_t bytes)
@@ -73,47 +88,134 @@ int room_claim(struct fs *fs, uint64_t bytes, bool overwrites)
 	return err;
 }
 
-static uint64_t adding_limit(const struct fs *fs)
+/*
+ * What the records will gain when all preallocated space, and `more_bytes`, is written. A stick
+ * that is far too small for its disk must still take other files, so this stops at half of it.
+ */
+static uint64_t preallocation_claim(const struct fs *fs, uint64_t more_bytes)
 {
-	return store_capacity_bytes(&fs->store) / 16 * 15;
+	uint64_t bytes = fs->store.state.totals[TOTAL_PREALLOCATED_BYTES] + more_bytes;
+
+	return MIN(div_up(bytes, WINDOW_BYTES) * PREALLOCATED_WINDOW_BYTES,
+		   store_capacity_bytes(&fs->store) / 2);
 }
 
-static bool shadow_is_short(const struct fs *fs)
+static uint64_t shadow_headroom(const struct fs *fs)
 {
-	return store_used_bytes(&fs->store) + TRANSACTION_BYTES >
-	       shadow_store_limit(&fs->shadow, &fs->store);
+	return MIN(range_length(fs->geometry.payload) / SHADOW_HEADROOM_SHARE,
+		   SHADOW_HEADROOM_MAX_BYTES);
 }
 
-/* Returns how far the store may grow for all that the shadow cares. */
-static int widen_shadow(struct fs *fs, enum change_kind kind, uint64_t *limit)
+uint64_t room_promised_bytes(const struct fs *fs)
 {
-	int err = shadow_is_short(fs) ? keeper_grow_room(fs, room_reserve_bytes(fs)) : 0;
+	return shadow_headroom(fs) + preallocation_claim(fs, 0);
+}
+
+/* No kind gets the last quarter of the headroom, which keeps merges far apart at any limit. */
+static struct store_limits limits_within(const struct fs *fs, enum change_kind kind,
+					 uint64_t ceiling, uint64_t headroom)
+{
+	static const unsigned quarters_left[] = {
+		[CHANGE_ADDS] = 4, [CHANGE_ALTERS] = 3, [CHANGE_OVERWRITES] = 1
+	};
+	uint64_t left = headroom / 4 * quarters_left[kind] +
+			(kind == CHANGE_ADDS ? preallocation_claim(fs, 0) : 0);
+
+	return (struct store_limits){ minus_or_zero(ceiling, left), ceiling };
+}
+
+static struct store_limits stick_limits(const struct fs *fs, enum change_kind kind)
+{
+	uint64_t capacity = store_capacity_bytes(&fs->store);
+
+	return limits_within(fs, kind, capacity, capacity / STICK_HEADROOM_SHARE);
+}
+
+static struct store_limits shadow_limits(const struct fs *fs, enum change_kind kind)
+{
+	return limits_within(fs, kind,
+			     shadow_store_limit(&fs->shadow, &fs->store) + SHADOW_MARGIN_BYTES,
+			     shadow_headroom(fs) + SHADOW_MARGIN_BYTES);
+}
+
+static struct store_limits limits_for(const struct fs *fs, enum change_kind kind)
+{
+	struct store_limits stick = stick_limits(fs, kind);
+	struct store_limits shadow = fs->devices.disk ? shadow_limits(fs, kind) : stick;
+
+	return (struct store_limits){ MIN(stick.live_bytes, shadow.live_bytes),
+				      MIN(stick.used_bytes, shadow.used_bytes) };
+}
+
+static bool shadow_is_short(const struct fs *fs, enum change_kind kind, uint64_t bytes)
+{
+	return fs->devices.disk &&
+	       store_used_bytes(&fs->store) + bytes > shadow_limits(fs, kind).live_bytes;
+}
+
+/* From space that is available at once. */
+static int widen_shadow(struct fs *fs, uint64_t bytes, uint64_t keep_bytes)
+{
+	int err = shadow_is_short(fs, CHANGE_ADDS, bytes) ?
+			  keeper_grow_room(fs, bytes, keep_bytes) :
+			  0;
+
+	return err == -ENOSPC ? 0 : err;
+}
+
+static int widen_shadow_by_all_means(struct fs *fs, enum change_kind kind, uint64_t bytes)
+{
+	uint64_t reserve = room_reserve_bytes(fs);
+
+	if (!shadow_is_short(fs, kind, bytes))
+		return 0;
+	if (kind == CHANGE_OVERWRITES)
+		return widen_shadow(fs, bytes, reserve / 2);
 
 	/* Only new files are worth waking the disk for. */
-	if (!err && shadow_is_short(fs) && kind == CHANGE_ADDS &&
-	    !(err = win_back(fs, room_reserve_bytes(fs) + WINDOW_BYTES, false)))
-		err = keeper_grow_room(fs, room_reserve_bytes(fs));
-	*limit = MIN(*limit, shadow_store_limit(&fs->shadow, &fs->store) +
-				     (kind == CHANGE_ALTERS ? ALTER_MARGIN_BYTES : 0));
-	return err == -ENOSPC ? 0 : err;
+	int err = kind == CHANGE_ADDS ? win_back(fs, reserve + WINDOW_BYTES, false) : 0;
+
+	return err && err != -ENOSPC ? err : widen_shadow(fs, bytes, reserve);
+}
+
+static int make_room(struct fs *fs, enum change_kind kind, uint64_t bytes)
+{
+	int err = widen_shadow(fs, bytes, room_reserve_bytes(fs));
+
+	if (!err)
+		err = store_make_room(&fs->store, bytes, limits_for(fs, kind));
+	if (err != -ENOSPC)
+		return err;
+	reaper_await(fs);
+	err = widen_shadow_by_all_means(fs, kind, bytes);
+	return err ? err : store_make_room(&fs->store, bytes, limits_for(fs, kind));
+}
+
+static int admit(struct fs *fs, enum change_kind kind, uint64_t bytes)
+{
+	int err = volume_writable(fs) || kind == CHANGE_REMOVES ? 0 : make_room(fs, kind, bytes);
+
+	return volume_writable(fs) ? -EROFS : err;
+}
+
+bool room_has_records_to_spare(struct fs *fs)
+{
+	return !widen_shadow(fs, TRANSACTION_BYTES, room_reserve_bytes(fs)) &&
+	       store_used_bytes(&fs->store) + TRANSACTION_BYTES <=
+		       limits_for(fs, CHANGE_ADDS).live_bytes;
 }
 
 int room_admit_stream(struct fs *fs, enum change_kind kind)
 {
-	int err = volume_writable(fs);
+	return admit(fs, kind, TRANSACTION_BYTES);
+}
 
-	if (!err && kind != CHANGE_REMOVES) {
-		uint64_t limit =
-			kind == CHANGE_ADDS ? adding_limit(fs) : store_capacity_bytes(&fs->store);
+int room_admit_preallocation(struct fs *fs, uint64_t bytes)
+{
+	int err = room_admit(fs, CHANGE_REMOVES);
+	uint64_t claim = preallocation_claim(fs, bytes) - preallocation_claim(fs, 0);
 
-		if (fs->devices.disk)
-			err = widen_shadow(fs, kind, &limit);
-		if (!err && store_used_bytes(&fs->store) + TRANSACTION_BYTES > limit) {
-			reaper_await(fs);
-			err = store_make_room(&fs->store, TRANSACTION_BYTES, limit);
-		}
-	}
-	return volume_writable(fs) ? -EROFS : err;
+	return err ? err : admit(fs, CHANGE_ADDS, TRANSACTION_BYTES + claim);
 }
 
 int room_admit(struct fs *fs, enum change_kind kind)
@@ -127,16 +229,19 @@ int room_admit(struct fs *fs, enum change_kind kind)
 int fs_statfs(struct fs *fs, struct statvfs *room)
 {
 	fs_lock(fs);
-	reaper_await(fs);
 
+	struct reaper_debt debt = reaper_debt(fs);
 	const uint64_t *totals = fs->store.state.totals;
 	uint64_t sector = fs->geometry.sector_bytes;
-	uint64_t stick_free = minus_or_zero(adding_limit(fs), store_used_bytes(&fs->store));
-	uint64_t total = adding_limit(fs), unused = stick_free;
+	uint64_t total = minus_or_zero(stick_limits(fs, CHANGE_ADDS).live_bytes, TRANSACTION_BYTES);
+	uint64_t stick_free = minus_or_zero(total, store_live_bytes(&fs->store)),
+		 unused = stick_free;
 
 	if (totals[TOTAL_DISK_BYTES]) {
 		total = minus_or_zero(range_length(fs->geometry.payload), room_reserve_bytes(fs));
-		unused = MIN(minus_or_zero(obtainable_bytes(fs), room_reserve_bytes(fs)), total);
+		unused = MIN(
+			minus_or_zero(obtainable_bytes(fs) + debt.bytes, room_reserve_bytes(fs)),
+			total);
 	}
 	*room = (struct statvfs){
 		.f_bsize = sector,
@@ -144,7 +249,8 @@ int fs_statfs(struct fs *fs, struct statvfs *room)
 		.f_blocks = total / sector,
 		.f_bfree = unused / sector,
 		.f_bavail = unused / sector,
-		.f_files = totals[TOTAL_NODES] + stick_free / BYTES_PER_FILE,
+		.f_files = minus_or_zero(totals[TOTAL_NODES], debt.nodes) +
+			   stick_free / BYTES_PER_FILE,
 		.f_ffree = stick_free / BYTES_PER_FILE,
 		.f_favail = stick_free / BYTES_PER_FILE,
 		.f_flag = volume_writable(fs) ? ST_RDONLY : 0,

@@ -16,6 +16,7 @@ enum space {
 	SPACE_EXTENT,	    /* (inode, segment << 8 | part): extents */
 	SPACE_PREALLOCATED, /* (inode, end sector in the file): a run set aside */
 	SPACE_XATTR,	    /* (inode, hash << 16 | collision << 8 | piece) */
+	SPACE_DAMAGE,	    /* (0, 0): the latest damage to files */
 };
 
 enum unfinished {
@@ -38,6 +39,7 @@ enum total {
 	TOTAL_SCRUB_DAMAGE,
 	TOTAL_SCRUB_FINISHED_SECONDS,
 	TOTAL_SCRUB_FINISHED_DAMAGE, /* stands until the next scrub has finished */
+	TOTAL_PREALLOCATED_BYTES,    /* recounted at each mount, since not every writer keeps it */
 	TOTALS,
 };
 

@@ -1,9 +1,10 @@
 /*
- * A scrub reads the stick's directory blocks, then the files by inode number, which is roughly the
- * order in which they lie. All of its state is in the totals.
+ * A scrub reads the directory blocks, on the stick and in the shadow, then the files by inode
+ * number, which is roughly the order in which they lie. All of its state is in the totals.
  *
  * B1. The position moves only past what has been verified, so a piece can be given up at any time.
  * B2. A bad unit is damage only if its file still has it: its space may have gone to another.
+ * B3. A device that is gone ends the piece, and nothing is held against what it has.
  */
 #include "fs/scrub.h"
 
@@ -37,6 +38,7 @@ struct piece {
 	struct metafs_scrub *result;
 	struct position position;
 	uint64_t cost, done_bytes, damaged;
+	uint64_t unreadable; /* as in metafs_scrub_status */
 	size_t count;
 	struct target targets[PIECE_MAX_SLICES];
 	struct segment segment;
@@ -94,7 +96,7 @@ static int verify_next_block(struct piece *piece)
 			block = store->blocks[i];
 	if (!block) {
 		piece->position = (struct position){ STICK_INO + 1, 0 };
-		return 0;
+		return keeper_scrub(piece->fs, NULL);
 	}
 	piece->position.offset = block->serial + 1;
 	block->references++;
@@ -104,8 +106,10 @@ static int verify_next_block(struct piece *piece)
 	if (err == -EUCLEAN && !block->retired)
 		report(piece, 0, (struct range){ 0 });
 	free(image);
+	if (!err || err == -EUCLEAN)
+		err = keeper_scrub(piece->fs, block);
 	store_release_block(store, block);
-	return err == -EUCLEAN ? 0 : err;
+	return err;
 }
 
 static bool follows(struct range before, struct range next)
@@ -218,7 +222,7 @@ static int read_targets(struct fs *fs, struct target *targets, size_t count, str
 	}
 	free(data);
 	runtime_lock(fs->runtime);
-	return err == -ENOMEM ? err : 0;
+	return err == -ENOMEM || err == -ENODEV ? err : 0;
 }
 
 static int read_in_runs(struct piece *piece)
@@ -238,48 +242,38 @@ static int read_in_runs(struct piece *piece)
 	return err;
 }
 
-/* -ENOENT if the file no longer has the unit there. */
-static int try_confirm(struct txn *txn, struct piece *piece, const struct target *target)
+/* Reads it once more: the fault may be a neighbour's, or the cable's. */
+static int judge_suspect(struct piece *piece, struct target *target)
 {
-	const struct slice *bad = &target->slice;
-	struct segment *segment = &piece->segment;
-	struct node node;
-	int err = node_load_file(piece->fs, txn, target->ino, &node);
+	struct fs *fs = piece->fs;
+	uint8_t *data = io_alloc(WINDOW_BYTES);
+	int err = data ? unit_read_alone(fs, &target->slice.unit, data, LANE_IDLE) : -ENOMEM;
 
-	if (!err)
-		err = segment_load(piece->fs, txn, &node, bad->live.start, segment);
-	if (err)
+	free(data);
+	target->is_good = !err;
+	if (!is_damage(err))
 		return err;
-	for (size_t i = segment_index_after(segment, bad->live.start);
-	     node.nlink && i < segment->count && segment->slices[i].live.start < bad->live.end; i++)
-		if (!memcmp(&segment->slices[i].unit, &bad->unit, sizeof bad->unit))
-			return 0;
-	return -ENOENT;
-}
 
-/* What was damaged and now reads well has been written again. */
-static void forget_damage(struct fs *fs, const struct target *good)
-{
-	for (struct damage *at = fs->damage; at < fs->damage + DAMAGE_REMEMBERED; at++)
-		if (at->ino == good->ino && at->bytes.start >= good->slice.live.start &&
-		    at->bytes.start < good->slice.live.end)
-			at->ino = 0;
+	struct damage damage = damage_of(target->ino, &target->slice, err);
+
+	err = damage_confirm(fs, &damage);
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	if (damage.cause == METAFS_UNREADABLE)
+		piece->unreadable |= UINT64_C(1) << piece->result->damage_count;
+	report(piece, damage.ino, damage.bytes);
+	damage_note(fs, damage);
+	return 0;
 }
 
 static int judge(struct piece *piece, struct target *target)
 {
-	struct fs *fs = piece->fs;
-	/* Once more, alone: the fault may be a neighbour's, or the cable's. */
-	int err = target->is_good ? 0 : read_targets(fs, target, 1, target->slice.unit.disk);
+	int err = target->is_good ? 0 : judge_suspect(piece, target);
 
-	if (target->is_good) {
-		forget_damage(fs, target);
-	} else if (!err && !(err = TRANSACT(&fs->store, try_confirm(txn, piece, target)))) {
-		report(piece, target->ino, target->slice.live);
-		volume_note_damage(fs, target->ino, target->slice.live);
-	}
+	if (target->is_good)
+		damage_forget_read(piece->fs, target->ino, target->slice.live);
 	piece->done_bytes += range_length(target->slice.live);
-	return err == -ENOENT ? 0 : err;
+	return err;
 }
 
 static int verify_next_files(struct piece *piece)
@@ -340,10 +334,14 @@ static int scrub_piece(struct piece *piece, bool restart)
 
 	if (err)
 		return err;
+	/* A block that was read from the shadow instead has not been verified. */
+	if (fs->devices.stick && fs->devices.stick->is_gone)
+		return -ENODEV;
 	if (now.ino != from.ino || now.offset != from.offset)
 		return -EBUSY;
 	save(piece, begins);
 	piece->result->status = scrub_status(fs);
+	piece->result->status.unreadable = piece->unreadable;
 	return piece->position.ino || volume_writable(fs) ? 0 : store_sync(&fs->store);
 }
 
@@ -358,8 +356,8 @@ int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result)
 	*result = (struct metafs_scrub){ 0 };
 	fs_lock(fs);
 
-	int err = fs_unlock(fs, ROOT_INO, scrub_piece(piece, restart));
+	int err = scrub_piece(piece, restart), seen_err = fs_unlock(fs, ROOT_INO, err);
 
 	free(piece);
-	return err;
+	return err == -ENODEV ? err : seen_err;
 }

@@ -8,6 +8,12 @@
 static_assert(DAMAGE_REMEMBERED <= METAFS_MAX_DAMAGE, "damage would be left out");
 static_assert(LABEL_MAX_BYTES < sizeof((struct metafs_status *)0)->label, "the label would be cut");
 
+#define WORN_PERCENT 80
+/* Wear is too fast if the stick would not last a year. A burst counts as a week's worth at least.
+ */
+#define YEAR_SECONDS (UINT64_C(365) * 24 * 60 * 60)
+#define WEEK_SECONDS (UINT64_C(7) * 24 * 60 * 60)
+
 static uint64_t seconds_since(const struct fs *fs, nanos moment)
 {
 	return (uint64_t)((runtime_now(fs->runtime) - moment) / SECOND);
@@ -27,7 +33,7 @@ static void describe_store(const struct fs *fs, struct metafs_status *status)
 	status->stick_bytes =
 		(uint64_t)store->stick.block_count * store->stick.superblock.block_bytes;
 	status->stick_capacity_bytes = store_capacity_bytes(store);
-	status->stick_used_bytes = store_used_bytes(store);
+	status->stick_used_bytes = store_live_bytes(store);
 	status->stick_written_bytes = store->stick.written_bytes;
 	status->stick_healed = store->state.healed;
 }
@@ -128,43 +134,62 @@ static void list_streams(struct fs *fs, struct metafs_status *status)
 	}
 }
 
-/* -ENOENT if the damage has gone, with its file or with that part of it. */
-static int try_find_damage(struct fs *fs, struct txn *txn, const struct damage *damage)
+/* Returns the problems that it stands for. */
+static uint32_t list_damage(struct fs *fs, struct metafs_status *status)
 {
-	struct fs_extent run;
-	struct node node;
-	int err = node_load_file(fs, txn, damage->ino, &node);
+	static const uint32_t problems_by_cause[] = {
+		[METAFS_WRONG_CHECKSUM] = METAFS_FILES_DAMAGED,
+		[METAFS_UNREADABLE] = METAFS_FILES_DAMAGED | METAFS_DISK_UNREADABLE,
+		[METAFS_NOT_WRITTEN] = METAFS_WRITES_LOST,
+	};
+	uint32_t problems = 0;
 
-	if (!err)
-		err = filemap_next_run(fs, txn, &node, damage->bytes.start, &run);
-	return !err && (!node.nlink || run.file.start >= damage->bytes.end) ? -ENOENT : err;
+	damage_prune(fs);
+	for (size_t i = 0; i < fs->damage.count; i++) {
+		const struct damage *damage = &fs->damage.entries[i];
+
+		status->damage[i] =
+			(struct metafs_damage){ damage->ino, damage->bytes.start,
+						range_length(damage->bytes), damage->seconds };
+		status->damage_causes[i] = (uint8_t)damage->cause;
+		problems |= problems_by_cause[damage->cause];
+	}
+	status->damage_count = (uint32_t)fs->damage.count;
+	return problems;
 }
 
-static void list_damage(struct fs *fs, struct metafs_status *status)
+static uint32_t stick_problems(const struct fs *fs, const struct metafs_status *status)
 {
-	for (size_t i = 0; i < DAMAGE_REMEMBERED; i++) {
-		struct damage damage = fs->damage[(fs->damage_count + i) % DAMAGE_REMEMBERED];
+	if (!fs->devices.stick || device_is_gone(fs->devices.stick) ||
+	    device_is_gone(fs->devices.journal))
+		return METAFS_STICK_MISSING;
+	if (!(status->flags & METAFS_HAS_STICK))
+		return 0;
 
-		if (damage.ino &&
-		    TRANSACT(&fs->store, try_find_damage(fs, txn, &damage)) != -ENOENT)
-			status->damage[status->damage_count++] =
-				(struct metafs_damage){ damage.ino, damage.bytes.start,
-							range_length(damage.bytes),
-							damage.seconds };
-	}
+	double life_bytes = (double)status->stick_bytes * ASSUMED_STICK_OVERWRITES;
+	double recent_bytes = (double)(status->stick_written_bytes - fs->stick_written_before);
+	double years = (double)MAX(seconds_since(fs, fs->opened_at), WEEK_SECONDS) / YEAR_SECONDS;
+	bool is_worn = (double)status->stick_written_bytes >= life_bytes * WORN_PERCENT / 100;
+
+	return (status->free_files ? 0 : METAFS_STICK_FULL) | (is_worn ? METAFS_STICK_WORN : 0) |
+	       (recent_bytes > life_bytes * years ? METAFS_STICK_WEARING_FAST : 0);
+}
+
+static uint32_t disk_problems(const struct fs *fs)
+{
+	bool is_missing = fs->devices.disk ? device_is_gone(fs->devices.disk) :
+					     fs->store.state.totals[TOTAL_DISK_BYTES] != 0;
+
+	return (is_missing ? METAFS_DISK_MISSING : 0) |
+	       (fs->scheduler.failure || fs->payload_failure ? METAFS_DISK_FAILED : 0) |
+	       (fs->keeper.result || fs->keeper.cannot_mend ? METAFS_SHADOW_FAILED : 0);
 }
 
 static uint32_t problems_of(const struct fs *fs, const struct metafs_status *status)
 {
-	bool needs_disk = fs->store.state.totals[TOTAL_DISK_BYTES];
-
-	return (fs->devices.stick ? 0 : METAFS_STICK_MISSING) |
+	return stick_problems(fs, status) | disk_problems(fs) |
 	       (fs->store.failure ? METAFS_STICK_FAILED : 0) |
-	       (needs_disk && !fs->devices.disk ? METAFS_DISK_MISSING : 0) |
-	       (fs->scheduler.failure || fs->payload_failure ? METAFS_DISK_FAILED : 0) |
-	       (fs->keeper.result ? METAFS_SHADOW_FAILED : 0) |
 	       (fs->metadata_errors || fs->findings.commits_lost ? METAFS_METADATA_DAMAGED : 0) |
-	       (status->damage_count ? METAFS_FILES_DAMAGED : 0) |
 	       (status->scrub.damaged || status->scrub.finished_damaged ?
 			METAFS_SCRUB_FOUND_DAMAGE :
 			0);
@@ -190,8 +215,8 @@ int fs_status(struct fs *fs, struct metafs_status *status)
 		describe_disk(fs, &room, status);
 	status->scrub = scrub_status(fs);
 	list_streams(fs, status);
-	list_damage(fs, status);
-	status->problems = problems_of(fs, status);
+	status->problems = list_damage(fs, status);
+	status->problems |= problems_of(fs, status);
 	return fs_unlock(fs, ROOT_INO, 0);
 }
 

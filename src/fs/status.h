@@ -4,6 +4,10 @@
 
 #include "fs/fs.h"
 
+/* A stick does not tell how often it can be overwritten; this is on the low side for cheap flash.
+ */
+#define ASSUMED_STICK_OVERWRITES 500
+
 int fs_status(struct fs *fs, struct metafs_status *status);
 
 struct viewer {

@@ -60,6 +60,7 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 	runtime_init(&fs->own_runtime);
 	fs->runtime = options->runtime ? options->runtime : &fs->own_runtime;
 	fs->progress = EVENT_INIT;
+	fs->opened_at = runtime_now(fs->runtime);
 	TAILQ_INIT(&fs->files.all);
 	TAILQ_INIT(&fs->files.idle);
 	TAILQ_INIT(&fs->files.resting);
@@ -118,7 +119,7 @@ void volume_fail_payload(struct fs *fs, const char *what, int err)
 	if (fs->payload_failure)
 		return;
 	log_line(LOG_ERR, "%s: %s failed: %s; the volume is now read-only", fs->devices.disk->name,
-		 what, strerror(-err));
+		 what, strerror(fs->devices.disk->is_gone ? ENODEV : -err));
 	fs->payload_failure = -EIO;
 	throttle_break(&fs->throttle);
 	event_signal(&fs->buffers.frame_released);
@@ -126,26 +127,13 @@ void volume_fail_payload(struct fs *fs, const char *what, int err)
 	task_wake(&fs->keeper.task);
 }
 
-static const char *printable_path(struct fs *fs, uint64_t ino, char text[static PATH_MAX])
+const char *volume_path_text(struct fs *fs, uint64_t ino, char text[static PATH_MAX])
 {
 	char path[PATH_MAX / 4];
 
 	if (node_path(fs, ino, path, sizeof path))
 		snprintf(path, sizeof path, "inode %" PRIu64, ino);
 	return escape_name(text, PATH_MAX, path);
-}
-
-void volume_note_damage(struct fs *fs, uint64_t ino, struct range bytes)
-{
-	char path[PATH_MAX];
-
-	for (size_t i = 0; i < DAMAGE_REMEMBERED; i++)
-		if (fs->damage[i].ino == ino && fs->damage[i].bytes.start == bytes.start)
-			return;
-	fs->damage[fs->damage_count++ % DAMAGE_REMEMBERED] =
-		(struct damage){ ino, bytes, volume_now(fs).tv_sec };
-	log_line(LOG_ERR, "%s: bytes %" PRIu64 " to %" PRIu64 " are damaged on %s",
-		 printable_path(fs, ino, path), bytes.start, bytes.end - 1, fs->devices.disk->name);
 }
 
 void fs_lock(struct fs *fs)
@@ -159,12 +147,12 @@ int fs_unlock(struct fs *fs, uint64_t ino, int err)
 		char path[PATH_MAX];
 
 		log_line(LOG_ERR, "%s: its metadata is damaged; run check_metafs --repair",
-			 printable_path(fs, ino, path));
+			 volume_path_text(fs, ino, path));
 		fs->metadata_errors++;
 		err = -EIO;
 	}
 	runtime_unlock(fs->runtime);
-	return err;
+	return err == -ENODEV ? -EIO : err;
 }
 
 int fs_commit(struct fs *fs)
@@ -179,6 +167,8 @@ int fs_fsync(struct fs *fs, uint64_t ino)
 
 	int err = writeback_drain(fs, ino);
 
+	if (!err)
+		err = writeback_check_whole(fs, ino);
 	return fs_unlock(fs, ino, err ? err : store_sync(&fs->store));
 }
 
@@ -186,7 +176,9 @@ static int sync_all(struct fs *fs)
 {
 	int err = writeback_drain_all(fs);
 
-	return err ? err : store_sync(&fs->store);
+	if (!err)
+		err = store_sync(&fs->store);
+	return err ? err : writeback_report_loss(fs);
 }
 
 int fs_sync_all(struct fs *fs)

@@ -13,8 +13,10 @@
 #include "data/allocator.h"
 #include "data/readahead.h"
 #include "data/throttle.h"
+#include "fs/damage.h"
 #include "fs/extent.h"
 #include "fs/fs.h"
+#include "fs/outage.h"
 #include "meta/shadow.h"
 
 /* A node that is referenced, or has a file. Its attributes stay in the store. */
@@ -23,7 +25,11 @@ struct inode {
 	uint64_t ino, references;
 	struct key hint; /* where its record was last seen */
 	struct file *file;
+	nanos mtime_set_at; /* when it was given a time of somebody's choice; 0 if written since */
+	struct rangeset *cached_holes;
 	bool is_orphan;
+	bool is_linkable;     /* an orphan from birth, which may yet get a name */
+	bool has_lost_writes; /* fsync says so until the file is emptied or forgotten */
 };
 
 /* What fs_open found wrong. A writable volume has mended it, or will have when it is closed. */
@@ -34,14 +40,6 @@ struct findings {
 	bool journal_damaged;
 	bool commits_lost; /* neither the journal nor the shadow has them */
 	bool unclean;	   /* no fault: the last mount was cut short */
-};
-
-#define DAMAGE_REMEMBERED 32
-
-struct damage {
-	uint64_t ino;
-	struct range bytes;
-	int64_t seconds;
 };
 
 /* What is left to remove from a file. Only a range that is open-ended may start within a sector. */
@@ -59,6 +57,8 @@ struct fs {
 	struct devices devices;
 	struct superblocks superblocks;
 	struct findings findings;
+	nanos opened_at;
+	uint64_t stick_written_before; /* this mount */
 	struct store store;
 	struct disk_geometry geometry;
 	struct event progress; /* of landing, reaping and the shadow */
@@ -91,6 +91,8 @@ struct fs {
 		uint64_t packable_cost;
 		uint64_t last_writer, batches_begun;
 		bool starved; /* a writer is waiting for a frame */
+		nanos retry_at;
+		bool has_unreported_loss;
 	} writeback;
 
 	struct {
@@ -106,10 +108,10 @@ struct fs {
 		nanos own_touch, retry_at;
 		uint64_t wanted, begun, finished; /* rounds */
 		int result;
+		bool cannot_mend; /* a scrub has found damage, and the volume is read-only */
 	} keeper;
 
-	struct damage damage[DAMAGE_REMEMBERED];
-	uint64_t damage_count;
+	struct damage_list damage;
 	uint64_t metadata_errors; /* calls that met damaged records */
 };
 
@@ -127,11 +129,12 @@ int volume_adopt_totals(struct fs *fs);
 /* 0, or -EROFS. */
 int volume_writable(const struct fs *fs);
 void volume_fail_payload(struct fs *fs, const char *what, int err);
-/* Logs damaged payload with its path, once, and remembers it. May wait. */
-void volume_note_damage(struct fs *fs, uint64_t ino, struct range bytes);
+/* A node's path, or else its number, fit for the log. May wait. */
+const char *volume_path_text(struct fs *fs, uint64_t ino, char text[static PATH_MAX]);
 
 void fs_lock(struct fs *fs);
-/* Returns `err` as callers of fs.h see it: records that make no sense are logged, and are -EIO. */
+/* Returns `err` as callers of fs.h see it: records that make no sense are logged, and are -EIO,
+ * as is a device that is gone. */
 int fs_unlock(struct fs *fs, uint64_t ino, int err);
 
 static inline struct timespec volume_now(struct fs *fs)
@@ -156,11 +159,23 @@ int open_check_writable(struct device *device, const struct superblock *superblo
 int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error);
 int format_erase_leftovers(const struct devices *devices);
 /* Gives the stick a new salt and an empty store, and writes its superblocks. */
-int format_begin_store(struct fs *fs);
+int format_begin_store(struct fs *fs, uint64_t salt);
 /* Makes the shadow the volume's store. */
 int restore_load_shadow(struct fs *fs, bool *fell_back, struct error *error);
 /* Rewrites the stick from the shadow. The store must then be replayed. */
 int restore_reload(struct fs *fs, struct error *error);
+/* Whether the stick's filling from the shadow's newest root has at least begun. */
+bool restore_was_interrupted(const struct fs *fs);
+/* Gives a new stick or journal all that the disk's label says about the volume. */
+void restore_inherit_identity(struct superblock *superblock, const struct superblock *label,
+			      uint64_t generation);
+
+/* recover.c */
+
+/* Leaves the store with the newest state that is whole, and says in `findings` what was amiss. */
+int recover(struct fs *fs, struct error *error);
+/* After commits may have been lost, so that no file handle of theirs fits a new file. */
+void recover_leap_generation(struct fs *fs);
 
 /* inode.c */
 
@@ -192,6 +207,17 @@ void node_attr(struct fs *fs, const struct node *node, struct fs_attr *attr);
 void node_hand_out(struct fs *fs, const struct node *node, struct fs_attr *attr);
 /* As fs_path. May wait. */
 int node_path(struct fs *fs, uint64_t ino, char *path, size_t size);
+
+/* cached_holes.c */
+
+int inode_note_cached_hole(struct fs *fs, struct inode *inode, struct range hole);
+void inode_forget_cached_holes(struct inode *inode);
+
+/* cookie.c */
+
+/* The short cookie of an entry, and the entries that come after one. */
+int cookie_shorten(struct txn *txn, struct key entry_key, uint64_t *cookie);
+int cookie_resume(struct txn *txn, uint64_t directory, uint64_t cookie, struct key_range *keys);
 
 /* directory.c */
 
@@ -262,16 +288,24 @@ int freespace_give(struct fs *fs, struct txn *txn, struct range range);
 
 /* room.c */
 
+/* As the stick or the shadow's room fills up, these are refused in this order. */
 enum change_kind {
-	CHANGE_ADDS,	/* refused when the stick or the shadow's room is nearly full */
-	CHANGE_ALTERS,	/* may use their last reserve */
-	CHANGE_REMOVES, /* never refused for lack of room */
+	CHANGE_ADDS,
+	CHANGE_ALTERS,	   /* renames and holes, which may add a little */
+	CHANGE_OVERWRITES, /* contents or attributes, in place of those that are there */
+	CHANGE_REMOVES,	   /* never refused for lack of room */
 };
 
 /* Called before each transaction that a user asks for. May wait. */
 int room_admit(struct fs *fs, enum change_kind kind);
 /* As room_admit, but does not wait for merges: a stream adds too little to hold them up. */
 int room_admit_stream(struct fs *fs, enum change_kind kind);
+/* As room_admit, with the records that writing `bytes` more of preallocated space will take. */
+int room_admit_preallocation(struct fs *fs, uint64_t bytes);
+/* Whether any change would be admitted without more ado. May wait. */
+bool room_has_records_to_spare(struct fs *fs);
+/* How much the shadow's room must be able to take beyond the store as it is. */
+uint64_t room_promised_bytes(const struct fs *fs);
 /* Whether `bytes` could be claimed for new payload without more ado. */
 bool room_is_ample(const struct fs *fs, uint64_t bytes);
 /* Adds to the allocator's claims. Overwrites may use the disk's reserve. May wait. */
@@ -282,13 +316,16 @@ uint64_t room_reserve_bytes(const struct fs *fs);
 /* keeper.c */
 
 int keeper_load_room(struct fs *fs);
-/* Gives the shadow the room that it needs, as far as `keep_bytes` stay available. May wait. */
-int keeper_grow_room(struct fs *fs, uint64_t keep_bytes);
+/* Gives the shadow room for the store and `more_bytes`, as far as `keep_bytes` stay available. May
+ * wait. */
+int keeper_grow_room(struct fs *fs, uint64_t more_bytes, uint64_t keep_bytes);
 /* What the shadow's room would give back if it caught up. */
 uint64_t keeper_surplus_bytes(const struct fs *fs);
 int keeper_start(struct fs *fs);
 /* Waits for a catching-up that begins after the call. */
 int keeper_catch_up(struct fs *fs);
+/* As shadow_scrub, but damage is logged and mended, and is no error. */
+int keeper_scrub(struct fs *fs, struct dirblock *block);
 /* Ends the store cleanly, and brings the shadow level. May wait. */
 int keeper_finish(struct fs *fs);
 
@@ -300,6 +337,12 @@ void reaper_wake(struct fs *fs);
 void reaper_take(struct fs *fs, uint64_t ino);
 /* Returns once all that can be freed is. */
 void reaper_await(struct fs *fs);
+/* What it has yet to free. It does not wait for that, though it may wait for the stick. */
+struct reaper_debt {
+	uint64_t nodes, bytes;
+};
+
+struct reaper_debt reaper_debt(struct fs *fs);
 /* Finishes a truncation that is still under way. May wait. */
 int reaper_finish_trim(struct fs *fs, uint64_t ino);
 
@@ -339,5 +382,7 @@ int prealloc_add(struct fs *fs, struct txn *txn, struct node *node, struct preal
 /* Takes `part` out of a run. Its space is the caller's to use or to free. */
 void prealloc_remove(struct fs *fs, struct txn *txn, struct node *node,
 		     const struct preallocation *run, struct range part);
+/* Sets TOTAL_PREALLOCATED_BYTES. May wait. */
+void prealloc_recount(struct fs *fs);
 
 #endif

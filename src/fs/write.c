@@ -1,6 +1,8 @@
 /* Taking writes into the buffer, a window at a time. */
 #include "fs/file.h"
 
+/* The kernel writes a mapping's pages back within 35 s, unless it has been told otherwise. */
+#define MAPPING_DELAY (60 * SECOND)
 /* Roughly what landing adds to the records for each window. */
 #define STICK_CLAIM_PER_WINDOW 64
 
@@ -192,27 +194,56 @@ static bool needs_survey(const struct piece *piece, bool has_room)
 	       (!appends && range_length(piece->bytes) < WINDOW_BYTES);
 }
 
+/*
+ * The sectors to write again beside the piece's own. Short of room, an overwrite takes all of its
+ * window: so it gives back as much of the disk as it takes, and the window keeps a single extent.
+ */
+static sector_mask sectors_to_rewrite(const struct piece *piece, sector_mask buffered,
+				      bool overwrites, bool has_space, bool has_records)
+{
+	const struct survey *survey = &piece->survey;
+	const struct batch *last = TAILQ_LAST(&piece->file->batches, batch_list);
+	const struct window *open = last && last->state == BATCH_OPEN ?
+					    window_at(&last->windows, piece->window_offset) :
+					    NULL;
+	sector_mask sectors = survey->is_wasteful ? survey->stored & ~buffered : 0;
+
+	if (overwrites && !has_space && piece->touched & survey->stored)
+		sectors |= survey->stored & ~buffered;
+	if (overwrites && !has_records && piece->touched & (survey->stored | buffered))
+		sectors |= survey->stored | buffered;
+	if (!has_records && piece->touched & survey->preallocated)
+		sectors |= survey->preallocated &
+			   sectors_of(piece, (struct range){ 0, piece->file_size });
+	return sectors & ~piece->touched & ~(open ? open->written : 0);
+}
+
 static int write_piece(struct piece *piece)
 {
 	struct fs *fs = piece->fs;
 	uint32_t sector = fs->geometry.sector_bytes;
-	bool has_room = room_is_ample(fs, WINDOW_BYTES);
+	bool has_records = room_has_records_to_spare(fs),
+	     has_space = room_is_ample(fs, WINDOW_BYTES);
 	uint8_t old[WINDOW_BYTES];
 
 	piece->touched = sectors_touching(piece->bytes, sector);
 
-	int err = needs_survey(piece, has_room) ? TRANSACT(&fs->store, try_survey(txn, piece)) : 0;
+	int err = needs_survey(piece, has_space && has_records) ?
+			  TRANSACT(&fs->store, try_survey(txn, piece)) :
+			  0;
 	const struct survey *survey = &piece->survey;
 	sector_mask buffered = file_buffered_sectors(piece->file, piece->window_offset);
 	bool overwrites = !(piece->touched & ~(survey->stored | survey->preallocated | buffered));
 
+	if (!err && !has_records)
+		err = room_admit_stream(fs, overwrites ? CHANGE_OVERWRITES : CHANGE_ADDS);
 	if (!err)
 		err = read_inherited(piece, partly_touched(piece), old);
 	if (err)
 		return err;
-	/* On a full disk an overwrite takes all of its window, and so gives back what it takes. */
-	if (survey->is_wasteful || (!has_room && overwrites && piece->touched & survey->stored))
-		read_inherited(piece, survey->stored & ~buffered & ~piece->touched, old);
+	read_inherited(piece,
+		       sectors_to_rewrite(piece, buffered, overwrites, has_space, has_records),
+		       old);
 	if (!(piece->touched | piece->inherited))
 		return 0;
 
@@ -231,22 +262,39 @@ static int write_piece(struct piece *piece)
 	return err;
 }
 
-static int try_stamp(struct fs *fs, struct txn *txn, uint64_t ino, struct node *node)
+/*
+ * The kernel does not say when a mapping's page was changed. If the time has just been set, that
+ * was most likely before, and the time stands.
+ */
+static bool mtime_stands(struct fs *fs, struct inode *inode, enum write_origin origin)
 {
-	int err = node_load_file(fs, txn, ino, node);
+	if (origin != WRITE_FROM_MAPPING)
+		inode->mtime_set_at = 0;
+	return runtime_now(fs->runtime) - inode->mtime_set_at < MAPPING_DELAY;
+}
 
+static int try_stamp(struct fs *fs, struct txn *txn, struct file *file, uint64_t offset,
+		     enum write_origin origin, struct node *node)
+{
+	int err = node_load_file(fs, txn, file->inode->ino, node);
+
+	if (!err)
+		err = node_permits(node,
+				   offset >= node_size(fs, node) ? ACCESS_APPEND : ACCESS_CHANGE);
 	if (err)
 		return err;
-	node->mtime = node->ctime = volume_now(fs);
+	node->ctime = volume_now(fs);
+	if (!mtime_stands(fs, file->inode, origin))
+		node->mtime = node->ctime;
 	node_put(txn, node);
 	return 0;
 }
 
 int file_write(struct fs *fs, struct file *file, struct range range, const uint8_t *data,
-	       size_t *done)
+	       enum write_origin origin, size_t *done)
 {
 	struct node node;
-	int err = TRANSACT(&fs->store, try_stamp(fs, txn, file->inode->ino, &node));
+	int err = TRANSACT(&fs->store, try_stamp(fs, txn, file, range.start, origin, &node));
 	uint64_t size = err ? 0 : node_size(fs, &node);
 
 	*done = 0;
@@ -289,9 +337,9 @@ static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_
 	return offset == file->write_end ? WRITER_APPENDING : WRITER_SCATTERED;
 }
 
-static int admit_write(struct fs *fs, struct file *file, struct range range)
+/* Whether there is room for it is decided piece by piece. */
+static int await_turn(struct fs *fs, struct file *file, struct range range)
 {
-	struct node node;
 	enum writer_kind kind = kind_of_writer(fs, file, range.start);
 
 	/* A reader lowers the limit, so the buffer can become full without a write. */
@@ -299,24 +347,38 @@ static int admit_write(struct fs *fs, struct file *file, struct range range)
 
 	int err = throttle_admit(&fs->throttle, &file->share, kind, range_length(range));
 
-	if (!err)
-		err = (kind == WRITER_STREAM ? room_admit_stream : room_admit)(fs, CHANGE_ADDS);
-	if (err != -ENOSPC)
-		return err;
-	/* With no room for more records, a file can still be overwritten, or filled where it was
-	 * set aside. */
-	err = TRANSACT(&fs->store, node_load_file(fs, txn, file->inode->ino, &node));
-	if (!err && range.end > node_size(fs, &node) && !(node.flags & NODE_HAS_PREALLOCATED))
-		err = -ENOSPC;
-	return err ? err : room_admit(fs, CHANGE_ALTERS);
+	return err ? err :
+		     (kind == WRITER_STREAM ? room_admit_stream : room_admit)(fs, CHANGE_REMOVES);
 }
 
-int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
-	     size_t *done)
+static int write_range(struct fs *fs, uint64_t ino, struct range range, const void *data,
+		       enum write_origin origin, size_t *done)
 {
-	struct range range = { offset, offset + length };
+	nanos began = runtime_now(fs->runtime);
 	struct file *file;
+	int err = file_begin_change(fs, ino, &file);
 
+	if (err)
+		return err;
+	pace_enter(&file->write_pace, runtime_now(fs->runtime));
+	stream_note_write(fs, file, range_length(range));
+	err = fs->devices.disk ? await_turn(fs, file, range) : -ENOSPC;
+	if (!err) {
+		file->interleaved |= file->written_bytes && fs->writeback.last_writer != ino;
+		fs->writeback.last_writer = ino;
+		file->written_bytes += range_length(range);
+		err = file_write(fs, file, range, data, origin, done);
+	}
+	pace_leave(&file->write_pace, *done, runtime_now(fs->runtime));
+	pace_judge(&file->write_pace, *done, stream_record_rate(fs, file),
+		   runtime_now(fs->runtime) - began);
+	file_end_change(fs, file);
+	return err;
+}
+
+int fs_write_from(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
+		  enum write_origin origin, size_t *done)
+{
 	*done = 0;
 	if (offset > FILE_MAX_BYTES || length > FILE_MAX_BYTES - offset)
 		return -EFBIG;
@@ -324,23 +386,18 @@ int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint6
 		return 0;
 	fs_lock(fs);
 
-	nanos began = runtime_now(fs->runtime);
-	int err = file_begin_change(fs, ino, &file);
+	int err =
+		write_range(fs, ino, (struct range){ offset, offset + length }, data, origin, done);
 
-	if (err)
-		return fs_unlock(fs, ino, err);
-	pace_enter(&file->write_pace, runtime_now(fs->runtime));
-	stream_note_write(fs, file, length);
-	err = fs->devices.disk ? admit_write(fs, file, range) : -ENOSPC;
-	if (!err) {
-		file->interleaved |= file->written_bytes && fs->writeback.last_writer != ino;
-		fs->writeback.last_writer = ino;
-		file->written_bytes += length;
-		err = file_write(fs, file, range, data, done);
-	}
-	pace_leave(&file->write_pace, *done, runtime_now(fs->runtime));
-	pace_judge(&file->write_pace, *done, stream_record_rate(fs, file),
-		   runtime_now(fs->runtime) - began);
-	file_end_change(fs, file);
-	return fs_unlock(fs, ino, *done ? 0 : err);
+	damage_forget_replaced(fs, ino, (struct range){ offset, offset + *done });
+	if (err && origin == WRITE_FROM_MAPPING)
+		damage_note_lost_write(fs, ino, (struct range){ offset + *done, offset + length },
+				       err);
+	return fs_unlock(fs, ino, *done && origin == WRITE_FROM_CALL ? 0 : err);
+}
+
+int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
+	     size_t *done)
+{
+	return fs_write_from(fs, ino, data, length, offset, WRITE_FROM_CALL, done);
 }

@@ -15,6 +15,9 @@
 #define SMALL_SYNC_COST (2 * BATCH_MAX_COST)
 #define SYNC_DELAY (200 * MILLISECOND)
 #define LANDINGS_PER_STEP 64
+/* A batch waits this long for memory, before its file's writes are given up. */
+#define RETRY_DELAY (100 * MILLISECOND)
+#define MAX_TRIES 100
 
 /* The commit interval is spent in tenths: open, then on the way to the disk, then being committed.
  */
@@ -30,6 +33,8 @@ int batch_open(struct fs *fs, struct file *file, struct batch **out)
 {
 	struct batch *batch = TAILQ_LAST(&file->batches, batch_list);
 
+	if (file->is_failing)
+		return -EIO;
 	if (!batch || batch->state != BATCH_OPEN) {
 		batch = malloc(sizeof *batch);
 		if (!batch)
@@ -159,6 +164,7 @@ void batch_free(struct fs *fs, struct batch *batch)
 	if (queues[batch->state])
 		TAILQ_REMOVE(queues[batch->state], batch, in_queue);
 	TAILQ_REMOVE(&file->batches, batch, in_file);
+	file->is_failing &= !TAILQ_EMPTY(&file->batches);
 	fs->allocator.claimed_bytes -= batch->disk_claim;
 	fs->store.claimed_bytes -= batch->stick_claim;
 	window_set_clear(&batch->windows, &fs->buffers);
@@ -219,6 +225,8 @@ int writeback_drain(struct fs *fs, uint64_t ino)
 		hasten(fs, batch,
 		       cost <= SMALL_SYNC_COST ? (struct urgency){ LANE_STREAM, now + SYNC_DELAY } :
 						 (struct urgency){ LANE_WRITE, now });
+	unsigned failures = file->failures - file->is_failing;
+
 	file->users++;
 	/* Time spent here is not the application's own: it must not look like a stream for it. */
 	pace_enter(&file->write_pace, now);
@@ -226,7 +234,7 @@ int writeback_drain(struct fs *fs, uint64_t ino)
 		runtime_wait(fs->runtime, &fs->progress);
 	pace_leave(&file->write_pace, 0, runtime_now(fs->runtime));
 
-	int err = has_batch_up_to(file, number) ? -EIO : 0;
+	int err = has_batch_up_to(file, number) || file->failures != failures ? -EIO : 0;
 
 	file_release(fs, file);
 	return err;
@@ -240,6 +248,21 @@ static bool any_batch_up_to(const struct fs *fs, uint64_t number)
 		if (has_batch_up_to(file, number))
 			return true;
 	return false;
+}
+
+int writeback_check_whole(struct fs *fs, uint64_t ino)
+{
+	const struct inode *inode = inode_find(fs, ino);
+
+	return inode && inode->has_lost_writes ? -EIO : 0;
+}
+
+int writeback_report_loss(struct fs *fs)
+{
+	int err = fs->writeback.has_unreported_loss ? -EIO : 0;
+
+	fs->writeback.has_unreported_loss = false;
+	return err;
 }
 
 bool writeback_is_empty(const struct fs *fs)
@@ -321,26 +344,103 @@ static void seal_due(struct fs *fs)
 		seal_packable(fs, true);
 }
 
+static struct range buffered_span(const struct file *file)
+{
+	struct range span = { UINT64_MAX, 0 };
+	const struct batch *batch;
+
+	TAILQ_FOREACH(batch, &file->batches, in_file)
+		for (const struct window *window = window_from(&batch->windows, 0); window;
+		     window = window_from(&batch->windows, window->offset + 1))
+			span = (struct range){ MIN(span.start, window->offset),
+					       MAX(span.end, window->offset + WINDOW_BYTES) };
+	if (!span.end) /* only a new size is lost */
+		return (struct range){ minus_or_zero(file->size, 1), MAX(file->size, 1) };
+	return span;
+}
+
+/* Drops what is buffered for one file. Batches that are with the disk go when they come back. */
+static void give_up_on(struct fs *fs, struct file *file, int err)
+{
+	struct range lost = buffered_span(file);
+	uint64_t ino = file->inode->ino;
+
+	file->is_failing = file->inode->has_lost_writes = fs->writeback.has_unreported_loss = true;
+	file->failures++;
+	file->size = 0;
+	fs->metadata_errors += err == -EUCLEAN;
+	file_set_last(fs, file, NULL);
+	writeback_discard(fs, file);
+	damage_note_lost_write(fs, ino, lost, err);
+}
+
+/* Only free space that cannot be relied on stops the other files' writes. May wait. */
+static void handle_failure(struct fs *fs, struct batch *batch, int err)
+{
+	if (batch->state == BATCH_WRITING) {
+		batch_unplace(fs, batch);
+		batch->state = BATCH_SEALED;
+		enqueue_sealed(fs, batch);
+	}
+	if (batch->met_bad_free_space)
+		volume_fail_payload(fs, "finding free space", err);
+	else if (err == -ENOMEM && ++batch->failed_tries < MAX_TRIES)
+		fs->writeback.retry_at = runtime_now(fs->runtime) + RETRY_DELAY;
+	else
+		give_up_on(fs, batch->file, err);
+}
+
+/* These two return how many batches they have dealt with. */
+static int place_batches(struct fs *fs)
+{
+	int moved = 0;
+
+	for (struct batch *batch = next_to_place(fs); batch && moved < LANDINGS_PER_STEP; moved++) {
+		TAILQ_REMOVE(&fs->writeback.sealed, batch, in_queue);
+		batch->state = BATCH_WRITING;
+
+		int err = batch_place(fs, batch);
+
+		if (err) {
+			handle_failure(fs, batch, err);
+			return moved + 1;
+		}
+		batch = sequel_of(fs, batch) ?: next_to_place(fs);
+	}
+	return moved;
+}
+
+static int land_batches(struct fs *fs)
+{
+	struct batch *batch;
+	int moved = 0;
+
+	for (; moved < 2 * LANDINGS_PER_STEP && (batch = next_to_land(fs)); moved++) {
+		int err = batch->file->is_failing ? 0 : batch_land(fs, batch);
+
+		if (err) {
+			handle_failure(fs, batch, err);
+			return moved + 1;
+		}
+		if (batch->file->is_failing)
+			batch_unplace(fs, batch);
+		batch_free(fs, batch);
+	}
+	return moved;
+}
+
 /* Returns whether it did anything. */
 static bool move_batches(struct fs *fs)
 {
-	struct batch *batch;
-	int err = fs->scheduler.failure, moved = 0;
-
 	seal_due(fs);
-	for (batch = next_to_place(fs); !err && batch && moved < LANDINGS_PER_STEP; moved++) {
-		TAILQ_REMOVE(&fs->writeback.sealed, batch, in_queue);
-		batch->state = BATCH_WRITING;
-		err = batch_place(fs, batch);
-		batch = err ? NULL : sequel_of(fs, batch) ?: next_to_place(fs);
+	if (fs->scheduler.failure) {
+		volume_fail_payload(fs, "writing file contents", fs->scheduler.failure);
+		return false;
 	}
-	for (; !err && moved < 2 * LANDINGS_PER_STEP && (batch = next_to_land(fs)); moved++) {
-		err = batch_land(fs, batch);
-		if (!err)
-			batch_free(fs, batch);
-	}
-	if (err)
-		volume_fail_payload(fs, "writing payload", err);
+	int moved = place_batches(fs);
+
+	if (!fs->payload_failure)
+		moved += land_batches(fs);
 	if (moved && fs->store.failure)
 		task_wake(&fs->keeper.task);
 	return moved;
@@ -350,6 +450,8 @@ static nanos writeback_step(void *context)
 {
 	struct fs *fs = context;
 
+	if (runtime_now(fs->runtime) < fs->writeback.retry_at)
+		return fs->writeback.retry_at;
 	if (!fs->payload_failure && move_batches(fs))
 		return AT_ONCE;
 

@@ -201,6 +201,8 @@ static int try_set(struct fs *fs, struct txn *txn, uint64_t ino, const char *nam
 	struct key key;
 	int err = node_load(fs, txn, ino, &node);
 
+	if (!err)
+		err = node_permits(&node, ACCESS_CHANGE);
 	if (err)
 		return err;
 	err = find(txn, &node, name, &key, &head);

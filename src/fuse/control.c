@@ -1,4 +1,5 @@
 /* The ioctls of a mount. */
+#include <linux/fs.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -32,6 +33,8 @@ union message {
 	struct metafs_scrub scrub;
 	struct metafs_growth growth;
 	struct metafs_extents extents;
+	uint32_t inode_flags;
+	struct fsxattr inode_xflags;
 };
 
 /* A size is part of its ioctl's number, and so can never change. */
@@ -89,10 +92,68 @@ static int list_extents(struct fs *fs, fuse_ino_t ino, struct metafs_extents *li
 	return err == -ENOENT ? 0 : err;
 }
 
-static int obey(struct fs *fs, const struct fuse_ctx *caller, fuse_ino_t ino, unsigned command,
-		union message *message)
+/* chattr's two flags have other bits in each of the kernel's two interfaces. */
+struct flag_bits {
+	uint32_t immutable, append_only;
+};
+
+static const struct flag_bits classic_bits = { FS_IMMUTABLE_FL, FS_APPEND_FL },
+			      extended_bits = { FS_XFLAG_IMMUTABLE, FS_XFLAG_APPEND };
+
+static int get_flags(struct fs *fs, fuse_ino_t ino, struct flag_bits bits, uint32_t *flags)
 {
+	struct fs_attr attr;
+	int err = fs_getattr(fs, ino, &attr);
+
+	if (!err)
+		*flags = (attr.protection & PROTECT_IMMUTABLE ? bits.immutable : 0) |
+			 (attr.protection & PROTECT_APPEND_ONLY ? bits.append_only : 0);
+	return err;
+}
+
+/* The kernel asks for CAP_LINUX_IMMUTABLE, but only under the numbers of its own word size. */
+static int set_flags(fuse_req_t req, fuse_ino_t ino, struct flag_bits bits, uint32_t flags)
+{
+	struct fs_attr_change change = {
+		.which = SET_PROTECTION,
+		.protection = (flags & bits.immutable ? PROTECT_IMMUTABLE : 0) |
+			      (flags & bits.append_only ? PROTECT_APPEND_ONLY : 0),
+	};
+	struct fs_attr attr;
+	int err = flags & ~(bits.immutable | bits.append_only) ? -EOPNOTSUPP :
+								 fs_getattr(fs_of(req), ino, &attr);
+
+	if (err || attr.protection == change.protection)
+		return err;
+	return fuse_req_ctx(req)->uid ?
+		       -EPERM :
+		       after_change(req, fs_setattr(fs_of(req), ino, &change, &attr));
+}
+
+static int set_extended_flags(fuse_req_t req, fuse_ino_t ino, const struct fsxattr *given)
+{
+	return given->fsx_extsize || given->fsx_projid || given->fsx_cowextsize ?
+		       -EOPNOTSUPP :
+		       set_flags(req, ino, extended_bits, given->fsx_xflags);
+}
+
+static int obey(fuse_req_t req, fuse_ino_t ino, unsigned command, union message *message)
+{
+	const struct fuse_ctx *caller = fuse_req_ctx(req);
+	struct fs *fs = fs_of(req);
+
 	switch (command) {
+	/* FS_IOC_GETFLAGS and FS_IOC_SETFLAGS, for a kernel of either word size. */
+	case _IOR('f', 1, uint32_t):
+	case _IOR('f', 1, uint64_t):
+		return get_flags(fs, ino, classic_bits, &message->inode_flags);
+	case _IOW('f', 2, uint32_t):
+	case _IOW('f', 2, uint64_t):
+		return set_flags(req, ino, classic_bits, message->inode_flags);
+	case FS_IOC_FSGETXATTR:
+		return get_flags(fs, ino, extended_bits, &message->inode_xflags.fsx_xflags);
+	case FS_IOC_FSSETXATTR:
+		return set_extended_flags(req, ino, &message->inode_xflags);
 	case METAFS_IOC_DECLARE_STREAM:
 		return fs_declare_stream(fs, ino, process_of(caller->pid), &message->hint);
 	case METAFS_IOC_STATUS:
@@ -124,7 +185,7 @@ void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argume
 		memset(&message, 0, sizeof message);
 		if (in_bytes)
 			memcpy(&message, in, in_bytes);
-		err = obey(mount_of(req)->fs, fuse_req_ctx(req), ino, command, &message);
+		err = obey(req, ino, command, &message);
 	}
 	if (err)
 		fuse_reply_err(req, -err);

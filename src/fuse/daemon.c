@@ -226,6 +226,9 @@ int mount_serve(struct mount_request *request, struct error *error)
 	request->volume.read_only |= request->volume.salvage;
 	request->volume.accept_loss = request->volume.salvage;
 	request->no_acls |= request->no_xattrs;
+	request->volume.reads_are_cached = true;
+	request->volume.short_cookies |=
+		!request->cookie_bits_given && sizeof(long) < sizeof(uint64_t);
 
 	int err = resolve_mountpoint(request->mountpoint, daemon.mountpoint, error);
 

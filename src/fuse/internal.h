@@ -19,9 +19,45 @@ static inline struct mount *mount_of(fuse_req_t req)
 	return fuse_req_userdata(req);
 }
 
+static inline struct fs *fs_of(fuse_req_t req)
+{
+	return mount_of(req)->fs;
+}
+
 /* requests.c */
 
+/* Takes the result of a change to names or attributes, and under dirsync makes that durable. */
+int after_change(fuse_req_t req, int err);
+/* Frees `data`. */
+void reply_bytes(fuse_req_t req, int err, char *data, size_t length);
+/* Whether a file of this group stays set-group-ID when the caller changes it. */
+bool caller_keeps_setgid(fuse_req_t req, gid_t group);
+
 extern const struct fuse_lowlevel_ops mount_operations;
+
+/* contents.c */
+
+void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+	     struct fuse_file_info *file);
+void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
+	      struct fuse_file_info *file);
+void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
+		  struct fuse_file_info *file);
+
+/* seek.c */
+
+void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
+	      struct fuse_file_info *file);
+void on_retrieve_reply(fuse_req_t req, void *cookie, fuse_ino_t ino, off_t offset,
+		       struct fuse_bufvec *pages);
+
+/* xattrs.c */
+
+void on_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size);
+void on_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size);
+void on_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value, size_t size,
+		 int flags);
+void on_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name);
 
 /* control.c */
 

@@ -1,7 +1,7 @@
 daemon = declare_dependency(
   link_with: static_library(
     'metafs-fuse',
-    files('control.c', 'daemon.c', 'options.c', 'requests.c', 'utab.c', 'workers.c'),
+    files('contents.c', 'control.c', 'daemon.c', 'options.c', 'requests.c', 'seek.c', 'utab.c', 'workers.c', 'xattrs.c'),
     c_args: '-Wno-unused-parameter', # libfuse dictates the handlers' signatures
     dependencies: [core, fuse, libmount],
   ),

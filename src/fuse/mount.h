@@ -10,6 +10,8 @@ struct mount_request {
 	struct fs_options volume;
 	bool foreground, debug;
 	bool no_xattrs, no_acls;
+	bool dirsync; /* changes to names and attributes are committed before the reply */
+	bool cookie_bits_given;
 	char *fuse_options; /* for libfuse, separated by commas; on the heap */
 };
 

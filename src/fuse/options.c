@@ -53,18 +53,26 @@ static int parse_memory(const char *name, const char *value, uint64_t least, uin
 	return err;
 }
 
-static int parse_seconds(const char *name, const char *value, int most, nanos *time,
-			 struct error *error)
+static int parse_time(const char *name, const char *value, int most_seconds, nanos *time,
+		      struct error *error)
 {
-	char *unit;
-	double seconds = strtod(value, &unit);
+	double seconds;
 
-	if (unit == value || (*unit && strcmp(unit, "s") != 0) ||
-	    !(seconds >= 0.1 && seconds <= most))
-		return FAIL(error, -EINVAL,
-			    "%s=%s makes no sense: use a number of seconds from 0.1 to %d", name,
-			    value, most);
+	if (!parse_duration(value, &seconds) || !(seconds >= 0.1 && seconds <= most_seconds))
+		return FAIL(
+			error, -EINVAL,
+			"%s=%s makes no sense: use a number of seconds from 0.1 to %d, or a time such as 30m or 1h",
+			name, value, most_seconds);
 	*time = (nanos)(seconds * SECOND);
+	return 0;
+}
+
+static int parse_cookie_bits(const char *value, struct mount_request *request, struct error *error)
+{
+	if (strcmp(value, "32") != 0 && strcmp(value, "64") != 0)
+		return FAIL(error, -EINVAL, "cookies=%s is unknown: use 32 or 64", value);
+	request->volume.short_cookies = !strcmp(value, "32");
+	request->cookie_bits_given = true;
 	return 0;
 }
 
@@ -94,10 +102,11 @@ static int take_setting(struct mount_request *request, const char *name, const c
 	if (!strcmp(name, "buffers"))
 		return parse_memory(name, value, BUFFER_MIN_BYTES, &volume->buffer_bytes, error);
 	if (!strcmp(name, "commit"))
-		return parse_seconds(name, value, COMMIT_MAX_SECONDS, &volume->commit_interval,
-				     error);
+		return parse_time(name, value, COMMIT_MAX_SECONDS, &volume->commit_interval, error);
 	if (!strcmp(name, "shadow_delay"))
-		return parse_seconds(name, value, SHADOW_MAX_SECONDS, &volume->shadow_delay, error);
+		return parse_time(name, value, SHADOW_MAX_SECONDS, &volume->shadow_delay, error);
+	if (!strcmp(name, "cookies"))
+		return parse_cookie_bits(value, request, error);
 	return !strcmp(name, "strategy") ? parse_strategy(value, &volume->strategy, error) :
 					   -ENOENT;
 }
@@ -143,6 +152,8 @@ static int take_option(struct mount_request *request, char *option, struct error
 		return err;
 	if (equals)
 		*equals = '=';
+	/* The kernel should hear of these as well. */
+	request->dirsync |= !strcmp(option, "dirsync") || !strcmp(option, "sync");
 	return fuse_opt_add_opt_escaped(&request->fuse_options, option) ?
 		       FAIL(error, -ENOMEM, "out of memory") :
 		       0;

@@ -2,7 +2,9 @@
  * Requests in, replies out. There is no open, flush or release: refusing them once saves the kernel
  * three round trips for every file.
  */
-#include <sys/xattr.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
 
 #include "fuse/internal.h"
 
@@ -10,11 +12,6 @@
 #define CACHE_SECONDS (24.0 * 60 * 60)
 #define MAX_BACKGROUND 512
 #define GROUPS_MAX 65536
-
-static struct fs *fs_of(fuse_req_t req)
-{
-	return mount_of(req)->fs;
-}
 
 static void on_init(void *user, struct fuse_conn_info *connection)
 {
@@ -63,14 +60,26 @@ static void reply_attr(fuse_req_t req, int err, const struct fs_attr *attr)
 		fuse_reply_attr(req, &attr->stat, CACHE_SECONDS);
 }
 
-/* Frees `data`. */
-static void reply_bytes(fuse_req_t req, int err, char *data, size_t length)
+void reply_bytes(fuse_req_t req, int err, char *data, size_t length)
 {
 	if (err)
 		fuse_reply_err(req, -err);
 	else
 		fuse_reply_buf(req, data, length);
 	free(data);
+}
+
+int after_change(fuse_req_t req, int err)
+{
+	return err || !mount_of(req)->request->dirsync ? err : fs_commit(fs_of(req));
+}
+
+/* For a change that has taken a reference. */
+static int after_new_entry(fuse_req_t req, int err, const struct fs_attr *attr)
+{
+	if (!err && (err = after_change(req, 0)))
+		fs_forget(fs_of(req), attr->stat.st_ino, 1);
+	return err;
 }
 
 static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
@@ -103,6 +112,82 @@ static void on_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi
 	reply_attr(req, fs_getattr(fs_of(req), ino, &attr), &attr);
 }
 
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 18)
+static struct statx_timestamp timestamp_of(struct timespec time)
+{
+	return (struct statx_timestamp){ .tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec };
+}
+
+static void on_statx(fuse_req_t req, fuse_ino_t ino, int flags, int mask,
+		     struct fuse_file_info *file)
+{
+	struct fs_attr attr;
+	const struct stat *stat = &attr.stat;
+	int err = fs_getattr(fs_of(req), ino, &attr);
+
+	if (err) {
+		fuse_reply_err(req, -err);
+		return;
+	}
+	struct statx answer = {
+		.stx_mask = STATX_BASIC_STATS | (attr.birth.tv_sec ? STATX_BTIME : 0),
+		.stx_blksize = (uint32_t)stat->st_blksize,
+		.stx_nlink = (uint32_t)stat->st_nlink,
+		.stx_uid = stat->st_uid,
+		.stx_gid = stat->st_gid,
+		.stx_mode = (uint16_t)stat->st_mode,
+		.stx_ino = stat->st_ino,
+		.stx_size = (uint64_t)stat->st_size,
+		.stx_blocks = (uint64_t)stat->st_blocks,
+		.stx_atime = timestamp_of(stat->st_atim),
+		.stx_btime = timestamp_of(attr.birth),
+		.stx_ctime = timestamp_of(stat->st_ctim),
+		.stx_mtime = timestamp_of(stat->st_mtim),
+		.stx_rdev_major = major(stat->st_rdev),
+		.stx_rdev_minor = minor(stat->st_rdev),
+	};
+
+	fuse_reply_statx(req, 0, &answer, CACHE_SECONDS);
+}
+#endif
+
+bool caller_keeps_setgid(fuse_req_t req, gid_t group)
+{
+	gid_t *groups = calloc(GROUPS_MAX, sizeof *groups);
+	int count = groups ? fuse_req_getgroups(req, GROUPS_MAX, groups) : 0;
+	bool found = !fuse_req_ctx(req)->uid || fuse_req_ctx(req)->gid == group;
+
+	for (int i = 0; i < MIN(count, GROUPS_MAX); i++)
+		found |= groups[i] == group;
+	free(groups);
+	return found;
+}
+
+/*
+ * A write, a truncation or a chown by somebody outside the file's group takes set-group-ID off. The
+ * kernel sees to that only if the group may execute the file. Otherwise it asks for the rest of the
+ * change alone: before a write, that is the loss of set-user-ID, or nothing at all.
+ */
+static void drop_setgid_if_due(fuse_req_t req, fuse_ino_t ino, struct fs_attr_change *change)
+{
+	bool sets_mode = change->which & SET_MODE;
+	struct fs_attr attr;
+
+	if (!fuse_req_ctx(req)->uid ||
+	    (change->which && !(change->which & ~(SET_ATIME | SET_MTIME))) ||
+	    fs_getattr(fs_of(req), ino, &attr))
+		return;
+
+	mode_t mode = attr.stat.st_mode, without_setuid = mode & ALLPERMS & ~(mode_t)S_ISUID;
+
+	if (S_ISDIR(mode) || !(mode & S_ISGID) ||
+	    (sets_mode && (change->mode & ALLPERMS) != without_setuid) ||
+	    caller_keeps_setgid(req, attr.stat.st_gid))
+		return;
+	change->mode = (sets_mode ? change->mode : mode) & ~(mode_t)S_ISGID;
+	change->which |= SET_MODE;
+}
+
 static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *given, int valid,
 		       struct fuse_file_info *file)
 {
@@ -130,7 +215,8 @@ static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *given, int v
 
 	for (size_t i = 0; i < COUNT_OF(flags); i++)
 		change.which |= valid & flags[i].theirs ? flags[i].ours : 0;
-	reply_attr(req, fs_setattr(fs_of(req), ino, &change, &attr), &attr);
+	drop_setgid_if_due(req, ino, &change);
+	reply_attr(req, after_change(req, fs_setattr(fs_of(req), ino, &change, &attr)), &attr);
 }
 
 static void on_readlink(fuse_req_t req, fuse_ino_t ino)
@@ -144,17 +230,47 @@ static void on_readlink(fuse_req_t req, fuse_ino_t ino)
 		fuse_reply_readlink(req, target);
 }
 
-static void create_node(fuse_req_t req, fuse_ino_t parent, const char *name,
-			struct fs_new_node what)
+static struct fs_new_node of_caller(fuse_req_t req, struct fs_new_node what)
 {
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
-	struct fs_attr attr;
 
 	what.uid = caller->uid;
 	what.gid = caller->gid;
 	what.umask = caller->umask;
-	reply_entry(req, fs_create(fs_of(req), parent, name, &what, &attr), &attr);
+	return what;
 }
+
+static void create_node(fuse_req_t req, fuse_ino_t parent, const char *name,
+			struct fs_new_node what)
+{
+	struct fs_attr attr;
+
+	what = of_caller(req, what);
+
+	int err = fs_create(fs_of(req), parent, name, &what, &attr);
+
+	reply_entry(req, after_new_entry(req, err, &attr), &attr);
+}
+
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
+static void on_tmpfile(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fuse_file_info *file)
+{
+	struct fs_new_node what = of_caller(req, (struct fs_new_node){ .mode = mode });
+	struct fs *fs = fs_of(req);
+	struct fs_attr attr;
+	int err = fs_create_unnamed(fs, parent, &what, &attr);
+
+	if (err) {
+		fuse_reply_err(req, -err);
+		return;
+	}
+	struct fuse_entry_param entry = entry_of(&attr);
+
+	file->keep_cache = true;
+	if (fuse_reply_create(req, &entry, file))
+		fs_forget(fs, entry.ino, 1);
+}
+#endif
 
 static void on_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t rdev)
 {
@@ -175,53 +291,35 @@ static void on_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, co
 static void on_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name)
 {
 	struct fs_attr attr;
+	int err = fs_link(fs_of(req), ino, parent, name, &attr);
 
-	reply_entry(req, fs_link(fs_of(req), ino, parent, name, &attr), &attr);
+	reply_entry(req, after_new_entry(req, err, &attr), &attr);
 }
 
 static void on_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(req, -fs_unlink(fs_of(req), parent, name));
+	fuse_reply_err(req, -after_change(req, fs_unlink(fs_of(req), parent, name)));
 }
 
 static void on_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	fuse_reply_err(req, -fs_rmdir(fs_of(req), parent, name));
+	fuse_reply_err(req, -after_change(req, fs_rmdir(fs_of(req), parent, name)));
 }
 
 static void on_rename(fuse_req_t req, fuse_ino_t parent, const char *name, fuse_ino_t new_parent,
 		      const char *new_name, unsigned flags)
 {
-	fuse_reply_err(req, -fs_rename(fs_of(req), parent, name, new_parent, new_name, flags));
+	struct fs_new_node whiteout = of_caller(req, (struct fs_new_node){ .mode = S_IFCHR });
+	int err = fs_rename_leaving(fs_of(req), parent, name, new_parent, new_name,
+				    flags & ~(unsigned)RENAME_WHITEOUT,
+				    flags & RENAME_WHITEOUT ? &whiteout : NULL);
+
+	fuse_reply_err(req, -after_change(req, err));
 }
 
 static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
 	fuse_reply_err(req, ENOSYS);
-}
-
-static void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
-		    struct fuse_file_info *file)
-{
-	char *data = malloc(MAX(size, 1));
-	size_t done = 0;
-	int err = data ? fs_read(fs_of(req), ino, data, size, (uint64_t)offset,
-				 fuse_req_ctx(req)->pid, &done) :
-			 -ENOMEM;
-
-	reply_bytes(req, err, data, done);
-}
-
-static void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
-		     struct fuse_file_info *file)
-{
-	size_t done;
-	int err = fs_write(fs_of(req), ino, data, size, (uint64_t)offset, &done);
-
-	if (err)
-		fuse_reply_err(req, -err);
-	else
-		fuse_reply_write(req, done);
 }
 
 static void on_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *file)
@@ -309,137 +407,6 @@ static void on_statfs(fuse_req_t req, fuse_ino_t ino)
 		fuse_reply_statfs(req, &room);
 }
 
-static bool has_prefix(const char *name, const char *prefix)
-{
-	return !strncmp(name, prefix, strlen(prefix));
-}
-
-/* ENOSYS makes the kernel stop asking for good, which saves a request for every write. */
-static int check_xattr_name(fuse_req_t req, const char *name)
-{
-	static const char *const spaces[] = { "user.", "trusted.", "security." };
-	const struct mount_request *request = mount_of(req)->request;
-
-	if (request->no_xattrs)
-		return -ENOSYS;
-	for (size_t i = 0; i < COUNT_OF(spaces); i++)
-		if (has_prefix(name, spaces[i]))
-			return name[strlen(spaces[i])] ? 0 : -EINVAL;
-	return acl_is_name(name) && !request->no_acls ? 0 : -EOPNOTSUPP;
-}
-
-static void reply_xattr(fuse_req_t req, int err, char *data, size_t size, size_t length)
-{
-	if (err || size) {
-		reply_bytes(req, !err && length > size ? -ERANGE : err, data, length);
-	} else {
-		fuse_reply_xattr(req, length);
-		free(data);
-	}
-}
-
-static void on_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size)
-{
-	char *value = malloc(MAX(size, 1));
-	size_t length = 0;
-	int err = value ? check_xattr_name(req, name) : -ENOMEM;
-
-	if (!err)
-		err = fs_getxattr(fs_of(req), ino, name, value, size, &length);
-	/* Otherwise `ls -l` asks every file for its label. */
-	if (err == -ENODATA && !strcmp(name, "security.selinux"))
-		err = -EOPNOTSUPP;
-	reply_xattr(req, err, value, size, length);
-}
-
-/* Returns the length of what is left. */
-static size_t hide_private_names(fuse_req_t req, char *names, size_t length)
-{
-	size_t kept = 0;
-
-	for (size_t at = 0, bytes; at < length; at += bytes) {
-		bytes = strlen(names + at) + 1;
-		if (check_xattr_name(req, names + at) ||
-		    (fuse_req_ctx(req)->uid && has_prefix(names + at, "trusted.")))
-			continue;
-		memmove(names + kept, names + at, bytes);
-		kept += bytes;
-	}
-	return kept;
-}
-
-static void on_listxattr(fuse_req_t req, fuse_ino_t ino, size_t size)
-{
-	char *names = malloc(XATTR_MAX_BYTES);
-	size_t length = 0;
-	int err = mount_of(req)->request->no_xattrs ? -ENOSYS : names ? 0 : -ENOMEM;
-
-	if (!err)
-		err = fs_listxattr(fs_of(req), ino, names, XATTR_MAX_BYTES, &length);
-	reply_xattr(req, err, names, size, err ? 0 : hide_private_names(req, names, length));
-}
-
-static bool caller_is_in_group(fuse_req_t req, gid_t group)
-{
-	gid_t *groups = calloc(GROUPS_MAX, sizeof *groups);
-	int count = groups ? fuse_req_getgroups(req, GROUPS_MAX, groups) : 0;
-	bool found = fuse_req_ctx(req)->gid == group;
-
-	for (int i = 0; i < MIN(count, GROUPS_MAX); i++)
-		found |= groups[i] == group;
-	free(groups);
-	return found;
-}
-
-/* As chmod does for somebody who is not in the file's group. */
-static bool acl_clears_setgid(fuse_req_t req, fuse_ino_t ino, const char *name)
-{
-	struct fs_attr attr;
-
-	return fuse_req_ctx(req)->uid && !strcmp(name, "system.posix_acl_access") &&
-	       !fs_getattr(fs_of(req), ino, &attr) && attr.stat.st_mode & S_ISGID &&
-	       !caller_is_in_group(req, attr.stat.st_gid);
-}
-
-static void on_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const char *value,
-			size_t size, int flags)
-{
-	int err = check_xattr_name(req, name);
-
-	flags &= XATTR_CREATE | XATTR_REPLACE;
-	if (!err)
-		err = fs_setxattr(
-			fs_of(req), ino, name, value, size,
-			flags | (acl_clears_setgid(req, ino, name) ? XATTR_CLEAR_SETGID : 0));
-	fuse_reply_err(req, -err);
-}
-
-static void on_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
-{
-	int err = check_xattr_name(req, name);
-
-	fuse_reply_err(req, err ? -err : -fs_removexattr(fs_of(req), ino, name));
-}
-
-static void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
-			 struct fuse_file_info *file)
-{
-	fuse_reply_err(req,
-		       -fs_fallocate(fs_of(req), ino, mode, (uint64_t)offset, (uint64_t)length));
-}
-
-static void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
-		     struct fuse_file_info *file)
-{
-	uint64_t found;
-	int err = fs_seek(fs_of(req), ino, (uint64_t)offset, whence, &found);
-
-	if (err)
-		fuse_reply_err(req, -err);
-	else
-		fuse_reply_lseek(req, (off_t)found);
-}
-
 const struct fuse_lowlevel_ops mount_operations = {
 	.init = on_init,
 	.lookup = on_lookup,
@@ -470,5 +437,12 @@ const struct fuse_lowlevel_ops mount_operations = {
 	.removexattr = on_removexattr,
 	.fallocate = on_fallocate,
 	.lseek = on_lseek,
+	.retrieve_reply = on_retrieve_reply,
 	.ioctl = on_ioctl,
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
+	.tmpfile = on_tmpfile,
+#endif
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 18)
+	.statx = on_statx,
+#endif
 };

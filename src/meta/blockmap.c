@@ -41,6 +41,7 @@ static void count_out(struct store *store, struct dirblock *block, const struct 
 	block->pending_count--;
 	block->pending_deletions -= change->buries;
 	store->deletion_count -= change->deleted;
+	change_unweigh(store, change);
 }
 
 struct change *blockmap_put_change(struct store *store, struct change *change, bool is_new)
@@ -53,6 +54,7 @@ struct change *blockmap_put_change(struct store *store, struct change *change, b
 	if (replaced && is_new)
 		change->fresh = replaced->fresh;
 	store->deletion_count += change->deleted;
+	change_weigh(store, block, change, replaced);
 	count_in(store, block, change);
 	return replaced;
 }
@@ -75,8 +77,12 @@ static void settle_changes(struct store *store, size_t index, uint64_t merged_be
 		count_in(store, store->blocks[index], change);
 		/* A checkpoint during the merge makes merged changes look newer to a replay. */
 		change->fresh = false;
-		if (change->sequence < merged_below)
+		if (change->sequence < merged_below) {
 			blockmap_drop_change(store, change);
+			continue;
+		}
+		change_unweigh(store, change);
+		change_weigh(store, store->blocks[index], change, NULL);
 	}
 }
 

@@ -51,16 +51,22 @@ enum source { FROM_STICK, FROM_SHADOW };
 static int read_from(struct store *store, const struct dirblock *block, enum source source,
 		     struct range bytes, uint8_t *pages)
 {
+	struct rangeset copy = { 0 }; /* the block's own may be replaced during the read */
+
 	if (source == FROM_STICK ? !store->stick.device : !block->copy.count)
 		return -EIO;
+
+	int err = source == FROM_STICK ? 0 : rangeset_add_all(&copy, &block->copy);
+
 	bytes = aligned(bytes);
-	runtime_unlock_to_wait(store->runtime);
-
-	int err = source == FROM_STICK ? flash_read(&store->stick, block->location, bytes.start,
-						    pages, range_length(bytes)) :
-					 read_scattered(store->disk, &block->copy, bytes, pages);
-
-	runtime_lock(store->runtime);
+	if (!err) {
+		runtime_unlock_to_wait(store->runtime);
+		err = source == FROM_STICK ? flash_read(&store->stick, block->location, bytes.start,
+							pages, range_length(bytes)) :
+					     read_scattered(store->disk, &copy, bytes, pages);
+		runtime_lock(store->runtime);
+	}
+	rangeset_clear(&copy);
 	return err;
 }
 
@@ -69,43 +75,54 @@ static const char *source_name(const struct store *store)
 	return (store->stick.device ? store->stick.device : store->disk)->name;
 }
 
-static void note_healing(struct store *store, struct dirblock *block, struct piece piece)
+static void note_healing(struct store *store, struct dirblock *block, struct piece piece,
+			 int stick_err)
 {
-	if (!store->stick.device || store->failure || block->needs_rewrite || block->retired)
+	if (!store->stick.device || stick_err == -ENODEV || store->failure ||
+	    block->needs_rewrite || block->retired)
 		return;
-	log_line(LOG_WARNING,
-		 "%s: block %u is damaged at byte %" PRIu64 "; using the shadow's copy",
-		 source_name(store), block->location, piece.bytes.start);
+	log_line(LOG_WARNING, "%s: block %u %s at byte %" PRIu64 "; using the shadow's copy",
+		 source_name(store), block->location,
+		 stick_err == -EBADMSG ? "is damaged" : "cannot be read", piece.bytes.start);
 	block->needs_rewrite = true;
 	store->state.healed++;
 	task_wake(&store->merge_task);
 }
 
-/* Returns -EUCLEAN if no source has the piece whole. May wait. */
-static int fetch(struct store *store, struct dirblock *block, struct piece piece, uint8_t *out)
+/* Gives -EBADMSG for a wrong checksum. May wait. */
+static int fetch_from(struct store *store, const struct dirblock *block, enum source source,
+		      struct piece piece, uint8_t *out)
 {
-	size_t length = range_length(piece.bytes);
-
-	if (block->image) {
-		memcpy(out, block->image + piece.bytes.start, length);
-		return 0;
-	}
 	uint8_t *pages = io_alloc(range_length(aligned(piece.bytes)));
-	int err = pages ? -EUCLEAN : -ENOMEM;
+	int err = pages ? read_from(store, block, source, piece.bytes, pages) : -ENOMEM;
 
-	for (enum source source = FROM_STICK; err == -EUCLEAN && source <= FROM_SHADOW; source++) {
-		const uint8_t *data = pages + piece.bytes.start % IO_ALIGN;
-
-		if (read_from(store, block, source, piece.bytes, pages) ||
-		    !piece_holds(piece, data))
-			continue;
-		memcpy(out, data, length);
-		if (source == FROM_SHADOW)
-			note_healing(store, block, piece);
-		err = 0;
+	if (!err) {
+		memcpy(out, pages + piece.bytes.start % IO_ALIGN, range_length(piece.bytes));
+		err = piece_holds(piece, out) ? 0 : -EBADMSG;
 	}
 	free(pages);
 	return err;
+}
+
+/* Gives -EUCLEAN if no source has the piece whole, and -ENODEV if one is gone. May wait. */
+static int fetch(struct store *store, struct dirblock *block, struct piece piece, uint8_t *out)
+{
+	if (block->image) {
+		memcpy(out, block->image + piece.bytes.start, range_length(piece.bytes));
+		return 0;
+	}
+	int stick_err = fetch_from(store, block, FROM_STICK, piece, out);
+
+	if (!stick_err || stick_err == -ENOMEM)
+		return stick_err;
+
+	int err = fetch_from(store, block, FROM_SHADOW, piece, out);
+
+	if (!err)
+		note_healing(store, block, piece, stick_err);
+	if (!err || err == -ENOMEM)
+		return err;
+	return err == -ENODEV || stick_err == -ENODEV ? -ENODEV : -EUCLEAN;
 }
 
 static struct key_range keys_of(const struct store *store, const struct dirblock *block,
@@ -275,6 +292,21 @@ int cache_load(struct store *store, struct dirblock *block, struct key key,
 		chunk->cached->pins++;
 	}
 	return err;
+}
+
+const struct cached_record *cached_first_from(const struct cached_chunk *cached, struct key key)
+{
+	uint32_t low = 0, high = cached->count;
+
+	while (low < high) {
+		uint32_t middle = (low + high) / 2;
+
+		if (key_compare(cached->records[middle].key, key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < cached->count ? &cached->records[low] : NULL;
 }
 
 void cache_touch(struct store *store, struct cached_chunk *cached)

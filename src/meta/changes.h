@@ -11,6 +11,8 @@ struct change {
 	LIST_ENTRY(change) link;
 	uint64_t sequence; /* of the commit that has it, or will */
 	uint32_t length;
+	uint32_t hidden_bytes; /* of the record in its block that it replaces or deletes */
+	bool is_weighed;       /* otherwise that is an estimate */
 	bool deleted, fresh;
 	bool buries; /* it was counted as deleting a record of its block */
 	bool logged; /* a commit has an earlier change to this key, which replay must undo */

@@ -34,6 +34,7 @@ struct dirblock {
 
 	uint8_t *image;	      /* all its bytes, from its birth until the shadow has them */
 	struct rangeset copy; /* where on the disk the shadow has them, in order */
+	bool copy_is_damaged; /* its good chunks can be read until the next shadow replaces it */
 
 	unsigned references;
 	bool retired;

@@ -42,15 +42,22 @@ int flash_mark_used(struct flash *flash, uint32_t block)
 	return 0;
 }
 
+uint32_t flash_next_free(const struct flash *flash)
+{
+	uint32_t block = flash->cursor % flash->block_count;
+
+	while (flash_is_used(flash, block))
+		block = (block + 1) % flash->block_count;
+	return block;
+}
+
 int flash_allocate(struct flash *flash, uint32_t keep, uint32_t *block)
 {
 	if (flash->free_count <= keep)
 		return -ENOSPC;
-	do {
-		*block = flash->cursor % flash->block_count;
-		flash->cursor = *block + 1;
-	} while (flash_mark_used(flash, *block));
-	return 0;
+	*block = flash_next_free(flash);
+	flash->cursor = *block + 1;
+	return flash_mark_used(flash, *block);
 }
 
 void flash_release(struct flash *flash, uint32_t block)

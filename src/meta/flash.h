@@ -27,6 +27,8 @@ int flash_resize(struct flash *flash, uint32_t block_count);
 bool flash_is_used(const struct flash *flash, uint32_t block);
 /* Returns -EUCLEAN if the block does not exist or is in use. */
 int flash_mark_used(struct flash *flash, uint32_t block);
+/* The block that would be allocated next. There must be one. */
+uint32_t flash_next_free(const struct flash *flash);
 /* Returns -ENOSPC unless more than `keep` blocks are free. */
 int flash_allocate(struct flash *flash, uint32_t keep, uint32_t *block);
 void flash_release(struct flash *flash, uint32_t block);

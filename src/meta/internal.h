@@ -37,6 +37,15 @@ void blockmap_release_list(struct store *store, struct dirblock_list *list);
 struct change *blockmap_put_change(struct store *store, struct change *change, bool is_new);
 void blockmap_drop_change(struct store *store, struct change *change);
 
+/* weight.c */
+
+/* A change is weighed while it is among the store's. It takes over from `replaced`, if not NULL. */
+void change_weigh(struct store *store, const struct dirblock *block, struct change *change,
+		  const struct change *replaced);
+void change_unweigh(struct store *store, const struct change *change);
+/* Replaces the estimates, which a replay or a merge leaves. May wait. */
+void changes_weigh_all(struct store *store);
+
 /* cache.c */
 
 struct cached_record {
@@ -53,6 +62,9 @@ struct cached_chunk {
 	uint32_t count;
 	struct cached_record records[];
 };
+
+/* The first record from `key` on, or NULL. */
+const struct cached_record *cached_first_from(const struct cached_chunk *cached, struct key key);
 
 /* Loads the header, and the chunk for `key`, which is pinned. `*cached` may be NULL. May wait. */
 int cache_load(struct store *store, struct dirblock *block, struct key key,

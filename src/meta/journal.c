@@ -139,6 +139,17 @@ void journal_trim(struct journal *journal, const struct journal_position *checkp
 	journal->bytes = journal_footprint(journal, payload_bytes);
 }
 
+const struct ondisk_journal_page *journal_page_at(const struct flash *flash, const void *data)
+{
+	const struct superblock *superblock = &flash->superblock;
+	const struct ondisk_journal_page *page = data;
+
+	return seal_holds(page, superblock->page_bytes, JOURNAL_MAGIC, superblock->salt) &&
+			       !memcmp(page->uuid, superblock->uuid, UUID_BYTES) ?
+		       page :
+		       NULL;
+}
+
 /* Reads ahead within a block, further each time. */
 struct page_reader {
 	const struct journal *journal;
@@ -171,12 +182,7 @@ static int read_page(struct page_reader *reader, uint32_t block, uint32_t number
 		if (err)
 			return err;
 	}
-	const struct ondisk_journal_page *found =
-		(const void *)(reader->data + (number - reader->first_page) * size);
-
-	if (seal_holds(found, size, JOURNAL_MAGIC, flash->superblock.salt) &&
-	    !memcmp(found->uuid, flash->superblock.uuid, UUID_BYTES))
-		*page = found;
+	*page = journal_page_at(flash, reader->data + (number - reader->first_page) * size);
 	return 0;
 }
 

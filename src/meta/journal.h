@@ -66,4 +66,24 @@ int journal_replay(struct journal *journal, const struct journal_position *check
 		   int (*apply)(void *context, uint64_t sequence, const struct commit *commit),
 		   void *context, struct journal_end *end);
 
+#define SURVEY_CHECKPOINTS 4
+
+/* What a search of the whole device finds. */
+struct journal_survey {
+	/* Where the latest checkpoints begin, whole or not; the likeliest to count comes first. */
+	struct journal_position checkpoints[SURVEY_CHECKPOINTS];
+	size_t checkpoint_count;
+	uint64_t newest_sequence, newest_version; /* of the latest page; 0 if there is none */
+};
+
+/* For when the anchors are lost or in doubt: it reads the start of every block. Without the lock.
+ */
+int journal_survey(const struct flash *flash, struct journal_survey *survey);
+/* Whether the block that a restart would take next has a checkpoint from `sequence` on. Likewise.
+ */
+bool journal_restarted_since(const struct flash *flash, uint64_t sequence);
+
+/* The page at `data`, if it is one of this volume's journal; otherwise NULL. */
+const struct ondisk_journal_page *journal_page_at(const struct flash *flash, const void *data);
+
 #endif

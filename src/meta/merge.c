@@ -241,11 +241,23 @@ static int write_blocks(struct merge *merge)
 	return err;
 }
 
+/*
+ * A new block's image stays in memory until the shadow has it, in case the stick fails. If the
+ * shadow does not keep up, the images of earlier merges give way.
+ */
+static void shed_images(struct store *store)
+{
+	for (size_t i = 0; i < store->block_count; i++)
+		if (store->image_bytes > store->config.cache_bytes / 4 * 3)
+			cache_drop_image(store, store->blocks[i]);
+}
+
 static int switch_blocks(struct merge *merge)
 {
 	struct store *store = merge->store;
 
 	merge->blocks[0]->first = store->blocks[merge->index]->first;
+	shed_images(store);
 
 	int err = blockmap_switch(store, merge->index, merge->replaced, merge->blocks,
 				  merge->block_count, merge->merged_below);

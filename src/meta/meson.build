@@ -13,7 +13,10 @@ core_sources += files(
   'replay.c',
   'shadow.c',
   'shadow_root.c',
+  'shadow_write.c',
   'store.c',
   'superblock.c',
+  'survey.c',
   'txn.c',
+  'weight.c',
 )

@@ -169,17 +169,20 @@ static int rebuild_bitmaps(struct store *store)
 	return err;
 }
 
-int store_replay(struct store *store, struct journal_end *end)
+void store_skip_damage(struct store *store, uint64_t newest_sequence)
+{
+	/* Pages beyond the damage must never pass for later than what is written now. */
+	store->open_sequence = store->journal.next.sequence = newest_sequence + UINT32_MAX;
+	store->must_restart = true;
+	store->is_clean = false;
+}
+
+static int replay(struct store *store, const struct journal_position *checkpoint,
+		  struct journal_end *end)
 {
 	const struct flash *stick = &store->stick;
-	struct journal_position checkpoint;
+	int err = journal_replay(&store->journal, checkpoint, apply_commit, store, end);
 
-	*end = (struct journal_end){ .damaged = true };
-
-	int err = anchors_read(&store->anchors, stick, &checkpoint);
-
-	if (!err)
-		err = journal_replay(&store->journal, &checkpoint, apply_commit, store, end);
 	if (!err && !store->block_count)
 		err = -EUCLEAN;
 	if (!err && stick->block_count >
@@ -191,9 +194,24 @@ int store_replay(struct store *store, struct journal_end *end)
 		return err;
 	store->is_clean &= !end->torn;
 	store->must_restart = !store->is_clean || store->anchors.degraded;
-	/* Pages beyond the damage must never pass for later than what is written now. */
 	if (end->damaged)
-		store->open_sequence = store->journal.next.sequence =
-			end->newest_sequence + UINT32_MAX;
+		store_skip_damage(store, end->newest_sequence);
 	return 0;
+}
+
+int store_replay(struct store *store, struct journal_end *end)
+{
+	struct journal_position checkpoint;
+	int err = anchors_read(&store->anchors, &store->stick, &checkpoint);
+
+	*end = (struct journal_end){ .damaged = true };
+	return err ? err : replay(store, &checkpoint, end);
+}
+
+int store_replay_from(struct store *store, const struct journal_position *checkpoint,
+		      struct journal_end *end)
+{
+	/* Each anchor has had a commit, so this is above any that is left in the two blocks. */
+	store->anchors = (struct anchors){ .sequence = checkpoint->sequence, .degraded = true };
+	return replay(store, checkpoint, end);
 }

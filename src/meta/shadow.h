@@ -39,6 +39,7 @@ struct shadow {
 	bool ends_damaged;   /* a label or a root needs rewriting */
 	bool far_may_lead;   /* it may have a root after `root`, by H3 */
 	bool copies_damaged; /* what the root leads to cannot be relied on */
+	bool is_catching_up;
 };
 
 /* shadow_root.c. None of these needs the lock. */
@@ -76,6 +77,13 @@ int shadow_load(struct shadow *shadow, struct store *store);
 /* Reads all that the root leads to, forgets what is damaged, and returns how many pieces that is.
  */
 int shadow_verify(struct shadow *shadow, struct store *store);
+
+/*
+ * The same for a volume in use, a part at a time: one block's copy or, for NULL, the rest. It reads
+ * through the idle lane. -EUCLEAN for damage, which the next catching up mends. May wait.
+ */
+int shadow_scrub(struct shadow *shadow, struct store *store, struct scheduler *scheduler,
+		 struct dirblock *block);
 
 bool shadow_is_behind(const struct shadow *shadow, const struct store *store);
 /* The room that is enough for the shadow as it is and the one after it, if the store grows by

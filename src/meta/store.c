@@ -254,12 +254,18 @@ static void await_merge(struct store *store)
 	while (store->state.next_serial == serial && needs_merging(store) && !store->failure);
 }
 
-int store_make_room(struct store *store, uint64_t bytes, uint64_t limit)
+int store_make_room(struct store *store, uint64_t bytes, struct store_limits limits)
 {
 	/* Others may keep adding changes; one round of the blocks has done what can be done. */
 	size_t rounds = 2 * store->block_count + 2;
 
-	while (store_used_bytes(store) + bytes > limit && !store->failure) {
+	while (!store->failure) {
+		if (store_live_bytes(store) + bytes > limits.live_bytes)
+			changes_weigh_all(store);
+		if (store_live_bytes(store) + bytes > limits.live_bytes)
+			return -ENOSPC;
+		if (store_used_bytes(store) + bytes <= limits.used_bytes)
+			break;
 		if (!store->changes.count || !rounds--)
 			return -ENOSPC;
 		await_merge(store);

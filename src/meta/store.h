@@ -66,6 +66,8 @@ struct store {
 
 	struct changes changes;
 	uint64_t deletion_count; /* among them */
+	uint64_t hidden_bytes;	 /* their sum */
+	size_t unweighed_count;
 	struct change_list uncommitted;
 	uint64_t uncommitted_bytes;
 	uint64_t claimed_bytes; /* promised to transactions that must not fail; the user's to change
@@ -114,6 +116,12 @@ int store_create(struct store *store);
  * shrunk.
  */
 int store_replay(struct store *store, struct journal_end *end);
+/* The same, from a checkpoint that a survey has found. The next commit rewrites the anchors. */
+int store_replay_from(struct store *store, const struct journal_position *checkpoint,
+		      struct journal_end *end);
+
+/* Lets a store go on after commits up to `newest_sequence` have been lost. */
+void store_skip_damage(struct store *store, uint64_t newest_sequence);
 
 /* What the records would take if all changes were merged. It reads them all. May wait. */
 int store_measure(struct store *store, uint64_t *bytes);
@@ -146,8 +154,19 @@ uint64_t store_capacity_bytes(const struct store *store);
 /* The same for a stick that is yet to be formatted. */
 uint64_t store_capacity_of(const struct superblock *stick, bool has_journal_device);
 
-/* Merges until `bytes` more fit below `limit`, or returns -ENOSPC. May wait. */
-int store_make_room(struct store *store, uint64_t bytes, uint64_t limit);
+/* About what the records and claims would take if all changes were merged. */
+uint64_t store_live_bytes(const struct store *store);
+
+/*
+ * Live bytes decide whether there is room, so a refusal costs no merge. Used bytes must stay below
+ * the ceiling, and merges see to that. The gap between the two limits is what pays for a merge.
+ */
+struct store_limits {
+	uint64_t live_bytes, used_bytes;
+};
+
+/* Returns -ENOSPC unless `bytes` more fit. May wait. */
+int store_make_room(struct store *store, uint64_t bytes, struct store_limits limits);
 /* Has the block with the most changes merged soon. */
 void store_request_merge(struct store *store);
 /* Merges all changes, and rewrites every block that needs it. May wait. */

@@ -31,21 +31,6 @@ static void skip_past(struct key_range *keys, struct key key)
 		keys->first = key_after(key);
 }
 
-static const struct cached_record *first_from(const struct cached_chunk *cached, struct key key)
-{
-	uint32_t low = 0, high = cached->count;
-
-	while (low < high) {
-		uint32_t middle = (low + high) / 2;
-
-		if (key_compare(cached->records[middle].key, key) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < cached->count ? &cached->records[low] : NULL;
-}
-
 /* The first record that the directory blocks have within `keys`. */
 static int next_in_blocks(struct txn *txn, struct key_range keys, struct record *record)
 {
@@ -66,7 +51,7 @@ static int next_in_blocks(struct txn *txn, struct key_range keys, struct record 
 
 		if (chunk && chunk->cached) {
 			cache_touch(store, chunk->cached);
-			found = first_from(chunk->cached, keys.first);
+			found = cached_first_from(chunk->cached, keys.first);
 		}
 		if (found) {
 			*record = (struct record){ .key = found->key,

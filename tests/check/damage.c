@@ -105,6 +105,7 @@ static void flip_commit(struct sample *sample)
 	uint64_t offset = 0;
 
 	assert_ok(rig_open(rig));
+	rig->fs->store.must_restart = true; /* now, so that no checkpoint follows the damage */
 	for (char name[] = "a"; name[0] < 'e'; name[0]++) {
 		const struct superblock *stick = &rig->fs->superblocks.stick;
 		struct journal_position next = rig->fs->store.journal.next;

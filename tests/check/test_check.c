@@ -466,8 +466,9 @@ TEST(test_unreadable_sector_costs_one_unit)
 
 	struct outcome outcome = look(&sample.rig, true);
 
-	assert_string_equal(outcome.lines,
-			    "0 /album/photo: payload is damaged (bytes 0 to 131071)\n");
+	assert_string_equal(
+		outcome.lines,
+		"0 /album/photo: payload is damaged (bytes 0 to 131071 cannot be read)\n");
 	rig_destroy(&sample.rig);
 }
 

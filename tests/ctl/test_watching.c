@@ -131,7 +131,9 @@ TEST(an_unreadable_sector_costs_one_unit)
 	rig.disk->hook = refuse_sector;
 	rig.disk->context = &extent.disk_offset;
 	scrub_to_the_end(&rig);
-	assert_int_equal(problems(&rig), METAFS_FILES_DAMAGED | METAFS_SCRUB_FOUND_DAMAGE);
+	assert_int_equal(problems(&rig),
+			 METAFS_FILES_DAMAGED | METAFS_DISK_UNREADABLE | METAFS_SCRUB_FOUND_DAMAGE);
+	assert_int_equal(status.damage_causes[0], METAFS_UNREADABLE);
 	assert_int_equal(status.damage_count, 1);
 	assert_int_equal(status.damage[0].offset, UNIT);
 	assert_non_null(strstr(log_taken(), "/film"));

@@ -36,6 +36,14 @@ static int timed_write(struct device *device, const struct iovec *pieces, int co
 	return 0;
 }
 
+/* The probe reads nothing, but a failure is followed by a look for signs of life. */
+static int untimed_read(struct device *device, const struct iovec *pieces, int count,
+			uint64_t offset)
+{
+	(void)device, (void)pieces, (void)count, (void)offset;
+	return 0;
+}
+
 static int timed_flush(struct device *device)
 {
 	struct timed_stick *stick = (struct timed_stick *)device;
@@ -47,7 +55,9 @@ static int timed_flush(struct device *device)
 static void plug(struct timed_stick *stick, const struct profile *profile, uint64_t bytes,
 		 uint64_t seed)
 {
-	static const struct device_ops ops = { .write = timed_write, .flush = timed_flush };
+	static const struct device_ops ops = { .read = untimed_read,
+					       .write = timed_write,
+					       .flush = timed_flush };
 
 	*stick = (struct timed_stick){
 		.device = { .ops = &ops, .name = "timed", .size_bytes = bytes },

@@ -147,7 +147,6 @@ struct deletion {
 static int cut_deletion(void *context, const struct memdev_request *request)
 {
 	struct deletion *deletion = context;
-	struct statvfs room;
 	struct fs_attr attr;
 	struct rig copy;
 
@@ -158,7 +157,7 @@ static int cut_deletion(void *context, const struct memdev_request *request)
 
 	uint64_t free_at_mount = copy.fs->store.state.totals[TOTAL_FREE_BYTES];
 
-	assert_ok(fs_statfs(copy.fs, &room));
+	rig_idle(&copy, SECOND);
 	deletion->cuts_midway += copy.fs->store.state.totals[TOTAL_FREE_BYTES] > free_at_mount;
 
 	int err = fs_getattr(copy.fs, deletion->file, &attr);

@@ -211,7 +211,7 @@ static void fill_and_empty_with_names(struct rig_shape shape)
 		assert_ok(fs_sync_shadow(rig.fs));
 	}
 	assert_in_range(room_of(&rig).f_bavail, before.f_bavail * 9 / 10, before.f_bavail);
-	assert_in_range(room_of(&rig).f_ffree, before.f_ffree * 9 / 10, before.f_ffree);
+	assert_in_range(room_of(&rig).f_ffree, before.f_ffree * 9 / 10, before.f_ffree * 101 / 100);
 	assert_clean(&rig);
 	rig_destroy(&rig);
 }

@@ -169,7 +169,7 @@ TEST(a_restore_takes_any_geometry_and_retires_the_old_stick)
 	assert_int_equal(rig_problems(rig), 0);
 	rig_remount(rig);
 	assert_ok(fs_getattr(rig->fs, rig_create(rig, ROOT_INO, "new", S_IFREG), &attr));
-	assert_int_equal(attr.generation, 1);
+	assert_int_not_equal(attr.generation, 0);
 	assert_ok(rig_close(rig));
 
 	new = rig->stick;

@@ -54,7 +54,8 @@ void print_json(json_t *value);
 void table_set_file(struct libscols_line *line, size_t column, const json_t *file);
 
 /* Appends to an array, or lengthens its last element. */
-void damage_add(json_t *list, const struct mounted *volume, const struct metafs_damage *damage);
+void damage_add(json_t *list, const struct mounted *volume, const struct metafs_damage *damage,
+		enum metafs_damage_cause cause);
 void print_damage(const json_t *list);
 
 #endif

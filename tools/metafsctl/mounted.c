@@ -85,7 +85,7 @@ static const char *explain(int error)
 	case EBUSY:
 		return "another scrub is running; metafsctl status shows how far it is";
 	case ENODEV:
-		return "it is mounted without its disk";
+		return "a device is missing; metafsctl status says which, and no file is blamed for that";
 	case EROFS:
 		return "it is read-only; metafsctl status shows whether a device has failed";
 	case EIO:

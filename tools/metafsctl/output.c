@@ -33,6 +33,11 @@ static uint64_t number_in(const json_t *object, const char *key)
 	return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
+static const char *cause_in(const json_t *damage)
+{
+	return json_string_value(json_object_get(damage, "cause"));
+}
+
 void table_set_file(struct libscols_line *line, size_t column, const json_t *file)
 {
 	const char *path = json_string_value(json_object_get(file, "path"));
@@ -44,22 +49,27 @@ void table_set_file(struct libscols_line *line, size_t column, const json_t *fil
 		table_set(line, column, "(inode %" PRIu64 ")", ino);
 }
 
-void damage_add(json_t *list, const struct mounted *volume, const struct metafs_damage *damage)
+void damage_add(json_t *list, const struct mounted *volume, const struct metafs_damage *damage,
+		enum metafs_damage_cause cause)
 {
+	const char *cause_name = cause == METAFS_UNREADABLE  ? "unreadable" :
+				 cause == METAFS_NOT_WRITTEN ? "not_written" :
+							       "wrong_checksum";
 	json_t *last = json_array_get(list, json_array_size(list) - 1);
 	uint64_t length = number_in(last, "length");
 
 	if (length && damage->length && number_in(last, "inode") == damage->ino &&
-	    number_in(last, "offset") + length == damage->offset) {
+	    number_in(last, "offset") + length == damage->offset &&
+	    !strcmp(cause_in(last), cause_name)) {
 		json_object_set_new(last, "length", number_json(length + damage->length));
 		return;
 	}
-	json_array_append_new(list, allocated(json_pack("{so so so so so}", "path",
-							path_json(volume, damage->ino), "inode",
-							number_json(damage->ino), "offset",
-							number_json(damage->offset), "length",
-							number_json(damage->length), "found_time",
-							time_json(damage->found_time))));
+	json_array_append_new(
+		list, allocated(json_pack(
+			      "{so so so so ss so}", "path", path_json(volume, damage->ino),
+			      "inode", number_json(damage->ino), "offset",
+			      number_json(damage->offset), "length", number_json(damage->length),
+			      "cause", cause_name, "found_time", time_json(damage->found_time))));
 }
 
 void print_damage(const json_t *list)
@@ -67,6 +77,7 @@ void print_damage(const json_t *list)
 	static const struct column columns[] = { { "FOUND", 0 },
 						 { "OFFSET", SCOLS_FL_RIGHT },
 						 { "LENGTH", SCOLS_FL_RIGHT },
+						 { "CAUSE", 0 },
 						 { "DAMAGED FILE", 0 } };
 	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
 
@@ -81,7 +92,8 @@ void print_damage(const json_t *list)
 		} else {
 			table_set(line, 2, "metadata");
 		}
-		table_set_file(line, 3, damage);
+		table_set(line, 3, "%s", cause_in(damage));
+		table_set_file(line, 4, damage);
 	}
 	table_print_and_free(table);
 }

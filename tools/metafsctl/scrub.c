@@ -38,7 +38,9 @@ int command_scrub(const struct arguments *arguments)
 		ask(&volume, METAFS_IOC_SCRUB, &piece, "scrub");
 		piece.flags = 0;
 		for (size_t i = 0; i < MIN(piece.damage_count, METAFS_MAX_DAMAGE); i++, found++)
-			damage_add(damage, &volume, &piece.damage[i]);
+			damage_add(damage, &volume, &piece.damage[i],
+				   status->unreadable >> i & 1 ? METAFS_UNREADABLE :
+								 METAFS_WRONG_CHECKSUM);
 		cli_show_progress(&progress, status->done_bytes, status->expected_bytes);
 	} while (status->under_way && sigtimedwait(&endings, NULL, &(struct timespec){ 0 }) < 0);
 	cli_show_progress(&progress, 0, 0);

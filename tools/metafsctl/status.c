@@ -1,28 +1,55 @@
 #include <uuid.h>
 
+#include "fs/status.h"
 #include "metafsctl.h"
-
-/* A stick does not tell how often it can be overwritten; this is on the low side for cheap flash.
- */
-#define ASSUMED_OVERWRITES 500
 
 static const struct {
 	enum metafs_problem flag;
 	const char *name, *advice;
 } problems[] = {
 	{ METAFS_STICK_MISSING, "stick_missing",
-	  "mounted without the stick; create_metafs --restore makes a new one" },
+	  "the stick is disconnected; unmount, plug it in again, and mount" },
 	{ METAFS_STICK_FAILED, "stick_failed",
 	  "the stick has failed; unmount, then plug it in again or replace it" },
-	{ METAFS_DISK_MISSING, "disk_missing", "mounted without the disk; files cannot be read" },
+	{ METAFS_DISK_MISSING, "disk_missing",
+	  "the disk is disconnected, which harms no file on it; unmount, connect it, and mount" },
 	{ METAFS_DISK_FAILED, "disk_failed", "writing to the disk has failed; see the log" },
 	{ METAFS_SHADOW_FAILED, "shadow_failed", "the shadow cannot catch up; see the log" },
 	{ METAFS_METADATA_DAMAGED, "metadata_damaged",
 	  "metadata is damaged; unmount, and run check_metafs --repair" },
-	{ METAFS_FILES_DAMAGED, "files_damaged", "files are damaged; delete or replace them" },
+	{ METAFS_DISK_UNREADABLE, "disk_unreadable",
+	  "the disk cannot read some sectors; check its cable and scrub again; if they stay, copy the disk now" },
+	{ METAFS_FILES_DAMAGED, "files_damaged", "files are damaged; replace them from a backup" },
 	{ METAFS_SCRUB_FOUND_DAMAGE, "scrub_found_damage",
 	  "a scrub has found damage; the next names what is left, or clears this" },
+	{ METAFS_WRITES_LOST, "writes_lost",
+	  "files lack what was written to them; the log says why; write them again, or delete them" },
+	{ METAFS_STICK_FULL, "stick_full",
+	  "the stick is full; delete files, or move to a larger one" },
+	{ METAFS_STICK_WORN, "stick_worn", "the stick has been written a great deal; replace it" },
+	{ METAFS_STICK_WEARING_FAST, "stick_wearing_fast",
+	  "at this rate the stick will not last a year; use a larger one, or sync less often" },
 };
+
+/* A device that the mount has never had calls for other words. */
+static const char *advice_for(const struct metafs_status *status, size_t index)
+{
+	if (problems[index].flag == METAFS_STICK_MISSING && !(status->flags & METAFS_HAS_STICK))
+		return "mounted without the stick; create_metafs --restore makes a new one";
+	if (problems[index].flag == METAFS_DISK_MISSING && !(status->flags & METAFS_HAS_DISK))
+		return "mounted without the disk; files cannot be read";
+	return problems[index].advice;
+}
+
+/* What merely follows from a missing device needs no advice of its own. */
+static uint32_t problems_to_explain(uint32_t all)
+{
+	if (all & METAFS_STICK_MISSING)
+		all &= ~(uint32_t)METAFS_STICK_FAILED;
+	if (all & METAFS_DISK_MISSING)
+		all &= ~(uint32_t)(METAFS_DISK_FAILED | METAFS_SHADOW_FAILED);
+	return all;
+}
 
 /* The answer, with its lists' paths looked up. */
 struct report {
@@ -38,7 +65,7 @@ static double percent(uint64_t part, uint64_t whole)
 
 static double wear_percent(const struct metafs_status *status)
 {
-	return percent(status->stick_written_bytes, status->stick_bytes) / ASSUMED_OVERWRITES;
+	return percent(status->stick_written_bytes, status->stick_bytes) / ASSUMED_STICK_OVERWRITES;
 }
 
 static const char *direction_name(const struct metafs_stream_status *stream)
@@ -213,8 +240,8 @@ static void print_summary(const struct report *report)
 		  report->uuid, status->flags & METAFS_READ_ONLY ? ", read-only" : "");
 	table_set(row(table, "Health"), 1, "%s", status->problems ? "NEEDS ATTENTION" : "good");
 	for (size_t i = 0; i < COUNT_OF(problems); i++)
-		if (status->problems & problems[i].flag)
-			table_set(row(table, "Problem"), 1, "%s", problems[i].advice);
+		if (problems_to_explain(status->problems) & problems[i].flag)
+			table_set(row(table, "Problem"), 1, "%s", advice_for(status, i));
 	if (status->flags & METAFS_HAS_STICK) {
 		table_set(row(table, "Files"), 1,
 			  "%" PRIu64 ", and room for about %" PRIu64 " more", status->files,
@@ -316,7 +343,7 @@ int command_status(const struct arguments *arguments)
 	for (size_t i = 0; i < MIN(status->stream_count, METAFS_MAX_STREAMS); i++)
 		json_array_append_new(report.streams, stream_json(&volume, &status->streams[i]));
 	for (size_t i = 0; i < MIN(status->damage_count, METAFS_MAX_DAMAGE); i++)
-		damage_add(report.damage, &volume, &status->damage[i]);
+		damage_add(report.damage, &volume, &status->damage[i], status->damage_causes[i]);
 	if (arguments->json)
 		print_json(report_json(&report));
 	else
