@@ -294,6 +294,8 @@ int main(int argc, char **argv)
 
 	if (!err)
 		err = provision_devices(&command.request, &devices, &layout, &error);
+	if (!err)
+		devices_warn_of_dropped_flushes(&devices);
 	if (!err && command.probe)
 		err = probe_stick(&command.request, &devices, &layout, &runtime, &error);
 	if (!err && command.fill) {

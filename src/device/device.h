@@ -29,7 +29,8 @@ struct device {
 	uint64_t start_bytes; /* of a partition, within its whole device */
 	uint64_t erase_bytes; /* 0 unless the kernel knows it */
 	bool is_image, is_rotational;
-	bool has_path; /* `name` can be opened, as after device_open */
+	bool drops_flushes; /* it reports no write cache, so the kernel sends it none */
+	bool has_path;	    /* `name` can be opened, as after device_open */
 };
 
 int device_read(struct device *device, void *data, size_t length, uint64_t offset);

@@ -6,31 +6,11 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "device/file.h"
-
-static bool read_line(const char *path, char *line, int size)
-{
-	FILE *file = fopen(path, "re");
-	bool found = file && fgets(line, size, file);
-
-	if (file)
-		fclose(file);
-	if (found)
-		line[strcspn(line, "\n")] = '\0';
-	return found;
-}
-
-static uint64_t sysfs_number(dev_t device, const char *attribute)
-{
-	char path[128], line[32];
-
-	snprintf(path, sizeof path, "/sys/dev/block/%u:%u/%s", major(device), minor(device),
-		 attribute);
-	return read_line(path, line, sizeof line) ? strtoull(line, NULL, 10) : 0;
-}
+#include "device/sysfs.h"
 
 /* An image is in use, too, while a loop device stands on it. */
 static bool backs_loop_device(const char *path)
@@ -42,11 +22,20 @@ static bool backs_loop_device(const char *path)
 	if (glob("/sys/block/loop*/loop/backing_file", GLOB_NOSORT, NULL, &loops))
 		return false;
 	for (size_t i = 0; i < loops.gl_pathc && !backs; i++)
-		backs = read_line(loops.gl_pathv[i], backing, sizeof backing) &&
+		backs = sysfs_read_line(loops.gl_pathv[i], backing, sizeof backing) &&
 			!strcmp(strrchr(path, '/'), strrchr(backing, '/') ?: backing) &&
 			device_paths_coincide(path, backing);
 	globfree(&loops);
 	return backs;
+}
+
+/* The filesystem under an image may ask for larger direct transfers than MetaFS makes. */
+static bool direct_io_is_too_coarse(int fd)
+{
+	struct statx status;
+
+	return !statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) &&
+	       status.stx_mask & STATX_DIOALIGN && status.stx_dio_offset_align > IO_ALIGN;
 }
 
 static int claim_image(struct file_device *file, enum device_access access, struct error *error)
@@ -59,13 +48,21 @@ static int claim_image(struct file_device *file, enum device_access access, stru
 			error, -EBUSY,
 			"%s is in use by a loop device; name that device, or detach it with losetup -d",
 			file->name);
+	if (direct_io_is_too_coarse(file->fd))
+		fcntl(file->fd, F_SETFL, fcntl(file->fd, F_GETFL) & ~O_DIRECT);
 	return 0;
 }
 
 static int claim_block_device(struct file_device *file, dev_t number, struct error *error)
 {
-	bool is_partition = sysfs_number(number, "partition");
+	dev_t whole = sysfs_whole_device(number);
+	uint64_t sector_bytes = sysfs_number(whole, "queue/logical_block_size");
 
+	if (sector_bytes > IO_ALIGN)
+		return FAIL(
+			error, -EMEDIUMTYPE,
+			"%s has sectors of %s, and MetaFS needs 4 KiB or less; use another device, or an image file on a filesystem there",
+			file->name, size_text(sector_bytes).text);
 	file->claim_fd = open(file->name, O_RDONLY | O_EXCL | O_CLOEXEC);
 	if (file->claim_fd < 0 && errno == EBUSY)
 		return FAIL(
@@ -74,12 +71,10 @@ static int claim_block_device(struct file_device *file, dev_t number, struct err
 			file->name);
 	if (file->claim_fd < 0)
 		return FAIL(error, -EIO, "%s: %m", file->name);
-	file->device.is_rotational =
-		sysfs_number(number, is_partition ? "../queue/rotational" : "queue/rotational");
+	file->device.is_rotational = sysfs_number(whole, "queue/rotational");
 	file->device.start_bytes = 512 * sysfs_number(number, "start");
-	file->device.erase_bytes =
-		sysfs_number(number, is_partition ? "../device/preferred_erase_size" :
-						    "device/preferred_erase_size");
+	file->device.erase_bytes = sysfs_number(whole, "device/preferred_erase_size");
+	file->device.drops_flushes = sysfs_drops_flushes(number);
 	return 0;
 }
 

@@ -38,6 +38,19 @@ int devices_open(const struct device_paths *paths, enum device_access access,
 	return err;
 }
 
+void devices_warn_of_dropped_flushes(const struct devices *devices)
+{
+	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+	char name[1024];
+
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		if (all[i] && all[i]->drops_flushes)
+			log_line(
+				LOG_WARNING,
+				"%s reports no write cache, so the kernel sends it no flushes; if it has one, as disks behind USB bridges often do, a power cut can lose saved data; see WRITE CACHES in metafs(5)",
+				escape_name(name, sizeof name, all[i]->name));
+}
+
 void devices_announce_closing(const struct devices *devices)
 {
 	struct device *all[] = { devices->stick, devices->disk, devices->journal };

@@ -1,0 +1,73 @@
+#include "device/sysfs.h"
+
+#include <blkid.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+struct attribute_path {
+	char text[128];
+};
+
+static struct attribute_path path_of(dev_t device, const char *attribute)
+{
+	struct attribute_path path;
+
+	snprintf(path.text, sizeof path.text, "/sys/dev/block/%u:%u/%s", major(device),
+		 minor(device), attribute);
+	return path;
+}
+
+bool sysfs_read_line(const char *path, char *line, int size)
+{
+	FILE *file = fopen(path, "re");
+	bool found = file && fgets(line, size, file);
+
+	if (file)
+		fclose(file);
+	if (found)
+		line[strcspn(line, "\n")] = '\0';
+	return found;
+}
+
+uint64_t sysfs_number(dev_t device, const char *attribute)
+{
+	char line[32];
+
+	return sysfs_read_line(path_of(device, attribute).text, line, sizeof line) ?
+		       strtoull(line, NULL, 10) :
+		       0;
+}
+
+dev_t sysfs_whole_device(dev_t device)
+{
+	dev_t whole;
+
+	return sysfs_number(device, "partition") &&
+			       !blkid_devno_to_wholedisk(device, NULL, 0, &whole) ?
+		       whole :
+		       device;
+}
+
+static bool has_holders(dev_t device)
+{
+	glob_t holders;
+	bool found = !glob(path_of(device, "holders/*").text, GLOB_NOSORT, NULL, &holders);
+
+	globfree(&holders);
+	return found;
+}
+
+bool sysfs_is_held(dev_t device)
+{
+	return has_holders(device) || has_holders(sysfs_whole_device(device));
+}
+
+bool sysfs_drops_flushes(dev_t device)
+{
+	char line[32];
+
+	return sysfs_read_line(path_of(sysfs_whole_device(device), "queue/write_cache").text, line,
+			       sizeof line) &&
+	       !strcmp(line, "write through");
+}
