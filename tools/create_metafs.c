@@ -277,6 +277,15 @@ static int find_disk(struct device_paths *paths, struct error *error)
 	return err;
 }
 
+/* Only sizes tell: USB sticks claim to rotate. */
+static void warn_if_swapped(const struct devices *devices, const struct layout *layout)
+{
+	if (devices->disk && layout->stick_bytes > layout->disk_bytes)
+		warnx("--meta %s (%s) is larger than --data %s (%s), which gets the file contents; if they are swapped, format again with --force",
+		      name_text(devices->stick->name).text, size_text(layout->stick_bytes).text,
+		      name_text(devices->disk->name).text, size_text(layout->disk_bytes).text);
+}
+
 int main(int argc, char **argv)
 {
 	struct command command = { .request.format = { .uid = getuid(), .gid = getgid() } };
@@ -296,6 +305,8 @@ int main(int argc, char **argv)
 		err = provision_devices(&command.request, &devices, &layout, &error);
 	if (!err)
 		devices_warn_of_dropped_flushes(&devices);
+	if (!err && !command.request.restore)
+		warn_if_swapped(&devices, &layout);
 	if (!err && command.probe)
 		err = probe_stick(&command.request, &devices, &layout, &runtime, &error);
 	if (!err && command.fill) {
