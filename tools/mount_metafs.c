@@ -96,6 +96,7 @@ int main(int argc, char **argv)
 	const struct device_paths *paths = &request.paths;
 	struct error error;
 
+	role_use_mount_options();
 	parse_arguments(argc, argv);
 	discovery.disk_is_optional = request.volume.read_only || request.volume.salvage;
 	if (discover_devices(&request.paths, &discovery, &error))

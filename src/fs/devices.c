@@ -16,8 +16,8 @@ int device_paths_check(const struct device_paths *paths, struct error *error)
 			if (all[a] && all[b] && device_paths_coincide(all[a], all[b]))
 				return FAIL(
 					error, -EINVAL,
-					"%s %s and %s %s are the same device; give each its own device or partition",
-					role_option(a), all[a], role_option(b), all[b]);
+					"%s (%s) and %s (%s) are the same device; give each its own device or partition",
+					all[a], role_option(a), all[b], role_option(b));
 	return 0;
 }
 

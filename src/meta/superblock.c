@@ -13,8 +13,17 @@ const char *role_name(enum role role)
 				    "the journal";
 }
 
+static bool takes_mount_options;
+
+void role_use_mount_options(void)
+{
+	takes_mount_options = true;
+}
+
 const char *role_option(enum role role)
 {
+	if (takes_mount_options)
+		return role == ROLE_STICK ? "meta=" : role == ROLE_DISK ? "data=" : "journal=";
 	return role == ROLE_STICK ? "--meta" : role == ROLE_DISK ? "--data" : "--journal";
 }
 

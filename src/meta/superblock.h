@@ -24,9 +24,12 @@ struct superblock {
 	uint32_t block_count; /* at format; checkpoints have the current one */
 };
 
-/* "the metadata stick", "the data disk" or "the journal", and "--meta", "--data" or "--journal". */
+/* "the metadata stick", "the data disk" or "the journal". */
 const char *role_name(enum role role);
+/* How the running program is given such a device: "--data", or "data=" under mount(8). */
 const char *role_option(enum role role);
+/* Chooses the second form. Call it before threads start. */
+void role_use_mount_options(void);
 
 /* Sets the offset and count of the blocks, which are aligned to the whole device. */
 void superblock_lay_out(struct superblock *superblock, uint64_t start_bytes, uint64_t size_bytes);
