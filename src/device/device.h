@@ -58,12 +58,4 @@ int device_await_release(const char *path);
 /* Whether two paths lead to the same device or file. */
 bool device_paths_coincide(const char *a, const char *b);
 
-/*
- * Names the filesystem, partition table or other content whose magic number libblkid finds in the
- * first `within_bytes`; `found` is empty if there is none, or the device has no path.
- */
-int device_find_signature(struct device *device, uint64_t within_bytes, char *found, size_t size);
-/* Erases the magic numbers of all such content. */
-int device_wipe_signatures(struct device *device);
-
 #endif

@@ -1,41 +1,62 @@
-/* What a device held before MetaFS, according to libblkid. */
+#include "device/signature.h"
+
 #include <blkid.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "device/file.h"
+#include "device/sysfs.h"
 
 /* Nearly all signatures lie this near an end. */
 #define END_BYTES (2 * MiB)
 
-/* libblkid hops between the ends in small reads, and on a disk each costs a seek. */
-static void preload_ends(int fd, uint64_t size_bytes)
+/* libblkid hops about in small reads, and on a disk each costs a seek. */
+static void preload(int fd, uint64_t offset)
 {
-	for (int far = 0; far < 2; far++)
-		for (uint64_t at = 0; at < END_BYTES; at += 128 * KiB)
-			posix_fadvise(
-				fd, (off_t)((far ? minus_or_zero(size_bytes, END_BYTES) : 0) + at),
-				128 * KiB, POSIX_FADV_WILLNEED);
+	for (uint64_t at = 0; at < END_BYTES; at += 128 * KiB)
+		posix_fadvise(fd, (off_t)(offset + at), 128 * KiB, POSIX_FADV_WILLNEED);
+}
+
+static bool is_rotational(blkid_probe probe)
+{
+	dev_t number = blkid_probe_get_devno(probe);
+
+	return number && sysfs_number(sysfs_whole_device(number), "queue/rotational");
+}
+
+enum scope { EVERYTHING, ARRAYS_ONLY };
+
+static void set_scope(blkid_probe probe, enum scope scope)
+{
+	if (is_rotational(probe)) {
+		int fd = blkid_probe_get_fd(probe);
+
+		if (scope == EVERYTHING)
+			preload(fd, 0);
+		preload(fd, minus_or_zero((uint64_t)blkid_probe_get_size(probe), END_BYTES));
+	}
+	blkid_probe_enable_superblocks(probe, true);
+	blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC |
+							 BLKID_SUBLKS_BADCSUM);
+	if (scope == ARRAYS_ONLY) {
+		blkid_probe_filter_superblocks_usage(probe, BLKID_FLTR_ONLYIN, BLKID_USAGE_RAID);
+		return;
+	}
+	blkid_probe_enable_partitions(probe, true);
+	blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
 }
 
 /* Calls `visit` for each signature. libblkid makes unaligned transfers, so it gets its own open. */
-static int each_signature(struct device *device, int open_flags,
+static int each_signature(const char *path, int open_flags, enum scope scope,
 			  int (*visit)(blkid_probe probe, void *context), void *context)
 {
-	int fd = open(device->name, open_flags | O_CLOEXEC);
+	int fd = open(path, open_flags | O_CLOEXEC);
 	blkid_probe probe = fd < 0 ? NULL : blkid_new_probe();
 	int result = probe && !blkid_probe_set_device(probe, fd, 0, 0) ? 0 : -EIO;
 
-	if (!result) {
-		if (device->is_rotational)
-			preload_ends(fd, device->size_bytes);
-		blkid_probe_enable_superblocks(probe, true);
-		blkid_probe_set_superblocks_flags(probe, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC |
-								 BLKID_SUBLKS_BADCSUM);
-		blkid_probe_enable_partitions(probe, true);
-		blkid_probe_set_partitions_flags(probe, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
-	}
+	if (!result)
+		set_scope(probe, scope);
 	while (!result) {
 		int status = blkid_do_probe(probe);
 
@@ -51,6 +72,7 @@ static int each_signature(struct device *device, int open_flags,
 
 struct search {
 	uint64_t within_bytes;
+	const char *except;
 	char *found;
 	size_t size;
 };
@@ -65,18 +87,22 @@ static int describe(blkid_probe probe, void *context)
 		return 0;
 	blkid_probe_lookup_value(probe, is_table ? "PTMAGIC_OFFSET" : "SBMAGIC_OFFSET", &offset,
 				 NULL);
-	if (strtoull(offset, NULL, 10) >= search->within_bytes)
+	if (strtoull(offset, NULL, 10) >= search->within_bytes ||
+	    (search->except && !strcmp(type, search->except)))
 		return 0;
 	snprintf(search->found, search->size, is_table ? "a %s partition table" : "%s data", type);
 	return 1;
 }
 
-int device_find_signature(struct device *device, uint64_t within_bytes, char *found, size_t size)
+int device_find_signature(struct device *device, uint64_t within_bytes, const char *except,
+			  char *found, size_t size)
 {
-	struct search search = { within_bytes, found, size };
+	struct search search = { within_bytes, except, found, size };
 
 	*found = '\0';
-	return device->has_path ? each_signature(device, O_RDONLY, describe, &search) : 0;
+	return device->has_path ?
+		       each_signature(device->name, O_RDONLY, EVERYTHING, describe, &search) :
+		       0;
 }
 
 static int wipe(blkid_probe probe, void *context)
@@ -87,5 +113,47 @@ static int wipe(blkid_probe probe, void *context)
 
 int device_wipe_signatures(struct device *device)
 {
-	return each_signature(device, O_RDWR, wipe, NULL);
+	return each_signature(device->name, O_RDWR, EVERYTHING, wipe, NULL);
+}
+
+struct member_search {
+	uint64_t end_bytes;
+	struct membership *membership;
+};
+
+static int note_membership(blkid_probe probe, void *context)
+{
+	const struct member_search *search = context;
+	struct membership *membership = search->membership;
+	uint64_t size_bytes = (uint64_t)blkid_probe_get_size(probe);
+	const char *type, *offset;
+
+	if (blkid_probe_lookup_value(probe, "TYPE", &type, NULL) ||
+	    blkid_probe_lookup_value(probe, "SBMAGIC_OFFSET", &offset, NULL))
+		return 0;
+	membership->offset = strtoull(offset, NULL, 10);
+	if (membership->offset + search->end_bytes < round_down(size_bytes, search->end_bytes))
+		return 0;
+	snprintf(membership->type, sizeof membership->type, "%s", type);
+	return 1;
+}
+
+void device_find_membership(const char *path, uint64_t end_bytes, struct membership *membership)
+{
+	struct member_search search = { end_bytes, membership };
+	struct stat status;
+
+	*membership = (struct membership){ 0 };
+	each_signature(path, O_RDONLY, ARRAYS_ONLY, note_membership, &search);
+	if (*membership->type || stat(path, &status) || !S_ISBLK(status.st_mode))
+		return;
+
+	dev_t whole = sysfs_whole_device(status.st_rdev);
+	char *whole_path = whole == status.st_rdev ? NULL : blkid_devno_to_devname(whole);
+
+	if (whole_path)
+		each_signature(whole_path, O_RDONLY, ARRAYS_ONLY, note_membership, &search);
+	if (whole_path && *membership->type)
+		snprintf(membership->whole, sizeof membership->whole, "%s", whole_path);
+	free(whole_path);
 }

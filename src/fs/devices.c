@@ -1,6 +1,5 @@
 #include "fs/devices.h"
 
-#include <stdalign.h>
 #include <uuid.h>
 
 #include "base/text.h"
@@ -122,42 +121,4 @@ int devices_identify(const struct devices *devices, struct superblocks *superblo
 	return err ? err :
 		     check_kin(devices->stick, &superblocks->stick, devices->journal,
 			       &superblocks->journal, error);
-}
-
-/* md and bcache begin here. MetaFS has a root here on the disk, and nothing on flash. */
-static bool second_page_is_strange(struct device *device)
-{
-	alignas(IO_ALIGN) struct ondisk_root page;
-
-	if (!device->has_path || device_read(device, &page, sizeof page, IO_ALIGN))
-		return false;
-	return le64_get(page.seal.magic) && le64_get(page.seal.magic) != ROOT_MAGIC;
-}
-
-/*
- * Only signatures that explain what is amiss count: further in, the volume's own contents could
- * look like anything. A device that cannot be probed has merely a bad sector.
- */
-void devices_find_reuse(struct device *device, const struct superblock *superblock, char *found,
-			size_t size)
-{
-	*found = '\0';
-	if (superblock->is_second_copy)
-		device_find_signature(device, DISK_END_BYTES, found, size);
-	else if (second_page_is_strange(device))
-		device_find_signature(device, 2 * IO_ALIGN, found, size);
-}
-
-int devices_check_not_reused(struct device *device, const struct superblock *superblock,
-			     struct error *error)
-{
-	char found[128];
-
-	devices_find_reuse(device, superblock, found, sizeof found);
-	if (!*found)
-		return 0;
-	return FAIL(
-		error, -EEXIST,
-		"%s holds %s, written over a MetaFS volume; if that was a mistake, see OVERWRITTEN DEVICES in metafs(5)",
-		device->name, found);
 }

@@ -29,12 +29,7 @@ struct superblocks {
 int devices_identify(const struct devices *devices, struct superblocks *superblocks,
 		     struct error *error);
 
-/*
- * Other formatters do not know MetaFS, and leave one of its superblocks alone. These two look for
- * what they have made over a device with this superblock; `found` is empty if there is nothing.
- */
-void devices_find_reuse(struct device *device, const struct superblock *superblock, char *found,
-			size_t size);
+/* Refuses a device that another program has formatted, or that is only a member of an array. */
 int devices_check_not_reused(struct device *device, const struct superblock *superblock,
 			     struct error *error);
 

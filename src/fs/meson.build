@@ -7,6 +7,7 @@ core_sources += files(
   'extent.c',
   'file.c',
   'filemap.c',
+  'foreign.c',
   'format.c',
   'freespace.c',
   'inode.c',

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "fs/foreign.h"
 #include "fs/volume.h"
 
 /* A segment of a large file: a checksum for each window, one extent, and the record's key. */
@@ -72,16 +73,21 @@ static int check_unused(const struct provision *request, const struct target *ta
 			const struct superblock *label, struct error *error)
 {
 	struct device *device = *target->device;
+	struct membership membership;
 	struct superblock found;
 	char content[128];
 
+	/* --force erases a device's own signatures, but this one lies outside the partition. */
+	foreign_find_membership(device->name, &membership);
+	if (*membership.whole)
+		return foreign_refuse_member(device->name, &membership, error);
 	if (request->force || !device->size_bytes)
 		return 0;
 
 	int err = superblock_read(device, &found, error);
 
 	if (err == -ENODATA) {
-		if (device_find_signature(device, UINT64_MAX, content, sizeof content))
+		if (foreign_find_content(device, content, sizeof content))
 			return FAIL(
 				error, -EIO,
 				"%s cannot be probed for what it holds; add --force to erase it anyway",
@@ -90,7 +96,7 @@ static int check_unused(const struct provision *request, const struct target *ta
 		bool is_replaced = !err && label && found.role == target->role &&
 				   !memcmp(found.uuid, label->uuid, UUID_BYTES);
 
-		devices_find_reuse(device, &found, content, sizeof content);
+		foreign_find_reuse(device, &found, content, sizeof content);
 		if (!*content && !is_replaced)
 			snprintf(content, sizeof content, "a MetaFS volume");
 	} else {
