@@ -259,6 +259,8 @@ static int make_volume(const struct provision *request, const struct devices *de
 	if (!err && request->restore)
 		summarize_restoration(&result);
 	if (!err)
+		err = provision_mark(devices, error);
+	if (!err)
 		err = provision_read_room(devices, &room, error);
 	if (!err)
 		summarize_volume(devices, &result.layout, &room);

@@ -2,9 +2,12 @@
 
 #include <stdalign.h>
 
+#include "fs/mark.h"
+
 int foreign_find_content(struct device *device, char *found, size_t size)
 {
-	return device_find_signature(device, UINT64_MAX, NULL, found, size);
+	return device_find_signature(device, UINT64_MAX, mark_is_present(device) ? MARK_TYPE : NULL,
+				     found, size);
 }
 
 /* md and bcache begin here. MetaFS has a root here on the disk, and nothing on flash. */
@@ -26,7 +29,7 @@ void foreign_find_reuse(struct device *device, const struct superblock *superblo
 {
 	*found = '\0';
 	if (superblock->is_second_copy)
-		device_find_signature(device, DISK_END_BYTES, NULL, found, size);
+		device_find_signature(device, DISK_END_BYTES, MARK_TYPE, found, size);
 	else if (second_page_is_strange(device))
 		device_find_signature(device, 2 * IO_ALIGN, NULL, found, size);
 }

@@ -13,6 +13,7 @@ core_sources += files(
   'inode.c',
   'keeper.c',
   'landing.c',
+  'mark.c',
   'namespace.c',
   'node.c',
   'open.c',

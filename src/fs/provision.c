@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "fs/foreign.h"
+#include "fs/mark.h"
 #include "fs/volume.h"
 
 /* A segment of a large file: a checksum for each window, one extent, and the record's key. */
@@ -306,6 +307,21 @@ bool provision_adopt_geometry(struct provision *request, const struct devices *d
 	}
 	*request = probed;
 	return true;
+}
+
+int provision_mark(const struct devices *devices, struct error *error)
+{
+	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+
+	mark_devices(devices);
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		int err = all[i] ? device_flush(all[i]) : 0;
+
+		if (err)
+			return FAIL(error, err, "%s cannot be written: %s; check its connection",
+				    all[i]->name, strerror(-err));
+	}
+	return 0;
 }
 
 int provision_read_room(const struct devices *devices, struct stick_room *room, struct error *error)

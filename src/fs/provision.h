@@ -23,6 +23,9 @@ int provision_devices(const struct provision *request, struct devices *devices,
 bool provision_adopt_geometry(struct provision *request, const struct devices *devices,
 			      uint64_t erase_bytes, uint64_t page_bytes);
 
+/* Makes the finished volume's devices look taken to other programs. */
+int provision_mark(const struct devices *devices, struct error *error);
+
 /* How many more files a stick can describe, or else how much more payload. */
 struct stick_room {
 	uint64_t files, payload_bytes;

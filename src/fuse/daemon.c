@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "fs/mark.h"
 #include "fuse/internal.h"
 
 struct daemon {
@@ -129,8 +130,10 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 		err = fs_open(&daemon->devices, &request->volume, &mount->fs, error);
 	if (err)
 		return err;
-	if (!request->volume.read_only)
+	if (!request->volume.read_only) {
 		devices_warn_of_dropped_flushes(&daemon->devices);
+		mark_devices(&daemon->devices);
+	}
 
 	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
 	bool in_utab = mounted && utab_enter(daemon->mountpoint);

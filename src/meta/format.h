@@ -35,6 +35,9 @@
 #define DISK_END_BYTES (128 * KiB)
 #define ROOT_SLOTS 2
 
+/* On every device, in a page that nothing else uses. */
+#define MARK_OFFSET (16 * KiB)
+
 enum role { ROLE_STICK = 1, ROLE_DISK = 2, ROLE_JOURNAL = 3 };
 enum { PART_DISK = 1 << 0, PART_JOURNAL = 1 << 1 };
 
@@ -50,6 +53,19 @@ struct ondisk_superblock {
 	le64 first_block_offset;
 	le32 block_bytes, page_bytes, block_count, parts;
 	uint8_t zero[IO_ALIGN - 176];
+};
+
+typedef struct {
+	uint8_t b[4];
+} be32;
+
+/* Laid out as the header of a record in an XFS log; fs/mark.h says why. */
+struct ondisk_mark {
+	be32 magic, cycle, version, length;
+	uint8_t zero[284];
+	be32 byte_order;
+	uint8_t uuid[UUID_BYTES];
+	char text[IO_ALIGN - 320];
 };
 
 /* At the start of a page; sealed with the salt. */
@@ -104,6 +120,7 @@ struct ondisk_root {
 };
 
 static_assert(sizeof(struct ondisk_superblock) == IO_ALIGN, "format changed");
+static_assert(sizeof(struct ondisk_mark) == IO_ALIGN, "format changed");
 static_assert(sizeof(struct ondisk_anchor) == 64, "format changed");
 static_assert(sizeof(struct ondisk_journal_page) == 80, "format changed");
 static_assert(sizeof(struct ondisk_dirblock) == 40, "format changed");
