@@ -55,6 +55,9 @@ void device_announce_closing(struct device *device);
  */
 int device_await_release(const char *path);
 
+/* Whether some MetaFS program has the device open. */
+bool device_is_in_use(const char *path);
+
 /* Whether two paths lead to the same device or file. */
 bool device_paths_coincide(const char *a, const char *b);
 

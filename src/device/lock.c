@@ -72,3 +72,15 @@ int device_await_release(const char *path)
 	close(fd);
 	return err;
 }
+
+bool device_is_in_use(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0)
+		return false;
+	bool in_use = await_unlocked(fd, OWNED, AT_ONCE) == -EBUSY;
+
+	close(fd);
+	return in_use;
+}

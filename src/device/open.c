@@ -56,7 +56,7 @@ static int claim_image(struct file_device *file, enum device_access access, stru
 static int claim_block_device(struct file_device *file, dev_t number, struct error *error)
 {
 	dev_t whole = sysfs_whole_device(number);
-	uint64_t sector_bytes = sysfs_number(whole, "queue/logical_block_size");
+	uint64_t sector_bytes = sysfs_sector_bytes(number);
 
 	if (sector_bytes > IO_ALIGN)
 		return FAIL(

@@ -49,6 +49,11 @@ dev_t sysfs_whole_device(dev_t device)
 		       device;
 }
 
+uint64_t sysfs_sector_bytes(dev_t device)
+{
+	return sysfs_number(sysfs_whole_device(device), "queue/logical_block_size");
+}
+
 static bool has_holders(dev_t device)
 {
 	glob_t holders;

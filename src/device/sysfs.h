@@ -15,6 +15,8 @@ uint64_t sysfs_number(dev_t device, const char *attribute);
 /* The device that a partition lies on. Any other device is its own. */
 dev_t sysfs_whole_device(dev_t device);
 
+uint64_t sysfs_sector_bytes(dev_t device);
+
 /* Whether md, device-mapper or the like has built another device on it, or on its whole device. */
 bool sysfs_is_held(dev_t device);
 

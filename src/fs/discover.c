@@ -1,31 +1,23 @@
 #include "fs/discover.h"
 
-#include <fcntl.h>
-#include <glob.h>
-#include <stdalign.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <uuid.h>
 
 #include "base/text.h"
+#include "fs/survey.h"
 
-#define PATTERNS_VARIABLE "METAFS_DEVICES"
-#define SYSFS_DEVICES "/sys/class/block/"
-#define RETRY_MICROSECONDS 250000
+#define RETRY_TIME (250 * MILLISECOND)
 
-/* A device that belongs to some volume. */
-struct sighting {
-	char *path;
-	struct superblock superblock;
-};
+/* A wait that is longer than this is announced. */
+#define QUIET_TIME (1 * SECOND)
 
-struct survey {
-	bool is_done;
-	struct sighting *sightings;
-	size_t count;
-	size_t forbidden, too_new; /* devices that might have been the one */
-};
+/*
+ * How long the other devices get to answer once all that is wanted has been found. One of them
+ * could be a copy; if it was asleep, it has been spinning up for as long as the original.
+ */
+#define STRAGGLER_TIME (5 * SECOND)
 
 struct wanted {
 	enum role role;
@@ -33,131 +25,6 @@ struct wanted {
 	uint8_t uuid[UUID_BYTES];
 	char label[LABEL_MAX_BYTES + 1];
 };
-
-/* The start of a device, in memory. It is too short to have a second superblock. */
-struct head {
-	struct device device;
-	const uint8_t *bytes;
-};
-
-static int head_read(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
-{
-	assert(count == 1 && offset + pieces->iov_len <= device->size_bytes);
-	memcpy(pieces->iov_base, ((struct head *)device)->bytes + offset, pieces->iov_len);
-	return 0;
-}
-
-/* Unlike device_open, this takes no lock, so it disturbs nobody and sees mounted devices too. */
-static int peek(const char *path, struct superblock *superblock)
-{
-	static const struct device_ops ops = { .read = head_read };
-	alignas(IO_ALIGN) uint8_t bytes[sizeof(struct ondisk_superblock)];
-	struct head head = { { .ops = &ops, .name = path, .size_bytes = sizeof bytes }, bytes };
-	struct error unused;
-	struct stat status;
-
-	if (stat(path, &status) || !(S_ISBLK(status.st_mode) || S_ISREG(status.st_mode)))
-		return -ENODATA;
-
-	/* A block device's page cache may be stale, and would read ahead. */
-	int fd = open(path,
-		      O_RDONLY | O_CLOEXEC | O_NONBLOCK | (S_ISBLK(status.st_mode) ? O_DIRECT : 0));
-
-	if (fd < 0)
-		return errno == EACCES ? -EACCES : -ENODATA;
-
-	ssize_t got = pread(fd, bytes, sizeof bytes, 0);
-
-	close(fd);
-	return got == sizeof bytes ? superblock_read(&head.device, superblock, &unused) : -ENODATA;
-}
-
-static int survey_device(struct survey *survey, const char *path)
-{
-	struct sighting sighting;
-
-	for (size_t i = 0; i < survey->count; i++)
-		if (device_paths_coincide(path, survey->sightings[i].path))
-			return 0;
-
-	int err = peek(path, &sighting.superblock);
-
-	survey->forbidden += err == -EACCES;
-	survey->too_new += err == -EPROTONOSUPPORT;
-	if (err)
-		return 0;
-
-	struct sighting *all = reallocarray(survey->sightings, survey->count + 1, sizeof *all);
-
-	if (!all)
-		return -ENOMEM;
-	survey->sightings = all;
-	sighting.path = strdup(path);
-	if (!sighting.path)
-		return -ENOMEM;
-	all[survey->count++] = sighting;
-	return 0;
-}
-
-/* A member of a mirror, or one path of several, shows the superblock of the device above it. */
-static bool is_held(const char *sysfs_path)
-{
-	char pattern[PATH_MAX];
-	glob_t holders;
-
-	snprintf(pattern, sizeof pattern, "%s/holders/*", sysfs_path);
-
-	bool held = !glob(pattern, GLOB_NOSORT, NULL, &holders);
-
-	globfree(&holders);
-	return held;
-}
-
-static int survey_block_device(struct survey *survey, const char *sysfs_path)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof path, "/dev/%s", sysfs_path + strlen(SYSFS_DEVICES));
-	for (char *slash = path; (slash = strchr(slash, '!'));)
-		*slash = '/';
-	return is_held(sysfs_path) ? 0 : survey_device(survey, path);
-}
-
-static int survey_matches(struct survey *survey, const char *pattern,
-			  int (*visit)(struct survey *, const char *))
-{
-	glob_t matches;
-	int err = glob(pattern, 0, NULL, &matches) == GLOB_NOSPACE ? -ENOMEM : 0;
-
-	for (size_t i = 0; !err && i < matches.gl_pathc; i++)
-		err = visit(survey, matches.gl_pathv[i]);
-	globfree(&matches);
-	return err;
-}
-
-static int survey_take(struct survey *survey)
-{
-	const char *setting = getenv(PATTERNS_VARIABLE);
-
-	survey->is_done = true;
-	if (!setting)
-		return survey_matches(survey, SYSFS_DEVICES "*", survey_block_device);
-
-	char *patterns = strdup(setting), *rest = patterns;
-	int err = patterns ? 0 : -ENOMEM;
-
-	while (!err && rest)
-		err = survey_matches(survey, strsep(&rest, ":"), survey_device);
-	free(patterns);
-	return err;
-}
-
-static void survey_free(struct survey *survey)
-{
-	for (size_t i = 0; i < survey->count; i++)
-		free(survey->sightings[i].path);
-	free(survey->sightings);
-}
 
 static const char *after_prefix(const char *text, const char *prefix)
 {
@@ -203,59 +70,75 @@ bool discover_is_query(const char *name)
 	return parse_name(name, &wanted, &unused) != -ENOENT;
 }
 
-static bool is_wanted(const struct wanted *wanted, const struct superblock *superblock)
+static bool is_volume(const struct wanted *wanted, const uint8_t uuid[UUID_BYTES],
+		      const char *label)
 {
-	return superblock->role == wanted->role &&
-	       (wanted->by_label ? !strcmp(superblock->label, wanted->label) :
-				   !memcmp(superblock->uuid, wanted->uuid, UUID_BYTES));
+	return wanted->by_label ? !strcmp(label, wanted->label) :
+				  !memcmp(uuid, wanted->uuid, UUID_BYTES);
 }
 
-/* A stick or a journal that --restore has replaced is out of the running. */
-static bool is_candidate(const struct survey *survey, const struct wanted *wanted,
-			 const struct superblock *superblock)
+bool discover_query_matches(const char *name, const uint8_t uuid[UUID_BYTES], const char *label)
 {
-	if (!is_wanted(wanted, superblock))
-		return false;
-	for (size_t i = 0; i < survey->count && wanted->role != ROLE_DISK; i++) {
-		const struct superblock *other = &survey->sightings[i].superblock;
+	struct wanted wanted = { 0 };
+	struct error unused;
 
-		if (other->role == superblock->role && other->generation > superblock->generation &&
-		    !memcmp(other->uuid, superblock->uuid, UUID_BYTES))
-			return false;
-	}
-	return true;
+	return !parse_name(name, &wanted, &unused) && is_volume(&wanted, uuid, label);
 }
 
-static int refuse_missing(const struct survey *survey, enum role role, const char *volume,
-			  struct error *error)
+static bool is_wanted(const struct wanted *wanted, const struct sighting *sighting)
 {
+	const struct superblock *superblock = &sighting->answer.superblock;
+
+	return sighting->is_present && !sighting->answer.err && superblock->role == wanted->role &&
+	       is_volume(wanted, superblock->uuid, superblock->label);
+}
+
+static int refuse_missing(const struct survey *survey, const struct wanted *wanted,
+			  const char *volume, struct error *error)
+{
+	enum role role = wanted->role;
 	const char *way_out =
 		role == ROLE_DISK ? "; without it, a read-only mount of the stick lists the names" :
 				    "; if it is lost, see create_metafs --restore";
 
-	if (survey->forbidden)
-		way_out = "; only root may search all devices";
-	else if (survey->too_new)
-		way_out = "; some device has a newer format, for which MetaFS must be upgraded";
+	for (size_t i = 0; i < survey->count; i++) {
+		const struct sighting *sighting = &survey->sightings[i];
+		char name[sizeof error->text / 4];
+		struct error reason;
+
+		if (is_wanted(wanted, sighting)) {
+			foreign_refuse_member(escape_name(name, sizeof name, sighting->path),
+					      &sighting->answer.membership, &reason);
+			return FAIL(error, -ENODEV, "cannot find %s of %s: %s", role_name(role),
+				    volume, reason.text);
+		}
+		if (sighting->answer.err == -EACCES)
+			way_out = "; only root may search all devices";
+		if (sighting->answer.err == -EPROTONOSUPPORT)
+			way_out =
+				"; some device has a newer format, for which MetaFS must be upgraded";
+	}
 	return FAIL(error, -ENODEV, "cannot find %s of %s; connect it, or give its path with %s%s",
 		    role_name(role), volume, role_option(role), way_out);
 }
 
-/* `volume` is what the user called it. */
+/* Goes by the answers so far. `volume` is what the user called it. */
 static int search(struct survey *survey, const struct wanted *wanted, const char *volume,
 		  char found[static PATH_MAX], struct error *error)
 {
 	char list[sizeof error->text / 2] = "";
 	size_t candidates = 0;
+	int err = survey->has_begun ? 0 : survey_start(survey, error);
 
-	if (!survey->is_done && survey_take(survey))
-		return FAIL(error, -ENOMEM, "out of memory");
+	if (err)
+		return err;
 	for (size_t i = 0; i < survey->count; i++) {
 		const struct sighting *sighting = &survey->sightings[i];
 		size_t used = strlen(list);
 		char name[sizeof list];
 
-		if (!is_candidate(survey, wanted, &sighting->superblock))
+		if (!is_wanted(wanted, sighting) || !sighting_is_usable(sighting) ||
+		    survey_is_replaced(survey, &sighting->answer.superblock))
 			continue;
 		snprintf(found, PATH_MAX, "%s", sighting->path);
 		snprintf(list + used, sizeof list - used, "%s%s", candidates++ ? ", " : "",
@@ -266,7 +149,7 @@ static int search(struct survey *survey, const struct wanted *wanted, const char
 			error, -ENOTUNIQ,
 			"%s of %s could be any of %s; name one with %s, or disconnect the others",
 			role_name(wanted->role), volume, list, role_option(wanted->role));
-	return candidates ? 0 : refuse_missing(survey, wanted->role, volume, error);
+	return candidates ? 0 : refuse_missing(survey, wanted, volume, error);
 }
 
 /* Whether a device that is not named is to be searched for, and if so, of which volume. */
@@ -276,16 +159,16 @@ static bool stick_needs(const char *stick, struct wanted *wanted)
 	struct stat status;
 
 	if (!stick || stat(stick, &status) ||
-	    (!S_ISBLK(status.st_mode) && !getenv(PATTERNS_VARIABLE)) || peek(stick, &superblock) ||
-	    superblock.role != ROLE_STICK)
+	    (!S_ISBLK(status.st_mode) && !getenv(SURVEY_VARIABLE)) ||
+	    survey_peek(stick, &superblock) || superblock.role != ROLE_STICK)
 		return false;
 	memcpy(wanted->uuid, superblock.uuid, UUID_BYTES);
 	return superblock.parts & (wanted->role == ROLE_DISK ? PART_DISK : PART_JOURNAL);
 }
 
-/* Sets `complete` to false for a device that may yet appear, but whose absence is no error here. */
+/* Sets `absent` to the role of a device that may yet appear, whether that is an error or not. */
 static int attempt(struct survey *survey, struct device_paths *paths, struct discovery *discovery,
-		   bool *complete, struct error *error)
+		   enum role *absent, struct error *error)
 {
 	const char **all[] = { [ROLE_STICK] = &paths->stick,
 			       [ROLE_DISK] = &paths->disk,
@@ -297,7 +180,8 @@ static int attempt(struct survey *survey, struct device_paths *paths, struct dis
 		int err = name ? parse_name(name, &wanted, error) : 0;
 
 		if (name && err == -ENOENT) {
-			*complete &= !access(name, F_OK);
+			if (access(name, F_OK) && errno == ENOENT && !*absent)
+				*absent = role;
 			continue;
 		}
 		if (!name && !stick_needs(paths->stick, &wanted))
@@ -305,30 +189,67 @@ static int attempt(struct survey *survey, struct device_paths *paths, struct dis
 		if (!err)
 			err = search(survey, &wanted, name ?: paths->stick, discovery->found[role],
 				     error);
-		if (err == -ENODEV && !name && role == ROLE_DISK && discovery->disk_is_optional)
-			*complete = false;
-		else if (err)
-			return err;
-		else
+		if (err == -ENODEV && !*absent)
+			*absent = role;
+		if (!err)
 			*all[role] = discovery->found[role];
+		else if (err != -ENODEV || name || role != ROLE_DISK ||
+			 !discovery->disk_is_optional)
+			return err;
 	}
 	return 0;
+}
+
+static void announce_wait(const struct device_paths *given, enum role role, nanos patience)
+{
+	const char *own = role == ROLE_STICK ? given->stick :
+			  role == ROLE_DISK  ? given->disk :
+					       given->journal;
+	char name[1024], limit[48] = "";
+
+	if (patience != NEVER)
+		snprintf(limit, sizeof limit, " up to %" PRId64 " s", patience / SECOND);
+	log_line(LOG_NOTICE, "waiting%s for %s%s %s", limit, role_name(role), own ? "," : " of",
+		 escape_name(name, sizeof name, own ?: given->stick));
 }
 
 int discover_devices(struct device_paths *paths, struct discovery *discovery, struct error *error)
 {
 	const struct device_paths given = *paths;
+	const nanos start = monotonic_now();
+	nanos found_at = NEVER, retry_at = start + RETRY_TIME;
+	struct survey survey = { 0 };
+	bool is_announced = false;
+	int err;
 
-	for (nanos end = monotonic_now() + discovery->patience;; usleep(RETRY_MICROSECONDS)) {
-		struct survey survey = { 0 };
-		bool complete = true;
+	for (;; survey_await(&survey, retry_at)) {
+		enum role absent = 0;
 
 		*paths = given;
+		err = attempt(&survey, paths, discovery, &absent, error);
 
-		int err = attempt(&survey, paths, discovery, &complete, error);
+		nanos now = monotonic_now();
+		bool is_hopeless = err && err != -ENODEV && err != -ENOTUNIQ;
+		bool waits_for_more = absent && now - start < discovery->patience;
 
-		survey_free(&survey);
-		if ((err ? err != -ENODEV : complete) || monotonic_now() >= end)
-			return err;
+		found_at = absent ? NEVER : MIN(found_at, now);
+
+		nanos answers_due = absent ? start + SURVEY_ANSWER_TIME : found_at + STRAGGLER_TIME;
+
+		if (is_hopeless || (!waits_for_more && (!survey.outstanding || now >= answers_due)))
+			break;
+		if (now < retry_at)
+			continue;
+		retry_at = now + RETRY_TIME;
+		if (waits_for_more && !is_announced && now - start >= QUIET_TIME) {
+			announce_wait(&given, absent, discovery->patience);
+			is_announced = true;
+		}
+		if (waits_for_more && survey.has_begun && (err = survey_start(&survey, error)))
+			break;
 	}
+	if (!err || err == -ENODEV || err == -ENOTUNIQ)
+		survey_warn_of_silence(&survey);
+	survey_free(&survey);
+	return err;
 }

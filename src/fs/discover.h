@@ -12,7 +12,7 @@
 
 struct discovery {
 	bool disk_is_optional; /* one that is not found is left out, as a read-only user may */
-	nanos patience;	       /* with devices that have not appeared yet */
+	nanos patience;	       /* with devices that have not appeared yet; may be NEVER */
 	char found[ROLE_JOURNAL + 1][PATH_MAX]; /* by role; the paths point in here */
 };
 
@@ -20,9 +20,8 @@ struct discovery {
  * Replaces each UUID=... or LABEL=... (with or without "metafs:" before it) by its device, and adds
  * the disk and the journal that the stick needs. A disk is never used to find a stick.
  *
- * Only what is not named by a path is searched for. The search reads the first 4 KiB of each block
- * device or, if METAFS_DEVICES is set, of what its glob patterns match; they are separated by
- * colons. An image file looks for its other parts only in that case.
+ * Only what is not named by a path is searched for; survey.h says how, and when that may be done.
+ * An image file looks for its other parts only if SURVEY_VARIABLE is set.
  *
  * Gives -ENODEV if a device is missing, and -ENOTUNIQ if several could be meant.
  */
@@ -30,5 +29,7 @@ int discover_devices(struct device_paths *paths, struct discovery *discovery, st
 
 /* Whether a name asks for a search, as UUID=... and LABEL=... do. */
 bool discover_is_query(const char *name);
+/* Whether it is such a name, and means this volume. */
+bool discover_query_matches(const char *name, const uint8_t uuid[UUID_BYTES], const char *label);
 
 #endif

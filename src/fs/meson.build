@@ -27,6 +27,7 @@ core_sources += files(
   'scrub.c',
   'status.c',
   'stream.c',
+  'survey.c',
   'volume.c',
   'write.c',
   'writeback.c',
