@@ -24,7 +24,7 @@ _metafs() {
 	if [[ $cur == -* ]]; then
 		_metafs_offer "$("$1" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+' | sort -u)"
 	elif [[ $cword == 1 && ${1##*/} == metafsctl ]]; then
-		_metafs_offer 'status scrub grow extents extract'
+		_metafs_offer 'list status scrub grow extents extract'
 	elif [[ $cword == 1 && ${1##*/} == metafs_media ]]; then
 		_metafs_offer 'tracks samples play copy'
 	else

@@ -20,6 +20,13 @@ endforeach
 
 install_data('metafs-scrub@.service', 'metafs-scrub@.timer', install_dir: 'lib/systemd/system')
 
+configure_file(
+  input: '69-metafs.rules.in',
+  output: '69-metafs.rules',
+  configuration: {'metafs_id': prefix / get_option('libexecdir') / 'metafs_id'},
+  install_dir: 'lib/udev/rules.d',
+)
+
 completions = get_option('datadir') / 'bash-completion' / 'completions'
 install_data('completion.bash', rename: 'metafsctl', install_dir: completions)
 foreach name : ['create_metafs', 'fuse_metafs', 'check_metafs'] + (with_media ? ['metafs_media'] : [])

@@ -15,6 +15,11 @@ block_report = declare_dependency(
   dependencies: [display, jansson],
 )
 
+mount_table = declare_dependency(
+  link_with: static_library('metafs-mount-table', 'mount_table.c', dependencies: [cli, libmount]),
+  dependencies: [cli, libmount],
+)
+
 sbin = get_option('sbindir')
 create_metafs = executable('create_metafs', ['create_metafs.c', 'create_summary.c'], dependencies: display, install: true, install_dir: sbin)
 fuse_metafs = executable('fuse_metafs', 'fuse_metafs.c', dependencies: [cli, daemon], install: true, install_dir: sbin)
@@ -25,6 +30,9 @@ system_helpers = [
   executable('mount.metafs', 'mount_metafs.c', 'mount_helper.c', dependencies: [cli, daemon], install: true, install_dir: sbin),
   executable('umount.metafs', 'umount_metafs.c', 'mount_helper.c', dependencies: [cli, core], install: true, install_dir: sbin),
 ]
+
+# What the udev rule runs.
+metafs_id = executable('metafs_id', 'metafs_id.c', dependencies: [cli, core], install: true, install_dir: get_option('libexecdir'))
 
 subdir('media')
 subdir('metafsctl')

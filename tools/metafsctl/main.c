@@ -3,7 +3,8 @@
 #include "metafsctl.h"
 
 static const char usage[] =
-	"Usage: metafsctl status MOUNTPOINT [--json]\n"
+	"Usage: metafsctl list [--json]\n"
+	"       metafsctl status MOUNTPOINT [--json]\n"
 	"       metafsctl scrub MOUNTPOINT [--restart] [--json]\n"
 	"       metafsctl grow MOUNTPOINT [--json]\n"
 	"       metafsctl extents FILE [--json]\n"
@@ -11,6 +12,7 @@ static const char usage[] =
 	"\n"
 	"Watch and look after a MetaFS volume.\n"
 	"\n"
+	"  list     show every MetaFS device here; it reads each disk, and so wakes it\n"
 	"  status   show health, space, wear and streams, without waking the disk\n"
 	"  scrub    verify all files while in use; Ctrl-C stops it, and the next run goes on\n"
 	"  grow     take up the room of a stick or disk that has been enlarged\n"
@@ -29,14 +31,14 @@ static const char usage[] =
 	"Exit status: 0 all is well, 4 unhealthy or damaged, 8 failed, 16 bad usage, 32 stopped.\n";
 
 struct command {
-	const char *name, *operand;
+	const char *name, *operand; /* NULL if it takes none */
 	int (*run)(const struct arguments *arguments);
 };
 
 static const struct command commands[] = {
 	{ "status", "MOUNTPOINT", command_status }, { "scrub", "MOUNTPOINT", command_scrub },
 	{ "grow", "MOUNTPOINT", command_grow },	    { "extents", "FILE", command_extents },
-	{ "extract", "DEST", command_extract },
+	{ "extract", "DEST", command_extract },	    { "list", NULL, command_list },
 };
 
 static struct arguments parse_options(int argc, char **argv)
@@ -91,14 +93,14 @@ static const struct command *take_command(struct arguments *arguments)
 	char text[256];
 
 	if (!arguments->operand_count--)
-		cli_usage_error("name a command: status, scrub, grow, extents or extract");
+		cli_usage_error("name a command: list, status, scrub, grow, extents or extract");
 
 	const char *name = *arguments->operands++;
 
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (!strcmp(name, commands[i].name))
 			return &commands[i];
-	cli_usage_error("'%s' is no command; use status, scrub, grow, extents or extract",
+	cli_usage_error("'%s' is no command; use list, status, scrub, grow, extents or extract",
 			escape_name(text, sizeof text, name));
 }
 
@@ -106,7 +108,9 @@ static void check_arguments(const struct command *command, const struct argument
 {
 	const struct device_paths *devices = &arguments->devices;
 
-	if (!arguments->operand_count)
+	if (!command->operand && arguments->operand_count)
+		cli_usage_error("%s takes no argument", command->name);
+	if (command->operand && !arguments->operand_count)
 		cli_usage_error("%s needs a %s", command->name, command->operand);
 	if (arguments->restart && command->run != command_scrub)
 		cli_usage_error("--restart is only for scrub");

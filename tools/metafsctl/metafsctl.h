@@ -19,6 +19,7 @@ struct arguments {
 };
 
 /* Each returns the exit status. */
+int command_list(const struct arguments *arguments);
 int command_status(const struct arguments *arguments);
 int command_scrub(const struct arguments *arguments);
 int command_grow(const struct arguments *arguments);

@@ -1,0 +1,155 @@
+/* metafsctl list: every MetaFS device on this machine. */
+#include <uuid.h>
+
+#include "fs/survey.h"
+#include "metafsctl.h"
+#include "mount_table.h"
+
+static void take_survey(struct survey *survey, struct libmnt_table *mounts)
+{
+	nanos deadline = monotonic_now() + SURVEY_ANSWER_TIME;
+	struct error error;
+	int err = survey_start(survey, &error);
+
+	/* This adds the sticks that are image files. */
+	for (struct libmnt_fs *mount = NULL; !err && (mount = mount_table_next(mounts, mount));)
+		err = survey_add(survey, mnt_fs_get_source(mount), &error);
+	if (err)
+		errx(EXIT_TROUBLE, "%s", error.text);
+	while (survey->outstanding && monotonic_now() < deadline)
+		survey_await(survey, deadline);
+}
+
+static void warn_of_gaps(const struct survey *survey)
+{
+	size_t forbidden = 0;
+
+	survey_warn_of_silence(survey);
+	for (size_t i = 0; i < survey->count; i++) {
+		const struct sighting *sighting = &survey->sightings[i];
+
+		forbidden += sighting->answer.err == -EACCES;
+		if (sighting->answer.err == -EPROTONOSUPPORT)
+			warnx("%s has a newer format; upgrade MetaFS to list it",
+			      name_text(sighting->path).text);
+	}
+	if (forbidden)
+		warnx("%zu device%s may not be read; run as root to list all", forbidden,
+		      forbidden == 1 ? "" : "s");
+}
+
+/* By volume, and then by role. */
+static int compare_sightings(const void *first, const void *second)
+{
+	const struct sighting *one = first, *other = second;
+	const struct superblock *a = &one->answer.superblock, *b = &other->answer.superblock;
+
+	return strcmp(a->label, b->label)		    ?:
+		       memcmp(a->uuid, b->uuid, UUID_BYTES) ?:
+		       (int)a->role - (int)b->role	    ?:
+							      strverscmp(one->path, other->path);
+}
+
+/* The table names one device of each mount. The rest are in use, and have the same UUID. */
+static bool belongs_to(const struct survey *survey, const struct sighting *device,
+		       const char *source)
+{
+	const struct superblock *own = &device->answer.superblock;
+
+	for (size_t i = 0; i < survey->count && device->answer.is_in_use; i++) {
+		const struct sighting *named = &survey->sightings[i];
+		const struct superblock *theirs = &named->answer.superblock;
+
+		if (!named->answer.err && device_paths_coincide(named->path, source))
+			return named == device || (own->role != theirs->role &&
+						   !memcmp(own->uuid, theirs->uuid, UUID_BYTES));
+	}
+	return false;
+}
+
+static json_t *mount_point_json(const struct survey *survey, const struct sighting *device,
+				struct libmnt_table *mounts)
+{
+	for (struct libmnt_fs *mount = NULL; (mount = mount_table_next(mounts, mount));)
+		if (belongs_to(survey, device, mnt_fs_get_source(mount)))
+			return name_json(mnt_fs_get_target(mount));
+	return json_null();
+}
+
+static json_t *device_json(const struct survey *survey, const struct sighting *device,
+			   struct libmnt_table *mounts)
+{
+	static const char *const roles[] = {
+		[ROLE_STICK] = "meta", [ROLE_DISK] = "data", [ROLE_JOURNAL] = "journal"
+	};
+	const struct superblock *superblock = &device->answer.superblock;
+	const char *state = !sighting_is_usable(device)		   ? "array_member" :
+			    device->answer.is_in_use		   ? "in_use" :
+			    survey_is_replaced(survey, superblock) ? "replaced" :
+								     "idle";
+	char uuid[UUID_STR_LEN];
+
+	uuid_unparse(superblock->uuid, uuid);
+	return allocated(
+		json_pack("{so ss so ss so ss so}", "device", name_json(device->path), "uuid", uuid,
+			  "label", name_json(superblock->label), "role", roles[superblock->role],
+			  "number", superblock->role == ROLE_DISK ? number_json(1) : json_null(),
+			  "state", state, "mount_point", mount_point_json(survey, device, mounts)));
+}
+
+static void print_devices(const json_t *list)
+{
+	static const char *const keys[] = { "device", "label", "uuid",	     "role",
+					    "number", "state", "mount_point" };
+	static const struct column columns[COUNT_OF(keys)] = {
+		{ "DEVICE", 0 },
+		{ "LABEL", 0 },
+		{ "UUID", 0 },
+		{ "ROLE", 0 },
+		{ "NUMBER", SCOLS_FL_RIGHT },
+		{ "STATE", 0 },
+		{ "MOUNTPOINT", 0 },
+	};
+	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
+
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		struct libscols_line *line = table_add_line(table);
+
+		for (size_t column = 0; column < COUNT_OF(keys); column++) {
+			const json_t *value =
+				json_object_get(json_array_get(list, i), keys[column]);
+
+			if (json_is_string(value))
+				table_set(line, column, "%s", json_string_value(value));
+			else if (json_is_integer(value))
+				table_set(line, column, "%lld", json_integer_value(value));
+		}
+	}
+	table_print_and_free(table);
+}
+
+int command_list(const struct arguments *arguments)
+{
+	struct libmnt_table *mounts = mount_table_read(EXIT_TROUBLE);
+	json_t *list = allocated(json_array());
+	struct survey survey = { 0 };
+
+	take_survey(&survey, mounts);
+	warn_of_gaps(&survey);
+	if (survey.count)
+		qsort(survey.sightings, survey.count, sizeof *survey.sightings, compare_sightings);
+	for (size_t i = 0; i < survey.count; i++)
+		if (!survey.sightings[i].answer.err)
+			json_array_append_new(list,
+					      device_json(&survey, &survey.sightings[i], mounts));
+	if (arguments->json)
+		print_json(json_pack("{sO}", "devices", list));
+	else if (json_array_size(list))
+		print_devices(list);
+	else
+		puts("No MetaFS device was found.");
+	json_decref(list);
+	survey_free(&survey);
+	mnt_unref_table(mounts);
+	return EXIT_SUCCESS;
+}
