@@ -7,6 +7,7 @@
 #include "fs/discover.h"
 #include "fuse/mount.h"
 #include "mount_helper.h"
+#include "mount_table.h"
 
 /* At boot, nothing makes the mount wait for a USB device that is still spinning up. */
 #define PATIENCE (15 * SECOND)
@@ -82,12 +83,15 @@ static void parse_arguments(int argc, char **argv)
 /* A mount whose daemon has died stays in the table, but no longer answers statvfs. */
 static bool is_being_served(void)
 {
-	char source[PATH_MAX];
+	struct libmnt_table *table = mount_table_read(EXIT_MOUNT_FAILURE);
+	struct libmnt_fs *mount = mount_table_find(table, request.mountpoint);
 	struct statvfs room;
+	bool is_served = mount &&
+			 device_paths_coincide(mnt_fs_get_source(mount), request.paths.stick) &&
+			 !statvfs(request.mountpoint, &room);
 
-	return helper_find_source(request.mountpoint, source) &&
-	       device_paths_coincide(source, request.paths.stick) &&
-	       !statvfs(request.mountpoint, &room);
+	mnt_unref_table(table);
+	return is_served;
 }
 
 int main(int argc, char **argv)

@@ -7,7 +7,9 @@
 
 #include "cli.h"
 #include "device/device.h"
+#include "fuse/exit_watch.h"
 #include "mount_helper.h"
+#include "mount_table.h"
 
 #define UMOUNT "/bin/umount"
 
@@ -82,17 +84,49 @@ static bool is_storage(const char *path)
 	return !stat(path, &status) && (S_ISBLK(status.st_mode) || S_ISREG(status.st_mode));
 }
 
+static int join_daemon(struct libmnt_fs *mount, struct exit_watch *watch)
+{
+	char *owner;
+
+	if (mnt_fs_get_option(mount, "user_id", &owner, NULL))
+		return -ESRCH;
+	return exit_watch_join(watch, mnt_fs_get_devno(mount), mnt_fs_get_source(mount),
+			       (uid_t)strtoul(owner, NULL, 10));
+}
+
+/* If this finds a new mount of the same volume, the old daemon has ended too. */
+static bool is_mounted_elsewhere(struct libmnt_fs *gone)
+{
+	struct libmnt_table *table = mount_table_read(EXIT_MOUNT_FAILURE);
+	bool found = false;
+
+	for (struct libmnt_fs *mount = NULL; !found && (mount = mount_table_next(table, mount));)
+		found = mnt_fs_get_devno(mount) == mnt_fs_get_devno(gone) &&
+			!strcmp(mnt_fs_get_source(mount), mnt_fs_get_source(gone));
+	mnt_unref_table(table);
+	return found;
+}
+
+/* A daemon from before an upgrade, or in another network namespace, shows only its locks. */
+static int await_source(const char *source)
+{
+	return is_storage(source) ? device_await_release(source) : 0;
+}
+
 int main(int argc, char **argv)
 {
-	char *mountpoint = parse_arguments(argc, argv), source[PATH_MAX];
-	bool is_metafs = helper_find_source(mountpoint, source);
+	char *mountpoint = parse_arguments(argc, argv);
+	struct libmnt_table *table = mount_table_read(EXIT_MOUNT_FAILURE);
+	struct libmnt_fs *mount = strchr(flags, 'l') ? NULL : mount_table_find(table, mountpoint);
+	struct exit_watch watch;
+	bool is_watched = mount && !join_daemon(mount, &watch);
 	int status = unmount(mountpoint);
 
-	if (status || !is_metafs || strchr(flags, 'l') || helper_source_is_mounted(source) ||
-	    !is_storage(source))
-		return status;
-	if (device_await_release(source) == -EBUSY)
+	if (!status && mount && !is_mounted_elsewhere(mount) &&
+	    (is_watched ? exit_watch_await(&watch) : await_source(mnt_fs_get_source(mount))) ==
+		    -EBUSY)
 		warnx("%s is unmounted, but its volume is still in use, perhaps in a container; do not pull its devices yet",
 		      mountpoint);
-	return EXIT_SUCCESS;
+	mnt_unref_table(table);
+	return status;
 }

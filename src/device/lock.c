@@ -21,26 +21,32 @@ static struct flock lock_of(enum lock_byte byte, short type)
 	return (struct flock){ .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1 };
 }
 
-/* Returns once nobody else holds the byte, in either mode. */
-static int await_unlocked(int fd, enum lock_byte byte, nanos patience)
+/* Gives -EBUSY if somebody else holds the byte, in either mode. */
+static int test_byte(int fd, enum lock_byte byte)
 {
-	for (nanos end = monotonic_now() + patience;; usleep(POLL_MICROSECONDS)) {
-		struct flock lock = lock_of(byte, F_WRLCK);
+	struct flock lock = lock_of(byte, F_WRLCK);
 
-		if (fcntl(fd, F_OFD_GETLK, &lock))
-			return -errno;
-		if (lock.l_type == F_UNLCK)
-			return 0;
-		if (monotonic_now() >= end)
-			return -EBUSY;
-	}
+	if (fcntl(fd, F_OFD_GETLK, &lock))
+		return -errno;
+	return lock.l_type == F_UNLCK ? 0 : -EBUSY;
 }
 
+/* It keeps an eye on STAYING, since the next daemon may take the device between two looks. */
 static int await_release(int fd)
 {
-	int err = await_unlocked(fd, STAYING, NOTICE_TIME);
+	nanos start = monotonic_now(), staying_since = start;
 
-	return err ? err : await_unlocked(fd, OWNED, FINISH_TIME);
+	for (;; usleep(POLL_MICROSECONDS)) {
+		int err = test_byte(fd, OWNED);
+		nanos now = monotonic_now();
+
+		if (err != -EBUSY)
+			return err;
+		if (!test_byte(fd, STAYING))
+			staying_since = now;
+		if (now - staying_since >= NOTICE_TIME || now - start >= FINISH_TIME)
+			return -EBUSY;
+	}
 }
 
 int device_lock(int fd, enum device_access access)
@@ -79,7 +85,7 @@ bool device_is_in_use(const char *path)
 
 	if (fd < 0)
 		return false;
-	bool in_use = await_unlocked(fd, OWNED, AT_ONCE) == -EBUSY;
+	bool in_use = test_byte(fd, OWNED) == -EBUSY;
 
 	close(fd);
 	return in_use;

@@ -10,12 +10,15 @@
 #include <unistd.h>
 
 #include "fs/mark.h"
+#include "fuse/exit_watch.h"
 #include "fuse/internal.h"
 
 struct daemon {
 	struct mount mount;
 	struct devices devices;
 	char mountpoint[PATH_MAX];
+	char source[PATH_MAX]; /* in the table of mounts */
+	struct exit_watch exit_watch;
 	int ready_fd; /* to the parent, or -1 */
 	int signal_fd, ended_fd;
 };
@@ -47,16 +50,17 @@ static int resolve_mountpoint(const char *given, char *resolved, struct error *e
 	return 0;
 }
 
-static int new_session(struct mount *mount, struct mount_request *request, struct error *error)
+static int new_session(struct daemon *daemon, struct mount_request *request, struct error *error)
 {
 	const char *source = request->paths.stick ? request->paths.stick : request->paths.disk;
-	char resolved[PATH_MAX], name[PATH_MAX + sizeof "fsname="];
+	char name[PATH_MAX + sizeof "fsname="];
 	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	struct mount *mount = &daemon->mount;
 	char **options = &request->fuse_options;
 
-	/* The mount table names the device whose lock is released last; the umount helper waits for
-	 * it. */
-	snprintf(name, sizeof name, "fsname=%s", realpath(source, resolved) ? resolved : source);
+	if (!realpath(source, daemon->source))
+		snprintf(daemon->source, sizeof daemon->source, "%s", source);
+	snprintf(name, sizeof name, "fsname=%s", daemon->source);
 	if (!fuse_opt_add_opt(options, "default_permissions,subtype=metafs") &&
 	    !fuse_opt_add_opt(options, request->volume.read_only ? "ro" : "rw") &&
 	    !fuse_opt_add_opt_escaped(options, name) && !fuse_opt_add_arg(&args, "fuse_metafs") &&
@@ -94,6 +98,15 @@ static void collect_dirty_pages(const struct mount *mount)
 		fuse_lowlevel_notify_inval_inode(mount->session, ino, 0, 0);
 }
 
+static void offer_exit_watch(struct daemon *daemon, dev_t number)
+{
+	int err = exit_watch_offer(&daemon->exit_watch, number, daemon->source);
+
+	if (err)
+		log_line(LOG_WARNING, "cannot open a socket: %s; umount may return too early",
+			 strerror(-err));
+}
+
 static int serve(struct daemon *daemon, struct error *error)
 {
 	struct pollfd endings[] = { { daemon->ended_fd, POLLIN, 0 },
@@ -107,9 +120,11 @@ static int serve(struct daemon *daemon, struct error *error)
 		err = FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
 			   daemon->mountpoint);
 	} else {
+		offer_exit_watch(daemon, root.st_dev);
 		report_ready(daemon);
 		while (poll(endings, COUNT_OF(endings), -1) < 0)
 			;
+		exit_watch_announce_ending(&daemon->exit_watch);
 		if (!endings[0].revents)
 			collect_dirty_pages(&daemon->mount);
 	}
@@ -186,6 +201,7 @@ static int run(struct daemon *daemon, struct mount_request *request, struct erro
 	if (err && is_detached)
 		log_line(LOG_ERR, "%s", error->text);
 	devices_close(&daemon->devices);
+	exit_watch_close(&daemon->exit_watch);
 	return err;
 }
 
@@ -226,7 +242,9 @@ static int run_detached(struct daemon *daemon, struct mount_request *request, st
 
 int mount_serve(struct mount_request *request, struct error *error)
 {
-	struct daemon daemon = { .mount.request = request, .ready_fd = -1 };
+	struct daemon daemon = { .mount.request = request,
+				 .exit_watch = EXIT_WATCH_NONE,
+				 .ready_fd = -1 };
 
 	request->volume.read_only |= request->volume.salvage;
 	request->volume.accept_loss = request->volume.salvage;
@@ -235,7 +253,7 @@ int mount_serve(struct mount_request *request, struct error *error)
 	int err = resolve_mountpoint(request->mountpoint, daemon.mountpoint, error);
 
 	if (!err)
-		err = new_session(&daemon.mount, request, error);
+		err = new_session(&daemon, request, error);
 	if (err)
 		return err;
 	err = (request->foreground || request->debug ? run : run_detached)(&daemon, request, error);
