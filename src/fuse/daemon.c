@@ -78,6 +78,8 @@ static void report_ready(struct daemon *daemon)
 
 	if (null < 0)
 		return;
+	/* No sooner: autofs makes all but its own process group wait for this very mount. */
+	setsid();
 	is_detached = true;
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(null, fd);
@@ -227,7 +229,6 @@ static int run_detached(struct daemon *daemon, struct mount_request *request, st
 	close(ends[child != 0]);
 	if (child)
 		return await_child(ends[0], error);
-	setsid();
 	openlog("metafs", LOG_PID, LOG_DAEMON);
 	log_set_sink(to_terminal_or_syslog);
 	daemon->ready_fd = ends[1];
