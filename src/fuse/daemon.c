@@ -130,7 +130,14 @@ static int serve(struct daemon *daemon, struct error *error)
 		if (!endings[0].revents)
 			collect_dirty_pages(&daemon->mount);
 	}
-	workers_stop();
+
+	int failure = workers_stop();
+
+	if (failure && !err)
+		err = FAIL(
+			error, failure,
+			"%s has been unmounted, since the kernel's requests could not be read: %s; mount it again",
+			daemon->mountpoint, strerror(-failure));
 	return err;
 }
 

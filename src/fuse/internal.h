@@ -40,8 +40,9 @@ void utab_leave(const char *mountpoint);
 
 /* `ended_fd` is an eventfd, which is signalled when the kernel ends the session. */
 int workers_start(struct fuse_session *session, int ended_fd);
-/* Returns once every request that has been taken is answered. */
-void workers_stop(void);
+/* Returns once every request that has been taken is answered, with the error that ended the
+ * session, if one did. */
+int workers_stop(void);
 /* For the runtime: the calling thread is about to wait, so another must take requests. */
 void workers_before_wait(void);
 

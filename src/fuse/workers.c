@@ -14,6 +14,7 @@
 #define WORKERS_MAX 4096
 #define PARKED_MAX 16
 #define STACK_BYTES (2 * MiB)
+#define STARVED_MICROSECONDS 50000
 
 /*
  * A program that works through many files sends its next request within microseconds, sooner than
@@ -27,7 +28,9 @@ static struct {
 	struct fuse_session *session;
 	int ended_fd;
 	unsigned count, parked;
-	bool has_listener;
+	unsigned starved; /* without memory for a request, and about to try again */
+	bool has_listener, has_warned;
+	int failure;
 	atomic_bool stopping;
 	bool spinning_pays; /* the listener's */
 	bool has_cores_to_spare;
@@ -57,9 +60,11 @@ static int receive(struct fuse_buf *buffer)
 	return got;
 }
 
-static void end_session(void)
+static void end_session(int err)
 {
 	pthread_mutex_lock(&pool.lock);
+	if (!pool.stopping)
+		pool.failure = err;
 	pool.stopping = true;
 	pthread_cond_broadcast(&pool.vacancy);
 	pthread_mutex_unlock(&pool.lock);
@@ -81,15 +86,40 @@ static bool become_listener(void)
 	return is_listener;
 }
 
+/* The requests stay queued in the kernel, for any thread that has a buffer already. */
+static void await_memory(void)
+{
+	pthread_mutex_lock(&pool.lock);
+	bool is_news = !pool.has_warned;
+
+	pool.has_warned = true;
+	pool.starved++;
+	is_listener = pool.has_listener = false;
+	pthread_cond_signal(&pool.vacancy);
+	pthread_mutex_unlock(&pool.lock);
+	if (is_news)
+		log_line(
+			LOG_WARNING,
+			"memory is short, so requests may have to wait; lower cache= and buffers=, or raise the limit");
+	usleep(STARVED_MICROSECONDS);
+	pthread_mutex_lock(&pool.lock);
+	pool.starved--;
+	pthread_mutex_unlock(&pool.lock);
+}
+
 static void *work(void *unused)
 {
 	struct fuse_buf buffer = { 0 };
 
 	while (!pool.stopping && (is_listener || become_listener())) {
-		if (receive(&buffer) > 0)
+		int got = receive(&buffer);
+
+		if (got > 0)
 			fuse_session_process_buf(pool.session, &buffer);
+		else if (got == -ENOMEM)
+			await_memory();
 		else
-			end_session();
+			end_session(got);
 	}
 	free(buffer.mem);
 	pthread_mutex_lock(&pool.lock);
@@ -126,7 +156,7 @@ void workers_before_wait(void)
 	is_listener = pool.has_listener = false;
 	if (pool.parked)
 		pthread_cond_signal(&pool.vacancy);
-	else if (!pool.stopping)
+	else if (!pool.stopping && !pool.starved)
 		spawn();
 	pthread_mutex_unlock(&pool.lock);
 }
@@ -150,11 +180,12 @@ int workers_start(struct fuse_session *session, int ended_fd)
 	return err;
 }
 
-void workers_stop(void)
+int workers_stop(void)
 {
-	end_session();
+	end_session(0);
 	pthread_mutex_lock(&pool.lock);
 	while (pool.count)
 		pthread_cond_wait(&pool.all_gone, &pool.lock);
 	pthread_mutex_unlock(&pool.lock);
+	return pool.failure;
 }
