@@ -27,7 +27,7 @@ check_metafs = executable('check_metafs', 'check_metafs.c', 'check_output.c', de
 
 # What mount(8) and umount(8) call; packaging/ adds their other names.
 system_helpers = [
-  executable('mount.metafs', 'mount_metafs.c', 'mount_helper.c', dependencies: [daemon, mount_table], install: true, install_dir: sbin),
+  executable('mount.metafs', 'mount_metafs.c', 'mount_existing.c', 'mount_fstab.c', 'mount_helper.c', dependencies: [daemon, mount_table], install: true, install_dir: sbin),
   executable('umount.metafs', 'umount_metafs.c', 'mount_helper.c', dependencies: [daemon, mount_table], install: true, install_dir: sbin),
 ]
 

@@ -1,16 +1,14 @@
 /* mount.metafs: fuse_metafs with the command line and the exit status of a mount(8) helper. */
 #include <err.h>
-#include <mntent.h>
-#include <sys/statvfs.h>
+#include <libmount.h>
+#include <unistd.h>
 
 #include "cli.h"
 #include "fs/discover.h"
 #include "fuse/mount.h"
+#include "mount_existing.h"
+#include "mount_fstab.h"
 #include "mount_helper.h"
-#include "mount_table.h"
-
-/* At boot, nothing makes the mount wait for a USB device that is still spinning up. */
-#define PATIENCE (15 * SECOND)
 
 static const char help[] =
 	"Usage: mount.metafs DEV MOUNTPOINT [-fnsv] [-N NAMESPACE] [-t TYPE] [-o OPTIONS]\n"
@@ -26,17 +24,18 @@ static const char help[] =
 	"  -V, --version  print the version\n";
 
 static struct mount_request request;
+static const char *device;
+static char *all_options; /* of every -o, on the heap */
 static bool is_fake, is_verbose;
 
-static void take_options(char *text)
+static void add_options(const char *text)
 {
-	struct error error;
+	char *joined;
 
-	if (hasmntopt(&(struct mntent){ .mnt_opts = text }, "remount"))
-		errx(EXIT_MOUNT_FAILURE,
-		     "options cannot be changed while mounted; unmount the volume and mount it again");
-	if (mount_parse_options(&request, text, &error))
-		errx(EXIT_MOUNT_FAILURE, "%s", error.text);
+	if (asprintf(&joined, "%s%s%s", all_options ?: "", all_options ? "," : "", text) < 0)
+		errx(EXIT_MOUNT_FAILURE, "out of memory");
+	free(all_options);
+	all_options = joined;
 }
 
 static void parse_arguments(int argc, char **argv)
@@ -59,7 +58,7 @@ static void parse_arguments(int argc, char **argv)
 			helper_enter_namespace(optarg);
 			break;
 		case 'o':
-			take_options(optarg);
+			add_options(optarg);
 			break;
 		case 'n':
 		case 's':
@@ -75,46 +74,55 @@ static void parse_arguments(int argc, char **argv)
 	}
 	if (argc - optind != 2)
 		cli_usage_error("give a device and a mount point");
-	if (!request.paths.stick)
-		request.paths.stick = argv[optind];
+	device = argv[optind];
 	request.mountpoint = argv[optind + 1];
 }
 
-/* A mount whose daemon has died stays in the table, but no longer answers statvfs. */
-static bool is_being_served(void)
+static int mount_volume(struct error *error)
 {
-	struct libmnt_table *table = mount_table_read(EXIT_MOUNT_FAILURE);
-	struct libmnt_fs *mount = mount_table_find(table, request.mountpoint);
-	struct statvfs room;
-	bool is_served = mount &&
-			 device_paths_coincide(mnt_fs_get_source(mount), request.paths.stick) &&
-			 !statvfs(request.mountpoint, &room);
+	static struct discovery discovery;
+	struct device_paths *paths = &request.paths;
 
-	mnt_unref_table(table);
-	return is_served;
+	discovery.patience = fstab_device_timeout(request.mountpoint, all_options);
+
+	int err = mount_parse_options(&request, all_options, error);
+
+	if (err)
+		return err;
+	paths->stick = paths->stick ?: device;
+	discovery.disk_is_optional = request.volume.read_only || request.volume.salvage;
+
+	/* `mount -a` cannot tell that a line with a UUID is mounted, and a search wakes every disk.
+	 */
+	if (!is_fake && is_mounted_already(request.mountpoint, paths->stick)) {
+		if (is_verbose)
+			printf("%s: already mounted\n", request.mountpoint);
+		return 0;
+	}
+	err = discover_devices(paths, &discovery, error);
+	if (!err && is_verbose) {
+		printf("%s: metadata on %s, file contents on %s, journal on %s\n",
+		       request.mountpoint, paths->stick, paths->disk ?: "no device",
+		       paths->journal ?: paths->stick);
+		fflush(stdout);
+	}
+	return err || is_fake ? err : mount_serve(&request, error);
 }
 
 int main(int argc, char **argv)
 {
-	static struct discovery discovery = { .patience = PATIENCE };
-	const struct device_paths *paths = &request.paths;
 	struct error error;
 
 	role_use_mount_options();
+	/* mount(8) passes only nosuid and nodev on: their opposites are its defaults, if not
+	 * FUSE's. */
+	add_options(geteuid() ? "rw" : "suid,dev");
 	parse_arguments(argc, argv);
-	discovery.disk_is_optional = request.volume.read_only || request.volume.salvage;
-	if (discover_devices(&request.paths, &discovery, &error))
-		errx(EXIT_MOUNT_FAILURE, "%s", error.text);
-	if (is_verbose) {
-		printf("%s: metadata on %s, payload on %s, journal on %s\n", request.mountpoint,
-		       paths->stick, paths->disk ?: "no device", paths->journal ?: paths->stick);
-		fflush(stdout);
-	}
 
-	/* `mount -a` cannot tell that a line with a UUID is mounted already. */
-	if (is_fake || is_being_served())
-		return EXIT_SUCCESS;
-	if (mount_serve(&request, &error))
+	bool is_remount = !mnt_optstr_get_option(all_options, "remount", NULL, NULL);
+
+	if (is_remount ? remount(request.mountpoint, all_options, is_fake, &error) :
+			 mount_volume(&error))
 		errx(EXIT_MOUNT_FAILURE, "%s", error.text);
 	return EXIT_SUCCESS;
 }
