@@ -2,13 +2,17 @@
 
 #include <err.h>
 #include <libmount.h>
+#include <unistd.h>
 
 #include "cli.h"
 
 #define TIMEOUT_OPTION "x-systemd.device-timeout"
 
-/* As long as systemd waits for the devices of other filesystems. */
-#define DEFAULT_TIMEOUT (90 * SECOND)
+/* systemd waits 90 s for the devices of other filesystems, but also kills a mount after that long.
+ */
+#define DEFAULT_TIMEOUT (85 * SECOND)
+/* Somebody who types the command has plugged the devices in already, or has made a typo. */
+#define TERMINAL_TIMEOUT (15 * SECOND)
 
 char *fstab_options(const char *mountpoint)
 {
@@ -80,7 +84,7 @@ static bool parse_span(const char *text, nanos *span)
 nanos fstab_device_timeout(const char *mountpoint, const char *options)
 {
 	char *line = fstab_options(mountpoint), *value = NULL;
-	nanos timeout = DEFAULT_TIMEOUT;
+	nanos timeout = isatty(STDERR_FILENO) ? TERMINAL_TIMEOUT : DEFAULT_TIMEOUT;
 	size_t length = 0;
 
 	if (!mnt_optstr_get_option(options, TIMEOUT_OPTION, &value, &length) ||
