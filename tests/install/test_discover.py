@@ -4,6 +4,7 @@ import ctypes
 import os
 import select
 import shutil
+import signal
 import subprocess
 import uuid
 
@@ -134,3 +135,19 @@ def test_the_mount_helper_waits_for_a_late_disk(films, cleanup):
     shutil.move(away, films.disk)
     assert helper.wait(PATIENCE_SECONDS) == 0
     assert is_mounted(films.root) and (films / "film").read_bytes() == b"payload"
+
+
+def test_a_stalled_device_does_not_hold_up_the_search(films, new_volume, loop_device, monkeypatch):
+    """It is a loop device over a file whose daemon is stopped."""
+    host = new_volume().mount()
+    (host / "image").write_bytes(bytes(65536))
+    stalled = loop_device(host.remount() / "image")
+    run("dd", f"if={host / 'image'}", "iflag=nocache", "count=0")
+    monkeypatch.setenv("METAFS_DEVICES", f"{stalled}:{films.home}/*.img")
+    host.daemon.send_signal(signal.SIGSTOP)
+    try:
+        said = run(program("mount.metafs"), "metafs:LABEL=my films", films.root).stderr
+    finally:
+        host.daemon.send_signal(signal.SIGCONT)
+    assert f"{stalled} does not answer" in said
+    assert (films / "film").read_bytes() == b"payload"

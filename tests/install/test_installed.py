@@ -74,7 +74,6 @@ def test_life_of_a_server(server):
     server("mount", "-a")
     server("mount", "-a")
     assert server("findmnt", "-no", "SOURCE,FSTYPE", "/mnt/media").stdout.split() == [str(server.stick), "fuse.metafs"]
-    assert "unmount the volume" in server("mount", "-o", "remount,ro", "/mnt/media", status=32).stderr
 
     with open(server.media / "film", "wb") as file:
         assert "busy" in server("umount", "/mnt/media", status=32).stderr
@@ -107,6 +106,7 @@ def test_plain_umount_goes_through_the_helper(server, mount):
     helper.write_text('#!/bin/sh\necho helper\nexec umount.metafs "$@"\n')
     helper.chmod(0o755)
     server(*mount)
+    server("mount", "-o", "remount,noexec", "/mnt/media")
     assert server("umount", "/mnt/media").stdout == "helper\n"
     assert not is_in_use(server.stick)
 
@@ -114,6 +114,67 @@ def test_plain_umount_goes_through_the_helper(server, mount):
     server("fusermount3", "-u", "/mnt/media")
     wait_until(lambda: not is_in_use(server.stick), "the daemon to end")
     assert "/mnt/media" not in (server.root / "run/mount/utab").read_text()
+
+
+def mount_flags(server) -> set[str]:
+    return set(server("findmnt", "-no", "OPTIONS", "/mnt/media").stdout.strip().split(","))
+
+
+@pytest.mark.parametrize(
+    ("options", "restrictions"),
+    [("dev,suid", set()), ("defaults", set()), ("nosuid", {"nosuid"}), ("user,dev", {"nosuid", "noexec"})],
+)
+def test_dev_and_suid_are_as_on_any_filesystem(server, options, restrictions):
+    server("mount", "-o", options, "/mnt/media")
+    assert mount_flags(server) & {"nosuid", "nodev", "noexec"} == restrictions
+
+
+@pytest.mark.parametrize("in_fstab", [True, False])
+def test_remounting(server, new_volume, scratch, in_fstab):
+    server.set_fstab("metafs:LABEL=media /mnt/media metafs allow_other,commit=3600,nofail 0 0")
+    server("mount", "/mnt/media")
+    if not in_fstab:
+        server.set_fstab("")
+
+    def remount(options, status=0):
+        return server("mount", "-o", f"remount,{options}", "/mnt/media", status=status).stderr
+
+    with open(server.media / "film", "w") as file:
+        assert "open for writing" in remount("ro", status=32)
+        file.write("contents")
+    remount("ro")
+    assert "Read-only" in server("touch", "/mnt/media/new", status=1).stderr
+    copy = new_volume(stick=scratch / "stick.copy", disk=scratch / "disk.copy", format=False)
+    run("dd", f"if={server.stick}", f"of={copy.stick}", "bs=1M", "conv=sparse")
+    run("dd", f"if={server.disk}", f"of={copy.disk}", "bs=1M", "conv=sparse")
+    assert (copy.mount("ro") / "film").read_text() == "contents"
+
+    remount("rw,nosuid,noexec,sync")
+    assert mount_flags(server) >= {"rw", "nosuid", "noexec", "sync", "allow_other"}
+    server("touch", "/mnt/media/new")
+    remount("suid,exec,async")
+    assert not mount_flags(server) & {"nosuid", "noexec", "sync"}
+    for fixed in ("commit=1", "noacl", "dirsync"):
+        assert f"{fixed.rstrip('1')} cannot be changed" in remount(fixed, status=32)
+
+
+def test_a_read_only_daemon_is_not_remounted_for_writing(server):
+    server("mount", "-o", "ro", "/mnt/media")
+    assert "mounted read-only" in server("mount", "-o", "remount,rw", "/mnt/media", status=32).stderr
+    server("mount", "-o", "remount,ro,noexec", "/mnt/media")
+    assert mount_flags(server) >= {"ro", "noexec"}
+
+
+def test_lsblk_names_the_devices_once_udev_has_seen_them(server):
+    """udev gets a /dev of its own to make its links in."""
+    tool("udevadm")
+    run("umount", server.root / "dev")
+    run("mount", "-t", "tmpfs", "-o", "size=64k", "dev", server.root / "dev")
+    run("cp", "-a", "/dev/null", server.stick, server.disk, server.root / "dev")
+    uuid = re.search(r"UUID=(\S+)", (server.root / "etc/fstab").read_text())[1]
+    for device in (server.stick, server.disk):
+        assert "ID_FS_USAGE=other" in server("udevadm", "test", f"/sys/class/block/{device.name}").stdout
+        assert server("lsblk", "-no", "FSTYPE,LABEL,UUID", device).stdout.split() == ["metafs", "media", uuid]
 
 
 def test_an_ordinary_user_mounts_images(machine):

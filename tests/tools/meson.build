@@ -15,7 +15,7 @@ foreach name, more : {'fill': [], 'probe': stick_model, 'report': []}
   )
 endforeach
 
-foreach name : ['bad_input', 'block_reports', 'create']
+foreach name : ['bad_input', 'block_reports', 'create', 'devices']
   test(
     'tools-' + name,
     pytest,
