@@ -12,6 +12,7 @@
 #include "fs/mark.h"
 #include "fuse/exit_watch.h"
 #include "fuse/internal.h"
+#include "fuse/utab.h"
 
 struct daemon {
 	struct mount mount;
@@ -19,7 +20,8 @@ struct daemon {
 	char mountpoint[PATH_MAX];
 	char source[PATH_MAX]; /* in the table of mounts */
 	struct exit_watch exit_watch;
-	int ready_fd; /* to the parent, or -1 */
+	struct libmnt_monitor *utab_monitor; /* or NULL */
+	int ready_fd;			     /* to the parent, or -1 */
 	int signal_fd, ended_fd;
 };
 
@@ -109,10 +111,22 @@ static void offer_exit_watch(struct daemon *daemon, dev_t number)
 			 strerror(-err));
 }
 
+/* Returns whether the end is a signal, with the mount still there. */
+static bool await_ending(struct daemon *daemon, dev_t number)
+{
+	struct libmnt_monitor *monitor = daemon->utab_monitor;
+	struct pollfd events[] = { { daemon->ended_fd, POLLIN, 0 },
+				   { daemon->signal_fd, POLLIN, 0 },
+				   { monitor ? mnt_monitor_get_fd(monitor) : -1, POLLIN, 0 } };
+
+	while (!events[0].revents && !events[1].revents)
+		if (poll(events, COUNT_OF(events), -1) > 0 && events[2].revents)
+			utab_tend(monitor, daemon->mountpoint, number);
+	return !events[0].revents;
+}
+
 static int serve(struct daemon *daemon, struct error *error)
 {
-	struct pollfd endings[] = { { daemon->ended_fd, POLLIN, 0 },
-				    { daemon->signal_fd, POLLIN, 0 } };
 	struct stat root;
 	int err = workers_start(daemon->mount.session, daemon->ended_fd);
 
@@ -124,10 +138,11 @@ static int serve(struct daemon *daemon, struct error *error)
 	} else {
 		offer_exit_watch(daemon, root.st_dev);
 		report_ready(daemon);
-		while (poll(endings, COUNT_OF(endings), -1) < 0)
-			;
+
+		bool is_signalled = await_ending(daemon, root.st_dev);
+
 		exit_watch_announce_ending(&daemon->exit_watch);
-		if (!endings[0].revents)
+		if (is_signalled)
 			collect_dirty_pages(&daemon->mount);
 	}
 
@@ -158,6 +173,9 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 		devices_warn_of_dropped_flushes(&daemon->devices);
 		mark_devices(&daemon->devices);
 	}
+
+	/* Only root may write utab. */
+	daemon->utab_monitor = geteuid() ? NULL : utab_watch();
 
 	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
 	bool in_utab = mounted && utab_enter(daemon->mountpoint);
@@ -211,6 +229,7 @@ static int run(struct daemon *daemon, struct mount_request *request, struct erro
 		log_line(LOG_ERR, "%s", error->text);
 	devices_close(&daemon->devices);
 	exit_watch_close(&daemon->exit_watch);
+	mnt_unref_monitor(daemon->utab_monitor);
 	return err;
 }
 

@@ -116,6 +116,17 @@ def test_plain_umount_goes_through_the_helper(server, mount):
     assert "/mnt/media" not in (server.root / "run/mount/utab").read_text()
 
 
+def test_the_entry_that_leads_to_the_helper_survives_a_late_umount(server):
+    """The umount of the mount before may get round to erasing its entry only now."""
+    utab = server.root / "run/mount/utab"
+    server("mount", "/mnt/media")
+    before = utab.stat()
+    server("umount", "--fake", "--internal-only", "/mnt/media")
+    assert (utab.stat().st_ino, utab.stat().st_ctime_ns) != (before.st_ino, before.st_ctime_ns)
+    wait_until(lambda: "/mnt/media" in utab.read_text(), "the entry")
+    assert utab.read_text().count("/mnt/media") == 1
+
+
 def mount_flags(server) -> set[str]:
     return set(server("findmnt", "-no", "OPTIONS", "/mnt/media").stdout.strip().split(","))
 
