@@ -27,6 +27,9 @@ On success, *create_metafs* prints the UUID, the geometry, how many files or how
 much payload the stick has room to describe, and a line for *fstab*(5). The root
 directory belongs to the user who ran it.
 
+It warns if the stick is larger than the disk, since the two may be swapped, and
+if a device reports no write cache; see WRITE CACHES in *metafs*(5).
+
 # OPTIONS
 
 A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
@@ -108,7 +111,9 @@ Nothing is written, not even by *--probe* or *f*, if
 - a device is mounted, in use or write-protected, even with *--force*;
 - the disk to restore from has been formatted by another program, even with
   *--force*; see OVERWRITTEN DEVICES in *metafs*(5);
-- a device is too small, or is named twice;
+- the disk to restore from is a member of an array, or a device is a partition
+  of one, even with *--force*; see ARRAYS in *metafs*(5);
+- a device is too small, has sectors of more than 4 KiB, or is named twice;
 - a size makes no sense;
 - a restore would overwrite the volume's own stick while that has changes which
   the shadow lacks, or cannot be compared with it, unless *--force* is given.

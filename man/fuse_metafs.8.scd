@@ -55,7 +55,8 @@ SIGTERM, SIGINT and SIGHUP unmount cleanly too.
 # EXIT STATUS
 
 0 once mounted, 1 on failure, 16 for a bad command line. In the foreground, 0
-means that the volume was unmounted cleanly.
+means that the volume was unmounted cleanly, and 1 that it was not, or that an
+error ended the mount.
 
 # EXAMPLES
 

@@ -24,20 +24,60 @@ first field of fstab and for *mount*(8), write *metafs:* before these: without
 it mount and systemd look the name up themselves, and they do not know MetaFS.
 
 A stick finds its disk and its journal by itself. The search reads the first
-4 KiB of every block device, which may wake other disks; there is none if all
-parts are named by path. An image file does not search.
+4 KiB of every block device, all at once, which may wake other disks; there is
+none if all parts are named by path. An image file does not search.
+
+A device that does not answer is named in a warning and left out: 5 seconds
+after the volume's devices have been found, or after 30 if one is still missing.
 
 Members of md and LVM devices are passed over, and so is a stick that
 *create_metafs --restore* has replaced. If two devices could be meant, such as a
 disk and its copy, the mount fails and names both. A device whose first
 superblock is damaged must be named by path; that mount mends it.
 
+*metafsctl list* shows what the search finds.
+
+# ARRAYS
+
+Some arrays keep their records at the end of each member: md with metadata 0.90
+or 1.0, DRBD, and firmware RAID. A member of such a mirror looks like the array
+itself, and writing to it would make the members differ unnoticed. So MetaFS
+writes to no device or image that ends in such a record, and to no partition of
+one. Assemble the array. Named by its path, a member can still be mounted with
+*ro*.
+
+If the array is gone for good, as on a used disk that a volume was copied to,
+erase its record with *wipefs --force --offset* _OFFSET_ _DEV_. The message gives
+the member and the offset.
+
+# WRITE CACHES
+
+A power cut is safe only if each device obeys flushes. The kernel sends none to
+a device that reports no write cache; _/sys/block/sdX/queue/write_cache_ then
+says _write through_. Formatting and a writable mount warn of this.
+
+It is harmless if the device has no cache, as is usual for a USB stick. But many
+USB bridges report none for a disk that has one. A power cut can then lose what
+*fsync*(2) has acknowledged, and leave recently written files damaged. Either:
+
+- turn the disk's cache off with *hdparm -W0*, at each boot, which makes writing
+  slower and leaves the warning;
+- have the kernel flush anyway, with _usb-storage.quirks=VID:PID:y_ on its
+  command line (*lsusb* gives the two numbers), if the bridge passes flushes on;
+- or use another enclosure, or a SATA port.
+
 # OVERWRITTEN DEVICES
 
-Other programs do not know MetaFS, and will format or partition its devices
-without a warning. MetaFS then writes nothing more to such a device, since that
-would destroy what is there now. Named by its path, it can still be mounted with
-*ro* or *salvage*.
+libblkid does not know MetaFS, so each device carries a mark that it does know:
+*blkid* and *wipefs* show an _xfs_external_log_, which nothing mounts or
+activates. *mkfs* then refuses the device or asks first, and where udev runs,
+*lsblk -f* shows the type _metafs_, the label and the UUID. A writable mount adds
+the mark where it is missing, so erasing it harms nothing. libblkid overlooks it
+on a device of less than 10 MiB.
+
+If another program formats or partitions a device all the same, MetaFS writes
+nothing more to it, since that would destroy what is there now. Named by its
+path, it can still be mounted with *ro* or *salvage*.
 
 If it was a mistake, and the device is the stick or the journal, make a new stick
 with *create_metafs --restore*.
@@ -51,7 +91,8 @@ signature may be part of a file. Mount it by its path, and run
 # OPTIONS
 
 Sizes are written like 512K, 64M or 1.5GiB; every unit is a power of 1024. A
-backslash protects a comma. Options cannot be changed while mounted.
+backslash protects a comma. *mount.metafs*(8) says which options *remount* can
+change.
 
 *meta=*_DEV_, *data=*_DEV_, *journal=*_DEV_
 	The stick, the disk, and a journal that is not on the stick.
@@ -70,7 +111,8 @@ backslash protects a comma. Options cannot be changed while mounted.
 
 *commit=*_SECONDS_
 	How soon a change is safe from a power cut without *fsync*(2): 0.1 to
-	3600. The default is 5.
+	3600. The default is 5. File contents also wait for a sleeping disk to
+	spin up.
 
 *cache=*_SIZE_
 	Memory for metadata: at least 256K. The default is 128M.
@@ -99,8 +141,11 @@ backslash protects a comma. Options cannot be changed while mounted.
 Access times are never updated, so *noatime*, *relatime* and their kin are
 accepted and change nothing. Neither do *defaults*, *auto*, *noauto*, *nofail*,
 *user*, *\_netdev* and *x-*\*, which are for mount and systemd. All others go to
-libfuse; see *mount.fuse3*(8). As with all FUSE filesystems, *nosuid* and *nodev*
-hold unless root gives *suid* or *dev*.
+libfuse; see *mount.fuse3*(8).
+
+Through *mount*(8), root's mounts have *suid* and *dev* unless *nosuid* or *nodev* is
+given, as on any filesystem. *fuse_metafs*(8) has *nosuid* and *nodev* unless root
+gives *suid* or *dev*.
 
 # ENVIRONMENT
 

@@ -2,10 +2,11 @@ metafsctl(8)
 
 # NAME
 
-metafsctl - watch, verify and grow a MetaFS volume, or copy files out of one
+metafsctl - find, watch, verify and grow a MetaFS volume, or copy files out of one
 
 # SYNOPSIS
 
+*metafsctl list* [*--json*]++
 *metafsctl status* _MOUNTPOINT_ [*--json*]++
 *metafsctl scrub* _MOUNTPOINT_ [*--restart*] [*--json*]++
 *metafsctl grow* _MOUNTPOINT_ [*--json*]++
@@ -17,6 +18,18 @@ metafsctl - watch, verify and grow a MetaFS volume, or copy files out of one
 Any path on the volume will do for _MOUNTPOINT_. Paths in reports start at the
 volume's root. In them a backslash is doubled, and a byte that is not printable
 UTF-8 is written as \\xNN.
+
+*list*
+	Shows every MetaFS device on this machine: its volume's label and UUID,
+	its role, its number if it is a data disk, its state, and where it is
+	mounted. It searches as a mount does (see *metafs*(5)), which takes root
+	and wakes the disks. Of image files it shows the mounted sticks, and
+	those that *METAFS_DEVICES* matches.
+
+	The state is _in_use_ by a mount or another MetaFS program; _idle_;
+	_replaced_ by a restored stick that is listed too; or _array_member_, one
+	member of an array that is not assembled. A disk whose stick has been
+	pulled is in use, but shows no mount point.
 
 *status*
 	Shows the volume's health, the space on its devices, the stick's wear,
@@ -102,6 +115,11 @@ A directory with an access ACL counts as closed to all but its owner.
 
 A field ending in _\_time_ is in seconds since 1970, or null for never. Later
 releases may add fields and problems.
+
+*list*
+	_devices_: a list of _device_, _uuid_, _label_, _role_ (meta, data or
+	journal), _number_ (null unless it is a data disk), _state_ and
+	_mount_point_ (or null).
 
 *status*
 	_uuid_, _label_, _healthy_, _read_only_, _files_, _stream_count_, and:

@@ -14,9 +14,33 @@ mount.metafs, mount.fuse.metafs - MetaFS helper for mount(8)
 Mounts a volume as *fuse_metafs*(8) does. _DEV_ is the stick,
 *metafs:UUID=*_uuid_ or *metafs:LABEL=*_label_.
 
-It waits up to 15 seconds for devices that are missing, since USB devices appear
-late at boot. If the volume is already mounted there, it does nothing and
-succeeds, so *mount -a* can be repeated.
+If the volume is already mounted there, it reads no device and succeeds, so
+*mount -a* can be repeated.
+
+# WAITING FOR DEVICES
+
+USB devices appear late at boot, so it waits for those that are missing, and
+after a second says which. It waits for 85 seconds, just short of the 90 after
+which systemd kills a mount, or for 15 if standard error is a terminal.
+
+*x-systemd.device-timeout=* in the mount point's line in *fstab*(5) sets another
+limit, such as _30_, _2min_ or _infinity_. Above 85 seconds, give a longer
+*x-systemd.mount-timeout=* too. On the command line of *mount*(8) the option has
+no effect, since mount does not pass it on.
+
+# REMOUNTING
+
+*mount -o remount* changes the flags that the kernel keeps, such as *ro*,
+*nosuid*, *nodev*, *noexec* and *sync*.
+
+When *remount,ro* returns, all changes are safe from a power cut. The daemon keeps
+its devices and may still write the shadow, so unmount before pulling one.
+*remount,rw* is refused if the volume was first mounted with *ro*, or a device has
+failed.
+
+All other options, and *dirsync*, are fixed until the volume is unmounted. One
+that is given with *remount* is refused, unless it is in fstab: that one takes
+effect at the next mount.
 
 # OPTIONS
 

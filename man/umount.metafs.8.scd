@@ -12,7 +12,8 @@ umount.metafs, umount.fuse.metafs - MetaFS helper for umount(8)
 # DESCRIPTION
 
 Unmounts a volume, and waits until its daemon has written everything and closed
-its devices. They are then safe to pull.
+its devices, however long that takes, and also if one of them has been pulled.
+They are then safe to pull.
 
 The daemon stays for as long as the volume is mounted anywhere. If a bind mount
 remains, the helper does not wait; if the volume is in use where it cannot see,

@@ -25,9 +25,15 @@ def test_each_device_has_its_volume_role_number_and_mount_point(new_volume):
     common = {"uuid": uuid_of(films.stick), "label": "films", "state": "in_use", "mount_point": str(films.root)}
     assert listed(films) == {
         device.name: {"device": str(device), "role": role, "number": number, **common}
-        for device, role, number in [(films.stick, "meta", None), (films.disk, "data", 1), (films.journal, "journal", None)]
+        for device, role, number in [
+            (films.stick, "meta", None),
+            (films.disk, "data", 1),
+            (films.journal, "journal", None),
+        ]
     }
-    assert {(found["label"], found["state"], found["mount_point"]) for found in listed(music).values()} == {("", "idle", None)}
+    assert {(found["label"], found["state"], found["mount_point"]) for found in listed(music).values()} == {
+        ("", "idle", None)
+    }
     lines = [line.split() for line in run(program("metafsctl"), "list").stdout.splitlines()]
     assert lines[0] == ["DEVICE", "LABEL", "UUID", "ROLE", "NUMBER", "STATE", "MOUNTPOINT"]
     assert [str(films.disk), "films", common["uuid"], "data", "1", "in_use", str(films.root)] in lines

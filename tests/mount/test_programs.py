@@ -210,3 +210,18 @@ def test_a_dead_mount_is_neither_taken_for_live_nor_mounted_over(volume):
     finally:
         run("fusermount3", "-uz", volume.root)
     assert all("clear the dead mount" in refusal.stderr for refusal in refusals)
+
+
+def test_rsync_replaces_a_damaged_file_only_with_c(new_volume, scratch):
+    """As docs/recovery.md says."""
+    volume, backup = new_volume(disk="16M").mount(), scratch / "film"
+    backup.write_bytes(noise(MiB))
+    run(tool("rsync"), "-a", backup, volume.root)
+    volume.unmount()
+    with open(volume.disk, "r+b") as disk:
+        os.pwrite(disk.fileno(), b"damage", disk.read().index(noise(MiB)[:4096]))
+    run(tool("rsync"), "-a", backup, volume.mount().root)
+    with fails_with(errno.EIO):
+        (volume / "film").read_bytes()
+    run(tool("rsync"), "-aHAXc", backup, volume.root)
+    assert (volume.remount() / "film").read_bytes() == noise(MiB)
