@@ -62,7 +62,7 @@ USB bridges report none for a disk that has one. A power cut can then lose what
 
 - turn the disk's cache off with *hdparm -W0*, at each boot, which makes writing
   slower and leaves the warning;
-- have the kernel flush anyway, with _usb-storage.quirks=VID:PID:y_ on its
+- have the kernel flush anyway, with _usb-storage.quirks=VID:PID:uy_ on its
   command line (*lsusb* gives the two numbers), if the bridge passes flushes on;
 - or use another enclosure, or a SATA port.
 
