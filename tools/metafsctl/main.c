@@ -3,8 +3,8 @@
 #include "metafsctl.h"
 
 static const char usage[] =
-	"Usage: metafsctl list [--json]\n"
-	"       metafsctl status MOUNTPOINT [--json]\n"
+	"Usage: metafsctl status MOUNTPOINT [--json]\n"
+	"       metafsctl list [--json]\n"
 	"       metafsctl scrub MOUNTPOINT [--restart] [--json]\n"
 	"       metafsctl grow MOUNTPOINT [--json]\n"
 	"       metafsctl extents FILE [--json]\n"
@@ -12,8 +12,8 @@ static const char usage[] =
 	"\n"
 	"Watch and look after a MetaFS volume.\n"
 	"\n"
-	"  list     show every MetaFS device here; it reads each disk, and so wakes it\n"
 	"  status   show health, space, wear and streams, without waking the disk\n"
+	"  list     show every MetaFS device here; it reads each disk, and so wakes it\n"
 	"  scrub    verify all files while in use; Ctrl-C stops it, and the next run goes on\n"
 	"  grow     take up the room of a stick or disk that has been enlarged\n"
 	"  extents  show where a file lies on the disk\n"
