@@ -30,8 +30,9 @@ struct device {
 	uint64_t start_bytes; /* of a partition, within its whole device */
 	uint64_t erase_bytes; /* 0 unless the kernel knows it */
 	bool is_image, is_rotational;
-	bool is_view;  /* of another, whose errors it passes on as they are */
-	bool has_path; /* `name` can be opened, as after device_open */
+	bool drops_flushes; /* it reports no write cache, so the kernel sends it none */
+	bool is_view;	    /* of another, whose errors it passes on as they are */
+	bool has_path;	    /* `name` can be opened, as after device_open */
 
 	atomic_bool is_gone; /* as its latest request showed */
 	atomic_uint outages; /* how often it has gone */
@@ -67,15 +68,10 @@ void device_announce_closing(struct device *device);
  */
 int device_await_release(const char *path);
 
+/* Whether some MetaFS program has the device open. */
+bool device_is_in_use(const char *path);
+
 /* Whether two paths lead to the same device or file. */
 bool device_paths_coincide(const char *a, const char *b);
-
-/*
- * Names the filesystem, partition table or other content whose magic number libblkid finds in the
- * first `within_bytes`; `found` is empty if there is none, or the device has no path.
- */
-int device_find_signature(struct device *device, uint64_t within_bytes, char *found, size_t size);
-/* Erases the magic numbers of all such content. */
-int device_wipe_signatures(struct device *device);
 
 #endif

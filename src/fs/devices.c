@@ -1,6 +1,5 @@
 #include "fs/devices.h"
 
-#include <stdalign.h>
 #include <uuid.h>
 
 #include "base/text.h"
@@ -16,8 +15,8 @@ int device_paths_check(const struct device_paths *paths, struct error *error)
 			if (all[a] && all[b] && device_paths_coincide(all[a], all[b]))
 				return FAIL(
 					error, -EINVAL,
-					"%s %s and %s %s are the same device; give each its own device or partition",
-					role_option(a), all[a], role_option(b), all[b]);
+					"%s (%s) and %s (%s) are the same device; give each its own device or partition",
+					all[a], role_option(a), all[b], role_option(b));
 	return 0;
 }
 
@@ -36,6 +35,19 @@ int devices_open(const struct device_paths *paths, enum device_access access,
 	if (err)
 		devices_close(devices);
 	return err;
+}
+
+void devices_warn_of_dropped_flushes(const struct devices *devices)
+{
+	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+	char name[1024];
+
+	for (size_t i = 0; i < COUNT_OF(all); i++)
+		if (all[i] && all[i]->drops_flushes)
+			log_line(
+				LOG_WARNING,
+				"%s reports no write cache, so the kernel sends it no flushes; if it has one, as disks behind USB bridges often do, a power cut can lose saved data; see WRITE CACHES in metafs(5)",
+				escape_name(name, sizeof name, all[i]->name));
 }
 
 void devices_announce_closing(const struct devices *devices)
@@ -109,42 +121,4 @@ int devices_identify(const struct devices *devices, struct superblocks *superblo
 	return err ? err :
 		     check_kin(devices->stick, &superblocks->stick, devices->journal,
 			       &superblocks->journal, error);
-}
-
-/* md and bcache begin here. MetaFS has a root here on the disk, and nothing on flash. */
-static bool second_page_is_strange(struct device *device)
-{
-	alignas(IO_ALIGN) struct ondisk_root page;
-
-	if (!device->has_path || device_read(device, &page, sizeof page, IO_ALIGN))
-		return false;
-	return le64_get(page.seal.magic) && le64_get(page.seal.magic) != ROOT_MAGIC;
-}
-
-/*
- * Only signatures that explain what is amiss count: further in, the volume's own contents could
- * look like anything. A device that cannot be probed has merely a bad sector.
- */
-void devices_find_reuse(struct device *device, const struct superblock *superblock, char *found,
-			size_t size)
-{
-	*found = '\0';
-	if (superblock->is_second_copy)
-		device_find_signature(device, DISK_END_BYTES, found, size);
-	else if (second_page_is_strange(device))
-		device_find_signature(device, 2 * IO_ALIGN, found, size);
-}
-
-int devices_check_not_reused(struct device *device, const struct superblock *superblock,
-			     struct error *error)
-{
-	char found[128];
-
-	devices_find_reuse(device, superblock, found, sizeof found);
-	if (!*found)
-		return 0;
-	return FAIL(
-		error, -EEXIST,
-		"%s holds %s, written over a MetaFS volume; if that was a mistake, see OVERWRITTEN DEVICES in metafs(5)",
-		device->name, found);
 }

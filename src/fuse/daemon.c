@@ -9,13 +9,19 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "fs/mark.h"
+#include "fuse/exit_watch.h"
 #include "fuse/internal.h"
+#include "fuse/utab.h"
 
 struct daemon {
 	struct mount mount;
 	struct devices devices;
 	char mountpoint[PATH_MAX];
-	int ready_fd; /* to the parent, or -1 */
+	char source[PATH_MAX]; /* in the table of mounts */
+	struct exit_watch exit_watch;
+	struct libmnt_monitor *utab_monitor; /* or NULL */
+	int ready_fd;			     /* to the parent, or -1 */
 	int signal_fd, ended_fd;
 };
 
@@ -46,16 +52,17 @@ static int resolve_mountpoint(const char *given, char *resolved, struct error *e
 	return 0;
 }
 
-static int new_session(struct mount *mount, struct mount_request *request, struct error *error)
+static int new_session(struct daemon *daemon, struct mount_request *request, struct error *error)
 {
 	const char *source = request->paths.stick ? request->paths.stick : request->paths.disk;
-	char resolved[PATH_MAX], name[PATH_MAX + sizeof "fsname="];
+	char name[PATH_MAX + sizeof "fsname="];
 	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
+	struct mount *mount = &daemon->mount;
 	char **options = &request->fuse_options;
 
-	/* The mount table names the device whose lock is released last; the umount helper waits for
-	 * it. */
-	snprintf(name, sizeof name, "fsname=%s", realpath(source, resolved) ? resolved : source);
+	if (!realpath(source, daemon->source))
+		snprintf(daemon->source, sizeof daemon->source, "%s", source);
+	snprintf(name, sizeof name, "fsname=%s", daemon->source);
 	if (!fuse_opt_add_opt(options, "default_permissions,subtype=metafs") &&
 	    !fuse_opt_add_opt(options, request->volume.read_only ? "ro" : "rw") &&
 	    !fuse_opt_add_opt_escaped(options, name) && !fuse_opt_add_arg(&args, "fuse_metafs") &&
@@ -73,6 +80,8 @@ static void report_ready(struct daemon *daemon)
 
 	if (null < 0)
 		return;
+	/* No sooner: autofs makes all but its own process group wait for this very mount. */
+	setsid();
 	is_detached = true;
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(null, fd);
@@ -93,10 +102,31 @@ static void collect_dirty_pages(const struct mount *mount)
 		fuse_lowlevel_notify_inval_inode(mount->session, ino, 0, 0);
 }
 
+static void offer_exit_watch(struct daemon *daemon, dev_t number)
+{
+	int err = exit_watch_offer(&daemon->exit_watch, number, daemon->source);
+
+	if (err)
+		log_line(LOG_WARNING, "cannot open a socket: %s; umount may return too early",
+			 strerror(-err));
+}
+
+/* Returns whether the end is a signal, with the mount still there. */
+static bool await_ending(struct daemon *daemon, dev_t number)
+{
+	struct libmnt_monitor *monitor = daemon->utab_monitor;
+	struct pollfd events[] = { { daemon->ended_fd, POLLIN, 0 },
+				   { daemon->signal_fd, POLLIN, 0 },
+				   { monitor ? mnt_monitor_get_fd(monitor) : -1, POLLIN, 0 } };
+
+	while (!events[0].revents && !events[1].revents)
+		if (poll(events, COUNT_OF(events), -1) > 0 && events[2].revents)
+			utab_tend(monitor, daemon->mountpoint, number);
+	return !events[0].revents;
+}
+
 static int serve(struct daemon *daemon, struct error *error)
 {
-	struct pollfd endings[] = { { daemon->ended_fd, POLLIN, 0 },
-				    { daemon->signal_fd, POLLIN, 0 } };
 	struct stat root;
 	int err = workers_start(daemon->mount.session, daemon->ended_fd);
 
@@ -106,13 +136,23 @@ static int serve(struct daemon *daemon, struct error *error)
 		err = FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
 			   daemon->mountpoint);
 	} else {
+		offer_exit_watch(daemon, root.st_dev);
 		report_ready(daemon);
-		while (poll(endings, COUNT_OF(endings), -1) < 0)
-			;
-		if (!endings[0].revents)
+
+		bool is_signalled = await_ending(daemon, root.st_dev);
+
+		exit_watch_announce_ending(&daemon->exit_watch);
+		if (is_signalled)
 			collect_dirty_pages(&daemon->mount);
 	}
-	workers_stop();
+
+	int failure = workers_stop();
+
+	if (failure && !err)
+		err = FAIL(
+			error, failure,
+			"%s has been unmounted, since the kernel's requests could not be read: %s; mount it again",
+			daemon->mountpoint, strerror(-failure));
 	return err;
 }
 
@@ -129,6 +169,13 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 		err = fs_open(&daemon->devices, &request->volume, &mount->fs, error);
 	if (err)
 		return err;
+	if (!request->volume.read_only) {
+		devices_warn_of_dropped_flushes(&daemon->devices);
+		mark_devices(&daemon->devices);
+	}
+
+	/* Only root may write utab. */
+	daemon->utab_monitor = geteuid() ? NULL : utab_watch();
 
 	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
 	bool in_utab = mounted && utab_enter(daemon->mountpoint);
@@ -181,6 +228,8 @@ static int run(struct daemon *daemon, struct mount_request *request, struct erro
 	if (err && is_detached)
 		log_line(LOG_ERR, "%s", error->text);
 	devices_close(&daemon->devices);
+	exit_watch_close(&daemon->exit_watch);
+	mnt_unref_monitor(daemon->utab_monitor);
 	return err;
 }
 
@@ -206,7 +255,6 @@ static int run_detached(struct daemon *daemon, struct mount_request *request, st
 	close(ends[child != 0]);
 	if (child)
 		return await_child(ends[0], error);
-	setsid();
 	openlog("metafs", LOG_PID, LOG_DAEMON);
 	log_set_sink(to_terminal_or_syslog);
 	daemon->ready_fd = ends[1];
@@ -221,7 +269,9 @@ static int run_detached(struct daemon *daemon, struct mount_request *request, st
 
 int mount_serve(struct mount_request *request, struct error *error)
 {
-	struct daemon daemon = { .mount.request = request, .ready_fd = -1 };
+	struct daemon daemon = { .mount.request = request,
+				 .exit_watch = EXIT_WATCH_NONE,
+				 .ready_fd = -1 };
 
 	request->volume.read_only |= request->volume.salvage;
 	request->volume.accept_loss = request->volume.salvage;
@@ -233,7 +283,7 @@ int mount_serve(struct mount_request *request, struct error *error)
 	int err = resolve_mountpoint(request->mountpoint, daemon.mountpoint, error);
 
 	if (!err)
-		err = new_session(&daemon.mount, request, error);
+		err = new_session(&daemon, request, error);
 	if (err)
 		return err;
 	err = (request->foreground || request->debug ? run : run_detached)(&daemon, request, error);
