@@ -56,7 +56,10 @@ struct metafs_sample {
 	size_t bytes;
 	const void *config; /* NULL unless this sample needs another than the track's */
 	size_t config_bytes;
-	uint64_t reserved[2]; /* zero */
+	__extension__ union {
+		uint64_t reserved[2]; /* zero, apart from the field below */
+		uint32_t description; /* which of the track's sample descriptions applies, from 0 */
+	};
 };
 
 const char *metafs_media_strerror(int code);
@@ -65,6 +68,9 @@ const char *metafs_media_strerror(int code);
 
 /* Opens a local file with all tracks selected, then does as metafs_media_set_speed(). */
 int metafs_media_open(const char *path, int32_t speed_percent, struct metafs_media **media);
+/* The same, but with every stored sample at its stored time: the edit lists are not applied. */
+int metafs_media_open_unedited(const char *path, int32_t speed_percent,
+			       struct metafs_media **media);
 void metafs_media_close(struct metafs_media *media);
 
 /* Declares play at the file's own rate, or gives -EBUSY. A speed of 0 declares nothing. */
@@ -84,7 +90,8 @@ int metafs_media_select(struct metafs_media *media, uint32_t track_id);
 
 /*
  * Moves a track to the key sample from which `time`, in its ticks, can be presented, or to its
- * first sample if that is later. The other tracks follow.
+ * first sample if that is later. The other tracks follow. Of key samples that share a decoding
+ * time, the first is taken.
  */
 int metafs_media_seek(struct metafs_media *media, uint32_t track_id, int64_t time);
 
@@ -106,11 +113,25 @@ int metafs_media_create(const char *path, uint64_t bytes_per_second,
 /* Uses id, time_scale, creation_time, codec, config, and the video or audio fields. */
 int metafs_media_add_track(struct metafs_media_writer *writer, const struct metafs_track *track);
 
-/* Adds an empty track like one of `media`, with its language, rotation and colour as well. */
+/*
+ * Adds an empty track like one of `media`, of any kind and with all its settings. If `media` was
+ * opened unedited, the track keeps its edit list and expects times as they are stored.
+ */
 int metafs_media_add_track_like(struct metafs_media_writer *writer,
 				const struct metafs_media *media, uint32_t track_id);
 
-/* Samples lie in the file in the order of the calls. Within a track, dts must rise. */
+/* `what` names, in English, a part of a file that cannot be carried over to another. */
+typedef void metafs_media_left_out_fn(const char *what, void *context);
+
+/* Takes the tags, cover art and other metadata of `media`. `on_left_out` may be NULL. */
+int metafs_media_add_metadata_like(struct metafs_media_writer *writer,
+				   const struct metafs_media *media,
+				   metafs_media_left_out_fn *on_left_out, void *context);
+
+/*
+ * Samples lie in the file in the order of the calls. Within a track, dts must rise, but may stay
+ * the same after a sample whose duration is 0.
+ */
 int metafs_media_write(struct metafs_media_writer *writer, const struct metafs_sample *sample);
 
 /* Makes the file durable and gives it its name. Frees the writer, whether or not it succeeds. */

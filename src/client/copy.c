@@ -28,15 +28,20 @@ static int add_tracks(const struct copy_job *job, const struct metafs_media *in,
 		      struct metafs_media_writer *out, struct error *error)
 {
 	for (size_t i = 0; i < metafs_media_track_count(in); i++) {
-		const struct metafs_track *track = metafs_media_track_at(in, i);
-		int err = metafs_media_add_track_like(out, in, track->id);
+		int err = metafs_media_add_track_like(out, in, metafs_media_track_at(in, i)->id);
 
-		if (err == -ENOTSUP && track->kind == METAFS_TRACK_DATA)
-			job->on_left_out(track);
-		else if (err)
+		if (err)
 			return media_fail(error, job->in_path, err);
 	}
 	return 0;
+}
+
+static int add_metadata(const struct copy_job *job, const struct metafs_media *in,
+			struct metafs_media_writer *out, struct error *error)
+{
+	int err = metafs_media_add_metadata_like(out, in, job->on_left_out, NULL);
+
+	return err ? media_fail(error, job->in_path, err) : 0;
 }
 
 static int copy_samples(const struct copy_job *job, struct metafs_media *in,
@@ -48,9 +53,12 @@ static int copy_samples(const struct copy_job *job, struct metafs_media *in,
 	while ((more = metafs_media_read(in, &sample)) > 0) {
 		int err = *job->cancelled ? -ECANCELED : metafs_media_write(out, &sample);
 
-		/* -ESRCH: the track was left out. */
-		if (err && err != -ESRCH)
-			return media_fail(error, job->out_path, err);
+		/* A sample that is refused is the input's fault. */
+		if (err)
+			return media_fail(error,
+					  err == -EDOM || err == -ENOTSUP ? job->in_path :
+									    job->out_path,
+					  err);
 	}
 	return more ? media_fail(error, job->in_path, more) : 0;
 }
@@ -63,6 +71,8 @@ static int write_copy(const struct copy_job *job, struct metafs_media *in, struc
 	if (err)
 		return media_fail(error, job->out_path, err);
 	err = add_tracks(job, in, out, error);
+	if (!err)
+		err = add_metadata(job, in, out, error);
 	if (!err)
 		err = copy_samples(job, in, out, error);
 	if (err) {
@@ -81,7 +91,7 @@ int copy_media(const struct copy_job *job, struct error *error)
 	if (is_same_file(job->in_path, job->out_path))
 		return fail_because(error, job->out_path, -EINVAL,
 				    "is the same file as the input; give the copy another name");
-	err = metafs_media_open(job->in_path, 0, &in);
+	err = metafs_media_open_unedited(job->in_path, 0, &in);
 	if (err)
 		return media_fail(error, job->in_path, err);
 	err = write_copy(job, in, error);

@@ -9,8 +9,7 @@
 
 struct copy_job {
 	const char *in_path, *out_path;
-	/* Told of each data track, such as a time code, that the muxer cannot write. */
-	void (*on_left_out)(const struct metafs_track *track);
+	metafs_media_left_out_fn *on_left_out;
 	const volatile sig_atomic_t *cancelled;
 };
 

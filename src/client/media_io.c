@@ -18,17 +18,28 @@ static int remember_failure(struct media_io *io)
 	return io->error;
 }
 
+static void apply_overlay(const struct media_io *io, uint8_t *data, int64_t bytes)
+{
+	int64_t start = MAX(io->position, io->overlay_offset);
+	int64_t end = MIN(io->position + bytes, io->overlay_offset + io->overlay_bytes);
+
+	if (start < end)
+		memcpy(data + (start - io->position), io->overlay + (start - io->overlay_offset),
+		       end - start);
+}
+
 static int read_some(void *context, uint8_t *data, int bytes)
 {
 	struct media_io *io = context;
 	ssize_t got;
 
-	/* A damaged box can send the demuxer further than pread() accepts. */
-	if (io->position > INT64_MAX - bytes)
+	if (io->position >= io->end)
 		return AVERROR_EOF;
-	got = TEMP_FAILURE_RETRY(pread(io->fd, data, bytes, io->position));
+	got = TEMP_FAILURE_RETRY(
+		pread(io->fd, data, MIN(bytes, io->end - io->position), io->position));
 	if (got < 0)
 		return remember_failure(io);
+	apply_overlay(io, data, got);
 	io->position += got;
 	return got ? (int)got : AVERROR_EOF;
 }
@@ -70,7 +81,7 @@ static int refuse_other_files(AVFormatContext *format, AVIOContext **context, co
 	return MEDIA_EXTERNAL;
 }
 
-int media_io_attach(struct media_io *io, AVFormatContext *format, bool writing)
+int media_io_open(struct media_io *io, bool writing)
 {
 	uint8_t *buffer = av_malloc(BUFFER_BYTES);
 
@@ -82,6 +93,17 @@ int media_io_attach(struct media_io *io, AVFormatContext *format, bool writing)
 		av_free(buffer);
 		return -ENOMEM;
 	}
+	return 0;
+}
+
+int media_io_attach(struct media_io *io, AVFormatContext *format)
+{
+	int err = io->context ? 0 : media_io_open(io, false);
+
+	if (err)
+		return err;
+	if (avio_seek(io->context, 0, SEEK_SET) < 0)
+		return media_io_outcome(io, AVERROR(EIO), -EIO);
 	format->pb = io->context;
 	format->flags |= AVFMT_FLAG_CUSTOM_IO;
 	format->io_open = refuse_other_files;
@@ -119,6 +141,8 @@ const char *metafs_media_strerror(int code)
 		return "the MP4 file keeps samples in other files, which are never opened";
 	case MEDIA_ENCRYPTED:
 		return "the samples are encrypted";
+	case MEDIA_MIXED_CODECS:
+		return "a fragmented track with more than one codec cannot be read";
 	case MEDIA_NOT_REGULAR:
 		return "not a regular file";
 	case MEDIA_NO_TRACK:

@@ -13,6 +13,7 @@ enum {
 	MEDIA_DAMAGED = -EBADMSG,
 	MEDIA_EXTERNAL = -EREMOTE,
 	MEDIA_ENCRYPTED = -ENOKEY,
+	MEDIA_MIXED_CODECS = -EPROTO,
 	MEDIA_NOT_REGULAR = -ESPIPE,
 	MEDIA_NO_TRACK = -ESRCH,
 	MEDIA_UNWRITABLE = -ENOTSUP,
@@ -22,12 +23,17 @@ enum {
 struct media_io {
 	int fd;
 	int64_t position;
+	int64_t end; /* for reading: the size at opening, though the file may have grown since */
+	const uint8_t *overlay; /* is read in place of the file's bytes at `overlay_offset` */
+	int64_t overlay_offset, overlay_bytes;
 	int error; /* the first failed transfer, which libavformat may take for the file's end */
 	AVIOContext *context;
 };
 
-/* Makes `io->fd` the only input or output of `format`. `io` must not move afterwards. */
-int media_io_attach(struct media_io *io, AVFormatContext *format, bool writing);
+/* Sets up `io->context` on `io->fd`. `io` must not move afterwards. */
+int media_io_open(struct media_io *io, bool writing);
+/* Makes `io->fd`, from its start, the only input of `format`. Opens `io` if need be. */
+int media_io_attach(struct media_io *io, AVFormatContext *format);
 /* Also closes the file, if it is open. */
 void media_io_release(struct media_io *io);
 

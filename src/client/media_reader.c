@@ -1,34 +1,10 @@
-/* Reads an MP4 file through libavformat's demuxer. No parser or decoder sees the samples. */
+/* Opens an MP4 file with libavformat's demuxer, and describes its tracks. */
 #include "client/media_reader.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "client/media_io.h"
-#include "client/mp4_boxes.h"
-
-struct track {
-	struct metafs_track info;
-	AVStream *stream;
-	struct mp4_track header;
-	uint8_t *config; /* the last one that the demuxer announced, if any */
-	size_t config_bytes;
-};
-
-struct metafs_media {
-	struct media_io io;
-	struct mp4_boxes boxes;
-	AVFormatContext *format;
-	AVPacket *packet;
-	struct track *tracks;
-	size_t track_count;
-	uint64_t file_bytes, bytes_per_second;
-	uint32_t selected_id;
-	bool must_rewind; /* put off, since a seek often follows */
-	bool declared;
-};
-
-static struct track *find_track(const struct metafs_media *media, uint32_t id)
+struct media_track *media_find_track(const struct metafs_media *media, uint32_t id)
 {
 	for (size_t i = 0; i < media->track_count; i++)
 		if (media->tracks[i].info.id == id)
@@ -36,32 +12,26 @@ static struct track *find_track(const struct metafs_media *media, uint32_t id)
 	return NULL;
 }
 
-static int64_t dts_at(const struct track *track, uint64_t index)
+int64_t media_dts_at(const struct media_track *track, int position)
 {
-	return avformat_index_get_entry(track->stream, (int)index)->timestamp;
+	return avformat_index_get_entry(track->stream, position)->timestamp;
 }
 
-/* The demuxer gives reordered samples no duration. The last gets that of the one before it. */
-static int64_t duration_from_index(const struct track *track, int64_t dts)
+int64_t media_duration_at(const struct media_track *track, int position)
 {
-	uint64_t low = 1, high;
+	int last = (int)track->info.sample_count - 1;
 
-	if (track->info.sample_count < 2)
+	if (last < 1)
 		return track->info.duration;
-	for (high = track->info.sample_count - 1; low < high;) {
-		uint64_t middle = (low + high) / 2;
-
-		if (dts_at(track, middle) > dts)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return MAX(dts_at(track, low) - dts_at(track, low - 1), 0);
+	/* Nothing follows the last sample, so it gets the duration of the one before it. */
+	position = MIN(position, last - 1);
+	return MAX(media_dts_at(track, position + 1) - media_dts_at(track, position), 0);
 }
 
 static int open_file(struct metafs_media *media, const char *path)
 {
 	struct stat status;
+	int err;
 
 	/* O_NONBLOCK, or opening a FIFO would wait for a writer. */
 	media->io.fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -69,30 +39,42 @@ static int open_file(struct metafs_media *media, const char *path)
 		return -errno;
 	if (!S_ISREG(status.st_mode))
 		return MEDIA_NOT_REGULAR;
-	media->file_bytes = status.st_size;
-	return mp4_boxes_read(media->io.fd, media->file_bytes, &media->boxes);
+	media->file_bytes = media->io.end = status.st_size;
+	err = mp4_boxes_read(media->io.fd, media->file_bytes, &media->boxes);
+	media->io.overlay = media->boxes.moov_memory;
+	media->io.overlay_offset = (int64_t)media->boxes.moov_offset;
+	media->io.overlay_bytes = (int64_t)media->boxes.moov_bytes;
+	return err;
 }
 
-static int open_demuxer(struct metafs_media *media)
+static int open_demuxer(struct metafs_media *media, AVFormatContext **format)
 {
 	AVDictionary *options = NULL;
 	int err;
 
-	media->packet = av_packet_alloc();
-	media->format = avformat_alloc_context();
-	if (!media->packet || !media->format)
+	*format = avformat_alloc_context();
+	if (!*format)
 		return -ENOMEM;
-	err = media_io_attach(&media->io, media->format, false);
+	err = media_io_attach(&media->io, *format);
 	if (err)
 		return err;
-	media->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+	(*format)->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
 	/* A chapter track is then a track like any other. */
 	err = av_dict_set(&options, "ignore_chapters", "1", 0);
 	if (err >= 0)
-		err = avformat_open_input(&media->format, "", av_find_input_format("mp4"),
-					  &options);
+		err = av_dict_set_int(&options, "ignore_editlist", media->unedited, 0);
+	if (err >= 0)
+		err = avformat_open_input(format, "", av_find_input_format("mp4"), &options);
 	av_dict_free(&options);
 	return media_io_outcome(&media->io, err, MEDIA_DAMAGED);
+}
+
+static void attach_stream(struct media_track *track, AVStream *stream)
+{
+	track->stream = stream;
+	/* The demuxer repacks the samples of a track that it knows to hold closed captions. */
+	if (stream->codecpar->codec_id == AV_CODEC_ID_EIA_608)
+		stream->codecpar->codec_id = AV_CODEC_ID_NONE;
 }
 
 static enum metafs_track_kind kind_of(enum AVMediaType type)
@@ -123,14 +105,22 @@ static int check_index(AVStream *stream, uint64_t file_bytes)
 	return 0;
 }
 
-static void describe(struct track *track, AVStream *stream, const struct mp4_boxes *boxes)
+static int describe(struct media_track *track, AVStream *stream, const struct mp4_boxes *boxes)
 {
 	const struct mp4_track *header = &track->header;
-	AVCodecParameters *codec = stream->codecpar;
+	AVCodecParameters *codec = avcodec_parameters_alloc();
 	struct metafs_track *info = &track->info;
 
-	track->stream = stream;
+	track->codec = codec;
+	if (!codec || avcodec_parameters_copy(codec, stream->codecpar) < 0)
+		return -ENOMEM;
+	attach_stream(track, stream);
 	track->header = mp4_boxes_track(boxes, stream->id);
+	/* Chapter titles are stored as subtitles are, but are not to be shown as such. */
+	if (header->holds_chapters && codec->codec_type == AVMEDIA_TYPE_SUBTITLE) {
+		codec->codec_type = AVMEDIA_TYPE_DATA;
+		codec->codec_id = AV_CODEC_ID_BIN_DATA;
+	}
 	/* For MPEG-4 and H.263, the demuxer leaves the size to a decoder. */
 	if (codec->codec_type == AVMEDIA_TYPE_VIDEO && !codec->width) {
 		codec->width = header->width;
@@ -152,14 +142,15 @@ static void describe(struct track *track, AVStream *stream, const struct mp4_box
 		.config = codec->extradata,
 		.config_bytes = codec->extradata_size,
 	};
-	if (header->has_vp9_config) {
+	if (header->vp9_config) {
 		info->config = header->vp9_config;
-		info->config_bytes = sizeof header->vp9_config;
+		info->config_bytes = VP9_CONFIG_BYTES;
 	}
 	if (info->sample_count) {
-		info->first_dts = dts_at(track, 0);
-		info->last_dts = dts_at(track, info->sample_count - 1);
+		info->first_dts = media_dts_at(track, 0);
+		info->last_dts = media_dts_at(track, (int)info->sample_count - 1);
 	}
+	return 0;
 }
 
 static int load_tracks(struct metafs_media *media)
@@ -172,18 +163,59 @@ static int load_tracks(struct metafs_media *media)
 		int err;
 
 		/* Cover art is a stream to libavformat, but no track. */
-		if (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) {
-			stream->discard = AVDISCARD_ALL;
+		if (stream->disposition & AV_DISPOSITION_ATTACHED_PIC)
 			continue;
-		}
-		if (stream->id == METAFS_ALL_TRACKS || find_track(media, stream->id) ||
+		if (stream->id == METAFS_ALL_TRACKS || media_find_track(media, stream->id) ||
 		    stream->time_base.num != 1 || stream->time_base.den <= 0)
 			return MEDIA_DAMAGED;
 		err = check_index(stream, media->file_bytes);
+		if (!err)
+			err = describe(&media->tracks[media->track_count++], stream, &media->boxes);
 		if (err)
 			return err;
-		describe(&media->tracks[media->track_count++], stream, &media->boxes);
 	}
+	return 0;
+}
+
+/* False if the file was overwritten between two readings of its index. */
+static bool has_same_tracks(const struct metafs_media *media, const AVFormatContext *format)
+{
+	if (format->nb_streams != media->format->nb_streams)
+		return false;
+	for (size_t i = 0; i < media->track_count; i++) {
+		const AVStream *old = media->tracks[i].stream,
+			       *stream = format->streams[old->index];
+
+		if (stream->id != old->id ||
+		    check_index(format->streams[old->index], media->file_bytes) ||
+		    avformat_index_get_entries_count(stream) !=
+			    avformat_index_get_entries_count(old))
+			return false;
+	}
+	return true;
+}
+
+int media_restart(struct metafs_media *media)
+{
+	AVFormatContext *format;
+	int err = open_demuxer(media, &format);
+
+	if (!err && !has_same_tracks(media, format))
+		err = MEDIA_DAMAGED;
+	if (err) {
+		avformat_close_input(&format);
+		return err;
+	}
+	for (size_t i = 0; i < media->track_count; i++) {
+		struct media_track *track = &media->tracks[i];
+
+		attach_stream(track, format->streams[track->stream->index]);
+		av_freep(&track->config);
+		track->config_bytes = 0;
+	}
+	avformat_close_input(&media->format);
+	media->format = format;
+	media->moved = false;
 	return 0;
 }
 
@@ -193,9 +225,10 @@ static uint64_t mean_bytes_per_second(const struct metafs_media *media)
 	int64_t longest_ms = 0;
 
 	for (size_t i = 0; i < media->track_count; i++) {
-		const struct track *track = &media->tracks[i];
+		const struct media_track *track = &media->tracks[i];
 		const struct metafs_track *info = &track->info;
-		int64_t end = info->last_dts + duration_from_index(track, info->last_dts);
+		int64_t end =
+			info->last_dts + media_duration_at(track, (int)info->sample_count - 1);
 		int64_t ms = av_rescale(end - info->first_dts, 1000, info->time_scale);
 
 		longest_ms = MAX(longest_ms, ms);
@@ -203,7 +236,8 @@ static uint64_t mean_bytes_per_second(const struct metafs_media *media)
 	return longest_ms ? av_rescale_rnd(media->file_bytes, 1000, longest_ms, AV_ROUND_UP) : 0;
 }
 
-int metafs_media_open(const char *path, int32_t speed_percent, struct metafs_media **opened)
+static int open_media(const char *path, int32_t speed_percent, bool unedited,
+		      struct metafs_media **opened)
 {
 	struct metafs_media *media = calloc(1, sizeof *media);
 	int err;
@@ -212,8 +246,12 @@ int metafs_media_open(const char *path, int32_t speed_percent, struct metafs_med
 	if (!media)
 		return -ENOMEM;
 	err = open_file(media, path);
+	/* The edit lists of a compressed index are out of the writer's reach, so they are applied.
+	 */
+	media->unedited = unedited && media->boxes.track_count;
+	media->packet = av_packet_alloc();
 	if (!err)
-		err = open_demuxer(media);
+		err = media->packet ? open_demuxer(media, &media->format) : -ENOMEM;
 	if (!err)
 		err = load_tracks(media);
 	if (!err) {
@@ -228,13 +266,25 @@ int metafs_media_open(const char *path, int32_t speed_percent, struct metafs_med
 	return 0;
 }
 
+int metafs_media_open(const char *path, int32_t speed_percent, struct metafs_media **media)
+{
+	return open_media(path, speed_percent, false, media);
+}
+
+int metafs_media_open_unedited(const char *path, int32_t speed_percent, struct metafs_media **media)
+{
+	return open_media(path, speed_percent, true, media);
+}
+
 void metafs_media_close(struct metafs_media *media)
 {
 	if (!media)
 		return;
 	metafs_media_set_speed(media, 0);
-	for (size_t i = 0; i < media->track_count; i++)
+	for (size_t i = 0; i < media->track_count; i++) {
+		avcodec_parameters_free(&media->tracks[i].codec);
 		av_free(media->tracks[i].config);
+	}
 	free(media->tracks);
 	av_packet_free(&media->packet);
 	avformat_close_input(&media->format);
@@ -274,177 +324,13 @@ const struct metafs_track *metafs_media_track_at(const struct metafs_media *medi
 
 const struct metafs_track *metafs_media_track_by_id(const struct metafs_media *media, uint32_t id)
 {
-	const struct track *track = find_track(media, id);
+	const struct media_track *track = media_find_track(media, id);
 
 	return track ? &track->info : NULL;
 }
 
-const AVStream *media_stream_by_id(const struct metafs_media *media, uint32_t track_id)
-{
-	const struct track *track = find_track(media, track_id);
-
-	return track ? track->stream : NULL;
-}
-
 const void *metafs_media_iod(const struct metafs_media *media, size_t *bytes)
 {
-	*bytes = media->boxes.iod_bytes;
-	return media->boxes.iod;
-}
-
-/* The demuxer steps over the samples of the other tracks without reading them. */
-static void demux_only(struct metafs_media *media, uint32_t track_id)
-{
-	for (size_t i = 0; i < media->track_count; i++) {
-		struct track *track = &media->tracks[i];
-		bool wanted = track_id == METAFS_ALL_TRACKS || track_id == track->info.id;
-
-		track->stream->discard = wanted ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
-	}
-}
-
-static int note_config(struct track *track, const AVPacket *packet)
-{
-	size_t bytes;
-	const uint8_t *config = av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, &bytes);
-
-	if (!config)
-		return 0;
-	av_freep(&track->config);
-	track->config_bytes = 0;
-	if (!bytes ||
-	    (bytes == track->info.config_bytes && !memcmp(config, track->info.config, bytes)))
-		return 0;
-	track->config = av_memdup(config, bytes);
-	if (!track->config)
-		return -ENOMEM;
-	track->config_bytes = bytes;
-	return 0;
-}
-
-/* Fills media->packet. At the end, `*track` is NULL. */
-static int demux(struct metafs_media *media, struct track **track)
-{
-	AVPacket *packet = media->packet;
-	const AVStream *stream;
-	int result, err;
-
-	*track = NULL;
-	do {
-		av_packet_unref(packet);
-		result = av_read_frame(media->format, packet);
-		err = media_io_outcome(&media->io, result == AVERROR_EOF ? 0 : result,
-				       MEDIA_DAMAGED);
-		if (err || result == AVERROR_EOF)
-			return err;
-		stream = media->format->streams[packet->stream_index];
-	} while (stream->disposition & AV_DISPOSITION_ATTACHED_PIC);
-
-	if (packet->flags & AV_PKT_FLAG_CORRUPT)
-		return MEDIA_TRUNCATED;
-	if (av_packet_get_side_data(packet, AV_PKT_DATA_ENCRYPTION_INFO, NULL))
-		return MEDIA_ENCRYPTED;
-	*track = find_track(media, stream->id);
-	return *track ? note_config(*track, packet) : MEDIA_DAMAGED;
-}
-
-static int move_to(struct metafs_media *media, const struct track *track, int64_t time)
-{
-	int result = av_seek_frame(media->format, track->stream->index, time, AVSEEK_FLAG_BACKWARD);
-
-	media->must_rewind = false;
-	return media_io_outcome(&media->io, result, MEDIA_DAMAGED);
-}
-
-/* Every track follows the one that is moved, so that must be the one that starts first. */
-static int rewind_tracks(struct metafs_media *media)
-{
-	const struct track *first = NULL;
-
-	for (size_t i = 0; i < media->track_count; i++) {
-		const struct track *track = &media->tracks[i];
-
-		if (track->info.sample_count &&
-		    (!first || av_compare_ts(track->info.first_dts, track->stream->time_base,
-					     first->info.first_dts, first->stream->time_base) < 0))
-			first = track;
-	}
-	return first ? move_to(media, first, -2 * MAX_TICKS) : 0;
-}
-
-int metafs_media_select(struct metafs_media *media, uint32_t track_id)
-{
-	if (track_id != METAFS_ALL_TRACKS && !find_track(media, track_id))
-		return MEDIA_NO_TRACK;
-	media->selected_id = track_id;
-	media->must_rewind = true;
-	demux_only(media, track_id);
-	return 0;
-}
-
-/* Whether the demuxer, asked for `target`, stops at a sample that is presented after `time`. */
-static int overshoots(struct metafs_media *media, const struct track *track, int64_t target,
-		      int64_t time)
-{
-	struct track *found = NULL;
-	int err = move_to(media, track, target);
-
-	demux_only(media, track->info.id);
-	if (!err)
-		err = demux(media, &found);
-	demux_only(media, media->selected_id);
-	return err ? err : found && media->packet->pts > time;
-}
-
-/*
- * The demuxer only estimates presentation times, and with reordered samples it errs by a few of
- * them either way. So this tries a later target, then the time itself, then the key sample before.
- */
-int metafs_media_seek(struct metafs_media *media, uint32_t track_id, int64_t time)
-{
-	const struct track *track = find_track(media, track_id);
-	int64_t target;
-	int over;
-
-	if (!track)
-		return MEDIA_NO_TRACK;
-	if (!track->info.sample_count)
-		return 0;
-	time = CLAMP(time, -2 * MAX_TICKS, 2 * MAX_TICKS);
-	target = time + track->info.time_scale / 4;
-	over = overshoots(media, track, target, time);
-	if (over > 0) {
-		target = time;
-		over = overshoots(media, track, target, time);
-	}
-	if (over > 0)
-		target = media->packet->dts - 1;
-	return over < 0 ? over : move_to(media, track, target);
-}
-
-int metafs_media_read(struct metafs_media *media, struct metafs_sample *sample)
-{
-	const AVPacket *packet = media->packet;
-	struct track *track;
-	int err = media->must_rewind ? rewind_tracks(media) : 0;
-
-	if (!err)
-		err = demux(media, &track);
-	if (err || !track)
-		return err;
-	*sample = (struct metafs_sample){
-		.track_id = track->info.id,
-		.flags = (packet->flags & AV_PKT_FLAG_KEY ? METAFS_SAMPLE_KEY : 0) |
-			 (packet->flags & AV_PKT_FLAG_DISCARD ? METAFS_SAMPLE_HIDDEN : 0),
-		.dts = packet->dts,
-		.pts = packet->pts,
-		.duration = packet->duration > 0 ? packet->duration :
-						   duration_from_index(track, packet->dts),
-		.offset = packet->pos,
-		.data = packet->data,
-		.bytes = packet->size,
-		.config = track->config,
-		.config_bytes = track->config_bytes,
-	};
-	return 1;
+	*bytes = media->boxes.iod.bytes;
+	return media->boxes.iod.data;
 }

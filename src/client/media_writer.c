@@ -1,64 +1,60 @@
 /*
- * Writes an MP4 file, index last, through libavformat's muxer. A sample or track that is refused
- * here changes nothing; once the muxer or the disk has failed, the file cannot be finished.
+ * Writes an MP4 file, index last. A sample or track that is refused here changes nothing; once a
+ * codec or the disk has failed, the file cannot be finished.
  */
 #include <libavcodec/avcodec.h>
-#include <libavutil/opt.h>
-#include <time.h>
 
 #include "client/draft.h"
-#include "client/media_io.h"
-#include "client/media_reader.h"
-#include "client/mp4_boxes.h"
+#include "client/media_codec.h"
+#include "client/media_index.h"
+#include "client/media_metadata.h"
+
+#define FIRST_SAMPLE_CAPACITY 256
+#define MAX_SAMPLE_BYTES (INT_MAX - AV_INPUT_BUFFER_PADDING_SIZE)
 
 struct track {
-	uint32_t id;
-	AVRational tick; /* the caller's; the muxer may choose another for the file */
-	int64_t last_dts;
-	AVStream *stream;
+	struct index_track index;
+	size_t sample_capacity;
+	uint8_t *model_memory;	   /* for a track like another */
+	struct media_codec *codec; /* for the others */
+	uint32_t description_count;
+	bool is_text, all_keys;
+	bool has_previous, previous_is_held;
+	struct index_sample previous; /* as the caller gave it */
 };
 
 struct metafs_media_writer {
 	struct draft draft;
 	struct media_io io;
-	AVFormatContext *format;
-	AVPacket *packet;
 	struct track *tracks;
 	size_t track_count;
+	struct media_metadata metadata;
+	uint8_t *ftyp;
+	size_t ftyp_bytes;
+	int64_t creation_time; /* of the first track that has one */
 	bool declared, started;
 	int failure;
 };
 
-static int latch(struct metafs_media_writer *writer, int av_result, int otherwise)
+static int latch(struct metafs_media_writer *writer, int err)
 {
-	writer->failure = media_io_outcome(&writer->io, av_result, otherwise);
+	writer->failure = writer->io.error ? writer->io.error : err;
 	return writer->failure;
 }
 
 static struct track *find_track(const struct metafs_media_writer *writer, uint32_t id)
 {
 	for (size_t i = 0; i < writer->track_count; i++)
-		if (writer->tracks[i].id == id)
+		if (writer->tracks[i].index.id == id)
 			return &writer->tracks[i];
 	return NULL;
 }
 
-static int open_muxer(struct metafs_media_writer *writer)
+static void free_track(struct track *track)
 {
-	int err;
-
-	writer->packet = av_packet_alloc();
-	if (!writer->packet)
-		return -ENOMEM;
-	err = avformat_alloc_output_context2(&writer->format, NULL, "mp4", NULL);
-	if (err >= 0)
-		err = av_opt_set_int(writer->format->priv_data, "use_stream_ids_as_track_ids", 1,
-				     0);
-	if (latch(writer, err, MEDIA_UNWRITABLE))
-		return writer->failure;
-	/* Otherwise the muxer refuses FLAC, and drops the boxes for Dolby Vision and 3D. */
-	writer->format->strict_std_compliance = FF_COMPLIANCE_EXPERIMENTAL;
-	return media_io_attach(&writer->io, writer->format, true);
+	media_codec_close(track->codec);
+	free(track->model_memory);
+	free(track->index.samples);
 }
 
 int metafs_media_create(const char *path, uint64_t bytes_per_second,
@@ -71,7 +67,7 @@ int metafs_media_create(const char *path, uint64_t bytes_per_second,
 	if (!writer)
 		return -ENOMEM;
 	writer->io.fd = draft_create(&writer->draft, path);
-	err = writer->io.fd < 0 ? writer->io.fd : open_muxer(writer);
+	err = writer->io.fd < 0 ? writer->io.fd : media_io_open(&writer->io, true);
 	if (!err && bytes_per_second) {
 		err = metafs_stream_declare(writer->io.fd, METAFS_RECORD, bytes_per_second,
 					    METAFS_NORMAL_SPEED);
@@ -85,221 +81,334 @@ int metafs_media_create(const char *path, uint64_t bytes_per_second,
 	return 0;
 }
 
-static bool is_positive_int(uint32_t value)
-{
-	return value > 0 && value <= INT_MAX;
-}
-
-static int check_track(const struct metafs_media_writer *writer, const struct metafs_track *track,
-		       enum AVCodecID codec)
+static int check_track(const struct metafs_media_writer *writer, const struct metafs_track *track)
 {
 	if (writer->failure)
 		return writer->failure;
-	if (writer->started || !is_positive_int(track->id) || !is_positive_int(track->time_scale))
+	if (writer->started || !track->id || track->id > INT_MAX || !track->time_scale ||
+	    track->time_scale > INT_MAX)
 		return -EINVAL;
-	if (find_track(writer, track->id))
-		return -EEXIST;
-	if (codec == AV_CODEC_ID_NONE ||
-	    !av_codec_get_tag(writer->format->oformat->codec_tag, codec))
-		return MEDIA_UNWRITABLE;
-	if (codec == AV_CODEC_ID_VP9 && track->config_bytes < VP9_CONFIG_BYTES)
-		return MEDIA_UNWRITABLE;
-	return 0;
+	return find_track(writer, track->id) ? -EEXIST : 0;
 }
 
-/* The muxer keeps one time for the whole file: that of the first track that has one. */
-static int note_creation_time(AVFormatContext *format, int64_t unix_time)
-{
-	time_t seconds = unix_time;
-	struct tm date;
-	char text[32];
-
-	if (!seconds || !gmtime_r(&seconds, &date) || !strftime(text, sizeof text, "%FT%TZ", &date))
-		return 0;
-	return av_dict_set(&format->metadata, "creation_time", text, AV_DICT_DONT_OVERWRITE);
-}
-
-/* NULL if memory ran out. */
-static AVStream *add_stream(struct metafs_media_writer *writer, const struct metafs_track *track)
+/* Takes `track` over, and frees it on failure. */
+static int append_track(struct metafs_media_writer *writer, struct track *track,
+			const struct metafs_track *info)
 {
 	struct track *tracks =
 		reallocarray(writer->tracks, writer->track_count + 1, sizeof *tracks);
-	AVStream *stream;
 
-	if (!tracks)
-		return NULL;
+	if (!tracks) {
+		free_track(track);
+		return -ENOMEM;
+	}
 	writer->tracks = tracks;
-	stream = avformat_new_stream(writer->format, NULL);
-	if (!stream || note_creation_time(writer->format, track->creation_time) < 0)
-		return NULL;
-	stream->id = (int)track->id;
-	stream->time_base = (AVRational){ 1, (int)track->time_scale };
-	tracks[writer->track_count++] =
-		(struct track){ track->id, stream->time_base, INT64_MIN, stream };
-	return stream;
-}
-
-/* The muxer builds VP9's configuration from these parameters, and writes a broken one without. */
-static void unpack_vp9_config(AVCodecParameters *parameters, const uint8_t *config)
-{
-	static const enum AVPixelFormat formats[3][3] = {
-		{ AV_PIX_FMT_YUV420P, AV_PIX_FMT_YUV422P, AV_PIX_FMT_YUV444P },
-		{ AV_PIX_FMT_YUV420P10, AV_PIX_FMT_YUV422P10, AV_PIX_FMT_YUV444P10 },
-		{ AV_PIX_FMT_YUV420P12, AV_PIX_FMT_YUV422P12, AV_PIX_FMT_YUV444P12 },
-	};
-	int bit_depth = config[6] >> 4, chroma = config[6] >> 1 & 7, full_range = config[6] & 1;
-
-	parameters->profile = config[4];
-	parameters->level = config[5];
-	parameters->format = formats[CLAMP(bit_depth, 8, 12) / 2 - 4][CLAMP(chroma, 1, 3) - 1];
-	parameters->chroma_location = chroma ? AVCHROMA_LOC_TOPLEFT : AVCHROMA_LOC_LEFT;
-	parameters->color_range = full_range ? AVCOL_RANGE_JPEG : AVCOL_RANGE_MPEG;
-	parameters->color_primaries = config[7];
-	parameters->color_trc = config[8];
-	parameters->color_space = config[9];
-}
-
-static int set_codec(AVCodecParameters *parameters, const AVCodecDescriptor *codec,
-		     const struct metafs_track *track)
-{
-	parameters->codec_type = codec->type;
-	parameters->codec_id = codec->id;
-	parameters->width = (int)track->width;
-	parameters->height = (int)track->height;
-	parameters->sample_rate = (int)track->sample_rate;
-	if (track->channels)
-		av_channel_layout_default(&parameters->ch_layout, (int)track->channels);
-	if (codec->id == AV_CODEC_ID_VP9)
-		unpack_vp9_config(parameters, track->config);
-	if (!track->config_bytes)
-		return 0;
-	parameters->extradata = av_mallocz(track->config_bytes + AV_INPUT_BUFFER_PADDING_SIZE);
-	if (!parameters->extradata)
-		return AVERROR(ENOMEM);
-	memcpy(parameters->extradata, track->config, track->config_bytes);
-	parameters->extradata_size = (int)track->config_bytes;
+	tracks[writer->track_count++] = *track;
+	if (!writer->creation_time)
+		writer->creation_time = info->creation_time;
 	return 0;
 }
 
-static bool is_complete(const struct metafs_track *track, enum AVMediaType type)
+/* 0 unless the codec is uncompressed audio. */
+static uint32_t bytes_per_audio_frame(const AVCodecParameters *codec)
 {
-	if (track->config_bytes > INT_MAX - AV_INPUT_BUFFER_PADDING_SIZE)
-		return false;
-	if (type == AVMEDIA_TYPE_VIDEO)
-		return is_positive_int(track->width) && is_positive_int(track->height);
-	if (type == AVMEDIA_TYPE_AUDIO)
-		return is_positive_int(track->sample_rate) && is_positive_int(track->channels);
-	return true;
+	int bits = av_get_exact_bits_per_sample(codec->codec_id);
+
+	return bits % 8 ? 0 : (uint32_t)bits / 8 * codec->ch_layout.nb_channels;
 }
 
-int metafs_media_add_track(struct metafs_media_writer *writer, const struct metafs_track *track)
+int metafs_media_add_track(struct metafs_media_writer *writer, const struct metafs_track *info)
 {
-	const AVCodecDescriptor *codec =
-		track->codec ? avcodec_descriptor_get_by_name(track->codec) : NULL;
-	AVStream *stream;
-	int err = codec ? check_track(writer, track, codec->id) : MEDIA_UNWRITABLE;
+	struct track track = { .index = { .id = info->id, .time_scale = info->time_scale } };
+	const AVCodecParameters *codec;
+	int err = check_track(writer, info);
 
+	if (!err)
+		err = media_codec_open(info, &track.codec);
 	if (err)
 		return err;
-	if (!is_complete(track, codec->type))
-		return -EINVAL;
-	stream = add_stream(writer, track);
-	return latch(writer, stream ? set_codec(stream->codecpar, codec, track) : AVERROR(ENOMEM),
-		     MEDIA_UNWRITABLE);
+	codec = media_codec_parameters(track.codec);
+	track.is_text = codec->codec_id == AV_CODEC_ID_MOV_TEXT;
+	track.all_keys =
+		codec->codec_type != AVMEDIA_TYPE_VIDEO && codec->codec_id != AV_CODEC_ID_TRUEHD;
+	if (info->time_scale == info->sample_rate)
+		track.index.bytes_per_tick = bytes_per_audio_frame(codec);
+	track.index.has_sample_per_tick = track.index.bytes_per_tick;
+	return append_track(writer, &track, info);
 }
 
-static int imitate(AVStream *stream, const AVStream *model, const AVOutputFormat *muxer)
+/* By this rule the demuxer joins the samples of raw audio, a thousand or so at a time. */
+static bool has_sample_per_tick(const struct media_track *model)
 {
-	int err = avcodec_parameters_copy(stream->codecpar, model->codecpar);
+	struct span stts = box_find(model->header.trak, SAMPLE_TABLES "/stts");
+	struct span stsz = box_find(model->header.trak, SAMPLE_TABLES "/stsz");
 
-	if (err < 0)
-		return err;
-	if (av_codec_get_id(muxer->codec_tag, model->codecpar->codec_tag) !=
-	    model->codecpar->codec_id)
-		stream->codecpar->codec_tag = 0;
-	stream->disposition = model->disposition;
-	stream->sample_aspect_ratio = model->sample_aspect_ratio;
-	if (model->sample_aspect_ratio.num)
-		stream->codecpar->sample_aspect_ratio = model->sample_aspect_ratio;
-#if LIBAVCODEC_VERSION_INT < AV_VERSION_INT(60, 30, 100) /* later, it is among the parameters */
-	for (int i = 0; i < model->nb_side_data; i++) {
-		const AVPacketSideData *side = &model->side_data[i];
-		uint8_t *copy = av_stream_new_side_data(stream, side->type, side->size);
+	return model->info.kind == METAFS_TRACK_AUDIO && span_u32(stts, BOX_VERSION_BYTES) == 1 &&
+	       model->header.last_duration == 1 && span_u32(stsz, BOX_VERSION_BYTES);
+}
 
-		if (!copy)
-			return AVERROR(ENOMEM);
-		memcpy(copy, side->data, side->size);
-	}
-#endif
-	err = av_dict_copy(&stream->metadata, model->metadata, 0);
-	/* For a time code, the muxer would add a track of its own, whose id may be taken. */
-	return err < 0 ? err : av_dict_set(&stream->metadata, "timecode", NULL, 0);
+/* Builds an index of the empty track, so that a damaged model is refused before any sample. */
+static int check_model(const struct index_track *track)
+{
+	struct index_movie movie = { .tracks = track, .track_count = 1 };
+	uint8_t *moov;
+	size_t bytes;
+	int err = index_build(&movie, &moov, &bytes);
+
+	av_free(moov);
+	if (!box_find(track->model, SAMPLE_TABLES "/stsd").data ||
+	    !box_find(track->model, "mdia/mdhd").data)
+		return MEDIA_DAMAGED;
+	return err;
+}
+
+static struct track imitate(const struct metafs_media *media, const struct media_track *model)
+{
+	struct span mvhd = box_find(media->boxes.moov, "mvhd");
+	bool is_raw = has_sample_per_tick(model);
+
+	return (struct track){
+		.index.id = model->info.id,
+		.index.time_scale = model->info.time_scale,
+		.index.model = model->header.trak,
+		.index.model_movie_scale = MAX(span_u32(mvhd, box_after_dates(mvhd)), 1),
+		.index.model_is_fragmented = media->boxes.fragmented,
+		.index.unedited = media->unedited,
+		.index.has_sample_per_tick = is_raw,
+		.index.bytes_per_tick = is_raw ? bytes_per_audio_frame(model->codec) : 0,
+		.description_count = model->header.description_count,
+		.is_text = model->codec->codec_id == AV_CODEC_ID_MOV_TEXT && !media->unedited,
+	};
 }
 
 int metafs_media_add_track_like(struct metafs_media_writer *writer,
 				const struct metafs_media *media, uint32_t track_id)
 {
-	const struct metafs_track *track = metafs_media_track_by_id(media, track_id);
-	const AVStream *model = media_stream_by_id(media, track_id);
-	AVStream *stream;
-	int err = model ? check_track(writer, track, model->codecpar->codec_id) : MEDIA_NO_TRACK;
+	const struct media_track *model = media_find_track(media, track_id);
+	struct track track;
+	int err = model ? check_track(writer, &model->info) : MEDIA_NO_TRACK;
 
 	if (err)
 		return err;
-	stream = add_stream(writer, track);
-	err = stream ? imitate(stream, model, writer->format->oformat) : AVERROR(ENOMEM);
-	if (err >= 0 && stream->codecpar->codec_id == AV_CODEC_ID_VP9)
-		unpack_vp9_config(stream->codecpar, track->config);
-	return latch(writer, err, MEDIA_UNWRITABLE);
+	/* In a compressed index, only the demuxer can see the track's boxes. */
+	if (!media->boxes.track_count)
+		return metafs_media_add_track(writer, &model->info);
+	if (model->header.encrypted)
+		return MEDIA_ENCRYPTED;
+	track = imitate(media, model);
+	err = check_model(&track.index);
+	if (!err && !writer->ftyp)
+		err = media_file_type(media, &writer->ftyp, &writer->ftyp_bytes);
+	if (err)
+		return err;
+	track.model_memory = malloc(track.index.model.bytes);
+	if (!track.model_memory)
+		return -ENOMEM;
+	track.index.model.data =
+		memcpy(track.model_memory, track.index.model.data, track.index.model.bytes);
+	return append_track(writer, &track, &model->info);
 }
 
+int metafs_media_add_metadata_like(struct metafs_media_writer *writer,
+				   const struct metafs_media *media,
+				   metafs_media_left_out_fn *on_left_out, void *context)
+{
+	struct media_metadata metadata = { 0 };
+	int err = writer->failure;
+
+	if (!err)
+		err = media_metadata_gather(media, &metadata, on_left_out, context);
+	media_metadata_free(err ? &metadata : &writer->metadata);
+	if (!err)
+		writer->metadata = metadata;
+	return err;
+}
+
+/* The size of mdat is filled in at the end, and may need 64 bits. */
 static int start(struct metafs_media_writer *writer)
 {
+	AVIOContext *out = writer->io.context;
+	int err;
+
 	if (writer->failure || writer->started)
 		return writer->failure;
 	if (!writer->track_count)
 		return MEDIA_NO_TRACK;
+	err = writer->ftyp ? 0 : media_file_type(NULL, &writer->ftyp, &writer->ftyp_bytes);
+	if (err)
+		return err;
 	writer->started = true;
-	return latch(writer, avformat_write_header(writer->format, NULL), MEDIA_UNWRITABLE);
+	span_write(out, (struct span){ writer->ftyp, writer->ftyp_bytes });
+	avio_wb32(out, BOX_HEADER_BYTES);
+	avio_write(out, (const uint8_t *)"free", 4);
+	box_begin(out, "mdat");
+	return latch(writer, 0);
+}
+
+/* A large header takes the place of the empty box that start() put before the small one. */
+static void end_samples(struct metafs_media_writer *writer)
+{
+	AVIOContext *out = writer->io.context;
+	int64_t begin = (int64_t)writer->ftyp_bytes, end = avio_tell(out);
+
+	if (end - begin - BOX_HEADER_BYTES <= UINT32_MAX) {
+		box_end(out, begin + BOX_HEADER_BYTES);
+		return;
+	}
+	avio_seek(out, begin, SEEK_SET);
+	avio_wb32(out, 1);
+	avio_write(out, (const uint8_t *)"mdat", 4);
+	avio_wb64(out, end - begin);
+	avio_seek(out, end, SEEK_SET);
 }
 
 static bool has_good_times(const struct track *track, const struct metafs_sample *sample)
 {
-	return sample->dts > track->last_dts && sample->dts >= -MAX_TICKS &&
-	       sample->pts >= sample->dts && sample->pts <= MAX_TICKS && sample->duration >= 0 &&
-	       sample->duration <= INT_MAX;
+	const struct index_sample *previous = &track->previous;
+	/* The demuxer lets a few negative offsets through, and a stored track may keep them. */
+	int64_t lowest_offset = track->index.unedited ? INT32_MIN : 0;
+
+	if (sample->dts < -MAX_TICKS || sample->dts > MAX_TICKS || sample->pts > MAX_TICKS ||
+	    sample->pts < sample->dts + lowest_offset || sample->pts - sample->dts > INT32_MAX ||
+	    sample->duration < 0 || sample->duration > UINT32_MAX)
+		return false;
+	if (!track->has_previous)
+		return true;
+	if (sample->dts == previous->dts)
+		return previous->duration == 0;
+	return sample->dts > previous->dts && sample->dts - previous->dts <= UINT32_MAX;
+}
+
+static bool has_known_config(const struct track *track, const struct metafs_sample *sample)
+{
+	if (track->codec || !sample->description)
+		return !sample->config;
+	return sample->description < track->description_count;
+}
+
+static int store(struct metafs_media_writer *writer, struct track *track,
+		 struct index_sample sample, struct span data)
+{
+	struct index_track *index = &track->index;
+
+	if (index->sample_count == track->sample_capacity) {
+		size_t capacity = MAX(2 * track->sample_capacity, FIRST_SAMPLE_CAPACITY);
+		struct index_sample *samples =
+			reallocarray(index->samples, capacity, sizeof sample);
+
+		if (!samples)
+			return -ENOMEM;
+		index->samples = samples;
+		track->sample_capacity = capacity;
+	}
+	sample.offset = avio_tell(writer->io.context);
+	sample.bytes = data.bytes;
+	index->samples[index->sample_count++] = sample;
+	span_write(writer->io.context, data);
+	return 0;
+}
+
+/* A subtitle stays until the next sample, so a pause needs a sample with no text. */
+static int end_subtitle(struct metafs_media_writer *writer, struct track *track, int64_t next_dts)
+{
+	static const uint8_t no_text[2];
+	struct index_sample pause = track->previous;
+
+	if (!track->has_previous || !pause.duration || pause.dts + pause.duration >= next_dts)
+		return 0;
+	pause.pts = pause.dts += pause.duration;
+	pause.duration = next_dts - pause.dts;
+	return store(writer, track, pause, (struct span){ no_text, sizeof no_text });
+}
+
+static int append_sample(struct metafs_media_writer *writer, struct track *track,
+			 const struct metafs_sample *given)
+{
+	struct span data = { given->data, given->bytes };
+	struct index_sample sample = {
+		.dts = given->dts,
+		.pts = given->pts,
+		.duration = given->duration,
+		.description = track->codec ? 0 : given->description,
+		.key = track->all_keys || (given->flags & METAFS_SAMPLE_KEY),
+		.hidden = given->flags & METAFS_SAMPLE_HIDDEN,
+	};
+	int err = track->is_text ? end_subtitle(writer, track, given->dts) : 0;
+
+	if (!err && track->codec)
+		err = media_codec_convert(track->codec, given, &data);
+	if (err)
+		return err;
+	/* Audio frames that are joined into one sample start with the first of them. */
+	if (track->previous_is_held && track->all_keys) {
+		sample.duration += sample.dts - track->previous.dts;
+		sample.dts = track->previous.dts;
+		sample.pts = track->previous.pts;
+	}
+	track->previous = sample;
+	track->has_previous = true;
+	track->previous_is_held = given->bytes && !data.bytes;
+	return track->previous_is_held ? 0 : store(writer, track, sample, data);
 }
 
 int metafs_media_write(struct metafs_media_writer *writer, const struct metafs_sample *sample)
 {
 	struct track *track = find_track(writer, sample->track_id);
-	AVPacket *packet = writer->packet;
 	int err;
 
 	if (!track)
 		return MEDIA_NO_TRACK;
-	if (sample->config || sample->bytes > INT_MAX - AV_INPUT_BUFFER_PADDING_SIZE)
+	if (!has_known_config(track, sample) || sample->bytes > MAX_SAMPLE_BYTES)
 		return MEDIA_UNWRITABLE;
 	if (!has_good_times(track, sample))
 		return MEDIA_BAD_TIME;
 	err = start(writer);
-	if (err)
-		return err;
-	/* Copied, because libavformat may read a little past the end. */
-	if (av_new_packet(packet, (int)sample->bytes) < 0)
-		return -ENOMEM;
-	if (sample->bytes)
-		memcpy(packet->data, sample->data, sample->bytes);
-	packet->stream_index = track->stream->index;
-	packet->flags = (sample->flags & METAFS_SAMPLE_KEY ? AV_PKT_FLAG_KEY : 0) |
-			(sample->flags & METAFS_SAMPLE_HIDDEN ? AV_PKT_FLAG_DISCARD : 0);
-	packet->dts = track->last_dts = sample->dts;
-	packet->pts = sample->pts;
-	packet->duration = sample->duration;
-	av_packet_rescale_ts(packet, track->tick, track->stream->time_base);
-	err = av_write_frame(writer->format, packet);
-	av_packet_unref(packet);
-	return latch(writer, err, err == AVERROR(EINVAL) ? MEDIA_BAD_TIME : MEDIA_UNWRITABLE);
+	return err ? err : latch(writer, append_sample(writer, track, sample));
+}
+
+/* Fills `tracks` and counts them. A codec cannot describe a track that got no sample. */
+static int list_tracks(const struct metafs_media_writer *writer, struct index_track *tracks,
+		       size_t *count)
+{
+	for (size_t i = 0; i < writer->track_count; i++) {
+		struct track *track = &writer->tracks[i];
+		int err;
+
+		if (track->codec && !track->index.sample_count)
+			continue;
+		err = track->codec ? media_codec_finish(track->codec, &track->index.model) : 0;
+		if (err)
+			return err;
+		tracks[(*count)++] = track->index;
+	}
+	return 0;
+}
+
+static int write_index(struct metafs_media_writer *writer)
+{
+	const struct media_metadata *metadata = &writer->metadata;
+	struct index_track *tracks = calloc(writer->track_count, sizeof *tracks);
+	struct index_movie movie = {
+		.model = { metadata->movie, metadata->movie_bytes },
+		.creation_time = writer->creation_time,
+		.tracks = tracks,
+	};
+	AVIOContext *out = writer->io.context;
+	uint8_t *moov = NULL;
+	size_t bytes;
+	int err = tracks ? list_tracks(writer, tracks, &movie.track_count) : -ENOMEM;
+
+	if (!err)
+		err = index_build(&movie, &moov, &bytes);
+	if (!err) {
+		end_samples(writer);
+		span_write(out, (struct span){ metadata->outer, metadata->outer_bytes });
+		span_write(out, (struct span){ moov, bytes });
+		avio_flush(out);
+	}
+	av_free(moov);
+	free(tracks);
+	return err;
 }
 
 int metafs_media_finish(struct metafs_media_writer *writer)
@@ -307,7 +416,7 @@ int metafs_media_finish(struct metafs_media_writer *writer)
 	int err = start(writer);
 
 	if (!err)
-		err = latch(writer, av_write_trailer(writer->format), MEDIA_UNWRITABLE);
+		err = latch(writer, write_index(writer));
 	if (!err)
 		err = draft_publish(&writer->draft, writer->io.fd);
 	metafs_media_abandon(writer);
@@ -320,9 +429,11 @@ void metafs_media_abandon(struct metafs_media_writer *writer)
 		return;
 	if (writer->declared)
 		metafs_stream_withdraw(writer->io.fd, METAFS_RECORD);
-	avformat_free_context(writer->format);
-	av_packet_free(&writer->packet);
+	for (size_t i = 0; i < writer->track_count; i++)
+		free_track(&writer->tracks[i]);
 	free(writer->tracks);
+	free(writer->ftyp);
+	media_metadata_free(&writer->metadata);
 	media_io_release(&writer->io);
 	draft_release(&writer->draft);
 	free(writer);

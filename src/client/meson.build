@@ -29,7 +29,20 @@ endif
 
 media_library = shared_library(
   'metafs-media',
-  files('draft.c', 'media_io.c', 'media_reader.c', 'media_writer.c', 'mp4_boxes.c'),
+  files(
+    'draft.c',
+    'media_box.c',
+    'media_codec.c',
+    'media_edits.c',
+    'media_index.c',
+    'media_io.c',
+    'media_metadata.c',
+    'media_reader.c',
+    'media_samples.c',
+    'media_tables.c',
+    'media_writer.c',
+    'mp4_boxes.c',
+  ),
   include_directories: internal_headers,
   dependencies: [libav, libmetafs_stream],
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'media.map',

@@ -1,17 +1,13 @@
 """metafs_media on files made by ffmpeg, judged by ffprobe and by ffmpeg's decoders."""
 
-import functools
-import json
 import os
 import random
 import resource
 import struct
-import subprocess
 
 import pytest
+from media_programs import SEEK_TO, TOOL, assert_refused, ffmpeg, frames, media, output_of, probe, tracks
 
-TOOL = os.path.abspath(os.environ["METAFS_MEDIA"])
-SEEK_TO = os.path.abspath(os.environ["SEEK_TO"])
 CREATED = 1577934245  # 2020-01-02T03:04:05Z
 
 # All come from one source: 0 is H.264 with B-frames, 1 is AAC, 2 is MPEG-4, 3 is text.
@@ -28,57 +24,10 @@ LAYOUTS = {
     "iods": f"{SOUND_FILM} -skip_iods 0 -iods_audio_profile 41 -iods_video_profile 21",
     "cut": f"{SOUND_FILM} -output_ts_offset -0.7",
     "vp9_flac": f"{SOUND_FILM} -c:v libvpx-vp9 -cpu-used 8 -g 12 -c:a flac -strict experimental",
-    "time_code": "-map 0:2 -timecode 01:00:00:00",
     "encrypted": "-map 0:1 -encryption_scheme cenc-aes-ctr"
     f" -encryption_key {'1' * 32} -encryption_kid {'2' * 32}",
 }
-ORDINARY = [name for name in LAYOUTS if name not in ("time_code", "encrypted")]
-
-
-def output_of(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=60).stdout
-
-
-def ffmpeg(*arguments):
-    return output_of("ffmpeg", "-nostdin", "-v", "error", *arguments)
-
-
-def media(*arguments, **options):
-    return subprocess.run(
-        [TOOL, *arguments], check=False, capture_output=True, text=True, timeout=60, **options
-    )
-
-
-def assert_refused(result, words, status=1):
-    assert (result.returncode, result.stdout) == (status, "")
-    assert words in result.stderr
-    assert result.stderr.removesuffix("Try 'metafs_media --help'.\n").count("\n") == 1
-
-
-def tracks(path):
-    return json.loads(output_of(TOOL, "tracks", path, "--json"))
-
-
-@functools.cache
-def probe(path):
-    """The file's streams, each with its packets."""
-    found = json.loads(
-        output_of("ffprobe", "-v", "error", "-of", "json", "-show_streams", "-show_packets", path)
-    )
-    for stream in found["streams"]:
-        stream["id"] = int(stream["id"], 16)
-        stream["packets"] = [p for p in found["packets"] if p["stream_index"] == stream["index"]]
-    return found["streams"]
-
-
-def frames(path):
-    """The checksums of each stream's decoded frames."""
-    text = ffmpeg("-i", path, *"-map 0:v -map 0:a? -fps_mode passthrough -f framemd5 -".split())
-    found = {}
-    for fields in (line.split(",") for line in text.splitlines() if not line.startswith("#")):
-        found.setdefault(fields[0], []).append(fields[5])
-    assert found
-    return found
+ORDINARY = [name for name in LAYOUTS if name != "encrypted"]
 
 
 @pytest.fixture(scope="module")
@@ -248,13 +197,6 @@ def test_only_a_whole_copy_replaces_a_file(films, tmp_path):
     output_of(TOOL, "copy", films["iods"], out)
     assert len(tracks(out)["tracks"]) == 2
     assert out.stat().st_mode & 0o777 == 0o600
-
-
-def test_copy_tells_what_it_leaves_out(films, tmp_path):
-    result = media("copy", films["time_code"], tmp_path / "out.mp4")
-    assert result.returncode == 0
-    assert "data track 2" in result.stderr
-    assert [track["kind"] for track in tracks(tmp_path / "out.mp4")["tracks"]] == ["video"]
 
 
 def test_command_line(films):

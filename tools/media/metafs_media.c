@@ -253,9 +253,10 @@ static int run_play(const struct arguments *arguments, struct error *error)
 	return 0;
 }
 
-static void print_left_out(const struct metafs_track *track)
+static void print_left_out(const char *what, void *context)
 {
-	warnx("data track %" PRIu32 " cannot be written, and is left out", track->id);
+	(void)context;
+	warnx("left out of the copy: %s", what);
 }
 
 static void catch_signal(int number)
