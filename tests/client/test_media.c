@@ -214,6 +214,35 @@ static void refused_calls_do_not_spoil_the_file(void **state)
 	metafs_media_close(media);
 }
 
+/* Encoders put start codes between the units of H.264, where MP4 has lengths. */
+static void start_codes_become_lengths(void **state)
+{
+	static const uint8_t config[] = { 0,	0, 0, 1, 0x67, 0x42, 0,	   0x0a, 0xf8, 0x41,
+					  0xa2, 0, 0, 0, 1,    0x68, 0xce, 0x38, 0x80 };
+	struct metafs_sample sample = sample_number(0);
+	struct metafs_media_writer *writer;
+	struct metafs_track track = video;
+	struct metafs_media *media;
+
+	(void)state;
+	track.codec = "h264";
+	track.config = config;
+	track.config_bytes = sizeof config;
+	sample.data = "\0\0\1\x65\x88\x84";
+	sample.bytes = 6;
+	assert_int_equal(metafs_media_create(path, 0, &writer), 0);
+	assert_int_equal(metafs_media_add_track(writer, &track), 0);
+	assert_int_equal(metafs_media_write(writer, &sample), 0);
+	assert_int_equal(metafs_media_finish(writer), 0);
+
+	assert_int_equal(metafs_media_open(path, 0, &media), 0);
+	assert_memory_equal(metafs_media_track_at(media, 0)->config, "\1\x42", 2);
+	assert_int_equal(metafs_media_read(media, &sample), 1);
+	assert_int_equal(sample.bytes, 7);
+	assert_memory_equal(sample.data, "\0\0\0\3\x65\x88\x84", 7);
+	metafs_media_close(media);
+}
+
 static void note_late(const struct metafs_sample *sample, double late_seconds)
 {
 	assert_true(late_seconds > 0);
@@ -275,6 +304,7 @@ int main(void)
 		TEST(reading_declares_the_rate_of_the_file),
 		TEST(writing_declares_a_recording),
 		TEST(refused_calls_do_not_spoil_the_file),
+		TEST(start_codes_become_lengths),
 		TEST(play_keeps_its_pace),
 		TEST(a_stall_beyond_the_buffer_makes_samples_late),
 		TEST(backward_play_starts_at_the_end),
