@@ -19,7 +19,8 @@ metafs_media - list, play and copy MP4 files by track and sample
 *samples*
 	Prints a line for each sample of a track, in decoding order: its offset
 	and size in bytes, its decoding time in the track's time scale, and 1 for
-	a key sample or else 0.
+	a key sample or else 0. Samples that share a decoding time are all listed.
+	The edit list is applied, so the samples that it cuts away are not.
 
 *play*
 	Declares the file's rate to MetaFS and reads every sample at the pace of
@@ -32,9 +33,10 @@ metafs_media - list, play and copy MP4 files by track and sample
 	appears, or is replaced, only when it is whole, and may not be _IN_. No
 	rate is declared.
 
-	Tags, cover art, chapter marks and the initial object descriptor are not
-	copied. A data track that cannot be written, such as a time code, is left
-	out with a warning.
+	Every track is copied, whatever its kind or codec: captions, chapters,
+	time codes and sensor data too. Time scales, time stamps and edit lists,
+	and so start delays, stay exact. Tags, cover art and the initial object
+	descriptor are kept. A QuickTime file stays one, whatever _OUT_ is called.
 
 # OPTIONS
 
@@ -43,7 +45,8 @@ metafs_media - list, play and copy MP4 files by track and sample
 	_initial_object_descriptor_ (hexadecimal, or null). Each track has _id_,
 	_kind_ (video, audio, subtitle or data), _codec_, _creation_time_ and
 	_modification_time_ (Unix time, or null), _duration_ (in ticks),
-	_time_scale_ (ticks a second) and _samples_.
+	_time_scale_ (ticks a second) and _samples_. A track of chapter titles is
+	of the kind data.
 
 *--speed* _N_
 	Plays _N_ times as fast, from 0.01 to 128. If _N_ is negative, plays
@@ -54,6 +57,24 @@ metafs_media - list, play and copy MP4 files by track and sample
 
 *-V*, *--version*
 	Prints the version.
+
+# LIMITS
+
+*copy* leaves these out, each with a warning:
+
+- data after the last box, which some cameras append;
+- a _meta_ box with items (_iloc_), such as HEIF pictures;
+- auxiliary information on samples (_saio_);
+- the events and clock times of fragments (_emsg_, _prft_);
+- metadata outside the index, beyond the first 256 MiB;
+- the tags and track settings in a compressed index (_cmov_).
+
+Of a fragment, *copy* keeps the samples with their times and key flags, but not
+their groups or dependency flags.
+
+*copy* fails if the samples are encrypted or in other files, if decoding times
+run backwards, or if a fragmented track changes its codec's parameters.
+*samples*, *play* and *copy* fail on a fragmented track with several codecs.
 
 # EXIT STATUS
 
