@@ -91,10 +91,10 @@ starts again from the beginning, in one track or in *METAFS_ALL_TRACKS*. If
 samples have been read and no seek follows, that loads the index again.
 
 *metafs_media_seek*() moves a track to a key sample that is presented at or
-before _time_, normally the last such, or else to its first sample. Of key
-samples that share a decoding time, it takes the first. The other tracks follow.
-Reading always runs forwards: to play backwards, seek to ever earlier times and
-read up to where the previous step began.
+before _time_, normally the last such, or else to its first sample. It never
+stops between samples that share a decoding time, but at an earlier key sample.
+The other tracks follow. Reading always runs forwards: to play backwards, seek
+to ever earlier times and read up to where the previous step began.
 
 ## Writing
 

@@ -90,8 +90,8 @@ int metafs_media_select(struct metafs_media *media, uint32_t track_id);
 
 /*
  * Moves a track to the key sample from which `time`, in its ticks, can be presented, or to its
- * first sample if that is later. The other tracks follow. Of key samples that share a decoding
- * time, the first is taken.
+ * first sample if that is later. The other tracks follow. It never stops between samples that
+ * share a decoding time.
  */
 int metafs_media_seek(struct metafs_media *media, uint32_t track_id, int64_t time);
 

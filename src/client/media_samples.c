@@ -178,23 +178,17 @@ static bool is_shared_time(const struct metafs_media *media, const struct media_
 	return false;
 }
 
-/* The last key sample that is decoded by `dts`, or the first of several at that sample's time. */
+/* The last key sample decoded by `dts` that is the first sample with its time, or else 0. */
 static int first_key_for(const struct media_track *track, int64_t dts)
 {
-	int found = 0;
-	int64_t earliest = INT64_MIN;
-
-	for (int i = first_from(track, av_sat_add64(dts, 1)) - 1; i >= 0; i--) {
+	for (int i = first_from(track, av_sat_add64(dts, 1)) - 1; i > 0; i--) {
 		const AVIndexEntry *entry = avformat_index_get_entry(track->stream, i);
 
-		if (entry->timestamp < earliest)
-			break;
-		if (entry->flags & AVINDEX_KEYFRAME) {
-			found = i;
-			earliest = entry->timestamp;
-		}
+		if (entry->flags & AVINDEX_KEYFRAME &&
+		    entry->timestamp != media_dts_at(track, i - 1))
+			return i;
 	}
-	return found;
+	return 0;
 }
 
 /*
@@ -245,7 +239,8 @@ int metafs_media_seek(struct metafs_media *media, uint32_t track_id, int64_t tim
 		return over;
 	found_dts = media_dts_at(track, MAX(track->last_read, 0));
 	if (is_shared_time(media, track, found_dts))
-		return move_to_shared_time(media, track, found_dts);
+		return move_to_shared_time(media, track,
+					   media_dts_at(track, first_key_for(track, found_dts)));
 	return move_to(media, track, target);
 }
 

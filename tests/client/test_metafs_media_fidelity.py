@@ -205,6 +205,13 @@ def test_samples_that_share_a_time_are_listed_played_and_copied(films, durations
             assert output_of(TOOL, "play", film, "--speed", speed).splitlines()[-1].startswith("10 samples, ")
 
 
+def test_backward_play_keeps_a_sample_that_shares_its_time_with_the_next_key(films, tmp_path):
+    tables = content_at((films / "stills.mp4").read_bytes(), TABLES) + box("stss", table(">I", (1,), (6,)))
+    stts = table(">II", (4, 51200), (1, 0), (5, 51200))
+    path = edited(films / "stills.mp4", tmp_path, {TABLES: tables, f"{TABLES}/stts": stts})
+    assert output_of(TOOL, "play", path, "--speed", "-128").splitlines()[-1].startswith("10 samples, ")
+
+
 def test_boxes_outside_the_index_are_copied(films, tmp_path):
     xmp = box("uuid", bytes(16) + b"<x:xmpmeta/>")
     (tmp_path / "in.mp4").write_bytes((films / "plain.mp4").read_bytes() + xmp)
