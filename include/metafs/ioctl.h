@@ -179,4 +179,20 @@ struct metafs_extents {
 /* On a regular file, whose buffered writes go to the disk first. */
 #define METAFS_IOC_EXTENTS _IOWR(METAFS_IOC_TYPE, 6, struct metafs_extents)
 
+enum metafs_role {
+	METAFS_ROLE_STICK = 1,
+	METAFS_ROLE_DISK = 2,
+	METAFS_ROLE_JOURNAL = 3,
+};
+
+struct metafs_device {
+	uint32_t index; /* in: from 0 */
+	uint32_t role;	/* out, as is the rest: enum metafs_role */
+	uint64_t reserved[3];
+	char path[4096]; /* as it was at the mount */
+};
+
+/* On any file or directory. Lists the devices that the mount has. ENOENT: there are no more. */
+#define METAFS_IOC_DEVICE _IOWR(METAFS_IOC_TYPE, 7, struct metafs_device)
+
 #endif

@@ -26,13 +26,13 @@ struct device_ops {
 struct device {
 	const struct device_ops *ops;
 	const char *name;     /* as the user gave it */
+	const char *path;     /* absolute, and without links; NULL unless from device_open */
 	uint64_t size_bytes;  /* at opening */
 	uint64_t start_bytes; /* of a partition, within its whole device */
 	uint64_t erase_bytes; /* 0 unless the kernel knows it */
 	bool is_image, is_rotational;
 	bool drops_flushes; /* it reports no write cache, so the kernel sends it none */
 	bool is_view;	    /* of another, whose errors it passes on as they are */
-	bool has_path;	    /* `name` can be opened, as after device_open */
 
 	atomic_bool is_gone; /* as its latest request showed */
 	atomic_uint outages; /* how often it has gone */

@@ -2,12 +2,15 @@
 #ifndef METAFS_DEVICE_FILE_H
 #define METAFS_DEVICE_FILE_H
 
+#include <limits.h>
+
 #include "device/device.h"
 
 struct file_device {
 	struct device device;
 	int fd;	      /* holds the locks */
 	int claim_fd; /* the O_EXCL open of a block device, or -1 */
+	char path[PATH_MAX];
 	char name[];
 };
 

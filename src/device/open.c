@@ -40,10 +40,8 @@ static bool direct_io_is_too_coarse(int fd)
 
 static int claim_image(struct file_device *file, enum device_access access, struct error *error)
 {
-	char path[PATH_MAX];
-
 	file->device.is_image = true;
-	if (access == DEVICE_WRITE && realpath(file->name, path) && backs_loop_device(path))
+	if (access == DEVICE_WRITE && backs_loop_device(file->path))
 		return FAIL(
 			error, -EBUSY,
 			"%s is in use by a loop device; name that device, or detach it with losetup -d",
@@ -92,7 +90,7 @@ static int open_and_claim(struct file_device *file, enum device_access access, s
 	const char *path = file->name;
 	struct stat status;
 
-	if (stat(path, &status)) {
+	if (stat(path, &status) || !realpath(path, file->path)) {
 		int err = -errno;
 
 		return FAIL(error, err, "%s: %m; name a block device or an image file", path);
@@ -132,7 +130,7 @@ int device_open(const char *path, enum device_access access, struct device **dev
 	if (!file)
 		return FAIL(error, -ENOMEM, "%s: out of memory", path);
 	file->device =
-		(struct device){ .ops = &file_device_ops, .name = file->name, .has_path = true };
+		(struct device){ .ops = &file_device_ops, .name = file->name, .path = file->path };
 	file->fd = file->claim_fd = -1;
 	memcpy(file->name, path, name_bytes);
 

@@ -100,7 +100,7 @@ int device_find_signature(struct device *device, uint64_t within_bytes, const ch
 	struct search search = { within_bytes, except, found, size };
 
 	*found = '\0';
-	return device->has_path ?
+	return device->path ?
 		       each_signature(device->name, O_RDONLY, EVERYTHING, describe, &search) :
 		       0;
 }

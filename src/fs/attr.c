@@ -60,14 +60,15 @@ int attr_apply(struct fs *fs, struct txn *txn, struct node *node,
 	return acl_follow_mode(txn, node);
 }
 
-/* Before a write, the kernel takes the set-ID bits off, and an append-only file must allow that. */
-static bool only_drops_set_id(const struct node *node, const struct fs_attr_change *change)
+/* An append-only file can be touched; and before a write, the kernel takes its set-ID bits off. */
+static bool goes_with_appending(const struct node *node, const struct fs_attr_change *change)
 {
-	uint32_t kept = node->mode & ALLPERMS & ~(uint32_t)(S_ISUID | S_ISGID);
+	uint32_t set_id = node->mode & (S_ISUID | S_ISGID);
 
-	return !change->which ||
-	       (change->which == SET_MODE && node->mode & (S_ISUID | S_ISGID) &&
-		(change->mode & ALLPERMS & ~(node->mode & (S_ISUID | S_ISGID))) == kept);
+	if (change->which == (SET_ATIME | SET_MTIME))
+		return change->atime.tv_nsec == UTIME_NOW && change->mtime.tv_nsec == UTIME_NOW;
+	return !change->which || (change->which == SET_MODE && set_id &&
+				  ((change->mode | set_id) & ALLPERMS) == (node->mode & ALLPERMS));
 }
 
 static void protect(struct node *node, unsigned protection)
@@ -86,8 +87,8 @@ static int try_setattr(struct fs *fs, struct txn *txn, uint64_t ino,
 	if (!err && change->which == SET_PROTECTION)
 		protect(&node, change->protection);
 	else if (!err)
-		err = node_permits(&node, only_drops_set_id(&node, change) ? ACCESS_APPEND :
-									     ACCESS_CHANGE);
+		err = node_permits(&node, goes_with_appending(&node, change) ? ACCESS_APPEND :
+									       ACCESS_CHANGE);
 	if (!err)
 		err = attr_apply(fs, txn, &node, change);
 	if (!err)

@@ -15,7 +15,7 @@ static bool second_page_is_strange(struct device *device)
 {
 	alignas(IO_ALIGN) struct ondisk_root page;
 
-	if (!device->has_path || device_read(device, &page, sizeof page, IO_ALIGN))
+	if (!device->path || device_read(device, &page, sizeof page, IO_ALIGN))
 		return false;
 	return le64_get(page.seal.magic) && le64_get(page.seal.magic) != ROOT_MAGIC;
 }
@@ -63,7 +63,7 @@ int devices_check_not_reused(struct device *device, const struct superblock *sup
 			error, -EEXIST,
 			"%s holds %s, written over a MetaFS volume; if that was a mistake, see OVERWRITTEN DEVICES in metafs(5)",
 			device->name, found);
-	if (device->has_path)
+	if (device->path)
 		foreign_find_membership(device->name, &membership);
 	return *membership.type ? foreign_refuse_member(device->name, &membership, error) : 0;
 }

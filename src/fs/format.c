@@ -107,7 +107,9 @@ int format_plan(const struct devices *devices, const struct format_options *opti
 
 	while (block % page)
 		page /= 2;
-	all->disk = (struct superblock){ .version = FORMAT_VERSION, .role = ROLE_DISK };
+	all->disk = (struct superblock){ .version = FORMAT_VERSION,
+					 .role = ROLE_DISK,
+					 .compatible = USUAL_COMPATIBLE_FEATURES };
 	if (options->label)
 		memcpy(all->disk.label, options->label, strlen(options->label));
 	all->stick = all->disk;

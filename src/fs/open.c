@@ -117,6 +117,12 @@ static int attach_disk(struct fs *fs, struct error *error)
 	return 0;
 }
 
+static int refuse_unwritable(const struct device *device, int err, struct error *error)
+{
+	return FAIL(error, err, "%s cannot be written: %s; check it, or mount with -o ro",
+		    device->name, strerror(-err));
+}
+
 /* A daemon that was killed may have left its last writes in a device's cache. */
 static int flush_devices(const struct devices *devices, struct error *error)
 {
@@ -126,10 +132,28 @@ static int flush_devices(const struct devices *devices, struct error *error)
 		int err = all[i] ? device_flush(all[i]) : 0;
 
 		if (err)
-			return FAIL(error, err,
-				    "%s cannot be written: %s; check it, or mount with -o ro",
-				    all[i]->name, strerror(-err));
+			return refuse_unwritable(all[i], err, error);
 	}
+	return 0;
+}
+
+static int add_usual_features(struct fs *fs, struct error *error)
+{
+	const struct {
+		struct device *device;
+		struct superblock *superblock;
+	} all[] = { { fs->devices.disk, &fs->superblocks.disk },
+		    { fs->devices.journal, &fs->superblocks.journal },
+		    { fs->devices.stick, &fs->superblocks.stick } };
+
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		int err = superblock_add_features(all[i].device, all[i].superblock,
+						  USUAL_COMPATIBLE_FEATURES, fs->shadow.disk_bytes);
+
+		if (err)
+			return refuse_unwritable(all[i].device, err, error);
+	}
+	fs->shadow.label = fs->superblocks.disk;
 	return 0;
 }
 
@@ -174,6 +198,8 @@ static int open_volume(struct fs *fs, struct error *error)
 		err = recover(fs, error);
 	if (!err && devices->disk)
 		err = attach_disk(fs, error);
+	if (!err && !fs->options.read_only)
+		err = add_usual_features(fs, error);
 	if (!err)
 		damage_load(fs);
 	if (!err && devices->disk && !fs->options.read_only)

@@ -127,8 +127,13 @@ static struct store_limits limits_within(const struct fs *fs, enum change_kind k
 static struct store_limits stick_limits(const struct fs *fs, enum change_kind kind)
 {
 	uint64_t capacity = store_capacity_bytes(&fs->store);
+	struct store_limits limits =
+		limits_within(fs, kind, capacity, capacity / STICK_HEADROOM_SHARE);
 
-	return limits_within(fs, kind, capacity, capacity / STICK_HEADROOM_SHARE);
+	if (store_used_bytes(&fs->store) + TRANSACTION_BYTES > capacity &&
+	    store_can_merge_all(&fs->store))
+		limits.used_bytes = UINT64_MAX;
+	return limits;
 }
 
 static struct store_limits shadow_limits(const struct fs *fs, enum change_kind kind)

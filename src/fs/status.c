@@ -1,11 +1,15 @@
 #include "fs/status.h"
 
 #include <linux/xattr.h>
+#include <stdio.h>
 
 #include "fs/file.h"
 #include "fs/scrub.h"
 
 static_assert(DAMAGE_REMEMBERED <= METAFS_MAX_DAMAGE, "damage would be left out");
+static_assert((int)METAFS_ROLE_STICK == ROLE_STICK && (int)METAFS_ROLE_DISK == ROLE_DISK &&
+		      (int)METAFS_ROLE_JOURNAL == ROLE_JOURNAL,
+	      "the format's numbers");
 static_assert(LABEL_MAX_BYTES < sizeof((struct metafs_status *)0)->label, "the label would be cut");
 
 #define WORN_PERCENT 80
@@ -218,6 +222,23 @@ int fs_status(struct fs *fs, struct metafs_status *status)
 	status->problems = list_damage(fs, status);
 	status->problems |= problems_of(fs, status);
 	return fs_unlock(fs, ROOT_INO, 0);
+}
+
+int fs_describe_device(struct fs *fs, struct metafs_device *query)
+{
+	const struct device *all[] = { [METAFS_ROLE_STICK] = fs->devices.stick,
+				       [METAFS_ROLE_DISK] = fs->devices.disk,
+				       [METAFS_ROLE_JOURNAL] = fs->devices.journal };
+	uint32_t index = 0;
+
+	for (uint32_t role = METAFS_ROLE_STICK; role < COUNT_OF(all); role++)
+		if (all[role] && index++ == query->index) {
+			query->role = role;
+			snprintf(query->path, sizeof query->path, "%s",
+				 all[role]->path ?: all[role]->name);
+			return 0;
+		}
+	return -ENOENT;
 }
 
 /*

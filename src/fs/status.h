@@ -10,6 +10,9 @@
 
 int fs_status(struct fs *fs, struct metafs_status *status);
 
+/* See METAFS_IOC_DEVICE. */
+int fs_describe_device(struct fs *fs, struct metafs_device *query);
+
 struct viewer {
 	uint32_t uid, gid;
 };

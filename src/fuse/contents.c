@@ -1,11 +1,8 @@
-/* Requests for file contents, and what the kernel's cache needs in order to stay true. */
+/* Reading, writing and preallocating file contents. */
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "fuse/internal.h"
-
-/* Dropping pages takes microseconds, unless one is locked by the write that is being answered. */
-#define DROP_PATIENCE (20 * MILLISECOND)
 
 void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct fuse_file_info *file)
 {
@@ -18,56 +15,12 @@ void on_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct f
 	reply_bytes(req, err, data, done);
 }
 
-struct refused {
-	struct fuse_session *session;
-	fuse_ino_t ino;
-	off_t offset, length;
-};
-
-static void *drop_pages(void *argument)
-{
-	const struct refused *refused = argument;
-
-	fuse_lowlevel_notify_inval_inode(refused->session, refused->ino, refused->offset,
-					 refused->length);
-	return NULL;
-}
-
-static void reply_write(fuse_req_t req, int err, size_t done)
+void reply_write(fuse_req_t req, int err, size_t done)
 {
 	if (err)
 		fuse_reply_err(req, -err);
 	else
 		fuse_reply_write(req, done);
-}
-
-/*
- * The kernel copies a write into its cache before it asks, and Linux 7 leaves refused bytes there.
- * They are dropped before the reply, while the writer keeps other writes out. Its last page may be
- * locked until the reply, though; hence a second thread, and a wait that ends.
- */
-static void refuse_write(fuse_req_t req, int err, size_t done, struct refused refused)
-{
-	struct timespec limit;
-	pthread_t thread;
-
-	workers_before_wait();
-	if (pthread_create(&thread, NULL, drop_pages, &refused)) {
-		reply_write(req, err, done);
-		drop_pages(&refused);
-		return;
-	}
-	clock_gettime(CLOCK_REALTIME, &limit);
-	limit.tv_sec += (limit.tv_nsec + DROP_PATIENCE) / SECOND;
-	limit.tv_nsec = (limit.tv_nsec + DROP_PATIENCE) % SECOND;
-
-	bool ends_within_page = (refused.offset + refused.length) % getpagesize();
-	bool is_stuck = ends_within_page ? pthread_timedjoin_np(thread, NULL, &limit) :
-					   pthread_join(thread, NULL);
-
-	reply_write(req, err, done);
-	if (is_stuck)
-		pthread_join(thread, NULL);
 }
 
 void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
@@ -79,12 +32,12 @@ void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
 	size_t done;
 	int err = fs_write_from(fs_of(req), ino, data, size, (uint64_t)offset, origin, &done);
 
-	if (done == size || origin == WRITE_FROM_MAPPING)
-		reply_write(req, err, done);
+	if (done < size && origin != WRITE_FROM_MAPPING)
+		reply_refused_write(req, ino,
+				    (struct range){ (uint64_t)offset, (uint64_t)offset + size },
+				    err, done);
 	else
-		refuse_write(req, err, done,
-			     (struct refused){ mount_of(req)->session, ino, offset + (off_t)done,
-					       (off_t)(size - done) });
+		reply_write(req, err, done);
 }
 
 /* A page stays cached if a hole takes only a part of it, and may thus become all hole unread. */
@@ -108,4 +61,19 @@ void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t 
 	if (!err)
 		err = fs_fallocate(fs_of(req), ino, mode, (uint64_t)offset, (uint64_t)length);
 	fuse_reply_err(req, -err);
+}
+
+int retrieval_start(struct retrieval *retrieval, fuse_req_t req, fuse_ino_t ino, struct range pages)
+{
+	return fuse_lowlevel_notify_retrieve(mount_of(req)->session, ino, range_length(pages),
+					     (off_t)pages.start, retrieval);
+}
+
+void on_retrieve_reply(fuse_req_t req, void *cookie, fuse_ino_t ino, off_t offset,
+		       struct fuse_bufvec *pages)
+{
+	struct retrieval *retrieval = cookie;
+
+	fuse_reply_none(req);
+	retrieval->done(retrieval, pages->buf[0].mem, pages->buf[0].size);
 }

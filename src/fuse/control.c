@@ -33,6 +33,7 @@ union message {
 	struct metafs_scrub scrub;
 	struct metafs_growth growth;
 	struct metafs_extents extents;
+	struct metafs_device device;
 	uint32_t inode_flags;
 	struct fsxattr inode_xflags;
 };
@@ -40,7 +41,8 @@ union message {
 /* A size is part of its ioctl's number, and so can never change. */
 static_assert(sizeof(struct metafs_stream_hint) == 32 && sizeof(struct metafs_status) == 13344 &&
 		      sizeof(struct metafs_path) == 4128 && sizeof(struct metafs_scrub) == 2168 &&
-		      sizeof(struct metafs_growth) == 64 && sizeof(struct metafs_extents) == 8224,
+		      sizeof(struct metafs_growth) == 64 && sizeof(struct metafs_extents) == 8224 &&
+		      sizeof(struct metafs_device) == 4128,
 	      "an ioctl has changed");
 
 static bool is_zero(const uint64_t *reserved, size_t count)
@@ -168,6 +170,10 @@ static int obey(fuse_req_t req, fuse_ino_t ino, unsigned command, union message 
 						-EPERM;
 	case METAFS_IOC_EXTENTS:
 		return list_extents(fs, ino, &message->extents);
+	case METAFS_IOC_DEVICE:
+		return is_zero(message->device.reserved, COUNT_OF(message->device.reserved)) ?
+			       fs_describe_device(fs, &message->device) :
+			       -EINVAL;
 	default:
 		return -ENOTTY;
 	}

@@ -12,6 +12,7 @@ struct mount {
 	struct runtime runtime;
 	struct fs *fs;
 	struct fuse_session *session;
+	unsigned protocol_minor; /* the kernel's */
 };
 
 static inline struct mount *mount_of(fuse_req_t req)
@@ -44,12 +45,29 @@ void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
 void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
 		  struct fuse_file_info *file);
 
+void reply_write(fuse_req_t req, int err, size_t done);
+
+/* A look at the kernel's cache. The answer comes as a request, and so to any thread. */
+struct retrieval {
+	/* Gets the pages up to the first that is not cached, or the end of the file. */
+	void (*done)(struct retrieval *retrieval, const uint8_t *bytes, size_t length);
+};
+
+/* Unless this fails, `done` will be called, and may have been already. */
+int retrieval_start(struct retrieval *retrieval, fuse_req_t req, fuse_ino_t ino,
+		    struct range pages);
+void on_retrieve_reply(fuse_req_t req, void *cookie, fuse_ino_t ino, off_t offset,
+		       struct fuse_bufvec *pages);
+
+/* refusal.c */
+
+/* As reply_write, for a call of which fewer than all `bytes` were taken. */
+void reply_refused_write(fuse_req_t req, fuse_ino_t ino, struct range bytes, int err, size_t done);
+
 /* seek.c */
 
 void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
 	      struct fuse_file_info *file);
-void on_retrieve_reply(fuse_req_t req, void *cookie, fuse_ino_t ino, off_t offset,
-		       struct fuse_bufvec *pages);
 
 /* xattrs.c */
 

@@ -7,6 +7,7 @@ daemon = declare_dependency(
       'daemon.c',
       'exit_watch.c',
       'options.c',
+      'refusal.c',
       'requests.c',
       'seek.c',
       'utab.c',

@@ -15,11 +15,12 @@
 
 static void on_init(void *user, struct fuse_conn_info *connection)
 {
-	const struct mount_request *request = ((struct mount *)user)->request;
+	struct mount *mount = user;
 	unsigned wanted = FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPORT_SUPPORT |
 			  FUSE_CAP_DONT_MASK | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_IOCTL_DIR;
 
-	if (!request->no_acls)
+	mount->protocol_minor = connection->proto_minor;
+	if (!mount->request->no_acls)
 		wanted |= FUSE_CAP_POSIX_ACL;
 	connection->want |= wanted & connection->capable;
 	connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_ATOMIC_O_TRUNC |

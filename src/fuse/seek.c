@@ -14,6 +14,7 @@
 #define NOWHERE UINT64_MAX
 
 struct seek {
+	struct retrieval probe;
 	fuse_req_t req;
 	fuse_ino_t ino;
 	bool wants_data;
@@ -48,8 +49,8 @@ static int probe(struct seek *seek, struct range pages)
 {
 	seek->at = pages.start;
 	seek->probe_bytes = MIN(range_length(pages), PROBE_MAX_BYTES);
-	return fuse_lowlevel_notify_retrieve(mount_of(seek->req)->session, seek->ino,
-					     seek->probe_bytes, (off_t)seek->at, seek);
+	return retrieval_start(&seek->probe, seek->req, seek->ino,
+			       (struct range){ seek->at, seek->at + seek->probe_bytes });
 }
 
 /* The volume is asked last, since a page may be written back and leave the cache at any time. */
@@ -108,6 +109,26 @@ static void go_on(struct seek *seek)
 	(seek->wants_data ? seek_data : seek_hole)(seek);
 }
 
+static bool has_data(const uint8_t *bytes, size_t length)
+{
+	return length && (bytes[0] || memcmp(bytes, bytes + 1, length - 1) != 0);
+}
+
+static void on_probed(struct retrieval *probe, const uint8_t *bytes, size_t length)
+{
+	struct seek *seek = (struct seek *)probe;
+
+	seek->found = NOWHERE;
+	for (size_t at = 0; at <= length && at < seek->probe_bytes; at += seek->page_bytes) {
+		if (has_data(bytes + at, MIN(length - at, seek->page_bytes)) == seek->wants_data) {
+			seek->found = seek->at;
+			break;
+		}
+		seek->at += seek->page_bytes;
+	}
+	go_on(seek);
+}
+
 void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *file)
 {
 	uint64_t page_bytes = (uint64_t)getpagesize();
@@ -124,7 +145,8 @@ void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct f
 		fuse_reply_err(req, err ? -err : ENOMEM);
 		return;
 	}
-	*seek = (struct seek){ .req = req,
+	*seek = (struct seek){ .probe.done = on_probed,
+			       .req = req,
 			       .ino = ino,
 			       .wants_data = whence == SEEK_DATA,
 			       .offset = (uint64_t)offset,
@@ -132,30 +154,5 @@ void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct f
 			       .page_bytes = page_bytes,
 			       .at = round_down((uint64_t)offset, page_bytes),
 			       .found = NOWHERE };
-	go_on(seek);
-}
-
-static bool has_data(const uint8_t *bytes, size_t length)
-{
-	return length && (bytes[0] || memcmp(bytes, bytes + 1, length - 1) != 0);
-}
-
-/* The kernel sends pages up to the first that it does not have. */
-void on_retrieve_reply(fuse_req_t req, void *cookie, fuse_ino_t ino, off_t offset,
-		       struct fuse_bufvec *pages)
-{
-	struct seek *seek = cookie;
-	const uint8_t *bytes = pages->buf[0].mem;
-	size_t length = pages->buf[0].size;
-
-	seek->found = NOWHERE;
-	for (size_t at = 0; at <= length && at < seek->probe_bytes; at += seek->page_bytes) {
-		if (has_data(bytes + at, MIN(length - at, seek->page_bytes)) == seek->wants_data) {
-			seek->found = seek->at;
-			break;
-		}
-		seek->at += seek->page_bytes;
-	}
-	fuse_reply_none(req);
 	go_on(seek);
 }

@@ -46,6 +46,12 @@ static inline size_t dirblock_value_max(uint32_t block_bytes)
 	return MIN(VALUE_MAX_BYTES, block_bytes / 4);
 }
 
+/* A merge splits what is larger, which leaves an eighth of a block for its header and for luck. */
+static inline size_t dirblock_split_bytes(uint32_t block_bytes)
+{
+	return block_bytes / 8 * 7;
+}
+
 /* With one reference, and no records. */
 struct dirblock *dirblock_new(struct key first);
 void dirblock_free(struct dirblock *block);

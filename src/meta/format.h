@@ -5,6 +5,9 @@
 #include "base/checksum.h"
 
 #define FORMAT_VERSION 1
+/* Birth times, chattr's flags, the list of damage, and the total of preallocated bytes. */
+#define FEATURE_ANNOTATIONS (UINT64_C(1) << 0)
+#define USUAL_COMPATIBLE_FEATURES FEATURE_ANNOTATIONS
 #define KNOWN_READ_ONLY_FEATURES UINT64_C(0)
 #define KNOWN_INCOMPATIBLE_FEATURES UINT64_C(0)
 

@@ -201,7 +201,7 @@ int merge_write_block(struct store *store, struct dirblock *block)
 	return err;
 }
 
-/* Deals the records out evenly, leaving an eighth of each block for its header and for luck. */
+/* Deals the records out evenly. */
 static int write_blocks(struct merge *merge)
 {
 	struct store *store = merge->store;
@@ -216,7 +216,7 @@ static int write_blocks(struct merge *merge)
 	while (!err && more) {
 		uint64_t serial = store->state.next_serial + merge->block_count;
 		size_t left = reader.in.left + record.length + 1;
-		size_t count = div_up(left, store_block_bytes(store) / 8 * 7);
+		size_t count = div_up(left, dirblock_split_bytes(store_block_bytes(store)));
 		struct dirblock *block;
 
 		runtime_unlock(store->runtime);

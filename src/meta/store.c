@@ -184,6 +184,17 @@ uint64_t store_used_bytes(const struct store *store)
 	       store->deletion_count * RECORD_OVERHEAD_BYTES + store->claimed_bytes;
 }
 
+bool store_can_merge_all(const struct store *store)
+{
+	uint64_t share = dirblock_split_bytes(store_block_bytes(store));
+	uint64_t blocks = 1 + div_up(2 * store->claimed_bytes, share);
+
+	for (size_t i = 0; i < store->block_count; i++)
+		blocks += 1 +
+			  (store->blocks[i]->fill_bytes + store->blocks[i]->pending_bytes) / share;
+	return blocks <= budget(store).directory_blocks;
+}
+
 uint32_t journal_shortfall(const struct store *store)
 {
 	return (uint32_t)minus_or_zero(budget(store).journal_blocks, store->journal_blocks);

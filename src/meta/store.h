@@ -154,6 +154,9 @@ uint64_t store_capacity_bytes(const struct store *store);
 /* The same for a stick that is yet to be formatted. */
 uint64_t store_capacity_of(const struct superblock *stick, bool has_journal_device);
 
+/* Whether the blocks, as full as they really are, can take all changes. M6 assumes the worst. */
+bool store_can_merge_all(const struct store *store);
+
 /* About what the records and claims would take if all changes were merged. */
 uint64_t store_live_bytes(const struct store *store);
 

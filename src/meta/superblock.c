@@ -182,12 +182,29 @@ bool superblock_copy_is_good(struct device *device, const struct superblock *sup
 	alignas(IO_ALIGN) struct ondisk_superblock found;
 	struct ondisk_superblock expected;
 
+	if (device_read(device, &found, sizeof found, offset) ||
+	    !seal_holds(&found, sizeof found, SUPERBLOCK_MAGIC, 0))
+		return false;
+	/* Neither a later release's fields nor a flag that has reached one copy only are damage. */
 	superblock_encode(superblock, &expected);
-	/* Fields that a later release has added must not count as damage. */
-	return !device_read(device, &found, sizeof found, offset) &&
-	       seal_holds(&found, sizeof found, SUPERBLOCK_MAGIC, 0) &&
-	       !memcmp(&found.version, &expected.version,
+	expected.compatible = found.compatible;
+	return !memcmp(&found.version, &expected.version,
 		       offsetof(struct ondisk_superblock, zero) - sizeof(struct seal));
+}
+
+int superblock_add_features(struct device *device, struct superblock *superblock,
+			    uint64_t compatible, uint64_t size_bytes)
+{
+	uint64_t second = superblock_second_offset(superblock, size_bytes);
+	/* The copy that was read is the one that is known to be good, so it goes last. */
+	uint64_t offsets[] = { superblock->is_second_copy ? 0 : second,
+			       superblock->is_second_copy ? second : 0 };
+
+	if (!device || (superblock->compatible & compatible) == compatible)
+		return 0;
+	superblock->compatible |= compatible;
+	return superblock_write(device, superblock, offsets[0]) ?:
+		       superblock_write(device, superblock, offsets[1]);
 }
 
 int superblock_write(struct device *device, const struct superblock *superblock, uint64_t offset)

@@ -4,8 +4,8 @@
  */
 #include "meta/internal.h"
 
-/* What a key and a length usually take in a block. */
-#define USUAL_KEY_BYTES 8
+/* What the key and the length of a name's records take in a block. */
+#define USUAL_KEY_BYTES 12
 /* Records of one kind differ by some bytes, and deleting a file should make room for the next. */
 #define DELETION_BONUS_BYTES 8
 

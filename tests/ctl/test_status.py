@@ -8,7 +8,7 @@ import struct
 
 import pytest
 from ctlkit import TROUBLE, UNHEALTHY, UNIT, USAGE, ctl, ctl_as, ctl_json, ranges, spoil, write_noise
-from mountkit import KiB, MiB, need_root, run
+from mountkit import KiB, MiB, need_root, run, tool
 
 
 def test_status_agrees_with_df_and_follows_the_shadow(new_volume):
@@ -49,6 +49,41 @@ def test_a_missing_device_is_unhealthy(volume):
         assert f"without the {missing}" in ctl("status", volume.root, status=UNHEALTHY).stdout
         ctl("scrub", volume.root, status=TROUBLE if missing == "disk" else 0)
         assert "read-only" in ctl("grow", volume.root, status=TROUBLE).stderr
+
+
+def test_the_devices_are_named(new_volume):
+    volume = new_volume("--block-size", "256K", journal="8M")
+    (volume.home / "link").symlink_to(volume.disk)
+    volume.mount("", ["--meta", volume.stick, "--data", volume.home / "link", "--journal", volume.journal])
+    devices = {"meta": volume.stick, "data": volume.disk, "journal": volume.journal}
+    assert ctl_json("status", volume.root)["devices"] == [{"device": str(at), "role": r} for r, at in devices.items()]
+    assert f"{volume.disk} (data)" in ctl("status", volume.root).stdout
+
+
+def test_a_disk_that_has_vanished_is_missing_and_damages_nothing(new_volume, loop_device, scratch):
+    image = scratch / "disk.img"
+    run("truncate", "--size", "64M", image)
+    disk = loop_device(image)
+    volume = new_volume("--block-size", "256K", disk=disk).mount()
+    photo = write_noise(volume / "photo", MiB)
+    volume.remount()
+    saved = image.read_bytes()
+    os.truncate(image, 0)
+    run(tool("losetup"), "--set-capacity", disk)  # as the kernel does to a device that is unplugged
+    assert ctl_json("status", volume.root, status=UNHEALTHY)["problems"] == ["disk_missing"]
+    with pytest.raises(OSError, match="Input/output"):
+        (volume / "photo").read_bytes()
+    assert "device is missing" in ctl("scrub", volume.root, status=TROUBLE).stderr
+    advice = ctl("status", volume.root, status=UNHEALTHY).stdout
+    assert "disconnected" in advice and "files are damaged" not in advice
+    with pytest.raises(OSError, match="Input/output"):
+        write_noise(volume / "new", 100)
+    volume.unmount(status=1)
+    assert "disconnected" in volume.log and "No space" not in volume.log and "damaged" not in volume.log
+    image.write_bytes(saved)
+    run(tool("losetup"), "--set-capacity", disk)
+    assert (volume.mount() / "photo").read_bytes() == photo
+    ctl("status", volume.root)
 
 
 def test_a_volume_without_a_disk_is_healthy(new_volume):

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from mountkit import Volume, mounts_below, need_root, run, tool, unavailable
 
-__all__ = ["cleanup", "loop_device", "new_volume", "scratch", "volume"]
+__all__ = ["cleanup", "ext4", "loop_device", "new_volume", "scratch", "volume"]
 
 SCRATCH_SIZE = "2G"
 WATCHDOG_SECONDS = float(os.environ.get("METAFS_TEST_SECONDS", 240))
@@ -109,3 +109,14 @@ def loop_device(scratch: Path, cleanup: contextlib.ExitStack) -> Callable[..., P
         return device
 
     return attach
+
+
+@pytest.fixture
+def ext4(scratch: Path, cleanup: contextlib.ExitStack, loop_device: Callable[..., Path]) -> Path:
+    """The top of a mounted ext4, as a reference."""
+    device, top = loop_device("64M"), scratch / "ext4"
+    top.mkdir()
+    run(tool("mkfs.ext4"), "-q", "-N", "20000", device)
+    run("mount", device, top)
+    cleanup.callback(run, "umount", top)
+    return top

@@ -32,16 +32,6 @@ def acting_as(user: int) -> Iterator[None]:
         os.setgroups(groups)
 
 
-@pytest.fixture
-def ext4(scratch, cleanup, loop_device) -> Path:
-    device, top = loop_device("64M"), scratch / "ext4"
-    top.mkdir()
-    run(tool("mkfs.ext4"), "-q", "-N", "20000", device)
-    run("mount", device, top)
-    cleanup.callback(run, "umount", top)
-    return top
-
-
 def write(path: Path) -> None:
     with opened(path, os.O_WRONLY) as fd:
         os.write(fd, b"new")
@@ -111,16 +101,13 @@ def outcomes(top: Path, mode: int, entries: str) -> dict:
     [
         (stat.S_IFREG | 0o640, ""),
         (stat.S_IFREG | 0o6777, ""),
-        pytest.param(
-            stat.S_IFREG | 0o2666,
-            "",
-            marks=pytest.mark.xfail(reason="FUSE keeps set-group-ID where the group may not execute: docs/sharing.md"),
-        ),
+        (stat.S_IFREG | 0o2666, ""),
+        (stat.S_IFREG | 0o6666, ""),
         (stat.S_IFREG | 0o600, f"u::rw,g::-,o::r,u:{NAMED}:rwx,m::rw"),
         (stat.S_IFDIR | 0o1777, ""),
         (stat.S_IFDIR | 0o2770, f"u::rwx,g::rwx,o::-,u:{NAMED}:rwx,d:u::rwx,d:g::rx,d:o::-,d:u:{NAMED}:rwx"),
     ],
-    ids=["private", "set-ID", "set-group-ID", "ACL", "sticky", "default ACL"],
+    ids=["private", "set-ID", "set-group-ID", "both without execute", "ACL", "sticky", "default ACL"],
 )
 def test_users_get_what_ext4_gives_them(volume, ext4, mode, entries):
     ours, theirs = outcomes(volume.root, mode, entries), outcomes(ext4, mode, entries)
@@ -187,6 +174,20 @@ def test_handles_outlast_remounts_and_renames_but_not_a_delete(volume):
             with fails_with(errno.ESTALE):
                 read_by_handle(volume, handle)
         volume.remount()
+
+
+def test_the_handle_of_a_file_that_a_crash_lost_opens_no_other(volume):
+    need_root()
+    volume.remount("commit=1h")
+    handles = []
+    for _ in range(3):
+        (volume / f"file{len(handles)}").touch()
+        for handle in handles:
+            with fails_with(errno.ESTALE):
+                read_by_handle(volume, handle)
+        handles.append(handle_of(volume / f"file{len(handles)}"))
+        volume.kill()
+        assert os.listdir(volume.mount("commit=1h").root) == []
 
 
 def test_a_restore_keeps_handles_and_never_gives_one_to_another_file(volume):

@@ -3,7 +3,7 @@ workload = declare_dependency(
   dependencies: support,
 )
 
-foreach name : ['base', 'files', 'full', 'model', 'shadow', 'store']
+foreach name : ['base', 'cookies', 'damage', 'files', 'full', 'limits', 'model', 'recovery', 'shadow', 'store']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: workload)
   test(name, program, suite: 'unit', timeout: 300)
 endforeach

@@ -25,6 +25,25 @@ TEST(sizes_are_read_as_people_type_them)
 	assert_string_equal(size_text(1023).text, "1023 B");
 }
 
+TEST(so_are_durations)
+{
+	static const struct {
+		const char *text;
+		int seconds;
+	} good[] = { { "90", 90 },	{ "90s", 90 },	   { "30m", 1800 },
+		     { "30min", 1800 }, { "1h", 3600 },	   { "1H", 3600 },
+		     { "1.5 h", 5400 }, { "1h30m", 5400 }, { "2 days", 172800 } };
+	static const char *const bad[] = { "", "h", "1x", "-1h", "1h30", "1 2", "5ms", "1month" };
+	double seconds;
+
+	for (size_t i = 0; i < COUNT_OF(good); i++) {
+		assert_true(parse_duration(good[i].text, &seconds));
+		assert_int_equal((int)seconds, good[i].seconds);
+	}
+	for (size_t i = 0; i < COUNT_OF(bad); i++)
+		assert_false(parse_duration(bad[i], &seconds));
+}
+
 TEST(names_stay_text)
 {
 	char text[64], tiny[8];
@@ -93,6 +112,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sizes_are_read_as_people_type_them),
+		cmocka_unit_test(so_are_durations),
 		cmocka_unit_test(names_stay_text),
 		cmocka_unit_test(integers_come_back_and_a_short_stream_fails),
 		cmocka_unit_test(a_range_set_agrees_with_a_bitmap),

@@ -14,7 +14,7 @@ static struct {
 	struct rig *rig;
 	unsigned kind;	    /* enum memdev_operation, or ALLOCATION */
 	uint64_t countdown; /* 0: disarmed */
-	bool kills_device, struck;
+	bool kills_device, only_in_writeback, struck;
 	const struct memdev *dead;
 } fault;
 
@@ -41,6 +41,8 @@ static bool is_at_work(struct memdev *memdev)
 
 static bool allocation_fails(void)
 {
+	if (fault.countdown && fault.only_in_writeback && !fault.rig->fs->writeback.task.running)
+		return false;
 	return fault.countdown && !model_is_allocating && !is_at_work(fault.rig->stick) &&
 	       !is_at_work(fault.rig->disk) && strikes(ALLOCATION);
 }
@@ -159,6 +161,38 @@ TEST(each_allocation_fails)
 	fail_each(ALLOCATION, false);
 }
 
+/* Only the allocations of the task that places and lands; it waits for memory, and loses nothing.
+ */
+TEST(write_back_outlasts_each_failed_allocation)
+{
+	struct range range = { 0, 3 * WINDOW_BYTES };
+	uint64_t number = 1;
+
+	fault.kind = ALLOCATION;
+	fault.only_in_writeback = true;
+	for (fault.struck = true; fault.struck; number++) {
+		struct rig rig;
+
+		rig_start(&rig, (struct rig_shape){ 0 }, 1);
+
+		uint64_t file = rig_create(&rig, ROOT_INO, "file", S_IFREG);
+
+		assert_ok(rig_write(&rig, file, 1, range, NULL));
+		fault.rig = &rig;
+		fault.struck = false;
+		fault.countdown = number;
+		assert_ok(fs_fsync(rig.fs, file));
+		fault.countdown = 0;
+		rig_remount(&rig);
+		assert_ok(rig_verify(&rig, file, 1, range));
+		assert_ok(rig_close(&rig));
+		assert_int_equal(rig_problems(&rig), 0);
+		rig_destroy(&rig);
+	}
+	fault.only_in_writeback = false;
+	assert_true(number > 10);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -167,6 +201,7 @@ int main(void)
 		cmocka_unit_test(each_flush_fails),
 		cmocka_unit_test(a_device_dies_at_each_write),
 		cmocka_unit_test(each_allocation_fails),
+		cmocka_unit_test(write_back_outlasts_each_failed_allocation),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,10 @@ struct worker {
 	const uint64_t *directories;
 	struct chance chance;
 	uint64_t steps, reads;
+	uint64_t common; /* a file without holes, which all overwrite with what it has */
+	uint64_t own;	 /* one that only this thread changes, and what it must hold */
+	uint8_t own_bytes[FILE_BYTES + FILE_BYTES / 2];
+	size_t own_size;
 	char failure[128]; /* cmocka's assertions belong to the main thread */
 };
 
@@ -40,7 +44,14 @@ static void expect(struct worker *worker, const char *what, int err)
 		snprintf(worker->failure, sizeof worker->failure, "%s: error %d", what, err);
 }
 
-/* Everybody writes a file's own pattern, so each byte is that or zero, whatever the order. */
+static struct range some_range(struct worker *worker)
+{
+	uint64_t start = chance_below(&worker->chance, FILE_BYTES);
+
+	return (struct range){ start, start + chance_size(&worker->chance, FILE_BYTES / 2) };
+}
+
+/* Others truncate and punch these files meanwhile, so each byte is the file's pattern or zero. */
 static int read_and_judge(struct worker *worker, uint64_t ino, struct range range)
 {
 	uint8_t found[FILE_BYTES / 2], expected[FILE_BYTES / 2];
@@ -56,12 +67,58 @@ static int read_and_judge(struct worker *worker, uint64_t ino, struct range rang
 	return err;
 }
 
+static int use_common_file(struct worker *worker)
+{
+	struct range range = range_overlap(some_range(worker), (struct range){ 0, FILE_BYTES });
+
+	return chance_below(&worker->chance, 2) ?
+		       rig_write(worker->rig, worker->common, 1, range, NULL) :
+		       rig_verify(worker->rig, worker->common, 1, range);
+}
+
+static int change_own_file(struct worker *worker)
+{
+	struct range range = some_range(worker);
+	uint64_t tag = chance_below(&worker->chance, 1000);
+	struct fs *fs = worker->rig->fs;
+	struct fs_attr attr;
+
+	switch (chance_below(&worker->chance, 6)) {
+	case 0:
+		memset(worker->own_bytes + range.start, 0, sizeof worker->own_bytes - range.start);
+		worker->own_size = range.start;
+		return fs_setattr(
+			fs, worker->own,
+			&(struct fs_attr_change){ .which = SET_SIZE, .size = range.start }, &attr);
+	case 1:
+		memset(worker->own_bytes + range.start, 0, range_length(range));
+		return fs_fallocate(fs, worker->own, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				    range.start, range_length(range));
+	default:
+		pattern_fill(tag, range.start, worker->own_bytes + range.start,
+			     range_length(range));
+		worker->own_size = MAX(worker->own_size, range.end);
+		return rig_write(worker->rig, worker->own, tag, range, NULL);
+	}
+}
+
+static int verify_own_file(struct worker *worker)
+{
+	uint8_t found[sizeof worker->own_bytes];
+	size_t done;
+	int err = fs_read(worker->rig->fs, worker->own, found, sizeof found, 0, gettid(), &done);
+
+	return !err && (done != worker->own_size || memcmp(found, worker->own_bytes, done) != 0) ?
+		       -EILSEQ :
+		       err;
+}
+
 static int use_file(struct worker *worker, uint64_t ino)
 {
 	static const uint8_t value[6000];
 	struct fs *fs = worker->rig->fs;
-	uint64_t start = chance_below(&worker->chance, FILE_BYTES), found;
-	struct range range = { start, start + chance_size(&worker->chance, FILE_BYTES / 2) };
+	struct range range = some_range(worker);
+	uint64_t start = range.start, found;
 	struct fs_attr attr;
 
 	switch (chance_below(&worker->chance, 12)) {
@@ -140,6 +197,9 @@ static void *work(void *argument)
 		expect(worker, "a name", use_names(worker, attr.stat.st_ino));
 		expect(worker, "a file that may be unlinked", use_file(worker, attr.stat.st_ino));
 		fs_forget(fs, attr.stat.st_ino, 1);
+		expect(worker, "the common file", use_common_file(worker));
+		expect(worker, "changing its own file", change_own_file(worker));
+		expect(worker, "reading its own file", verify_own_file(worker));
 	}
 	return NULL;
 }
@@ -147,7 +207,7 @@ static void *work(void *argument)
 TEST(eight_threads_leave_a_sound_volume)
 {
 	uint64_t directories[DIRECTORIES], seed = test_seed();
-	struct worker workers[THREADS];
+	static struct worker workers[THREADS];
 	struct rig rig;
 
 	rig_format(&rig, (struct rig_shape){ .disk_bytes = 48 * MiB, .threaded = true }, seed);
@@ -155,17 +215,25 @@ TEST(eight_threads_leave_a_sound_volume)
 	rig_remount(&rig);
 	for (char name[] = "0"; *name < '0' + DIRECTORIES; ++*name)
 		directories[*name - '0'] = rig_create(&rig, ROOT_INO, name, S_IFDIR | 0755);
+
+	uint64_t common = rig_create(&rig, ROOT_INO, "common", S_IFREG);
+
+	assert_ok(rig_write(&rig, common, 1, (struct range){ 0, FILE_BYTES }, NULL));
 	for (size_t i = 0; i < THREADS; i++) {
-		workers[i] =
-			(struct worker){ .rig = &rig,
-					 .directories = directories,
-					 .chance = chance_from(seed * THREADS + i),
-					 .steps = number_from_environment("METAFS_STEPS", 400) };
+		workers[i].rig = &rig;
+		workers[i].directories = directories;
+		workers[i].chance = chance_from(seed * THREADS + i);
+		workers[i].steps = number_from_environment("METAFS_STEPS", 400);
+		workers[i].common = common;
+		workers[i].own =
+			rig_create(&rig, ROOT_INO, (char[]){ (char)('a' + i), 0 }, S_IFREG);
 		assert_ok(pthread_create(&workers[i].thread, NULL, work, &workers[i]));
 	}
 	for (size_t i = 0; i < THREADS; i++)
 		assert_ok(pthread_join(workers[i].thread, NULL));
+	rig_remount(&rig);
 	for (size_t i = 0; i < THREADS; i++) {
+		assert_ok(verify_own_file(&workers[i]));
 		assert_string_equal(workers[i].failure, "");
 		assert_true(workers[i].reads > 0);
 	}

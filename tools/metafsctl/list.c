@@ -79,9 +79,6 @@ static json_t *mount_point_json(const struct survey *survey, const struct sighti
 static json_t *device_json(const struct survey *survey, const struct sighting *device,
 			   struct libmnt_table *mounts)
 {
-	static const char *const roles[] = {
-		[ROLE_STICK] = "meta", [ROLE_DISK] = "data", [ROLE_JOURNAL] = "journal"
-	};
 	const struct superblock *superblock = &device->answer.superblock;
 	const char *state = !sighting_is_usable(device)		   ? "array_member" :
 			    device->answer.is_in_use		   ? "in_use" :
@@ -90,11 +87,11 @@ static json_t *device_json(const struct survey *survey, const struct sighting *d
 	char uuid[UUID_STR_LEN];
 
 	uuid_unparse(superblock->uuid, uuid);
-	return allocated(
-		json_pack("{so ss so ss so ss so}", "device", name_json(device->path), "uuid", uuid,
-			  "label", name_json(superblock->label), "role", roles[superblock->role],
-			  "number", superblock->role == ROLE_DISK ? number_json(1) : json_null(),
-			  "state", state, "mount_point", mount_point_json(survey, device, mounts)));
+	return allocated(json_pack(
+		"{so ss so ss so ss so}", "device", name_json(device->path), "uuid", uuid, "label",
+		name_json(superblock->label), "role", role_word(superblock->role), "number",
+		superblock->role == ROLE_DISK ? number_json(1) : json_null(), "state", state,
+		"mount_point", mount_point_json(survey, device, mounts)));
 }
 
 static void print_devices(const json_t *list)

@@ -46,6 +46,8 @@ json_t *path_json(const struct mounted *volume, uint64_t ino);
 json_t *number_json(uint64_t number);
 /* Null for 0. */
 json_t *time_json(int64_t time);
+/* "meta", "data" or "journal". */
+const char *role_word(enum role role);
 /* Any bytes, escaped. */
 json_t *name_json(const char *name);
 /* Frees it. */

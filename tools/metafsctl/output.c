@@ -11,6 +11,11 @@ json_t *time_json(int64_t time)
 	return time ? json_integer(time) : json_null();
 }
 
+const char *role_word(enum role role)
+{
+	return role == ROLE_STICK ? "meta" : role == ROLE_DISK ? "data" : "journal";
+}
+
 json_t *name_json(const char *name)
 {
 	size_t size = 4 * strlen(name) + 1;

@@ -55,7 +55,7 @@ static uint32_t problems_to_explain(uint32_t all)
 struct report {
 	struct metafs_status status;
 	char uuid[UUID_STR_LEN];
-	json_t *streams, *damage;
+	json_t *streams, *damage, *devices;
 };
 
 static double percent(uint64_t part, uint64_t whole)
@@ -174,7 +174,7 @@ static json_t *report_json(const struct report *report)
 		{ "stick", status->flags & METAFS_HAS_STICK ? stick_json(status) : json_null() },
 		{ "disk", has_disk ? disk_json(status) : json_null() },
 		{ "shadow", has_disk ? shadow_json(status) : json_null() },
-		{ "cache", cache_json(status) },
+		{ "devices", json_incref(report->devices) }, { "cache", cache_json(status) },
 		{ "buffers", has_disk ? buffers_json(status) : json_null() },
 		{ "scrub", scrub_json(&status->scrub) },
 		{ "stream_count", number_json(status->stream_count) },
@@ -227,6 +227,32 @@ static void add_scrub_rows(struct libscols_table *table, const struct metafs_scr
 			  percent(scrub->done_bytes, scrub->expected_bytes), scrub->damaged);
 }
 
+static json_t *devices_json(const struct mounted *volume)
+{
+	json_t *devices = allocated(json_array());
+
+	for (struct metafs_device device = { 0 }; !ioctl(volume->fd, METAFS_IOC_DEVICE, &device);
+	     device.index++) {
+		device.path[sizeof device.path - 1] = '\0';
+		json_array_append_new(
+			devices,
+			OBJECT({ "device", name_json(device.path) },
+			       { "role", json_string(role_word((enum role)device.role)) }));
+	}
+	return devices;
+}
+
+static void add_device_rows(struct libscols_table *table, const json_t *devices)
+{
+	for (size_t i = 0; i < json_array_size(devices); i++) {
+		const json_t *device = json_array_get(devices, i);
+
+		table_set(row(table, "Device"), 1, "%s (%s)",
+			  json_string_value(json_object_get(device, "device")),
+			  json_string_value(json_object_get(device, "role")));
+	}
+}
+
 static void print_summary(const struct report *report)
 {
 	static const struct column columns[] = { { "", 0 }, { "", 0 } };
@@ -238,6 +264,7 @@ static void print_summary(const struct report *report)
 	table_set(row(table, "Volume"), 1, "%s%s%s%s",
 		  escape_name(label, sizeof label, status->label), *status->label ? ", " : "",
 		  report->uuid, status->flags & METAFS_READ_ONLY ? ", read-only" : "");
+	add_device_rows(table, report->devices);
 	table_set(row(table, "Health"), 1, "%s", status->problems ? "NEEDS ATTENTION" : "good");
 	for (size_t i = 0; i < COUNT_OF(problems); i++)
 		if (problems_to_explain(status->problems) & problems[i].flag)
@@ -334,7 +361,8 @@ int command_status(const struct arguments *arguments)
 {
 	struct mounted volume = open_volume(arguments->operands[0]);
 	struct report report = { .streams = allocated(json_array()),
-				 .damage = allocated(json_array()) };
+				 .damage = allocated(json_array()),
+				 .devices = devices_json(&volume) };
 	struct metafs_status *status = &report.status;
 
 	ask(&volume, METAFS_IOC_STATUS, status, "get the status of");
@@ -350,5 +378,6 @@ int command_status(const struct arguments *arguments)
 		print_report(&report);
 	json_decref(report.streams);
 	json_decref(report.damage);
+	json_decref(report.devices);
 	return status->problems ? EXIT_DAMAGE : EXIT_SUCCESS;
 }
