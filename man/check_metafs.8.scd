@@ -43,7 +43,8 @@ and a byte that is not printable UTF-8 is written as \\x_NN_.
 
 *--scrub*
 	Also read all payload, in the order of the disk, and name each damaged
-	file and range of bytes. Damaged payload cannot be mended: restore the
+	file and range of bytes. With *--repair*, *metafsctl status* lists them
+	from then on. Damaged payload cannot be mended: restore the
 	file, or mount with *-o salvage* and copy what is left.
 
 *-y*, *--repair*
@@ -100,7 +101,7 @@ A check prints these fields.
 *findings*
 	A list. Each has *kind*, *stage* (*found*, *mended* or *left*), *message*,
 	and, or else null: *inode*, *path*, and for damaged payload *offset* and
-	*length* in bytes. After 2,000 findings only damaged payload has a path.
+	*length* in bytes and the *cause*, unreadable or wrong_checksum. After 2,000 findings only damaged payload has a path.
 	The kinds are listed in _docs/checking.md_.
 
 *clean*, *exit_status*, *error*

@@ -90,7 +90,8 @@ signature may be part of a file. Mount it by its path, and run
 
 # OPTIONS
 
-Sizes are written like 512K, 64M or 1.5GiB; every unit is a power of 1024. A
+Sizes are written like 512K, 64M or 1.5GiB; every unit is a power of 1024. Times
+are seconds, or are written like 90s, 30m, 1h30m or 2d. A
 backslash protects a comma. *mount.metafs*(8) says which options *remount* can
 change.
 
@@ -109,9 +110,9 @@ change.
 	Lets in other users than the one who mounted, as modes and ACLs allow.
 	Users other than root need _user_allow_other_ in _/etc/fuse.conf_.
 
-*commit=*_SECONDS_
-	How soon a change is safe from a power cut without *fsync*(2): 0.1 to
-	3600. The default is 5. File contents also wait for a sleeping disk to
+*commit=*_TIME_
+	How soon a change is safe from a power cut without *fsync*(2): 0.1s to
+	1h. The default is 5s. File contents also wait for a sleeping disk to
 	spin up.
 
 *cache=*_SIZE_
@@ -125,9 +126,18 @@ change.
 	Whether a directory block is written to the end of its erase block (the
 	default), or only as far as it is filled.
 
-*shadow_delay=*_SECONDS_
+*shadow_delay=*_TIME_
 	How long the shadow may lag before it wakes the disk. The default is
-	86400, a day. It catches up sooner whenever the disk is busy anyway.
+	1d. It catches up sooner whenever the disk is busy anyway.
+
+*dirsync*
+	Each change to names or attributes is committed before the call returns,
+	as an NFS export with _sync_ needs. *sync* implies it.
+
+*cookies=32*|*64*
+	The size of the positions in a directory that *telldir*(3) gives. A 32-bit
+	program needs 32, or it may list only a part of a directory. The default
+	is the size of a _long_ in the daemon.
 
 *acl*, *noacl*
 	Whether POSIX ACLs are enforced and inherited. They are by default.

@@ -32,21 +32,21 @@ UTF-8 is written as \\xNN.
 	pulled is in use, but shows no mount point.
 
 *status*
-	Shows the volume's health, the space on its devices, the stick's wear,
+	Shows the volume's health, its devices and the space on them, the stick's wear,
 	the shadow's lag, the use of memory, current streams, and the latest
-	damage found since the mount. It does not wake the disk.
+	damage that is still there. It does not wake the disk.
 
 	Wear is an estimate: it assumes that the stick can be overwritten 500
 	times. A stream's read or write is late if it takes longer than its
 	bytes last at the stream's rate, and more than 0.1 s.
 
 *scrub*
-	Verifies the stick's directory blocks, healing them from the shadow, and
-	then every file, and names the damaged ranges. It has the lowest
+	Verifies the stick's directory blocks and the shadow, healing each from
+	the other, and then every file, and names the damaged ranges. It has the lowest
 	priority on the disk. SIGINT or SIGTERM stops it, and the next run goes
 	on from there, also after a remount. A read-only mount keeps the position
-	and the result only until it is unmounted. To verify the shadow too, use
-	*check_metafs*(8).
+	and the result only until it is unmounted. If a device is
+	disconnected, the scrub fails, and counts nothing as damaged.
 
 	Once a scrub has found damage, *status* reports the volume as unhealthy
 	until a later scrub has finished without finding any.
@@ -124,9 +124,11 @@ releases may add fields and problems.
 *status*
 	_uuid_, _label_, _healthy_, _read_only_, _files_, _stream_count_, and:
 
-	- _problems_: a list of stick_missing, stick_failed, disk_missing,
-	  disk_failed, shadow_failed, metadata_damaged, files_damaged and
-	  scrub_found_damage.
+	- _problems_: a list of stick_missing, stick_failed, stick_full,
+	  stick_worn, stick_wearing_fast, disk_missing, disk_failed,
+	  disk_unreadable, shadow_failed, metadata_damaged, files_damaged,
+	  scrub_found_damage and writes_lost.
+	- _devices_: a list of _device_ and _role_, as for *list*.
 	- _stick_: _size_bytes_, _capacity_bytes_, _used_bytes_, _free_files_,
 	  _written_bytes_, _wear_percent_, _healed_. Null without a stick.
 	- _disk_: _size_bytes_, _capacity_bytes_, _used_bytes_, and since the
@@ -139,7 +141,8 @@ releases may add fields and problems.
 	  the last whole scrub, _finished_time_ and _finished_damaged_.
 	- _streams_: at most 256 of _path_, _inode_, _direction_ (play or
 	  record), _declared_, _bytes_per_second_, _late_calls_.
-	- _damage_: a list of _path_, _inode_, _offset_, _length_, _found_time_.
+	- _damage_: a list of _path_, _inode_, _offset_, _length_, _found_time_
+	  and _cause_: wrong_checksum, unreadable or not_written.
 
 	A _path_ is null if the file has none, or the caller may not know it.
 

@@ -15,7 +15,7 @@ _metafs() {
 	-o)
 		local before=${cur%"${cur##*,}"}
 		mapfile -t COMPREPLY < <(compgen -P "$before" -W 'ro salvage allow_other noacl noxattr
-			commit= cache= buffers= strategy= shadow_delay= data= journal=' -- "${cur##*,}")
+			dirsync cookies= commit= cache= buffers= strategy= shadow_delay= data= journal=' -- "${cur##*,}")
 		compopt -o nospace 2>/dev/null
 		return
 		;;

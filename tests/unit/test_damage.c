@@ -295,6 +295,15 @@ static int plant_nonsense(struct txn *txn, struct key key)
 	return 0;
 }
 
+TEST(a_list_of_damage_that_makes_no_sense_is_empty)
+{
+	fs_lock(the.rig.fs);
+	assert_ok(TRANSACT(&the.rig.fs->store, plant_nonsense(txn, key_of(SPACE_DAMAGE, 0, 0))));
+	fs_unlock(the.rig.fs, ROOT_INO, 0);
+	rig_remount(&the.rig);
+	assert_ok(problems());
+}
+
 TEST(a_bad_record_costs_only_its_own_files_writes)
 {
 	struct rig *rig = &the.rig;
@@ -341,6 +350,7 @@ int main(void)
 		WITH_VOLUME(an_overwrite_mends_a_file_before_it_has_reached_the_disk),
 		WITH_VOLUME(status_knows_what_a_repairing_check_has_found),
 		WITH_VOLUME(a_scrub_mends_every_page_of_the_shadow),
+		WITH_VOLUME(a_list_of_damage_that_makes_no_sense_is_empty),
 		WITH_VOLUME(a_bad_record_costs_only_its_own_files_writes),
 	};
 
