@@ -4,7 +4,7 @@ from machine import Drive, Machine
 from scenario import expect_equal, scenario
 from volume import MOUNT, Volume, new_disk, new_stick
 
-MIRROR = "/dev/md0"
+MIRROR = "/dev/md/mirror"
 KEY = b"a passphrase"
 
 
@@ -14,7 +14,8 @@ def mirrored_volume(machine: Machine) -> tuple[Volume, Drive, list[Drive]]:
     Metadata 1.0 lies at the end of a leg, so each leg begins like the volume's disk.
     """
     stick, legs = new_stick(machine), [new_disk(machine, name) for name in ("left", "right")]
-    machine.run(f"mdadm --create {MIRROR} --metadata 1.0 --level 1 --assume-clean -n 2 {legs[0]} {legs[1]}")
+    no_resync = "--assume-clean --bitmap internal --bitmap-chunk 1M"
+    machine.run(f"mdadm --create {MIRROR} --metadata 1.0 --level 1 {no_resync} --raid-devices 2 {legs[0]} {legs[1]}")
     volume = Volume(machine, stick, MIRROR)
     volume.mount()
     volume.write_files()
@@ -29,12 +30,12 @@ def md_mirror(machine: Machine) -> None:
     machine.cut_power()
 
     volume.power_on()
-    volume.mount()  # udev assembles the mirror, under a number of its own choice
+    volume.mount()  # udev assembles the mirror
     volume.expect_whole()
     machine.pull(legs[0])
     volume.write_files()
     volume.remount()
-    volume.expect_whole()
+    volume.expect_whole_and_clean()
 
 
 @scenario
