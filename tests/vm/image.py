@@ -31,6 +31,8 @@ def bootstrap(tree: Path, packages: list[str]) -> None:
     unused = ["/usr/share/doc/*", "/usr/share/locale/*", "/usr/share/man/*"]
     unused += [f"/lib/modules/*/kernel/{part}/*" for part in ("drivers/gpu", "drivers/media", "drivers/net", "sound")]
     run_tool(
+        # Its mounts and processes end with it, also if it is interrupted.
+        *("unshare", "--mount", "--pid", "--mount-proc", "--kill-child"),
         "mmdebstrap",
         "--variant=apt",
         "--include=" + ",".join(packages),
