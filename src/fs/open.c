@@ -185,6 +185,7 @@ static int open_volume(struct fs *fs, struct error *error)
 	struct superblocks *all = &fs->superblocks;
 	unsigned outages = devices_outages(devices);
 	int err = devices_identify(devices, all, error);
+	bool upgrades = !fs->options.read_only && !(all->stick.compatible & FEATURE_ANNOTATIONS);
 
 	if (!err && !fs->options.read_only)
 		err = check_all_writable(devices, all, error);
@@ -211,6 +212,10 @@ static int open_volume(struct fs *fs, struct error *error)
 	err = start_tasks(fs);
 	if (err)
 		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));
+	/* Without that feature, the shadow was given no headroom; on a full disk it has to be now.
+	 */
+	if (upgrades && devices->disk && !fs->options.for_repair)
+		keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
 	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &all->stick);
 	fs->findings.journal_superblock = tend_superblock(fs, devices->journal, &all->journal);
 	fs->store.state.healed += fs->findings.anchor && !fs->options.read_only;

@@ -43,6 +43,15 @@ static bool anchors_are_in_doubt(const struct fs *fs, const struct journal_end *
 		journal_restarted_since(store->journal.flash, store->journal.next.sequence));
 }
 
+/* Without anchors, what a search finds may be the journal of an earlier mount. */
+static void doubt_unanchored(struct fs *fs, struct journal_end *end)
+{
+	recover_leap_generation(fs);
+	/* Then it is, and nothing tells how far the lost one went. */
+	if (kinship_of(fs) == STICK_IS_BEHIND)
+		*end = (struct journal_end){ .damaged = true };
+}
+
 /* Replays the journal from its anchors or, if a search finds that it goes further, from there. */
 static int replay_to_the_end(struct fs *fs, struct journal_end *end)
 {
@@ -52,8 +61,9 @@ static int replay_to_the_end(struct fs *fs, struct journal_end *end)
 	if (err == -ENOMEM || err == -ERANGE || (!err && !anchors_are_in_doubt(fs, end)))
 		return err;
 
-	bool had_anchors = fs->store.anchors.sequence;
-	uint64_t reached = err || end->damaged ? 0 : fs->store.journal.next.sequence - 1;
+	/* Earlier mounts have left journals too. None that ends before the anchored one counts. */
+	uint64_t anchored = fs->store.anchors.checkpoint_sequence;
+	uint64_t reached = err || end->damaged ? anchored : fs->store.journal.next.sequence - 1;
 
 	if (journal_survey(fs->store.journal.flash, &survey))
 		return -ENOMEM;
@@ -69,11 +79,13 @@ static int replay_to_the_end(struct fs *fs, struct journal_end *end)
 			continue;
 		/* A commit follows only a checkpoint that has been anchored; otherwise a cut did
 		 * it. */
-		fs->findings.anchor = !had_anchors || end->newest_sequence > checkpoint->sequence;
+		fs->findings.anchor = !anchored || end->newest_sequence > checkpoint->sequence;
+		if (!anchored)
+			doubt_unanchored(fs, end);
 		return 0;
 	}
 	err = replay(fs, NULL, end);
-	if (survey.newest_sequence > end->newest_sequence) {
+	if (survey.newest_sequence > end->newest_sequence && survey.newest_sequence >= anchored) {
 		end->damaged |= survey.newest_sequence > fs->store.journal.next.sequence;
 		end->newest_version = MAX(end->newest_version, survey.newest_version);
 		if (!err && end->damaged)

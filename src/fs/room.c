@@ -136,14 +136,21 @@ static struct store_limits stick_limits(const struct fs *fs, enum change_kind ki
 	return limits;
 }
 
-static struct store_limits shadow_limits(const struct fs *fs, enum change_kind kind)
+/* A disk that an earlier release has filled lacks the headroom; then what it has is shared out. */
+static struct store_limits shadow_limits(struct fs *fs, enum change_kind kind)
 {
-	return limits_within(fs, kind,
-			     shadow_store_limit(&fs->shadow, &fs->store) + SHADOW_MARGIN_BYTES,
-			     shadow_headroom(fs) + SHADOW_MARGIN_BYTES);
+	uint64_t ceiling = shadow_store_limit(&fs->shadow, &fs->store) + SHADOW_MARGIN_BYTES;
+	uint64_t headroom = shadow_headroom(fs) + SHADOW_MARGIN_BYTES;
+
+	if (fs->headroom_seen_bytes < headroom)
+		fs->headroom_seen_bytes =
+			CLAMP(minus_or_zero(ceiling, store_live_bytes(&fs->store)),
+			      fs->headroom_seen_bytes, headroom);
+	return limits_within(fs, kind, ceiling,
+			     kind == CHANGE_ADDS ? headroom : fs->headroom_seen_bytes);
 }
 
-static struct store_limits limits_for(const struct fs *fs, enum change_kind kind)
+static struct store_limits limits_for(struct fs *fs, enum change_kind kind)
 {
 	struct store_limits stick = stick_limits(fs, kind);
 	struct store_limits shadow = fs->devices.disk ? shadow_limits(fs, kind) : stick;
@@ -152,7 +159,7 @@ static struct store_limits limits_for(const struct fs *fs, enum change_kind kind
 				      MIN(stick.used_bytes, shadow.used_bytes) };
 }
 
-static bool shadow_is_short(const struct fs *fs, enum change_kind kind, uint64_t bytes)
+static bool shadow_is_short(struct fs *fs, enum change_kind kind, uint64_t bytes)
 {
 	return fs->devices.disk &&
 	       store_used_bytes(&fs->store) + bytes > shadow_limits(fs, kind).live_bytes;

@@ -111,6 +111,7 @@ struct fs {
 		bool cannot_mend; /* a scrub has found damage, and the volume is read-only */
 	} keeper;
 
+	uint64_t headroom_seen_bytes; /* the most that the shadow has had in this mount */
 	struct damage_list damage;
 	uint64_t metadata_errors; /* calls that met damaged records */
 };

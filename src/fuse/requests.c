@@ -3,6 +3,7 @@
  * three round trips for every file.
  */
 #include <fcntl.h>
+#include <linux/xattr.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -164,6 +165,17 @@ bool caller_keeps_setgid(fuse_req_t req, gid_t group)
 	return found;
 }
 
+/* For a caller outside the file's group. With an ACL, the group's bits are its mask. */
+static bool caller_might_write(fuse_req_t req, const struct stat *file)
+{
+	size_t length;
+
+	return fuse_req_ctx(req)->uid == file->st_uid || file->st_mode & S_IWOTH ||
+	       (file->st_mode & S_IWGRP &&
+		!fs_getxattr(fs_of(req), file->st_ino, XATTR_NAME_POSIX_ACL_ACCESS, NULL, 0,
+			     &length));
+}
+
 /*
  * A write, a truncation or a chown by somebody outside the file's group takes set-group-ID off. The
  * kernel sees to that only if the group may execute the file. Otherwise it asks for the rest of the
@@ -183,7 +195,8 @@ static void drop_setgid_if_due(fuse_req_t req, fuse_ino_t ino, struct fs_attr_ch
 
 	if (S_ISDIR(mode) || !(mode & S_ISGID) ||
 	    (sets_mode && (change->mode & ALLPERMS) != without_setuid) ||
-	    caller_keeps_setgid(req, attr.stat.st_gid))
+	    caller_keeps_setgid(req, attr.stat.st_gid) ||
+	    (!change->which && !caller_might_write(req, &attr.stat))) /* chown(-1, -1) */
 		return;
 	change->mode = (sets_mode ? change->mode : mode) & ~(mode_t)S_ISGID;
 	change->which |= SET_MODE;

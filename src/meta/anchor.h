@@ -9,6 +9,7 @@
 
 struct anchors {
 	uint64_t sequence;
+	uint64_t checkpoint_sequence; /* of the commit that anchors_read has found; 0 if none */
 	uint32_t next_page[ANCHOR_BLOCKS];
 	unsigned first; /* the block that lags, if one does, is written first */
 	bool degraded;	/* one block lacks the newest anchor */

@@ -205,7 +205,10 @@ int store_replay(struct store *store, struct journal_end *end)
 	int err = anchors_read(&store->anchors, &store->stick, &checkpoint);
 
 	*end = (struct journal_end){ .damaged = true };
-	return err ? err : replay(store, &checkpoint, end);
+	if (err)
+		return err;
+	store->anchors.checkpoint_sequence = checkpoint.sequence;
+	return replay(store, &checkpoint, end);
 }
 
 int store_replay_from(struct store *store, const struct journal_position *checkpoint,

@@ -90,8 +90,11 @@ int journal_survey(const struct flash *flash, struct journal_survey *survey)
 
 	*survey = (struct journal_survey){ 0 };
 	for (uint32_t block = 0; !err && block < blocks && !flash->device->is_gone; block++) {
+		/* One bad page must not hide a block. */
 		const struct ondisk_journal_page *page = page_in(flash, block, 0, buffer);
 
+		if (!page && flash_pages_per_block(flash) > 1)
+			page = page_in(flash, block, 1, buffer);
 		if (page)
 			firsts[count++] = (struct first_page){ le64_get(page->sequence), block };
 	}

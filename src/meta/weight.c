@@ -6,17 +6,30 @@
 
 /* What the key and the length of a name's records take in a block. */
 #define USUAL_KEY_BYTES 12
-/* Records of one kind differ by some bytes, and deleting a file should make room for the next. */
+/*
+ * Records of one kind differ by some bytes, and deleting a file should make room for the next. The
+ * next merge takes the bonus back, so in all it gets only a small share of the capacity.
+ */
 #define DELETION_BONUS_BYTES 8
+#define BONUS_MAX_SHARE 128
 
 uint64_t store_live_bytes(const struct store *store)
 {
 	const struct changes *changes = &store->changes;
 	uint64_t values = changes->bytes - changes->count * RECORD_OVERHEAD_BYTES;
 	uint64_t keys = (changes->count - store->deletion_count) * USUAL_KEY_BYTES;
+	uint64_t bonus = MIN(store->deletion_count * DELETION_BONUS_BYTES,
+			     store_capacity_bytes(store) / BONUS_MAX_SHARE);
 
 	return minus_or_zero(store->block_fill_bytes + values + keys + store->claimed_bytes,
-			     store->hidden_bytes + store->deletion_count * DELETION_BONUS_BYTES);
+			     store->hidden_bytes + bonus);
+}
+
+static uint32_t encoded_bytes(const struct cached_chunk *cached, const struct cached_record *record)
+{
+	uint32_t start = record > cached->records ? record[-1].offset + record[-1].length : 0;
+
+	return record->offset + record->length - start;
 }
 
 static void set_weight(struct store *store, struct change *change, uint32_t bytes, bool is_exact)
@@ -45,7 +58,7 @@ void change_weigh(struct store *store, const struct dirblock *block, struct chan
 	const struct cached_record *record = cached ? cached_first_from(cached, change->key) : NULL;
 
 	if (record && key_compare(record->key, change->key) == 0)
-		set_weight(store, change, USUAL_KEY_BYTES + record->length, true);
+		set_weight(store, change, encoded_bytes(cached, record), true);
 	else
 		set_weight(store, change, cached ? 0 : block->fill_bytes / block->record_count,
 			   cached);

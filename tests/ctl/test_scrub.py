@@ -45,7 +45,8 @@ def test_damage_is_named_and_known_until_a_clean_scrub(volume):
     assert report["damaged"] == 101
     assert ranges(report) == [("/films/bad", UNIT, 100 * UNIT), ("/films/bad", 20 * MiB - UNIT, UNIT)]
     volume.kill()
-    assert ctl_json("status", volume.mount().root, status=UNHEALTHY)["problems"] == ["files_damaged", "scrub_found_damage"]
+    problems = ctl_json("status", volume.mount().root, status=UNHEALTHY)["problems"]
+    assert problems == ["files_damaged", "scrub_found_damage"]
     assert "/films/bad" in ctl("scrub", volume.root, status=UNHEALTHY).stdout
 
     with open(volume / "films/bad", "r+b") as file:

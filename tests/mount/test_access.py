@@ -115,6 +115,15 @@ def test_users_get_what_ext4_gives_them(volume, ext4, mode, entries):
     assert not differences, "\n".join(differences)
 
 
+def test_a_stranger_cannot_take_set_group_id_off(volume):
+    need_root()
+    volume.root.chmod(0o755)
+    (volume / "file").touch()
+    (volume / "file").chmod(0o2664)
+    run("perl", "-e", "chown -1, -1, @ARGV", volume / "file", user="nobody")
+    assert stat.S_IMODE((volume.remount() / "file").stat().st_mode) == 0o2664
+
+
 def test_acls_are_inherited_and_last(volume):
     need_root()
     volume.root.chmod(0o700)

@@ -164,7 +164,8 @@ def test_a_file_can_begin_without_a_name(volume):
         os.write(lost, b"lost")
         assert (os.fstat(kept).st_nlink, os.listdir(volume.root)) == (0, [])
         for name in ("file", "again"):
-            checked(libc.linkat(AT_FDCWD, b"/proc/self/fd/%d" % kept, AT_FDCWD, bytes(volume / name), AT_SYMLINK_FOLLOW))
+            source = b"/proc/self/fd/%d" % kept
+            checked(libc.linkat(AT_FDCWD, source, AT_FDCWD, bytes(volume / name), AT_SYMLINK_FOLLOW))
     assert (volume.remount() / "file").read_text() == "kept"
     assert (volume / "again").stat().st_nlink == 2
     room = os.statvfs(volume.root)

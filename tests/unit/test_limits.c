@@ -62,6 +62,12 @@ static uint64_t create_until_refused(struct rig *rig)
 	return count;
 }
 
+static void merge_all(struct rig *rig)
+{
+	fs_lock(rig->fs);
+	assert_ok(fs_unlock(rig->fs, ROOT_INO, store_compact(&rig->fs->store)));
+}
+
 static void fill_disk(struct rig *rig)
 {
 	uint64_t filler = rig_create(rig, ROOT_INO, "filler", S_IFREG), at = 0;
@@ -226,8 +232,7 @@ TEST(a_deletion_frees_an_inode_at_once_and_after_a_remount)
 	uint64_t count = create_until_refused(&rig);
 
 	assert_int_equal(room_of(&rig).f_ffree, 0);
-	fs_lock(rig.fs);
-	assert_ok(fs_unlock(rig.fs, ROOT_INO, store_compact(&rig.fs->store)));
+	merge_all(&rig);
 
 	uint64_t before = room_of(&rig).f_ffree, serial = rig.fs->store.state.next_serial;
 
@@ -241,6 +246,62 @@ TEST(a_deletion_frees_an_inode_at_once_and_after_a_remount)
 	for (uint64_t i = 0; i < 90; i++)
 		assert_ok(create(&rig, count + i));
 	assert_int_equal(rig.fs->store.state.next_serial, serial);
+	rig_destroy(&rig);
+}
+
+TEST(deletions_are_not_credited_with_what_overwrites_need)
+{
+	struct rig rig;
+	struct fs_attr attr;
+	char name[24];
+	uint64_t film = start_with_film(&rig, roomy), count = 0;
+
+	for (; snprintf(name, sizeof name, "%" PRIu64, count) &&
+	       !fs_create(rig.fs, ROOT_INO, name, &(struct fs_new_node){ .mode = S_IFREG }, &attr);
+	     count++)
+		fs_forget(rig.fs, attr.stat.st_ino, 1);
+	merge_all(&rig);
+	for (uint64_t i = 0; i < count; i += 3) {
+		snprintf(name, sizeof name, "%" PRIu64, i);
+		assert_ok(fs_unlink(rig.fs, ROOT_INO, name));
+	}
+	create_until_refused(&rig);
+
+	uint64_t estimate = store_live_bytes(&rig.fs->store);
+
+	merge_all(&rig);
+	assert_in_range(store_live_bytes(&rig.fs->store), 0,
+			estimate + store_capacity_bytes(&rig.fs->store) / 64);
+	write_at_random(&rig, film, 1000);
+	rig_destroy(&rig);
+}
+
+static int try_leave_free(struct fs *fs, struct txn *txn, uint64_t bytes)
+{
+	struct range taken;
+
+	return freespace_allocate(fs, txn, 0, txn->totals[TOTAL_FREE_BYTES] - bytes, &taken);
+}
+
+/* Format 1 was released without headroom for the shadow. Growing a small disk gives that state. */
+TEST(a_full_disk_without_headroom_takes_renames_and_overwrites)
+{
+	uint64_t stick_gain, disk_gain;
+	struct rig_shape shape = roomy;
+	struct rig rig;
+
+	shape.disk_bytes = 32 * MiB;
+
+	uint64_t film = start_with_film(&rig, shape);
+
+	memdev_enlarge(rig.disk, GiB);
+	assert_ok(fs_grow(rig.fs, &stick_gain, &disk_gain));
+	fs_lock(rig.fs);
+	assert_ok(fs_unlock(rig.fs, ROOT_INO,
+			    TRANSACT(&rig.fs->store, try_leave_free(rig.fs, txn, 4 * MiB))));
+	rig_remount(&rig);
+	assert_ok(fs_rename(rig.fs, ROOT_INO, "film", ROOT_INO, "renamed", 0));
+	write_at_random(&rig, film, 100);
 	rig_destroy(&rig);
 }
 
@@ -314,6 +375,8 @@ int main(void)
 		cmocka_unit_test(refusals_write_nothing),
 		cmocka_unit_test(a_full_stick_takes_overwrites_and_preallocated_writes),
 		cmocka_unit_test(a_deletion_frees_an_inode_at_once_and_after_a_remount),
+		cmocka_unit_test(deletions_are_not_credited_with_what_overwrites_need),
+		cmocka_unit_test(a_full_disk_without_headroom_takes_renames_and_overwrites),
 		cmocka_unit_test(df_counts_a_deletion_that_is_under_way_and_does_not_wait),
 		cmocka_unit_test(high_wear_is_a_problem),
 		cmocka_unit_test(

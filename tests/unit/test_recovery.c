@@ -163,6 +163,42 @@ TEST(a_journal_that_has_left_no_trace_is_refused_until_a_repair)
 	rig_destroy(&rig);
 }
 
+/* After a crash the journal starts afresh in another block, and the one before it stays whole. */
+TEST(the_journal_of_an_earlier_mount_never_stands_in_for_a_lost_one)
+{
+	for (int variant = 0; variant < 8; variant++) {
+		bool no_disk = variant & 1, loses_anchors = variant & 2, loses_block = variant & 4;
+		struct rig rig;
+
+		rig_start(&rig, (struct rig_shape){ .stick_bytes = 32 * MiB, .no_disk = no_disk },
+			  1);
+		commit_names(&rig, 0, 1);
+		crash(&rig);
+		rig_remount(&rig);
+		rig_idle(&rig, SECOND);
+
+		struct fs_attr lost = create(&rig, "lost");
+		uint64_t anchors = offset_of_block(&rig, 0);
+
+		commit_names(&rig, 1, 3);
+
+		uint64_t journal = offset_of_block(&rig, rig.fs->store.journal.chain[0]);
+
+		crash(&rig);
+		memdev_poke(rig.stick, zeros, loses_block ? sizeof zeros : 4 * KiB, journal);
+		for (uint32_t block = 0; loses_anchors && block < ANCHOR_BLOCKS; block++)
+			memdev_poke(rig.stick, zeros, sizeof zeros, anchors + block * sizeof zeros);
+		if (no_disk && loses_anchors && loses_block) { /* nothing is left to tell by */
+			assert_ok(rig_open(&rig));
+			assert_int_not_equal(create(&rig, "new").generation, lost.generation);
+		} else {
+			assert_int_equal(rig_open(&rig), -EUCLEAN);
+			assert_int_equal(rig.stick->counts[MEMDEV_WRITE], 0);
+		}
+		rig_destroy(&rig);
+	}
+}
+
 TEST(a_restored_stick_has_every_feature_flag_of_its_disk)
 {
 	struct superblock label = { .compatible = 3, .read_only_compatible = 5, .incompatible = 9 };
@@ -243,6 +279,7 @@ int main(void)
 		cmocka_unit_test(a_journal_is_found_without_its_anchors),
 		cmocka_unit_test(so_it_is_when_the_anchors_have_lost_only_their_latest_pages),
 		cmocka_unit_test(a_journal_that_has_left_no_trace_is_refused_until_a_repair),
+		cmocka_unit_test(the_journal_of_an_earlier_mount_never_stands_in_for_a_lost_one),
 		cmocka_unit_test(a_restored_stick_has_every_feature_flag_of_its_disk),
 		cmocka_unit_test(a_released_volume_takes_up_the_new_flag_through_any_cut),
 	};
