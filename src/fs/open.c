@@ -147,6 +147,9 @@ static int add_usual_features(struct fs *fs, struct error *error)
 		    { fs->devices.stick, &fs->superblocks.stick } };
 
 	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		if (!all[i].device)
+			continue;
+
 		int err = superblock_add_features(all[i].device, all[i].superblock,
 						  USUAL_COMPATIBLE_FEATURES, fs->shadow.disk_bytes);
 

@@ -105,6 +105,7 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 		fs->findings.commits_lost |= fell_back;
 		return err;
 	}
+	assert(fs->devices.stick); /* a writable volume has one */
 	log_line(LOG_WARNING, "%s is %s; reloading it from the shadow on %s",
 		 fs->devices.stick->name,
 		 fs->findings.journal_damaged ? "damaged" : "behind the disk",

@@ -200,7 +200,7 @@ int superblock_add_features(struct device *device, struct superblock *superblock
 	uint64_t offsets[] = { superblock->is_second_copy ? 0 : second,
 			       superblock->is_second_copy ? second : 0 };
 
-	if (!device || (superblock->compatible & compatible) == compatible)
+	if ((superblock->compatible & compatible) == compatible)
 		return 0;
 	superblock->compatible |= compatible;
 	return superblock_write(device, superblock, offsets[0]) ?:
