@@ -120,7 +120,8 @@ part that cannot be carried over. *metafs_media*(1) lists those.
 
 *metafs_media_write*() appends a sample, so the caller interleaves the tracks.
 Within a track _dts_ must rise, but may stay the same after a sample whose
-_duration_ is 0. _pts_ is not below _dts_.
+_duration_ is 0. _pts_ is not below _dts_. Each sample of uncompressed audio
+must begin where the one before it ends; fill a gap with silence.
 
 *metafs_media_finish*() writes the index, syncs the file and renames it to
 _path_, replacing any file there. *metafs_media_abandon*() removes it. Both free
@@ -155,6 +156,9 @@ words. Besides those of the system:
 
 *-EDOM*
 	A sample's time stamps are out of order or out of range.
+
+*-ETIME*
+	Uncompressed audio has a gap or an overlap.
 
 *-EINVAL*
 	An argument is out of range, or a track is added after a sample.

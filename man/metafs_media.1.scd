@@ -73,7 +73,8 @@ Of a fragment, *copy* keeps the samples with their times and key flags, but not
 their groups or dependency flags.
 
 *copy* fails if the samples are encrypted or in other files, if decoding times
-run backwards, or if a fragmented track changes its codec's parameters.
+run backwards, or if a fragmented track changes its codec's parameters. It also
+fails rather than shift uncompressed audio after a gap or an overlap.
 *samples*, *play* and *copy* fail on a fragmented track with several codecs.
 
 # EXIT STATUS

@@ -44,6 +44,12 @@ static int add_metadata(const struct copy_job *job, const struct metafs_media *i
 	return err ? media_fail(error, job->in_path, err) : 0;
 }
 
+/* A sample that is refused is the input's fault. */
+static bool is_refusal(int err)
+{
+	return err == -EDOM || err == -ETIME || err == -ENOTSUP;
+}
+
 static int copy_samples(const struct copy_job *job, struct metafs_media *in,
 			struct metafs_media_writer *out, struct error *error)
 {
@@ -53,11 +59,8 @@ static int copy_samples(const struct copy_job *job, struct metafs_media *in,
 	while ((more = metafs_media_read(in, &sample)) > 0) {
 		int err = *job->cancelled ? -ECANCELED : metafs_media_write(out, &sample);
 
-		/* A sample that is refused is the input's fault. */
 		if (err)
-			return media_fail(error,
-					  err == -EDOM || err == -ENOTSUP ? job->in_path :
-									    job->out_path,
+			return media_fail(error, is_refusal(err) ? job->in_path : job->out_path,
 					  err);
 	}
 	return more ? media_fail(error, job->in_path, more) : 0;

@@ -151,6 +151,8 @@ const char *metafs_media_strerror(int code)
 		return "a track's codec or its parameters cannot be written to MP4";
 	case MEDIA_BAD_TIME:
 		return "a sample's time stamps are out of order or out of range";
+	case MEDIA_AUDIO_GAP:
+		return "uncompressed audio has a gap or an overlap, which its sample tables cannot hold";
 	case -EBUSY:
 		return "the disk cannot carry this rate beside its other streams";
 	default:

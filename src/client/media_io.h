@@ -18,6 +18,7 @@ enum {
 	MEDIA_NO_TRACK = -ESRCH,
 	MEDIA_UNWRITABLE = -ENOTSUP,
 	MEDIA_BAD_TIME = -EDOM,
+	MEDIA_AUDIO_GAP = -ETIME,
 };
 
 struct media_io {

@@ -279,6 +279,21 @@ static bool has_good_times(const struct track *track, const struct metafs_sample
 	return sample->dts > previous->dts && sample->dts - previous->dts <= UINT32_MAX;
 }
 
+/* The tables of raw audio only count ticks, so a gap would shift all that follows it. */
+static bool breaks_raw_audio(const struct track *track, const struct metafs_sample *sample)
+{
+	const struct index_track *index = &track->index;
+
+	if (!index->has_sample_per_tick || !index->sample_count)
+		return false;
+
+	const struct index_sample *last = &index->samples[index->sample_count - 1];
+	uint32_t ticks =
+		index->bytes_per_tick ? last->bytes / index->bytes_per_tick : last->duration;
+
+	return sample->dts != last->dts + ticks;
+}
+
 static bool has_known_config(const struct track *track, const struct metafs_sample *sample)
 {
 	if (track->codec || !sample->description)
@@ -362,6 +377,8 @@ int metafs_media_write(struct metafs_media_writer *writer, const struct metafs_s
 		return MEDIA_UNWRITABLE;
 	if (!has_good_times(track, sample))
 		return MEDIA_BAD_TIME;
+	if (breaks_raw_audio(track, sample))
+		return MEDIA_AUDIO_GAP;
 	err = start(writer);
 	return err ? err : latch(writer, append_sample(writer, track, sample));
 }

@@ -38,6 +38,7 @@ RECIPES = {
     "negative_offsets.mp4": f"{FILM} -movflags negative_cts_offsets",
     "delayed.mp4": DELAYED,
     "fragments.mp4": f"{FILM} {FRAGMENTS}",
+    "pcm_fragments.mov": "-i source.mp4 -vn -c:a pcm_s16le -frag_duration 500000",
     "delayed_fragments.mp4": f"{DELAYED} {FRAGMENTS}",
     "late_fragments.mp4": f"{FILM} -output_ts_offset 100.0007 {FRAGMENTS}+frag_discont",
     "late_fragments_no_edits.mp4": f"{FILM} -output_ts_offset 100.0007 {FRAGMENTS}+frag_discont -use_editlist 0",
@@ -114,6 +115,15 @@ def test_a_copy_of_fragments_keeps_every_time(films, name, tmp_path):
     copy = copy_of(films / name, tmp_path)
     assert packets(copy) == packets(films / name)
     assert [kind for kind, _ in children(copy.read_bytes())] == ["ftyp", "free", "mdat", "moov"]
+
+
+@pytest.mark.parametrize("audio_filter", ["anull", "asetpts='PTS+gte(T,1.5)*2/TB'"], ids=["reordering", "pause"])
+def test_uncompressed_audio_is_not_shifted_to_close_a_gap(films, audio_filter, tmp_path):
+    """Even without a pause, ffmpeg starts the second fragment's audio late by the video's reordering delay."""
+    options = "-c:v copy -c:a pcm_s16le -movflags frag_keyframe".split()
+    ffmpeg("-i", films / "source.mp4", "-af", audio_filter, *options, tmp_path / "gap.mov")
+    assert_refused(media("copy", tmp_path / "gap.mov", tmp_path / "out.mov"), "gap.mov: uncompressed audio has a gap")
+    assert [path.name for path in tmp_path.iterdir()] == ["gap.mov"]
 
 
 def test_a_start_delay_is_kept_to_the_tick(films, tmp_path):
