@@ -249,8 +249,12 @@ static int64_t duration_of(const struct metafs_media *media, const struct media_
 	const AVPacket *packet = media->packet;
 	bool is_last = (uint64_t)track->last_read + 1 == track->info.sample_count;
 
-	/* The demuxer lets the last sample end with the track's header, which need not agree. */
-	if (is_last && media->unedited && track->header.sample_count == track->info.sample_count)
+	/*
+	 * The demuxer lets the last sample end with the track's header, which need not agree. Some
+	 * muxers store a negative duration, though, and read as unsigned that would be hours.
+	 */
+	if (is_last && media->unedited && track->header.sample_count == track->info.sample_count &&
+	    track->header.last_duration <= INT32_MAX)
 		return track->header.last_duration;
 	return packet->duration > 0 ? packet->duration : media_duration_at(track, track->last_read);
 }

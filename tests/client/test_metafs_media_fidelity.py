@@ -215,6 +215,13 @@ def test_samples_that_share_a_time_are_listed_played_and_copied(films, durations
             assert output_of(TOOL, "play", film, "--speed", speed).splitlines()[-1].startswith("10 samples, ")
 
 
+@pytest.mark.parametrize("last", [-1, -512, -(2**31)])
+def test_a_negative_last_duration_does_not_lengthen_the_copy(films, last, tmp_path):
+    path = edited(films / "stills.mp4", tmp_path, {f"{TABLES}/stts": table(">Ii", (9, 512), (1, last))})
+    runs = struct.iter_unpack(">II", content_at(copy_of(path, tmp_path).read_bytes(), f"{TABLES}/stts")[8:])
+    assert 9 * 512 <= sum(count * ticks for count, ticks in runs) <= 10 * 512
+
+
 def test_backward_play_keeps_a_sample_that_shares_its_time_with_the_next_key(films, tmp_path):
     tables = content_at((films / "stills.mp4").read_bytes(), TABLES) + box("stss", table(">I", (1,), (6,)))
     stts = table(">II", (4, 51200), (1, 0), (5, 51200))
