@@ -44,7 +44,7 @@ or 1.0, DRBD, and firmware RAID. A member of such a mirror looks like the array
 itself, and writing to it would make the members differ unnoticed. So MetaFS
 writes to no device or image that ends in such a record, and to no partition of
 one. Assemble the array. Named by its path, a member can still be mounted with
-*ro*.
+*ro*. A record inside one partition does not count against the others.
 
 If the array is gone for good, as on a used disk that a volume was copied to,
 erase its record with *wipefs --force --offset* _OFFSET_ _DEV_. The message gives

@@ -119,6 +119,7 @@ int device_wipe_signatures(struct device *device)
 struct member_search {
 	uint64_t end_bytes;
 	struct membership *membership;
+	dev_t whole; /* once the search has gone on from a partition to its device; or 0 */
 };
 
 static int note_membership(blkid_probe probe, void *context)
@@ -134,13 +135,16 @@ static int note_membership(blkid_probe probe, void *context)
 	membership->offset = strtoull(offset, NULL, 10);
 	if (membership->offset + search->end_bytes < round_down(size_bytes, search->end_bytes))
 		return 0;
+	/* The end of the last partition can be the end of the device too. */
+	if (search->whole && sysfs_is_in_partition(search->whole, membership->offset))
+		return 0;
 	snprintf(membership->type, sizeof membership->type, "%s", type);
 	return 1;
 }
 
 void device_find_membership(const char *path, uint64_t end_bytes, struct membership *membership)
 {
-	struct member_search search = { end_bytes, membership };
+	struct member_search search = { .end_bytes = end_bytes, .membership = membership };
 	struct stat status;
 
 	*membership = (struct membership){ 0 };
@@ -151,6 +155,7 @@ void device_find_membership(const char *path, uint64_t end_bytes, struct members
 	dev_t whole = sysfs_whole_device(status.st_rdev);
 	char *whole_path = whole == status.st_rdev ? NULL : blkid_devno_to_devname(whole);
 
+	search.whole = whole;
 	if (whole_path)
 		each_signature(whole_path, O_RDONLY, ARRAYS_ONLY, note_membership, &search);
 	if (whole_path && *membership->type)

@@ -2,6 +2,8 @@
 
 #include <blkid.h>
 #include <glob.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -47,6 +49,31 @@ dev_t sysfs_whole_device(dev_t device)
 			       !blkid_devno_to_wholedisk(device, NULL, 0, &whole) ?
 		       whole :
 		       device;
+}
+
+static uint64_t number_in(const char *directory, const char *attribute)
+{
+	char path[PATH_MAX], line[32];
+
+	snprintf(path, sizeof path, "%s/%s", directory, attribute);
+	return sysfs_read_line(path, line, sizeof line) ? strtoull(line, NULL, 10) : 0;
+}
+
+bool sysfs_is_in_partition(dev_t whole, uint64_t offset)
+{
+	uint64_t sector = offset / 512; /* sysfs counts in these, whatever the device's own are */
+	glob_t partitions;
+	int err = glob(path_of(whole, "*/partition").text, GLOB_NOSORT, NULL, &partitions);
+	bool found = false;
+
+	for (size_t i = 0; !err && !found && i < partitions.gl_pathc; i++) {
+		const char *directory = dirname(partitions.gl_pathv[i]);
+		uint64_t start = number_in(directory, "start");
+
+		found = sector >= start && sector - start < number_in(directory, "size");
+	}
+	globfree(&partitions);
+	return found;
 }
 
 uint64_t sysfs_sector_bytes(dev_t device)

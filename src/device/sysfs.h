@@ -15,6 +15,9 @@ uint64_t sysfs_number(dev_t device, const char *attribute);
 /* The device that a partition lies on. Any other device is its own. */
 dev_t sysfs_whole_device(dev_t device);
 
+/* Whether that byte of a whole device belongs to one of its partitions. */
+bool sysfs_is_in_partition(dev_t whole, uint64_t offset);
+
 uint64_t sysfs_sector_bytes(dev_t device);
 
 /* Whether md, device-mapper or the like has built another device on it, or on its whole device. */

@@ -8,6 +8,7 @@ from mountkit import KiB, MiB, is_in_use, program, run, tool
 from trees import content_digest
 
 MD_MAGIC = 0xA92B4EFC
+DRBD_MAGIC = 0x8374026B
 
 
 def md_superblock(version: str, member_bytes: int) -> tuple[int, bytes]:
@@ -90,6 +91,21 @@ def test_a_partition_of_a_member_is_refused_too(new_volume, loop_device, scratch
     says = f"{node} lies on {whole}, which is a member of an array"
     assert says in volume.refused_mount()
     assert says in run(program("create_metafs"), "--force", node, status=1).stderr
+
+
+def test_a_drbd_record_in_the_last_partition_does_not_taint_the_first(new_volume, loop_device, scratch):
+    """That partition ends where the device does, so libblkid finds the record on both."""
+    image, node = scratch / "whole.img", scratch / "part1"
+    run("truncate", "--size", "33M", image)
+    run(tool("sfdisk"), image, input="start=1MiB, size=16MiB\nstart=17MiB")
+    with open(image, "r+b") as file:
+        os.pwrite(file.fileno(), struct.pack(">60xI", DRBD_MAGIC), 33 * MiB - 4 * KiB)
+    whole = loop_device(image, "--partscan")
+    assert "drbd" in run(tool("wipefs"), whole).stdout
+    run(tool("partx"), "--update", whole)
+    with open(f"/sys/class/block/{whole.name}p1/dev") as number:
+        os.mknod(node, 0o60600, os.makedev(*map(int, number.read().split(":"))))
+    (new_volume(disk=node).mount() / "film").write_text("contents")
 
 
 def test_a_stored_image_of_a_member_is_just_a_file(new_volume):
