@@ -21,7 +21,8 @@ as in a container, it warns.
 
 When run by root, *umount*(8) calls the helper only for a mount that is listed
 in _/run/mount/utab_, and only root's mounts are. To wait for another user's
-mount, or for a bind mount, root must use *umount -c*.
+mount, or for a bind mount, root must use *umount -c*. The same holds while that
+file is locked or cannot be written; the daemon enters its mount once it can.
 
 # OPTIONS
 

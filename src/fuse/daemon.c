@@ -20,8 +20,8 @@ struct daemon {
 	char mountpoint[PATH_MAX];
 	char source[PATH_MAX]; /* in the table of mounts */
 	struct exit_watch exit_watch;
-	struct libmnt_monitor *utab_monitor; /* or NULL */
-	int ready_fd;			     /* to the parent, or -1 */
+	int utab_fd;  /* from utab_keep(), or -1 */
+	int ready_fd; /* to the parent, or -1 */
 	int signal_fd, ended_fd;
 };
 
@@ -112,16 +112,13 @@ static void offer_exit_watch(struct daemon *daemon, dev_t number)
 }
 
 /* Returns whether the end is a signal, with the mount still there. */
-static bool await_ending(struct daemon *daemon, dev_t number)
+static bool await_ending(struct daemon *daemon)
 {
-	struct libmnt_monitor *monitor = daemon->utab_monitor;
 	struct pollfd events[] = { { daemon->ended_fd, POLLIN, 0 },
-				   { daemon->signal_fd, POLLIN, 0 },
-				   { monitor ? mnt_monitor_get_fd(monitor) : -1, POLLIN, 0 } };
+				   { daemon->signal_fd, POLLIN, 0 } };
 
 	while (!events[0].revents && !events[1].revents)
-		if (poll(events, COUNT_OF(events), -1) > 0 && events[2].revents)
-			utab_tend(monitor, daemon->mountpoint, number);
+		poll(events, COUNT_OF(events), -1);
 	return !events[0].revents;
 }
 
@@ -137,9 +134,10 @@ static int serve(struct daemon *daemon, struct error *error)
 			   daemon->mountpoint);
 	} else {
 		offer_exit_watch(daemon, root.st_dev);
+		daemon->utab_fd = utab_keep(daemon->mountpoint, root.st_dev);
 		report_ready(daemon);
 
-		bool is_signalled = await_ending(daemon, root.st_dev);
+		bool is_signalled = await_ending(daemon);
 
 		exit_watch_announce_ending(&daemon->exit_watch);
 		if (is_signalled)
@@ -174,11 +172,7 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 		mark_devices(&daemon->devices);
 	}
 
-	/* Only root may write utab. */
-	daemon->utab_monitor = geteuid() ? NULL : utab_watch();
-
 	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
-	bool in_utab = mounted && utab_enter(daemon->mountpoint);
 
 	err = mounted ? serve(daemon, error) :
 			FAIL(error, -EIO,
@@ -190,8 +184,7 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 
 	if (mounted)
 		fuse_session_unmount(mount->session);
-	if (in_utab)
-		utab_leave(daemon->mountpoint);
+	utab_leave(daemon->utab_fd);
 	if (close_err && !err)
 		err = FAIL(error, close_err,
 			   "%s was not unmounted cleanly: %s; the next mount recovers what it can",
@@ -229,7 +222,6 @@ static int run(struct daemon *daemon, struct mount_request *request, struct erro
 		log_line(LOG_ERR, "%s", error->text);
 	devices_close(&daemon->devices);
 	exit_watch_close(&daemon->exit_watch);
-	mnt_unref_monitor(daemon->utab_monitor);
 	return err;
 }
 
@@ -271,6 +263,7 @@ int mount_serve(struct mount_request *request, struct error *error)
 {
 	struct daemon daemon = { .mount.request = request,
 				 .exit_watch = EXIT_WATCH_NONE,
+				 .utab_fd = -1,
 				 .ready_fd = -1 };
 
 	request->volume.read_only |= request->volume.salvage;

@@ -83,13 +83,6 @@ void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argume
 	      struct fuse_file_info *file, unsigned flags, const void *in, size_t in_bytes,
 	      size_t out_bytes);
 
-/* utab.c */
-
-/* Makes umount(8) call the helper that waits for the daemon. Returns whether it could. */
-bool utab_enter(const char *mountpoint);
-/* umount(8) removes the entry itself; fusermount3 and signals do not. */
-void utab_leave(const char *mountpoint);
-
 /* workers.c. There is one pool in a process. */
 
 /* `ended_fd` is an eventfd, which is signalled when the kernel ends the session. */

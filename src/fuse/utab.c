@@ -7,9 +7,26 @@
  */
 #include "fuse/utab.h"
 
+#include <libmount.h>
 #include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "fuse/internal.h"
+
+/* How long the start and the end of a mount wait for the table. */
+#define PATIENCE_MILLISECONDS 1000
+#define RETRY_MILLISECONDS 2000
+
+/* The thread owns this, since it may outlast the mount. */
+struct keeper {
+	int fd; /* a socket: it sends a byte after its first try, and ends when the peer shuts down
+		 */
+	dev_t number;
+	char mountpoint[PATH_MAX];
+};
 
 static int update_table(const char *leaving, struct libmnt_fs *arriving)
 {
@@ -22,7 +39,7 @@ static int update_table(const char *leaving, struct libmnt_fs *arriving)
 	return err;
 }
 
-bool utab_enter(const char *mountpoint)
+static bool enter(const char *mountpoint)
 {
 	struct libmnt_fs *entry = mnt_new_fs();
 	bool entered = entry && !mnt_fs_set_target(entry, mountpoint) &&
@@ -32,12 +49,7 @@ bool utab_enter(const char *mountpoint)
 	return entered;
 }
 
-void utab_leave(const char *mountpoint)
-{
-	update_table(mountpoint, NULL);
-}
-
-struct libmnt_monitor *utab_watch(void)
+static struct libmnt_monitor *watch_table(void)
 {
 	struct libmnt_monitor *monitor = mnt_new_monitor();
 
@@ -77,12 +89,103 @@ static bool is_still_mounted(const char *mountpoint, dev_t number)
 	return is_mounted;
 }
 
-void utab_tend(struct libmnt_monitor *monitor, const char *mountpoint, dev_t number)
+static bool await_input(int fd, int milliseconds)
 {
-	const char *changed, *utab = NULL;
+	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, milliseconds)) > 0;
+}
 
-	while (!mnt_monitor_next_change(monitor, &changed, NULL))
-		utab = changed;
-	if (utab && lacks_entry(utab, mountpoint) && is_still_mounted(mountpoint, number))
-		utab_enter(mountpoint);
+/* Returns false at the end of the mount. `*utab` becomes the table's path, if that has changed. */
+static bool await_change(const struct keeper *keeper, struct libmnt_monitor *monitor,
+			 const char **utab)
+{
+	struct pollfd events[] = { { keeper->fd, POLLIN, 0 },
+				   { monitor ? mnt_monitor_get_fd(monitor) : -1, POLLIN, 0 } };
+
+	TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), -1));
+	for (const char *changed;
+	     events[1].revents && !mnt_monitor_next_change(monitor, &changed, NULL);)
+		*utab = changed;
+	return !events[0].revents;
+}
+
+static void *keep_entry(void *context)
+{
+	struct keeper *keeper = context;
+	const char *mountpoint = keeper->mountpoint;
+	struct libmnt_monitor *monitor = watch_table();
+	bool is_entered = enter(mountpoint), was_entered = is_entered;
+
+	send(keeper->fd, "", 1, MSG_NOSIGNAL);
+	for (;;) {
+		const char *utab = NULL;
+
+		/* A failed update counts as a change too, so to wait for one would be to spin. */
+		if (is_entered ? !await_change(keeper, monitor, &utab) :
+				 await_input(keeper->fd, RETRY_MILLISECONDS))
+			break;
+		if (is_entered && !(utab && lacks_entry(utab, mountpoint)))
+			continue;
+		if (is_still_mounted(mountpoint, keeper->number))
+			is_entered = enter(mountpoint);
+		was_entered |= is_entered;
+	}
+	if (was_entered)
+		update_table(mountpoint, NULL);
+	mnt_unref_monitor(monitor);
+	close(keeper->fd);
+	free(keeper);
+	return NULL;
+}
+
+static int start_keeper(const char *mountpoint, dev_t number, int fd)
+{
+	struct keeper *keeper = malloc(sizeof *keeper);
+	pthread_t thread;
+
+	if (!keeper)
+		return -ENOMEM;
+	*keeper = (struct keeper){ .fd = fd, .number = number };
+	snprintf(keeper->mountpoint, sizeof keeper->mountpoint, "%s", mountpoint);
+
+	int err = -pthread_create(&thread, NULL, keep_entry, keeper);
+
+	if (err)
+		free(keeper);
+	else
+		pthread_detach(thread);
+	return err;
+}
+
+int utab_keep(const char *mountpoint, dev_t number)
+{
+	int ends[2];
+
+	if (geteuid())
+		return -1;
+
+	int err = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -errno : 0;
+
+	if (!err && (err = start_keeper(mountpoint, number, ends[1]))) {
+		close(ends[0]);
+		close(ends[1]);
+	}
+	if (err) {
+		log_line(LOG_WARNING,
+			 "cannot enter the mount in utab: %s; unmount it with umount -c",
+			 strerror(-err));
+		return -1;
+	}
+	if (!await_input(ends[0], PATIENCE_MILLISECONDS))
+		log_line(LOG_WARNING, "utab is locked; until it is free, unmount with umount -c");
+	return ends[0];
+}
+
+void utab_leave(int keeper_fd)
+{
+	if (keeper_fd < 0)
+		return;
+	shutdown(keeper_fd, SHUT_WR);
+	/* With no event asked for, only the hangup ends the wait. */
+	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ keeper_fd, 0, 0 }, 1, PATIENCE_MILLISECONDS));
+	close(keeper_fd);
 }

@@ -5,12 +5,16 @@
 #ifndef METAFS_FUSE_UTAB_H
 #define METAFS_FUSE_UTAB_H
 
-#include <libmount.h>
+#include <sys/types.h>
 
-/* Its descriptor is readable when utab has changed. NULL if it cannot be had. */
-struct libmnt_monitor *utab_watch(void);
+/*
+ * Any user can hold utab's lock for ever, so a thread of its own does the work, and these wait for
+ * it only briefly.
+ */
 
-/* Enters the mount again if it has no entry, but is still there with this device number. */
-void utab_tend(struct libmnt_monitor *monitor, const char *mountpoint, dev_t number);
+/* Enters the mount, and again if the entry goes. Returns a descriptor for utab_leave(), or -1. */
+int utab_keep(const char *mountpoint, dev_t number);
+/* umount(8) removes the entry itself; fusermount3 and signals do not. Closes `keeper_fd`. */
+void utab_leave(int keeper_fd);
 
 #endif

@@ -1,10 +1,13 @@
 """How the daemon starts and ends, with faults from fuse_faults.c."""
 
 import contextlib
+import fcntl
 import os
 import signal
 import stat
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from mountkit import BUILD, PATIENCE_SECONDS, MiB, is_in_use, is_mounted, need_fuse, need_root, program, run, wait_until
@@ -139,3 +142,61 @@ def test_umount_warns_if_the_daemon_stays(new_volume, cleanup, scratch):
     cleanup.callback(os.close, os.open(hidden, os.O_RDONLY))
     run("umount", "--lazy", "--internal-only", hidden)
     assert "still in use" in run(program("umount.metafs"), volume.root).stderr
+
+
+@pytest.fixture
+def utab(scratch, monkeypatch):
+    """A table of the test's own, on a filesystem that is easy to fill."""
+    need_root()
+    run("mount", "--mkdir", "-t", "tmpfs", "-o", "size=64k", "run", scratch / "run")
+    monkeypatch.setenv("LIBMOUNT_UTAB", str(scratch / "run/utab"))
+    (scratch / "run/utab").touch()
+    return scratch / "run/utab"
+
+
+@contextlib.contextmanager
+def locked(utab):
+    with open(os.open(f"{utab}.lock", os.O_RDONLY | os.O_CREAT)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def await_entry(utab, volume):
+    wait_until(lambda: f"TARGET={volume.root} " in utab.read_text(), "the entry")
+
+
+def test_a_locked_utab_holds_up_neither_the_mount_nor_its_requests(new_volume, utab):
+    volume = new_volume()
+    with locked(utab):
+        assert "utab is locked" in run(program("fuse_metafs"), volume.root, *volume.devices).stderr
+        run("touch", volume / "works")
+    await_entry(utab, volume)
+    run("fusermount3", "-u", volume.root)
+    wait_until(lambda: not is_in_use(volume.stick), "the daemon to end")
+    assert not utab.read_text()
+
+
+def test_a_locked_utab_does_not_hold_up_the_end(new_volume, utab):
+    volume = new_volume().mount()
+    await_entry(utab, volume)
+    with locked(utab):
+        utab.write_text("")
+        Path(f"{utab}.lock").read_text()  # libmount takes this for a change
+        time.sleep(0.2)
+        volume.daemon.terminate()
+        volume.await_exit()
+
+
+def test_a_full_utab_is_tried_again_without_spinning(new_volume, utab):
+    def cpu_seconds():
+        fields = Path(f"/proc/{volume.daemon.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    filler = utab.with_name("filler")
+    filler.write_bytes(bytes(64 * 1024))
+    volume = new_volume().mount()
+    before = cpu_seconds()
+    time.sleep(1)
+    assert cpu_seconds() - before < 0.1 and not utab.read_text()
+    filler.unlink()
+    await_entry(utab, volume)
