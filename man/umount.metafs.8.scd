@@ -17,7 +17,11 @@ They are then safe to pull.
 
 The daemon stays for as long as the volume is mounted anywhere. If a bind mount
 remains, the helper does not wait; if the volume is in use where it cannot see,
-as in a container, it warns.
+as in a container, it warns. It also warns if it can reach neither the daemon
+nor the stick, and so cannot wait.
+
+For a mount that is neither root's nor the caller's, it waits for at most 10
+minutes, and then warns.
 
 When run by root, *umount*(8) calls the helper only for a mount that is listed
 in _/run/mount/utab_, and only root's mounts are. To wait for another user's

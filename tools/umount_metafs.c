@@ -12,6 +12,8 @@
 #include "mount_table.h"
 
 #define UMOUNT "/bin/umount"
+/* Another user's daemon can be any program, and need never end. */
+#define STRANGER_MILLISECONDS (600 * 1000)
 
 static const char help[] =
 	"Usage: umount.metafs MOUNTPOINT [-flnrv] [-N NAMESPACE] [-t TYPE]\n"
@@ -84,14 +86,18 @@ static bool is_storage(const char *path)
 	return !stat(path, &status) && (S_ISBLK(status.st_mode) || S_ISREG(status.st_mode));
 }
 
-static int join_daemon(struct libmnt_fs *mount, struct exit_watch *watch)
+static uid_t owner_of(struct libmnt_fs *mount)
 {
 	char *owner;
 
-	if (mnt_fs_get_option(mount, "user_id", &owner, NULL))
-		return -ESRCH;
+	return mnt_fs_get_option(mount, "user_id", &owner, NULL) ? (uid_t)-1 :
+								   (uid_t)strtoul(owner, NULL, 10);
+}
+
+static int join_daemon(struct libmnt_fs *mount, struct exit_watch *watch)
+{
 	return exit_watch_join(watch, mnt_fs_get_devno(mount), mnt_fs_get_source(mount),
-			       (uid_t)strtoul(owner, NULL, 10));
+			       owner_of(mount));
 }
 
 /* If this finds a new mount of the same volume, the old daemon has ended too. */
@@ -110,7 +116,27 @@ static bool is_mounted_elsewhere(struct libmnt_fs *gone)
 /* A daemon from before an upgrade, or in another network namespace, shows only its locks. */
 static int await_source(const char *source)
 {
-	return is_storage(source) ? device_await_release(source) : 0;
+	return is_storage(source) ? device_await_release(source) : -ENODEV;
+}
+
+/* `watch` is NULL if the daemon could not be joined. */
+static void await_daemon(struct libmnt_fs *mount, const struct exit_watch *watch,
+			 const char *mountpoint)
+{
+	uid_t owner = owner_of(mount);
+	int milliseconds = owner == 0 || owner == getuid() ? -1 : STRANGER_MILLISECONDS;
+	int err = watch ? exit_watch_await(watch, milliseconds) :
+			  await_source(mnt_fs_get_source(mount));
+
+	if (err == -EBUSY)
+		warnx("%s is unmounted, but its volume is still in use, perhaps in a container; do not pull its devices yet",
+		      mountpoint);
+	else if (err == -ETIMEDOUT)
+		warnx("%s is unmounted, but its daemon, which is another user's, has not ended; do not pull its devices yet",
+		      mountpoint);
+	else if (err)
+		warnx("%s is unmounted, but there is no way to wait for its daemon; before pulling its devices, see that metafsctl list shows them idle",
+		      mountpoint);
 }
 
 int main(int argc, char **argv)
@@ -122,11 +148,8 @@ int main(int argc, char **argv)
 	bool is_watched = mount && !join_daemon(mount, &watch);
 	int status = unmount(mountpoint);
 
-	if (!status && mount && !is_mounted_elsewhere(mount) &&
-	    (is_watched ? exit_watch_await(&watch) : await_source(mnt_fs_get_source(mount))) ==
-		    -EBUSY)
-		warnx("%s is unmounted, but its volume is still in use, perhaps in a container; do not pull its devices yet",
-		      mountpoint);
+	if (!status && mount && !is_mounted_elsewhere(mount))
+		await_daemon(mount, is_watched ? &watch : NULL, mountpoint);
 	mnt_unref_table(table);
 	return status;
 }

@@ -114,11 +114,16 @@ static void offer_exit_watch(struct daemon *daemon, dev_t number)
 /* Returns whether the end is a signal, with the mount still there. */
 static bool await_ending(struct daemon *daemon)
 {
+	struct exit_watch *watch = &daemon->exit_watch;
 	struct pollfd events[] = { { daemon->ended_fd, POLLIN, 0 },
-				   { daemon->signal_fd, POLLIN, 0 } };
+				   { daemon->signal_fd, POLLIN, 0 },
+				   { watch->staying.fd, POLLIN, 0 },
+				   { watch->running.fd, POLLIN, 0 } };
 
 	while (!events[0].revents && !events[1].revents)
-		poll(events, COUNT_OF(events), -1);
+		if (poll(events, COUNT_OF(events), -1) > 0 &&
+		    (events[2].revents || events[3].revents))
+			exit_watch_admit(watch);
 	return !events[0].revents;
 }
 

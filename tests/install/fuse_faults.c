@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fuse_lowlevel.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,4 +52,12 @@ void fuse_session_unmount(struct fuse_session *session)
 	while (is_on("slow end"))
 		usleep(1000);
 	REAL(fuse_session_unmount)(session);
+}
+
+/* For umount.metafs: a limit of minutes passes in a moment. */
+int poll(struct pollfd *events, nfds_t count, int milliseconds)
+{
+	if (milliseconds > 60 * 1000 && is_on("fast clock"))
+		milliseconds /= 1000;
+	return REAL(poll)(events, count, milliseconds);
 }

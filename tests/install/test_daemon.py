@@ -3,8 +3,11 @@
 import contextlib
 import fcntl
 import os
+import re
 import signal
+import socket
 import stat
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -94,12 +97,73 @@ def test_umount_waits_although_the_stick_s_node_is_gone(new_volume, loop_device,
     os.mknod(node, stat.S_IFBLK | 0o600, loop_device("64M").stat().st_rdev)
     volume = new_volume(stick=node).mount()
     node.unlink()
-    with fault(faults, "slow end"):
+    with fault(faults, "slow end"), fault(faults, "fast clock"):
         umount = start("umount.metafs", volume.root)
         wait_until(lambda: not is_mounted(volume.root), "the unmount")
         assert_waiting(umount, 2.5)  # longer than it gives a daemon to begin ending
     assert_ends_quietly(umount)
     assert not is_in_use(volume.disk)
+
+
+def socket_names(volume) -> list[str]:
+    """Those of this volume's daemon alone."""
+
+    def find():
+        held = {os.readlink(fd) for fd in Path(f"/proc/{volume.daemon.pid}/fd").iterdir()}
+        listed = re.findall(r"(\d+) @(metafs/\S+)", Path("/proc/net/unix").read_text(errors="replace"))
+        return sorted({name for inode, name in listed if f"socket:[{inode}]" in held})
+
+    time.sleep(0.2)
+    wait_until(lambda: len(find()) == 2, "the sockets")
+    return find()
+
+
+@contextlib.contextmanager
+def as_nobody():
+    need_root()
+    os.seteuid(65534)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
+def test_umount_waits_whatever_other_users_do_with_the_sockets(new_volume, scratch, cleanup, faults, start):
+    volume = new_volume().mount()
+    names = socket_names(volume)
+    with as_nobody():
+        for name in names:
+            namesake = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+            namesake.bind("\0" + name.rpartition("/")[0])
+            namesake.listen()
+            for _ in range(socket.SOMAXCONN + 100):
+                with socket.socket(socket.AF_UNIX) as visitor:
+                    visitor.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 10, 0))
+                    visitor.connect("\0" + name)
+    volume.stick = volume.stick.rename(scratch / "moved.img")
+    with fault(faults, "slow end"):
+        umount = start("umount.metafs", volume.root)
+        wait_until(lambda: not is_mounted(volume.root), "the unmount")
+        assert_waiting(umount)
+    assert_ends_quietly(umount)
+
+
+def test_umount_warns_if_it_has_no_way_to_wait(new_volume, scratch):
+    need_root()
+    volume = new_volume().mount()
+    volume.stick = volume.stick.rename(scratch / "moved.img")
+    assert "no way to wait" in run("unshare", "--net", program("umount.metafs"), volume.root).stderr
+
+
+def test_umount_gives_up_on_another_user_s_daemon(new_volume, faults):
+    """The capabilities stand in for fusermount3 and a /dev/fuse that is open to all."""
+    need_root()
+    volume, capabilities = new_volume(), "+sys_admin,+dac_override"
+    user = ["--reuid=65534", "--regid=65534", "--clear-groups"]
+    user += [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+    run("setpriv", *user, program("fuse_metafs"), volume.root, *volume.devices, "-o", "allow_other")
+    with fault(faults, "slow end"), fault(faults, "fast clock"):
+        assert "has not ended" in run(program("umount.metafs"), volume.root).stderr
 
 
 def test_umount_does_not_wait_for_the_next_daemon(new_volume, scratch, faults, start):
