@@ -132,7 +132,8 @@ change.
 
 *dirsync*
 	Each change to names or attributes is committed before the call returns,
-	as an NFS export with _sync_ needs. *sync* implies it.
+	as an NFS export with _sync_ needs. *sync* implies it when the volume is
+	mounted, but not when it is remounted.
 
 *cookies=32*|*64*
 	The size of the positions in a directory that *telldir*(3) gives. A 32-bit

@@ -40,7 +40,8 @@ failed.
 
 All other options, and *dirsync*, are fixed until the volume is unmounted. One
 that is given with *remount* is refused, unless it is in fstab: that one takes
-effect at the next mount.
+effect at the next mount. So *remount,sync* makes writes to files synchronous,
+but does not turn *dirsync* on, and *remount,async* does not turn it off.
 
 # OPTIONS
 
