@@ -52,7 +52,7 @@ but does not turn *dirsync* on, and *remount,async* does not turn it off.
 	Finds the devices, but does not mount.
 
 *-v*
-	Prints the devices.
+	Prints the devices, also of a volume that is mounted already.
 
 *-N* _NAMESPACE_
 	Mounts in the mount namespace that this file stands for.

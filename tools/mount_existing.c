@@ -57,6 +57,32 @@ bool is_mounted_already(const char *mountpoint, const char *stick)
 	return is_mounted;
 }
 
+bool find_mounted_devices(const char *mountpoint, struct device_paths *paths)
+{
+	static struct metafs_device devices[3];
+	int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	*paths = (struct device_paths){ 0 };
+	if (fd < 0)
+		return false;
+	for (uint32_t i = 0; i < COUNT_OF(devices); i++) {
+		struct metafs_device *device = &devices[i];
+
+		*device = (struct metafs_device){ .index = i };
+		if (ioctl(fd, METAFS_IOC_DEVICE, device))
+			break;
+		device->path[sizeof device->path - 1] = '\0';
+		if (device->role == METAFS_ROLE_STICK)
+			paths->stick = device->path;
+		else if (device->role == METAFS_ROLE_DISK)
+			paths->disk = device->path;
+		else if (device->role == METAFS_ROLE_JOURNAL)
+			paths->journal = device->path;
+	}
+	close(fd);
+	return paths->stick;
+}
+
 static bool has_option(const char *options, const char *name, const char *value)
 {
 	char *found = NULL;

@@ -78,6 +78,13 @@ static void parse_arguments(int argc, char **argv)
 	request.mountpoint = argv[optind + 1];
 }
 
+static void print_devices(const struct device_paths *paths)
+{
+	printf("%s: metadata on %s, file contents on %s, journal on %s\n", request.mountpoint,
+	       paths->stick, paths->disk ?: "no device", paths->journal ?: paths->stick);
+	fflush(stdout);
+}
+
 static int mount_volume(struct error *error)
 {
 	static struct discovery discovery;
@@ -95,17 +102,15 @@ static int mount_volume(struct error *error)
 	/* `mount -a` cannot tell that a line with a UUID is mounted, and a search wakes every disk.
 	 */
 	if (!is_fake && is_mounted_already(request.mountpoint, paths->stick)) {
+		if (is_verbose && find_mounted_devices(request.mountpoint, paths))
+			print_devices(paths);
 		if (is_verbose)
 			printf("%s: already mounted\n", request.mountpoint);
 		return 0;
 	}
 	err = discover_devices(paths, &discovery, error);
-	if (!err && is_verbose) {
-		printf("%s: metadata on %s, file contents on %s, journal on %s\n",
-		       request.mountpoint, paths->stick, paths->disk ?: "no device",
-		       paths->journal ?: paths->stick);
-		fflush(stdout);
-	}
+	if (!err && is_verbose)
+		print_devices(paths);
 	return err || is_fake ? err : mount_serve(&request, error);
 }
 

@@ -63,7 +63,10 @@ def test_a_mounted_volume_is_not_searched_for(fstab, new_volume, monkeypatch):
     fstab(volume.root, "x-systemd.device-timeout=100ms")
     monkeypatch.setenv("METAFS_DEVICES", "")
     for name in ("metafs:LABEL=films", volume.stick):
-        assert "already mounted" in run(program("mount.metafs"), "-v", name, volume.root).stdout
+        assert run(program("mount.metafs"), "-v", name, volume.root).stdout.splitlines() == [
+            f"{volume.root}: metadata on {volume.stick}, file contents on {volume.disk}, journal on {volume.stick}",
+            f"{volume.root}: already mounted",
+        ]
     assert "cannot find" in run(program("mount.metafs"), "metafs:LABEL=music", volume.root, status=32).stderr
 
 
