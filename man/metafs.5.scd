@@ -44,7 +44,7 @@ or 1.0, DRBD, and firmware RAID. A member of such a mirror looks like the array
 itself, and writing to it would make the members differ unnoticed. So MetaFS
 writes to no device or image that ends in such a record, and to no partition of
 one. Assemble the array. Named by its path, a member can still be mounted with
-*ro*.
+*ro*. A record inside one partition does not count against the others.
 
 If the array is gone for good, as on a used disk that a volume was copied to,
 erase its record with *wipefs --force --offset* _OFFSET_ _DEV_. The message gives
@@ -132,7 +132,8 @@ change.
 
 *dirsync*
 	Each change to names or attributes is committed before the call returns,
-	as an NFS export with _sync_ needs. *sync* implies it.
+	as an NFS export with _sync_ needs. *sync* implies it when the volume is
+	mounted, but not when it is remounted.
 
 *cookies=32*|*64*
 	The size of the positions in a directory that *telldir*(3) gives. A 32-bit
