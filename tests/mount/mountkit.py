@@ -154,9 +154,18 @@ class Volume:
         assert not is_mounted(self.root)
         return result.stderr
 
+    def reasons_to_stay(self) -> str:
+        """Where the daemon's threads wait, and who has the mount: a new mount namespace inherits it."""
+        threads = run("sh", "-c", 'cd "/proc/$0/task" && grep . */comm */wchan', str(self.daemon.pid), status=None)
+        holders = run("sh", "-c", 'grep -lsF "$0" /proc/[0-9]*/mountinfo', self.root, status=None)
+        return threads.stdout + holders.stdout
+
     def await_exit(self, status: int | None = 0) -> None:
         """Waits for the daemon. None allows a failure, but never a crash."""
-        ended = self.daemon.wait(PATIENCE_SECONDS)
+        try:
+            ended = self.daemon.wait(PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            pytest.fail(f"fuse_metafs does not exit\n{self.reasons_to_stay()}\n{self.log}")
         self.daemon = None
         assert ended in ((0, 1) if status is None else (status,)), f"fuse_metafs exited with {ended}\n{self.log}"
 
