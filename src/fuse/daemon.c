@@ -130,7 +130,7 @@ static bool await_ending(struct daemon *daemon)
 static int serve(struct daemon *daemon, struct error *error)
 {
 	struct stat root;
-	int err = workers_start(daemon->mount.session, daemon->ended_fd);
+	int err = workers_start(&daemon->mount, daemon->ended_fd);
 
 	if (err)
 		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));

@@ -7,6 +7,9 @@
 
 #include "fuse/mount.h"
 
+/* Every change comes through this mount, so what the kernel has cached stays true. */
+#define CACHE_SECONDS (24.0 * 60 * 60)
+
 struct mount {
 	const struct mount_request *request;
 	struct runtime runtime;
@@ -69,6 +72,11 @@ void reply_refused_write(fuse_req_t req, fuse_ino_t ino, struct range bytes, int
 void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
 	      struct fuse_file_info *file);
 
+/* statx.c */
+
+/* Answers the request if it is a statx, and returns whether it was. */
+bool statx_serve(const struct mount *mount, const struct fuse_buf *request);
+
 /* xattrs.c */
 
 void on_getxattr(fuse_req_t req, fuse_ino_t ino, const char *name, size_t size);
@@ -86,7 +94,7 @@ void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argume
 /* workers.c. There is one pool in a process. */
 
 /* `ended_fd` is an eventfd, which is signalled when the kernel ends the session. */
-int workers_start(struct fuse_session *session, int ended_fd);
+int workers_start(const struct mount *mount, int ended_fd);
 /* Returns once every request that has been taken is answered, with the error that ended the
  * session, if one did. */
 int workers_stop(void);

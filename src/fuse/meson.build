@@ -10,6 +10,7 @@ daemon = declare_dependency(
       'refusal.c',
       'requests.c',
       'seek.c',
+      'statx.c',
       'utab.c',
       'workers.c',
       'xattrs.c',

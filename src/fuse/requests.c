@@ -5,12 +5,9 @@
 #include <fcntl.h>
 #include <linux/xattr.h>
 #include <stdio.h>
-#include <sys/sysmacros.h>
 
 #include "fuse/internal.h"
 
-/* Every change comes through this mount, so what the kernel has cached stays true. */
-#define CACHE_SECONDS (24.0 * 60 * 60)
 #define MAX_BACKGROUND 512
 #define GROUPS_MAX 65536
 
@@ -113,45 +110,6 @@ static void on_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi
 
 	reply_attr(req, fs_getattr(fs_of(req), ino, &attr), &attr);
 }
-
-#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 18)
-static struct statx_timestamp timestamp_of(struct timespec time)
-{
-	return (struct statx_timestamp){ .tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec };
-}
-
-static void on_statx(fuse_req_t req, fuse_ino_t ino, int flags, int mask,
-		     struct fuse_file_info *file)
-{
-	struct fs_attr attr;
-	const struct stat *stat = &attr.stat;
-	int err = fs_getattr(fs_of(req), ino, &attr);
-
-	if (err) {
-		fuse_reply_err(req, -err);
-		return;
-	}
-	struct statx answer = {
-		.stx_mask = STATX_BASIC_STATS | (attr.birth.tv_sec ? STATX_BTIME : 0),
-		.stx_blksize = (uint32_t)stat->st_blksize,
-		.stx_nlink = (uint32_t)stat->st_nlink,
-		.stx_uid = stat->st_uid,
-		.stx_gid = stat->st_gid,
-		.stx_mode = (uint16_t)stat->st_mode,
-		.stx_ino = stat->st_ino,
-		.stx_size = (uint64_t)stat->st_size,
-		.stx_blocks = (uint64_t)stat->st_blocks,
-		.stx_atime = timestamp_of(stat->st_atim),
-		.stx_btime = timestamp_of(attr.birth),
-		.stx_ctime = timestamp_of(stat->st_ctim),
-		.stx_mtime = timestamp_of(stat->st_mtim),
-		.stx_rdev_major = major(stat->st_rdev),
-		.stx_rdev_minor = minor(stat->st_rdev),
-	};
-
-	fuse_reply_statx(req, 0, &answer, CACHE_SECONDS);
-}
-#endif
 
 bool caller_keeps_setgid(fuse_req_t req, gid_t group)
 {
@@ -455,8 +413,5 @@ const struct fuse_lowlevel_ops mount_operations = {
 	.ioctl = on_ioctl,
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
 	.tmpfile = on_tmpfile,
-#endif
-#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 18)
-	.statx = on_statx,
 #endif
 };

@@ -25,7 +25,7 @@
 static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t vacancy, all_gone;
-	struct fuse_session *session;
+	const struct mount *mount;
 	int ended_fd;
 	unsigned count, parked;
 	unsigned starved; /* without memory for a request, and about to try again */
@@ -42,9 +42,9 @@ static thread_local bool is_listener;
 
 static int receive(struct fuse_buf *buffer)
 {
-	struct pollfd fds[] = { { fuse_session_fd(pool.session), POLLIN, 0 },
+	struct pollfd fds[] = { { fuse_session_fd(pool.mount->session), POLLIN, 0 },
 				{ pool.ended_fd, POLLIN, 0 } };
-	int got = fuse_session_receive_buf(pool.session, buffer);
+	int got = fuse_session_receive_buf(pool.mount->session, buffer);
 	nanos start = got > 0 ? 0 : monotonic_now();
 
 	while ((got == -EAGAIN || got == -EINTR) && !pool.stopping) {
@@ -52,7 +52,7 @@ static int receive(struct fuse_buf *buffer)
 			sched_yield();
 		else
 			poll(fds, COUNT_OF(fds), -1);
-		got = fuse_session_receive_buf(pool.session, buffer);
+		got = fuse_session_receive_buf(pool.mount->session, buffer);
 	}
 	if (start)
 		pool.spinning_pays =
@@ -114,12 +114,12 @@ static void *work(void *unused)
 	while (!pool.stopping && (is_listener || become_listener())) {
 		int got = receive(&buffer);
 
-		if (got > 0)
-			fuse_session_process_buf(pool.session, &buffer);
-		else if (got == -ENOMEM)
+		if (got == -ENOMEM)
 			await_memory();
-		else
+		else if (got <= 0)
 			end_session(got);
+		else if (!statx_serve(pool.mount, &buffer))
+			fuse_session_process_buf(pool.mount->session, &buffer);
 	}
 	free(buffer.mem);
 	pthread_mutex_lock(&pool.lock);
@@ -161,12 +161,12 @@ void workers_before_wait(void)
 	pthread_mutex_unlock(&pool.lock);
 }
 
-int workers_start(struct fuse_session *session, int ended_fd)
+int workers_start(const struct mount *mount, int ended_fd)
 {
-	int fd = fuse_session_fd(session);
+	int fd = fuse_session_fd(mount->session);
 	cpu_set_t cores;
 
-	pool.session = session;
+	pool.mount = mount;
 	pool.ended_fd = ended_fd;
 	pool.has_cores_to_spare =
 		!sched_getaffinity(0, sizeof cores, &cores) && CPU_COUNT(&cores) > 1;

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import re
 import stat
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from mountkit import need_root, run, tool
 from trees import AT_FDCWD, KEEP_SIZE, NOREPLACE, PUNCH_HOLE, checked, fails_with, fallocate, libc, opened, rename
 
 WHITEOUT, AT_SYMLINK_FOLLOW = 4, 0x400
+KERNEL = tuple(int(number) for number in re.findall(r"\d+", os.uname().release)[:2])
 LIBFUSE = tuple(map(int, os.environ.get("METAFS_LIBFUSE", "3.14").split(".")[:2]))
 
 
@@ -178,4 +180,4 @@ def test_the_birth_time_stays_as_the_other_times_move(volume):
     after = time.time()
     os.utime(volume / "file", (1, 1))
     born = float(run("stat", "-c", "%.9W", volume.remount() / "file").stdout)
-    assert before <= born <= after if LIBFUSE >= (3, 18) else born == 0
+    assert before <= born <= after if KERNEL >= (6, 6) else born == 0
