@@ -2,9 +2,14 @@ subdir('base')
 
 core_sources = []
 subdir('device')
-subdir('data')
-subdir('meta')
-subdir('fs')
+subdir('store')
+subdir('schema')
+subdir('disk')
+subdir('space')
+subdir('shadow')
+subdir('file')
+subdir('volume')
+subdir('admin')
 subdir('check')
 
 core_dependencies = [base, blkid, uuid]

@@ -5,11 +5,11 @@
 #include <locale.h>
 #include <uuid.h>
 
+#include "admin/discover.h"
 #include "base/text.h"
 #include "check/report.h"
 #include "cli.h"
 #include "display.h"
-#include "fs/discover.h"
 
 #define MAP_COLUMNS 64
 #define MAP_MAX_LINES 16

@@ -2,7 +2,7 @@
 #ifndef METAFS_TOOLS_BLOCK_REPORT_H
 #define METAFS_TOOLS_BLOCK_REPORT_H
 
-#include "fs/devices.h"
+#include "device/devices.h"
 
 /* `kind` is from 1 to 4, and `paths` names no disk. Returns an fsck(8) exit status. */
 int run_block_report(struct device_paths paths, int kind, bool json);

@@ -1,8 +1,8 @@
 #include <err.h>
 
+#include "admin/discover.h"
 #include "block_report.h"
 #include "check_output.h"
-#include "fs/discover.h"
 
 static const char help[] =
 	"Usage: check_metafs --meta DEV [--data DEV] [--journal DEV] [--scrub] [--repair] [--json]\n"

@@ -2,11 +2,11 @@
 #include <locale.h>
 #include <unistd.h>
 
+#include "admin/discover.h"
 #include "base/text.h"
 #include "cli.h"
 #include "create_summary.h"
 #include "display.h"
-#include "fs/discover.h"
 
 static const char help[] =
 	"Usage: create_metafs --meta DEV [--data DEV] [--journal DEV] [OPTIONS]\n"

@@ -2,9 +2,9 @@
 #ifndef METAFS_TOOLS_CREATE_SUMMARY_H
 #define METAFS_TOOLS_CREATE_SUMMARY_H
 
+#include "admin/provision.h"
 #include "check/fill.h"
 #include "check/probe.h"
-#include "fs/provision.h"
 
 void summarize_probe(const char *device, const struct flash_geometry *found);
 void summarize_fill(const struct fill_result *result);

@@ -6,7 +6,7 @@
 #include <limits.h>
 
 #include "check/timing.h"
-#include "meta/superblock.h"
+#include "device/superblock.h"
 
 struct name_text {
 	char text[4 * PATH_MAX];

@@ -1,7 +1,7 @@
 #include <err.h>
 
+#include "admin/discover.h"
 #include "cli.h"
-#include "fs/discover.h"
 #include "fuse/mount.h"
 
 static const char help[] =

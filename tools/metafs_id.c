@@ -4,8 +4,8 @@
 #include <err.h>
 #include <uuid.h>
 
+#include "admin/survey.h"
 #include "cli.h"
-#include "fs/survey.h"
 
 static const char help[] = "Usage: metafs_id DEV\n"
 			   "\n"

@@ -6,8 +6,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "admin/discover.h"
 #include "cli.h"
-#include "fs/discover.h"
 #include "metafs/ioctl.h"
 #include "mount_fstab.h"
 #include "mount_helper.h"

@@ -3,8 +3,8 @@
 #include <libmount.h>
 #include <unistd.h>
 
+#include "admin/discover.h"
 #include "cli.h"
-#include "fs/discover.h"
 #include "fuse/mount.h"
 #include "mount_existing.h"
 #include "mount_fstab.h"

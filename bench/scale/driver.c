@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fs/volume.h"
 #include "sparse.h"
+#include "volume/internal.h"
 
 /* The library's shape. metafs_bench/scale/library.py finds its files by the same rules. */
 #define FANOUT 75

@@ -1,11 +1,8 @@
 /* The records that are kept under a node's number: whether they have an owner; and xattrs. */
 #include "check/internal.h"
 
-#define XATTR_PIECES (UINT64_C(1) << XATTR_PIECE_BITS)
-#define XATTR_COLLISIONS 256
-
 struct attachment {
-	enum space space;
+	enum key_space space;
 	uint32_t flag;
 	const char *name;
 };

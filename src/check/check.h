@@ -5,7 +5,7 @@
 #ifndef METAFS_CHECK_CHECK_H
 #define METAFS_CHECK_CHECK_H
 
-#include "fs/fs.h"
+#include "volume/volume.h"
 
 enum problem_kind {
 	PROBLEM_SUPERBLOCK,

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "check/extract_node.h"
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 

@@ -9,7 +9,7 @@
 #ifndef METAFS_CHECK_EXTRACT_H
 #define METAFS_CHECK_EXTRACT_H
 
-#include "fs/fs.h"
+#include "volume/volume.h"
 
 struct extract_request {
 	struct device_paths devices;

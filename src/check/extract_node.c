@@ -5,7 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 bool extractor_lost_device(const struct extractor *extractor)
 {

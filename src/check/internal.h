@@ -10,7 +10,7 @@
 #define METAFS_CHECK_INTERNAL_H
 
 #include "check/check.h"
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 /* Of several records that hold one node, the earliest kind counts. */
 enum mention_kind { MENTION_NODE, MENTION_EMBEDDED, MENTION_ORPHAN, MENTION_LINK };

@@ -4,7 +4,7 @@
  * which they disagree counts as damaged.
  */
 #include "check/internal.h"
-#include "meta/internal.h"
+#include "store/internal.h"
 
 void check_findings(struct check *check)
 {

@@ -1,15 +1,19 @@
-core_sources += files('fill.c', 'probe.c', 'report.c', 'timing.c')
 core_sources += files(
   'attachments.c',
   'census.c',
   'check.c',
   'contents.c',
+  'extract.c',
+  'extract_node.c',
+  'fill.c',
   'media.c',
   'mend.c',
   'names.c',
+  'probe.c',
   'problems.c',
+  'report.c',
   'scrub.c',
   'space.c',
+  'timing.c',
   'walk.c',
 )
-core_sources += files('extract.c', 'extract_node.c')

@@ -1,7 +1,7 @@
 #include "check/probe.h"
 
 #include "check/timing.h"
-#include "meta/format.h"
+#include "device/ondisk.h"
 
 /* Small writes straddle every 4 KiB boundary of a stretch that holds six of the largest pages. */
 #define LARGEST_PAGE_BYTES (64 * KiB)

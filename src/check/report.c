@@ -1,6 +1,6 @@
 #include "check/report.h"
 
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 static void describe_volume(const struct fs *fs, struct report *report)
 {

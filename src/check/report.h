@@ -3,7 +3,7 @@
 #define METAFS_CHECK_REPORT_H
 
 #include "check/timing.h"
-#include "fs/fs.h"
+#include "volume/volume.h"
 
 /* Numbered as on the command line. */
 enum report_kind {

@@ -37,7 +37,7 @@ static int claim_room(struct check *check, const struct record *record, void *ro
 }
 
 /* Deleting first tells the store that a block may have the key. */
-static int try_put_run(struct fs *fs, struct txn *txn, enum space space, struct range run)
+static int try_put_run(struct fs *fs, struct txn *txn, enum key_space space, struct range run)
 {
 	txn_delete(txn, run_key(&fs->geometry, space, run));
 	run_insert(&fs->geometry, txn, space, run);
@@ -135,7 +135,7 @@ static int judge_run(struct check *check, const struct record *record, void *con
 
 static int try_find_run(struct fs *fs, struct txn *txn, struct range run)
 {
-	for (enum space space = SPACE_FREE; space <= SPACE_FREE_BY_SIZE; space++) {
+	for (enum key_space space = SPACE_FREE; space <= SPACE_FREE_BY_SIZE; space++) {
 		struct record record;
 		struct range listed;
 		int err = txn_get(txn, run_key(&fs->geometry, space, run), &record);

@@ -1,1 +1,12 @@
-core_sources += files('device.c', 'file.c', 'lock.c', 'open.c', 'signature.c', 'sysfs.c')
+core_sources += files(
+  'device.c',
+  'devices.c',
+  'file.c',
+  'foreign.c',
+  'lock.c',
+  'mark.c',
+  'open.c',
+  'signature.c',
+  'superblock.c',
+  'sysfs.c',
+)

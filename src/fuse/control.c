@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fs/scrub.h"
-#include "fs/status.h"
 #include "fuse/internal.h"
+#include "volume/scrub.h"
+#include "volume/status.h"
 
 /* A request names its thread, but a declaration belongs to the process. */
 static pid_t process_of(pid_t thread)

@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "fs/mark.h"
+#include "device/mark.h"
 #include "fuse/exit_watch.h"
 #include "fuse/internal.h"
 #include "fuse/utab.h"

@@ -2,7 +2,7 @@
 #ifndef METAFS_FUSE_MOUNT_H
 #define METAFS_FUSE_MOUNT_H
 
-#include "fs/fs.h"
+#include "volume/volume.h"
 
 struct mount_request {
 	const char *mountpoint;

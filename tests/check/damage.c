@@ -1,6 +1,6 @@
 #include "damage.h"
 
-#include "meta/internal.h"
+#include "store/internal.h"
 
 #define EDIT(name) static void name(struct sample *sample __attribute__((unused)), struct fs *fs)
 #define DO(change) assert_ok(TRANSACT(&fs->store, ((change), 0)))

@@ -210,7 +210,7 @@ TEST(test_cut_during_repair_makes_nothing_worse)
 /* Deletes a record, changes a bit of it, or copies it to another key. */
 static void mangle_a_record(struct fs *fs, struct chance *chance)
 {
-	enum space space = SPACE_FREE + chance_below(chance, SPACE_XATTR);
+	enum key_space space = SPACE_FREE + chance_below(chance, SPACE_XATTR);
 	struct scan scan =
 		scan_over(&fs->store, (struct key_range){ key_of(space, 0, 0), KEY_MAX });
 	struct key key;

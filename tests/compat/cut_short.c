@@ -5,7 +5,7 @@
 #include <err.h>
 #include <unistd.h>
 
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 #define TRIMMED_BYTES 5000
 

@@ -4,7 +4,7 @@
  */
 #include <err.h>
 
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 static int try_plant(struct fs *fs, struct txn *txn, char **words, uint64_t cookie)
 {

@@ -2,9 +2,9 @@
  */
 #include <unistd.h>
 
-#include "fs/scrub.h"
-#include "fs/status.h"
 #include "support/rig.h"
+#include "volume/scrub.h"
+#include "volume/status.h"
 
 #define FILM ((struct range){ 0, 24 * MiB })
 #define UNIT (128 * KiB)

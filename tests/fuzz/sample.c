@@ -5,7 +5,7 @@
 #include <linux/posix_acl_xattr.h>
 #include <stdio.h>
 
-#include "fs/format.h"
+#include "admin/format.h"
 #include "image.h"
 
 static struct sample {

@@ -8,8 +8,8 @@
 
 #include "check/check.h"
 #include "image.h"
-#include "meta/internal.h"
 #include "sample.h"
+#include "store/internal.h"
 #include "support/rig.h"
 
 /* No test may raise the peak by more, sanitizers included. */

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "admin/format.h"
 #include "check/check.h"
 #include "check/report.h"
-#include "fs/format.h"
 #include "image.h"
 #include "sample.h"
 #include "walk.h"

@@ -2,7 +2,7 @@
 #ifndef METAFS_FUZZ_USE_H
 #define METAFS_FUZZ_USE_H
 
-#include "fs/devices.h"
+#include "device/devices.h"
 #include "input.h"
 
 /* Does what the input asks for with forged devices, and closes them. */

@@ -2,7 +2,7 @@
 #ifndef METAFS_FUZZ_WALK_H
 #define METAFS_FUZZ_WALK_H
 
-#include "fs/fs.h"
+#include "volume/volume.h"
 
 /* Reads everything, and then makes the changes that the bits of `actions` choose. */
 void walk(struct fs *fs, uint32_t actions);

@@ -1,6 +1,6 @@
 #include "support/rig.h"
 
-#include "fs/volume.h"
+#include "volume/internal.h"
 
 #define PIECE_BYTES (256 * KiB)
 

@@ -1,8 +1,8 @@
 /* A device that is gone, a sector that cannot be read, and a wrong checksum are three things. */
-#include "fs/scrub.h"
-#include "fs/status.h"
-#include "fs/volume.h"
 #include "unit/verify.h"
+#include "volume/internal.h"
+#include "volume/scrub.h"
+#include "volume/status.h"
 
 #define UNIT WINDOW_BYTES
 #define FILM ((struct range){ 0, 40 * UNIT })

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fs/file.h"
 #include "support/rig.h"
+#include "volume/file.h"
 
 #define BROADCAST 2425000 /* bytes a second */
 #define CALL_BYTES (256 * KiB)

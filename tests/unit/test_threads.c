@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "data/buffers.h"
+#include "disk/buffers.h"
 #include "unit/verify.h"
 
 #define THREADS 8

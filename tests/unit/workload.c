@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "data/buffers.h"
+#include "disk/buffers.h"
 
 #define WRITE_MAX_BYTES (300 * KiB)
 

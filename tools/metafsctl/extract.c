@@ -1,6 +1,6 @@
 #include "check/extract.h"
 
-#include "fs/discover.h"
+#include "admin/discover.h"
 #include "metafsctl.h"
 
 struct listener {

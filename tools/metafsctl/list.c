@@ -1,7 +1,7 @@
 /* metafsctl list: every MetaFS device on this machine. */
 #include <uuid.h>
 
-#include "fs/survey.h"
+#include "admin/survey.h"
 #include "metafsctl.h"
 #include "mount_table.h"
 

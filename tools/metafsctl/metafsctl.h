@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "cli.h"
+#include "device/devices.h"
 #include "display.h"
-#include "fs/devices.h"
 #include "metafs/ioctl.h"
 
 struct arguments {

@@ -5,8 +5,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "fs/fs.h"
 #include "metafsctl.h"
+#include "volume/volume.h"
 
 #define OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 

@@ -1,7 +1,7 @@
 #include <uuid.h>
 
-#include "fs/status.h"
 #include "metafsctl.h"
+#include "volume/status.h"
 
 static const struct {
 	enum metafs_problem flag;

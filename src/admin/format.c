@@ -1,0 +1,247 @@
+#include "admin/format.h"
+
+#include <uuid.h>
+
+#include "base/text.h"
+#include "volume/internal.h"
+
+/* With fewer blocks than this, most of a stick would be the journal's reserve. */
+#define COMFORTABLE_BLOCKS 56
+
+static int check_sizes(const struct format_options *options, struct error *error)
+{
+	uint64_t block = options->block_bytes, page = options->page_bytes;
+	uint64_t sector = options->sector_bytes;
+
+	if (block && (block < BLOCK_MIN_BYTES || block > BLOCK_MAX_BYTES || block % IO_ALIGN))
+		return FAIL(
+			error, -EINVAL,
+			"a block size of %s makes no sense: use a multiple of 4K from 32K to 64M",
+			size_text(block).text);
+	if (page && (page > PAGE_MAX_BYTES || page % IO_ALIGN || (block && block % page)))
+		return FAIL(
+			error, -EINVAL,
+			"--page-size %s makes no sense: use a multiple of 4K, up to 1M, that divides the block size",
+			size_text(page).text);
+	if (sector &&
+	    (sector < SECTOR_MIN_BYTES || sector > SECTOR_MAX_BYTES || !is_power_of_two(sector)))
+		return FAIL(error, -EINVAL,
+			    "--extent-size %s makes no sense: use a power of two from 4K to 128K",
+			    size_text(sector).text);
+	if (options->label && strlen(options->label) > LABEL_MAX_BYTES)
+		return FAIL(error, -EINVAL, "--label is too long: use at most %d bytes",
+			    LABEL_MAX_BYTES);
+	return 0;
+}
+
+static int used_size(const struct device *device, uint64_t asked, uint64_t *bytes,
+		     struct error *error)
+{
+	*bytes = !device ? 0 : asked ? asked : MIN(device->size_bytes, FILE_MAX_BYTES);
+	if (device && *bytes > MIN(device->size_bytes, FILE_MAX_BYTES))
+		return FAIL(error, -ENOSPC,
+			    "%s has only %s, not %s; ask for less, or leave the size out",
+			    device->name, size_text(MIN(device->size_bytes, FILE_MAX_BYTES)).text,
+			    size_text(asked).text);
+	return 0;
+}
+
+static uint64_t choose_block_bytes(const struct device *stick, const struct format_options *options,
+				   uint64_t stick_bytes)
+{
+	uint64_t bytes = DEFAULT_BLOCK_BYTES, erase = stick->erase_bytes;
+
+	if (options->block_bytes)
+		return options->block_bytes;
+	if (erase >= BLOCK_MIN_BYTES && erase <= BLOCK_MAX_BYTES && erase % IO_ALIGN == 0)
+		bytes = erase;
+	while (stick_bytes / bytes < COMFORTABLE_BLOCKS && bytes % (2 * BLOCK_MIN_BYTES) == 0)
+		bytes /= 2;
+	return options->page_bytes ? round_up(bytes, options->page_bytes) : bytes;
+}
+
+static int lay_out_flash(const struct device *device, uint64_t bytes, uint32_t min_blocks,
+			 struct superblock *superblock, struct error *error)
+{
+	superblock_lay_out(superblock, device->start_bytes, bytes);
+
+	uint64_t needed = superblock->first_block_offset +
+			  MAX((uint64_t)min_blocks * superblock->block_bytes,
+			      round_up(FLASH_MIN_BYTES, superblock->block_bytes));
+
+	if (bytes < needed)
+		return FAIL(
+			error, -ENOSPC,
+			"%s is too small for %s: it has %s, and needs %s with blocks of %s; use a larger one%s",
+			device->name, role_name(superblock->role), size_text(bytes).text,
+			size_text(needed).text, size_text(superblock->block_bytes).text,
+			bytes > 2 * FLASH_MIN_BYTES ? ", or a smaller block size" : "");
+	return 0;
+}
+
+int format_plan(const struct devices *devices, const struct format_options *options,
+		struct layout *layout, struct error *error)
+{
+	struct superblocks *all = &layout->superblocks;
+	int err = check_sizes(options, error);
+
+	*layout = (struct layout){ .sector_bytes =
+					   (uint32_t)MAX(options->sector_bytes, SECTOR_MIN_BYTES) };
+	if (!err)
+		err = used_size(devices->stick, options->stick_bytes, &layout->stick_bytes, error);
+	if (!err)
+		err = used_size(devices->disk, options->disk_bytes, &layout->disk_bytes, error);
+	if (!err)
+		err = used_size(devices->journal, options->journal_bytes, &layout->journal_bytes,
+				error);
+	if (err)
+		return err;
+	if (devices->disk && layout->disk_bytes < DISK_MIN_BYTES)
+		return FAIL(error, -ENOSPC,
+			    "%s is too small for %s: it has %s, and needs %s; use a larger one",
+			    devices->disk->name, role_name(ROLE_DISK),
+			    size_text(layout->disk_bytes).text, size_text(DISK_MIN_BYTES).text);
+
+	uint32_t block = (uint32_t)choose_block_bytes(devices->stick, options, layout->stick_bytes);
+	uint32_t page = options->page_bytes ? (uint32_t)options->page_bytes : DEFAULT_PAGE_BYTES;
+
+	while (block % page)
+		page /= 2;
+	all->disk = (struct superblock){ .version = FORMAT_VERSION,
+					 .role = ROLE_DISK,
+					 .compatible = USUAL_COMPATIBLE_FEATURES };
+	if (options->label)
+		memcpy(all->disk.label, options->label, strlen(options->label));
+	all->stick = all->disk;
+	all->stick.role = ROLE_STICK;
+	all->stick.block_bytes = block;
+	all->stick.page_bytes = page;
+	all->journal = all->stick;
+	all->journal.role = ROLE_JOURNAL;
+	all->stick.parts = (devices->disk ? PART_DISK : 0) | (devices->journal ? PART_JOURNAL : 0);
+	err = lay_out_flash(devices->stick, layout->stick_bytes, STICK_MIN_BLOCKS, &all->stick,
+			    error);
+	if (!err && devices->journal)
+		err = lay_out_flash(devices->journal, layout->journal_bytes, JOURNAL_MIN_BLOCKS,
+				    &all->journal, error);
+	layout->metadata_capacity_bytes = store_capacity_of(&all->stick, devices->journal);
+	return err;
+}
+
+static int write_both_copies(struct device *device, const struct superblock *superblock)
+{
+	int err = device ? superblock_write(device, superblock, 0) : 0;
+
+	return err || !device ? err :
+				superblock_write(device, superblock,
+						 superblock_second_offset(superblock, 0));
+}
+
+int format_begin_store(struct fs *fs, uint64_t salt)
+{
+	struct superblocks *all = &fs->superblocks;
+
+	all->stick.salt = salt;
+	store_attach(&fs->store, fs->devices.stick, &all->stick, fs->devices.journal,
+		     &all->journal);
+
+	int err = store_create(&fs->store);
+
+	if (!err)
+		err = write_both_copies(fs->devices.journal, &all->journal);
+	return err ? err : write_both_copies(fs->devices.stick, &all->stick);
+}
+
+int format_erase_leftovers(const struct devices *devices)
+{
+	int err = superblock_erase_leftovers(devices->stick);
+
+	return err || !devices->journal ? err : superblock_erase_leftovers(devices->journal);
+}
+
+static int try_plant_root(struct fs *fs, struct txn *txn, const struct format_options *options)
+{
+	struct timespec now = volume_now(fs);
+
+	node_insert(txn, &(struct node){ .ino = ROOT_INO,
+					 .key = key_of(SPACE_NODE, ROOT_INO, 0),
+					 .mode = S_IFDIR | 0755,
+					 .uid = options->uid,
+					 .gid = options->gid,
+					 .nlink = 2,
+					 .atime = now,
+					 .mtime = now,
+					 .ctime = now,
+					 .birth = birth_at(now) });
+	return freespace_give(fs, txn, fs->geometry.payload);
+}
+
+static void name_volume(struct fs *fs)
+{
+	struct superblock *all[] = { &fs->superblocks.stick, &fs->superblocks.disk,
+				     &fs->superblocks.journal };
+	uuid_t uuid;
+
+	if (fs->runtime->stepped)
+		memcpy(uuid,
+		       (uint64_t[]){ runtime_random(fs->runtime), runtime_random(fs->runtime) },
+		       sizeof uuid);
+	else
+		uuid_generate_random(uuid);
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		memcpy(all[i]->uuid, uuid, UUID_BYTES);
+		all[i]->created_seconds = volume_now(fs).tv_sec;
+	}
+}
+
+static int write_volume(struct fs *fs, const struct format_options *options,
+			const struct layout *layout)
+{
+	uint64_t *totals = fs->store.state.totals;
+	struct device *disk = fs->devices.disk;
+	int err = format_erase_leftovers(&fs->devices);
+
+	if (!err)
+		err = format_begin_store(fs, runtime_random(fs->runtime));
+	if (err)
+		return err;
+	totals[TOTAL_NEXT_INO] = ROOT_INO + 1;
+	totals[TOTAL_NODES] = 1;
+	totals[TOTAL_HASH_SEED] = runtime_random(fs->runtime);
+	totals[TOTAL_SECTOR_BYTES] = layout->sector_bytes;
+	totals[TOTAL_DISK_BYTES] = layout->disk_bytes;
+	fs->shadow = (struct shadow){ .disk = disk,
+				      .label = fs->superblocks.disk,
+				      .ends_damaged = true };
+	err = volume_adopt_totals(fs);
+	if (!err)
+		err = TRANSACT(&fs->store, try_plant_root(fs, txn, options));
+	allocator_destroy(&fs->allocator); /* nothing can point to what was just freed */
+	if (!err && disk)
+		err = scheduler_start(&fs->scheduler, fs->runtime, disk);
+	return err ? err : keeper_finish(fs);
+}
+
+int fs_format(const struct devices *devices, const struct format_options *options,
+	      struct layout *layout, struct error *error)
+{
+	struct fs *fs;
+	int err = format_plan(devices, options, layout, error);
+
+	if (err)
+		return err;
+	err = volume_new(devices, &options->volume, &fs);
+	if (!err) {
+		fs->superblocks = layout->superblocks;
+		name_volume(fs);
+		err = write_volume(fs, options, layout);
+		layout->superblocks = fs->superblocks;
+		volume_free(fs);
+	}
+	if (err)
+		return FAIL(error, err,
+			    "formatting %s%s%s failed: %s; check the devices, and try again",
+			    devices->stick->name, devices->disk ? " and " : "",
+			    devices->disk ? devices->disk->name : "", strerror(-err));
+	return 0;
+}

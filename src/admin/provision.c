@@ -1,0 +1,350 @@
+#include "admin/provision.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "device/foreign.h"
+#include "device/mark.h"
+#include "volume/internal.h"
+
+/* A segment of a large file: a checksum for each window, one extent, and the record's key. */
+#define SEGMENT_RECORD_BYTES (SEGMENT_BYTES / WINDOW_BYTES * sizeof(uint64_t) + 16)
+
+/* A device that is to be overwritten. */
+struct target {
+	const char *path;
+	enum role role;
+	uint64_t asked_bytes;
+	struct device **device;
+	bool created;
+	uint64_t enlarged_from_bytes;
+	bool enlarged;
+};
+
+static bool is_within(const char *path, const char *directory)
+{
+	size_t length = strlen(directory);
+
+	return !strncmp(path, directory, length) && (!path[length] || path[length] == '/');
+}
+
+static bool is_among_devices(const char *path)
+{
+	char copy[PATH_MAX], resolved[PATH_MAX];
+
+	snprintf(copy, sizeof copy, "%s", path);
+
+	const char *directory = realpath(dirname(copy), resolved) ? resolved : path;
+
+	return is_within(directory, "/dev") && !is_within(directory, "/dev/shm");
+}
+
+static int create_image(struct target *target, struct error *error)
+{
+	if (!target->path || !access(target->path, F_OK) || errno != ENOENT)
+		return 0;
+	/* A mistyped device name must not become a file in /dev. */
+	if (is_among_devices(target->path))
+		return FAIL(error, -ENOENT,
+			    "%s: no such device; see lsblk for those that there are", target->path);
+	if (!faccessat(AT_FDCWD, target->path, F_OK, AT_SYMLINK_NOFOLLOW))
+		return FAIL(error, -ENOENT,
+			    "%s is a link that leads nowhere; is the device plugged in?",
+			    target->path);
+	if (!target->asked_bytes)
+		return FAIL(error, -ENOENT,
+			    "%s does not exist; add %s-size SIZE to make an image file",
+			    target->path, role_option(target->role));
+
+	int fd = open(target->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return FAIL(error, -EIO, "%s cannot be created: %m", target->path);
+	target->created = true;
+	close(fd);
+	return 0;
+}
+
+/* A stick or journal of the same volume is what a restore is meant to replace. */
+static int check_unused(const struct provision *request, const struct target *target,
+			const struct superblock *label, struct error *error)
+{
+	struct device *device = *target->device;
+	struct membership membership;
+	struct superblock found;
+	char content[128];
+
+	/* --force erases a device's own signatures, but this one lies outside the partition. */
+	foreign_find_membership(device->name, &membership);
+	if (*membership.whole)
+		return foreign_refuse_member(device->name, &membership, error);
+	if (request->force || !device->size_bytes)
+		return 0;
+
+	int err = superblock_read(device, &found, error);
+
+	if (err == -ENODATA) {
+		if (foreign_find_content(device, content, sizeof content))
+			return FAIL(
+				error, -EIO,
+				"%s cannot be probed for what it holds; add --force to erase it anyway",
+				device->name);
+	} else if (!err || err == -EPROTONOSUPPORT) {
+		bool is_replaced = !err && label && found.role == target->role &&
+				   !memcmp(found.uuid, label->uuid, UUID_BYTES);
+
+		foreign_find_reuse(device, &found, content, sizeof content);
+		if (!*content && !is_replaced)
+			snprintf(content, sizeof content, "a MetaFS volume");
+	} else {
+		return err;
+	}
+	return *content ? FAIL(error, -EEXIST, "%s holds %s; add --force to erase it", device->name,
+			       content) :
+			  0;
+}
+
+/* One that an interrupted restore has filled is of a later generation than the shadow. */
+static bool is_current_stick(const struct superblock *stick, struct device *disk,
+			     const struct superblock *label)
+{
+	struct shadow shadow;
+
+	if (stick->role != ROLE_STICK || memcmp(stick->uuid, label->uuid, UUID_BYTES) != 0)
+		return false;
+
+	bool is_current = shadow_open(&shadow, disk, label) ||
+			  (shadow.root.sequence && shadow.root.generation == stick->generation);
+
+	shadow_destroy(&shadow);
+	return is_current;
+}
+
+/* The volume's own stick may have changes that the shadow lacks. If in doubt, it does. */
+static int check_nothing_newer(const struct devices *devices, const struct superblock *label,
+			       struct error *error)
+{
+	struct devices present = *devices;
+	struct superblock stick;
+	struct error reason;
+	struct fs *fs;
+
+	if (superblock_read(devices->stick, &stick, &reason) ||
+	    !is_current_stick(&stick, devices->disk, label))
+		return 0;
+	if (!(stick.parts & PART_JOURNAL))
+		present.journal = NULL;
+	if (fs_open(&present, &(struct fs_options){ .read_only = true, .accept_loss = true }, &fs,
+		    &reason))
+		return FAIL(
+			error, -EEXIST,
+			"%s is the volume's own stick, and only --force erases it while it cannot be compared with the shadow: %s",
+			devices->stick->name, reason.text);
+	fs_lock(fs);
+
+	bool is_newer = fs->store.stick.device && shadow_is_behind(&fs->shadow, &fs->store);
+
+	fs_unlock(fs, ROOT_INO, 0);
+	fs_close(fs);
+	return is_newer ?
+		       FAIL(error, -EEXIST,
+			    "%s is the volume's own stick, and has changes that the shadow on %s lacks; mount it to keep them, or add --force to erase them",
+			    devices->stick->name, devices->disk->name) :
+		       0;
+}
+
+static int check_source(const struct provision *request, const struct devices *devices,
+			struct superblocks *source, struct error *error)
+{
+	struct device *disk = devices->disk;
+	int err = devices_identify(&(struct devices){ .disk = disk }, source, error);
+
+	if (err)
+		return err;
+	/* No disk was ever formatted at this size. */
+	if (disk->size_bytes < DISK_MIN_BYTES)
+		return FAIL(error, -ERANGE,
+			    "%s has shrunk to %s since it was formatted; give it its size back",
+			    disk->name, size_text(disk->size_bytes).text);
+	return request->force ? 0 : check_nothing_newer(devices, &source->disk, error);
+}
+
+static bool is_resized(const struct target *target)
+{
+	return (*target->device)->is_image && target->asked_bytes;
+}
+
+static int check_plan(const struct provision *request, const struct devices *devices,
+		      struct layout *layout, struct error *error)
+{
+	struct restoration restoration;
+
+	if (!request->restore)
+		return format_plan(devices, &request->format, layout, error);
+
+	int err = restore_plan(devices, &request->format, &restoration, error);
+
+	*layout = restoration.layout;
+	return err;
+}
+
+/* Images only grow here: that is the step which can fail, and it loses nothing. */
+static int enlarge(struct target *target, struct error *error)
+{
+	uint64_t bytes;
+	struct device *device = *target->device;
+
+	if (!is_resized(target) || device->ops->measure(device, &bytes) ||
+	    bytes >= target->asked_bytes)
+		return 0;
+	target->enlarged_from_bytes = bytes;
+	target->enlarged = !truncate(target->path, (off_t)target->asked_bytes);
+	if (target->enlarged)
+		return 0;
+	return FAIL(error, -EFBIG,
+		    "%s cannot be made %s long: %m; ask for less, or put it on another filesystem",
+		    target->path, size_text(target->asked_bytes).text);
+}
+
+static int clear(const struct target *target, struct error *error)
+{
+	if (is_resized(target) && truncate(target->path, (off_t)target->asked_bytes))
+		return FAIL(error, -EIO, "%s cannot be resized: %m", target->path);
+	if (!target->created && device_wipe_signatures(*target->device))
+		return FAIL(error, -EIO,
+			    "%s cannot be written; check that it is not write-protected",
+			    target->path);
+	return 0;
+}
+
+static int prepare(const struct provision *request, struct target *targets, size_t count,
+		   struct devices *devices, struct layout *layout, struct error *error)
+{
+	struct superblocks source;
+	int err = devices_open(&request->paths, DEVICE_WRITE, devices, error);
+
+	if (!err && request->restore)
+		err = check_source(request, devices, &source, error);
+	for (size_t i = 0; !err && i < count; i++) {
+		err = check_unused(request, &targets[i], request->restore ? &source.disk : NULL,
+				   error);
+		if (is_resized(&targets[i]))
+			(*targets[i].device)->size_bytes = targets[i].asked_bytes;
+	}
+	if (!err)
+		err = check_plan(request, devices, layout, error);
+	for (size_t i = 0; !err && i < count; i++)
+		err = enlarge(&targets[i], error);
+	for (size_t i = 0; !err && i < count; i++)
+		err = clear(&targets[i], error);
+	return err;
+}
+
+static void undo(const struct target *target)
+{
+	if (target->created)
+		unlink(target->path);
+	else if (target->enlarged && truncate(target->path, (off_t)target->enlarged_from_bytes))
+		log_line(LOG_WARNING, "%s is left longer than it was: %m", target->path);
+}
+
+int provision_devices(const struct provision *request, struct devices *devices,
+		      struct layout *layout, struct error *error)
+{
+	const struct device_paths *paths = &request->paths;
+	const struct format_options *format = &request->format;
+	struct target targets[3];
+	size_t count = 0;
+	int err = device_paths_check(paths, error);
+
+	*devices = (struct devices){ 0 };
+	targets[count++] = (struct target){ .path = paths->stick,
+					    .role = ROLE_STICK,
+					    .asked_bytes = format->stick_bytes,
+					    .device = &devices->stick };
+	if (paths->disk && !request->restore)
+		targets[count++] = (struct target){ .path = paths->disk,
+						    .role = ROLE_DISK,
+						    .asked_bytes = format->disk_bytes,
+						    .device = &devices->disk };
+	if (paths->journal)
+		targets[count++] = (struct target){ .path = paths->journal,
+						    .role = ROLE_JOURNAL,
+						    .asked_bytes = format->journal_bytes,
+						    .device = &devices->journal };
+	for (size_t i = 0; !err && i < count; i++)
+		err = create_image(&targets[i], error);
+	if (!err)
+		err = prepare(request, targets, count, devices, layout, error);
+	if (!err)
+		return 0;
+	devices_close(devices);
+	for (size_t i = 0; i < count; i++)
+		undo(&targets[i]);
+	return err;
+}
+
+bool provision_adopt_geometry(struct provision *request, const struct devices *devices,
+			      uint64_t erase_bytes, uint64_t page_bytes)
+{
+	uint64_t erase_bytes_before = devices->stick->erase_bytes;
+	struct provision probed = *request;
+	struct layout layout;
+	struct error ignored;
+
+	/* As if the kernel had told it: a small stick still gets a fraction of its erase block. */
+	if (erase_bytes)
+		devices->stick->erase_bytes = erase_bytes;
+	if (page_bytes)
+		probed.format.page_bytes = page_bytes;
+	if (check_plan(&probed, devices, &layout, &ignored)) {
+		devices->stick->erase_bytes = erase_bytes_before;
+		return false;
+	}
+	*request = probed;
+	return true;
+}
+
+int provision_mark(const struct devices *devices, struct error *error)
+{
+	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+
+	mark_devices(devices);
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		int err = all[i] ? device_flush(all[i]) : 0;
+
+		if (err)
+			return FAIL(error, err, "%s cannot be written: %s; check its connection",
+				    all[i]->name, strerror(-err));
+	}
+	return 0;
+}
+
+int provision_read_room(const struct devices *devices, struct stick_room *room, struct error *error)
+{
+	struct statvfs figures;
+	struct fs *fs;
+	int err = fs_open(&(struct devices){ .stick = devices->stick, .journal = devices->journal },
+			  &(struct fs_options){ .read_only = true }, &fs, error);
+
+	if (!err) {
+		err = fs_statfs(fs, &figures);
+		fs_close(fs);
+	}
+	if (err)
+		return FAIL(
+			error, err,
+			"%s cannot be read back: %s; check its connection, or use another stick",
+			devices->stick->name, strerror(-err));
+	*room = (struct stick_room){
+		.files = figures.f_ffree,
+		.payload_bytes = (uint64_t)figures.f_ffree * BYTES_PER_FILE / SEGMENT_RECORD_BYTES *
+				 SEGMENT_BYTES,
+		.disk_free_bytes = (uint64_t)figures.f_bfree * figures.f_frsize,
+	};
+	return 0;
+}

@@ -1,0 +1,39 @@
+/* From paths to devices that may be formatted. Every refusal comes before the first write. */
+#ifndef METAFS_ADMIN_PROVISION_H
+#define METAFS_ADMIN_PROVISION_H
+
+#include "admin/format.h"
+
+struct provision {
+	struct device_paths paths;
+	/* A size makes an image file if there is none, and limits what is used of a device. */
+	struct format_options format;
+	bool force;   /* overwrite what the devices hold */
+	bool restore; /* the disk is the source, and is left as it is */
+};
+
+/*
+ * Opens the devices, checks them and the options, and then erases their signatures. `layout` is
+ * what the volume will be like.
+ */
+int provision_devices(const struct provision *request, struct devices *devices,
+		      struct layout *layout, struct error *error);
+
+/* Takes on what a probe has found, where it is not 0, unless the volume would then not fit. */
+bool provision_adopt_geometry(struct provision *request, const struct devices *devices,
+			      uint64_t erase_bytes, uint64_t page_bytes);
+
+/* Makes the finished volume's devices look taken to other programs. */
+int provision_mark(const struct devices *devices, struct error *error);
+
+/* How many more files a stick can describe, or else how much more payload. */
+struct stick_room {
+	uint64_t files, payload_bytes;
+	uint64_t disk_free_bytes;
+};
+
+/* Asks the finished volume, so it also shows that the stick has kept what was written. */
+int provision_read_room(const struct devices *devices, struct stick_room *room,
+			struct error *error);
+
+#endif

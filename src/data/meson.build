@@ -1,9 +1,0 @@
-core_sources += files(
-  'allocator.c',
-  'awaited.c',
-  'buffers.c',
-  'readahead.c',
-  'scheduler.c',
-  'throttle.c',
-  'writebuffer.c',
-)

@@ -1,0 +1,90 @@
+/* Transfers for callers that have nothing to do until they are done. */
+#include "disk/scheduler.h"
+
+struct awaited_request {
+	struct request request;
+	struct iovec piece;
+	struct event *event;
+	bool finished;
+	int err;
+};
+
+static void awaited_done(struct request *request, int err)
+{
+	struct awaited_request *awaited = (struct awaited_request *)request;
+
+	awaited->finished = true;
+	awaited->err = err;
+	event_signal(awaited->event);
+}
+
+static int transfer_and_wait(struct scheduler *scheduler, enum lane lane, bool is_write,
+			     const struct transfer *transfers, size_t count)
+{
+	struct awaited_request *all = calloc(MAX(count, 1), sizeof *all);
+	nanos deadline = runtime_now(scheduler->runtime) + SECOND;
+	int err = 0;
+
+	if (!all)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		all[i].piece =
+			(struct iovec){ transfers[i].data, range_length(transfers[i].range) };
+		all[i].event = &scheduler->transfer_done;
+		all[i].request = (struct request){ .urgency = { lane, deadline },
+						   .range = transfers[i].range,
+						   .pieces = &all[i].piece,
+						   .piece_count = 1,
+						   .is_write = is_write,
+						   .goes_alone = !is_write,
+						   .done = awaited_done };
+		scheduler_submit(scheduler, &all[i].request);
+	}
+	for (size_t i = 0; i < count; i++) {
+		while (!all[i].finished)
+			runtime_wait(scheduler->runtime, &scheduler->transfer_done);
+		err = err ? err : all[i].err;
+	}
+	free(all);
+	return err;
+}
+
+int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer transfer)
+{
+	return transfer_and_wait(scheduler, lane, false, &transfer, 1);
+}
+
+int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,
+		    size_t count)
+{
+	return transfer_and_wait(scheduler, lane, true, transfers, count);
+}
+
+static int read_in_lane(struct device *device, const struct iovec *pieces, int count,
+			uint64_t offset)
+{
+	struct scheduled_device *view = (struct scheduled_device *)device;
+	uint64_t end = offset + pieces->iov_len;
+	int err = 0;
+
+	assert(count == 1);
+	for (uint64_t at = offset; !err && at < end; at += TRANSFER_MAX_BYTES)
+		err = scheduler_read(
+			view->scheduler, view->lane,
+			(struct transfer){ { at, MIN(at + TRANSFER_MAX_BYTES, end) },
+					   (uint8_t *)pieces->iov_base + (at - offset) });
+	return err;
+}
+
+void scheduled_device_init(struct scheduled_device *view, struct scheduler *scheduler,
+			   enum lane lane)
+{
+	static const struct device_ops ops = { .read = read_in_lane };
+
+	*view = (struct scheduled_device){ { .ops = &ops,
+					     .name = scheduler->device->name,
+					     .size_bytes = scheduler->device->size_bytes,
+					     .is_view = true },
+					   scheduler,
+					   lane };
+}

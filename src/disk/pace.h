@@ -1,0 +1,65 @@
+/*
+ * Tells a stream from bulk work. Under load both get few bytes a second, so what counts is the rate
+ * over the time that the application itself spends between its calls.
+ */
+#ifndef METAFS_DISK_PACE_H
+#define METAFS_DISK_PACE_H
+
+#include "base/runtime.h"
+
+#define PACE_MAX_BYTES_PER_SECOND (32 * MiB)
+#define PACE_MIN_EVIDENCE (80 * MILLISECOND)
+/* Until it has moved this much, a newcomer gets the benefit of the doubt. */
+#define PACE_PROBATION_BYTES (1 * MiB)
+#define PACE_MEMORY_BYTES (32 * MiB)
+#define PACE_MAX_GAP (10 * SECOND)
+/* Every application buffers this much, however small its calls are. */
+#define PACE_GRACE (100 * MILLISECOND)
+
+struct pace {
+	uint64_t bytes, late_calls;
+	nanos away, inside; /* time between calls, and in them */
+	nanos entered_at, left_at;
+	unsigned calls_in_progress;
+};
+
+static inline void pace_enter(struct pace *pace, nanos now)
+{
+	if (pace->calls_in_progress++)
+		return;
+	pace->entered_at = now;
+	if (pace->left_at)
+		pace->away += MIN(now - pace->left_at, PACE_MAX_GAP);
+}
+
+static inline void pace_leave(struct pace *pace, uint64_t bytes, nanos now)
+{
+	if (!--pace->calls_in_progress)
+		pace->inside += MIN(now - pace->entered_at, PACE_MAX_GAP);
+	pace->left_at = now;
+	pace->bytes += bytes;
+	if (pace->bytes > PACE_MEMORY_BYTES || pace->away > 6 * PACE_MAX_GAP) {
+		pace->bytes /= 2;
+		pace->away /= 2;
+		pace->inside /= 2;
+	}
+}
+
+/* Bytes a second, or 0 for bulk work. */
+static inline uint64_t pace_rate(const struct pace *pace)
+{
+	if (pace->away < PACE_MIN_EVIDENCE ||
+	    pace->bytes * SECOND / (uint64_t)pace->away > PACE_MAX_BYTES_PER_SECOND)
+		return 0;
+	/* A stream makes up for the time that it was held, so its true rate is over all of it. */
+	return MAX(pace->bytes * SECOND / (uint64_t)(pace->away + pace->inside), pace->bytes > 0);
+}
+
+/* A stream's call is late if it took longer than its bytes last. `rate` is 0 for bulk work. */
+static inline void pace_judge(struct pace *pace, uint64_t bytes, uint64_t rate, nanos took)
+{
+	if (rate && took > PACE_GRACE && (uint64_t)took > bytes * SECOND / rate)
+		pace->late_calls++;
+}
+
+#endif

@@ -1,0 +1,83 @@
+/* What to read before it is asked for, and how urgently. */
+#ifndef METAFS_DISK_READAHEAD_H
+#define METAFS_DISK_READAHEAD_H
+
+#include "disk/buffers.h"
+#include "disk/pace.h"
+
+/* A place in a file from which somebody is reading on. Offsets are the file's. */
+struct cursor {
+	TAILQ_ENTRY(cursor) link; /* among the active, least recently used first */
+	bool active;
+	pid_t thread;
+	uint64_t position;
+	uint64_t run_bytes;
+	struct range asked; /* what read-ahead has covered */
+	struct pace pace;
+	nanos used_at;
+	uint64_t ticket; /* its place in the line; 0: none */
+	bool has_turn;
+
+	uint64_t declared_rate; /* 0: none */
+	bool backwards;
+};
+
+/* Bytes a second, or 0 for bulk work. */
+static inline uint64_t cursor_rate(const struct cursor *cursor)
+{
+	return cursor->declared_rate ? cursor->declared_rate : pace_rate(&cursor->pace);
+}
+
+#define CURSORS_PER_FILE 4
+#define TRAILS 4
+
+/* Files that are being read in the order in which they lie. Offsets are the disk's. */
+struct trail {
+	uint64_t position, asked_end, run_bytes;
+	unsigned files;
+	nanos used_at;
+};
+
+struct readahead {
+	struct buffers *buffers;
+	struct range disk; /* where payload may lie */
+	TAILQ_HEAD(, cursor) active;
+	size_t active_count;
+	TAILQ_HEAD(, turn_waiter) line;
+	uint64_t tickets;
+	struct trail trails[TRAILS];
+};
+
+void readahead_init(struct readahead *readahead, struct buffers *buffers, struct range disk);
+
+/* The cursor that a read continues. If there is none, the thread has sought, and gets a new one. */
+struct cursor *readahead_match(struct readahead *readahead, struct cursor *cursors,
+			       struct range read, pid_t thread);
+
+/* What was read ahead in the other direction is dropped. */
+void readahead_face(struct readahead *readahead, struct cursor *cursor, bool backwards);
+
+/* Holds a bulk reader back while others have the disk. Call it before readahead_advance. May wait.
+ */
+void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size);
+
+struct ahead {
+	struct range range; /* of the file; may be empty */
+	struct urgency urgency;
+};
+
+/* Moves the cursor past `read`, and says what to fetch now. Answer with readahead_covered. */
+struct ahead readahead_advance(struct readahead *readahead, struct cursor *cursor,
+			       struct range read, uint64_t file_size);
+void readahead_covered(struct cursor *cursor, struct range covered);
+
+/* For a read that somebody is waiting for. */
+struct urgency readahead_demand(const struct readahead *readahead, const struct cursor *cursor);
+
+/* Forgets the cursor, and drops what was read for it. */
+void readahead_retire(struct readahead *readahead, struct cursor *cursor);
+
+/* Hears of every stretch of the disk that bulk work reads, and reads on if it follows a trail. */
+void readahead_follow(struct readahead *readahead, struct range on_disk, bool starts_file);
+
+#endif

@@ -1,0 +1,45 @@
+/* Written bytes that wait for the disk, by window of their file and by sector within the window. */
+#ifndef METAFS_FILE_WINDOWS_H
+#define METAFS_FILE_WINDOWS_H
+
+#include "disk/buffers.h"
+
+/* A bit for each sector of a window. */
+typedef uint32_t sector_mask;
+
+/* The sectors that `range` touches; it counts from the window's start. */
+sector_mask sectors_touching(struct range range, uint32_t sector_bytes);
+/* Removes the first run of sectors from a mask that has any, and returns its bytes. */
+struct range sectors_take_run(sector_mask *mask, uint32_t sector_bytes);
+
+static inline uint64_t sectors_bytes(sector_mask mask, uint32_t sector_bytes)
+{
+	return (uint64_t)__builtin_popcount(mask) * sector_bytes;
+}
+
+/* Each sector in `written` is whole: bytes that the writer left out hold what the file had there.
+ */
+struct window {
+	RB_ENTRY(window) link;
+	uint64_t offset; /* in the file */
+	struct frame *frame;
+	sector_mask written;
+	unsigned references;
+};
+
+struct window_set {
+	RB_HEAD(window_tree, window) tree;
+	size_t count;
+};
+
+/* Returns -EAGAIN if there is no frame to be had now. The set holds the only reference. */
+int window_add(struct window_set *set, struct buffers *buffers, uint64_t offset,
+	       struct window **window);
+void window_release(struct buffers *buffers, struct window *window);
+void window_set_clear(struct window_set *set, struct buffers *buffers);
+
+/* The first window at or after `offset`. */
+struct window *window_from(const struct window_set *set, uint64_t offset);
+struct window *window_at(const struct window_set *set, uint64_t offset);
+
+#endif

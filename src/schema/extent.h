@@ -1,0 +1,86 @@
+/*
+ * Where a file's bytes lie, to and from records. Decoders return -EUCLEAN for nonsense.
+ *
+ * E1. A unit is whole sectors, within one window of the file, in one piece on the disk. It is
+ *     written once, and has one checksum.
+ * E2. A slice is a part of a unit that is still live. It starts on a sector; no sector is in two.
+ * E3. A unit's space is freed with its last slice, and all its slices are in its window.
+ * E4. No sector is both in a slice and preallocated.
+ */
+#ifndef METAFS_SCHEMA_EXTENT_H
+#define METAFS_SCHEMA_EXTENT_H
+
+#include "schema/node.h"
+
+/* A file's map is read and written by the segment, so no lookup has to search backwards. */
+#define SEGMENT_BYTES (32 * WINDOW_BYTES)
+#define SEGMENT_MAX_SLICES (SEGMENT_BYTES / SECTOR_MIN_BYTES)
+#define PART_MAX_SLICES 128
+#define PART_BITS 8
+
+struct unit {
+	uint64_t file_offset;
+	struct range disk;
+	uint64_t checksum;
+};
+
+struct slice {
+	struct unit unit;
+	struct range live; /* in the file */
+};
+
+static inline struct range unit_in_file(const struct unit *unit)
+{
+	return (struct range){ unit->file_offset, unit->file_offset + range_length(unit->disk) };
+}
+
+struct segment {
+	uint64_t offset; /* in the file */
+	size_t count;
+	struct slice slices[SEGMENT_MAX_SLICES]; /* in order */
+};
+
+static inline struct key extent_key(uint64_t ino, uint64_t file_offset, unsigned part)
+{
+	return key_of(SPACE_EXTENT, ino, file_offset / SEGMENT_BYTES << PART_BITS | part);
+}
+
+/* The offset of the segment that an extent record belongs to. */
+int extent_key_decode(struct key key, uint64_t *segment_offset);
+
+/* Appends the slices of one part, or of an inline map, to a segment whose offset is set. */
+int extents_decode(const struct disk_geometry *disk, struct span part, struct segment *segment);
+void extents_encode(const struct disk_geometry *disk, const struct segment *segment, size_t first,
+		    size_t count, struct writer *out);
+
+/* Sectors that fallocate has set aside. They read as zeros. */
+struct preallocation {
+	struct range file;
+	uint64_t disk_offset;
+};
+
+static inline struct range preallocation_on_disk(const struct preallocation *run, struct range part)
+{
+	uint64_t start = run->disk_offset + (part.start - run->file.start);
+
+	return (struct range){ start, start + range_length(part) };
+}
+
+int preallocation_decode(const struct disk_geometry *disk, const struct record *record,
+			 struct preallocation *run);
+
+/* A free run's class is the base-2 logarithm of its length, rounded down. */
+#define SIZE_CLASSES 64
+
+static inline unsigned size_class(uint64_t length)
+{
+	return 63 - (unsigned)__builtin_clzll(length);
+}
+
+/* A record of SPACE_FREE, SPACE_FREE_BY_SIZE or SPACE_SHADOW_ROOM. */
+int run_decode(const struct disk_geometry *disk, const struct record *record, struct range *run);
+struct key run_key(const struct disk_geometry *disk, enum key_space space, struct range run);
+void run_insert(const struct disk_geometry *disk, struct txn *txn, enum key_space space,
+		struct range run);
+
+#endif

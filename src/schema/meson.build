@@ -1,0 +1,5 @@
+core_sources += files(
+  'extent.c',
+  'node.c',
+  'xattr.c',
+)

@@ -1,0 +1,24 @@
+/* Extended attributes, as records. A long value continues in further ones, so any block size holds
+ * it. */
+#ifndef METAFS_SCHEMA_XATTR_H
+#define METAFS_SCHEMA_XATTR_H
+
+#include "schema/node.h"
+
+struct xattr_head {
+	struct span name;
+	size_t value_bytes;
+	struct span first_piece;
+};
+
+#define XATTR_PIECE_BYTES 4096
+#define XATTR_PIECE_BITS 8
+#define XATTR_PIECES (UINT64_C(1) << XATTR_PIECE_BITS)
+#define XATTR_COLLISIONS 256
+
+/* Of a record whose piece number is 0. */
+int xattr_head_decode(const struct record *record, struct xattr_head *head);
+/* The lowest minor key that an attribute of this name may have. */
+uint64_t xattr_first_minor(uint64_t seed, struct span name);
+
+#endif

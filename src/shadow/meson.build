@@ -1,0 +1,5 @@
+core_sources += files(
+  'root.c',
+  'shadow.c',
+  'write.c',
+)

@@ -1,0 +1,18 @@
+core_sources += files(
+  'anchor.c',
+  'blockmap.c',
+  'cache.c',
+  'changes.c',
+  'commit.c',
+  'dirblock.c',
+  'flash.c',
+  'journal.c',
+  'journal_search.c',
+  'load.c',
+  'merge.c',
+  'record.c',
+  'replay.c',
+  'store.c',
+  'txn.c',
+  'weight.c',
+)

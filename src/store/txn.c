@@ -1,0 +1,263 @@
+#include "store/txn.h"
+
+#include "store/internal.h"
+
+/* A commit is started early at this size, so that none takes long. */
+#define UNCOMMITTED_MAX_BYTES (512 * KiB)
+
+struct txn_pin {
+	SLIST_ENTRY(txn_pin) link;
+	struct dirblock *block;
+	struct cached_chunk *cached;
+};
+
+void txn_begin(struct txn *txn, struct store *store)
+{
+	*txn = (struct txn){ .store = store };
+	memcpy(txn->totals, store->state.totals, sizeof txn->totals);
+}
+
+static bool is_empty(struct key_range keys)
+{
+	return key_compare(keys.first, keys.last) > 0;
+}
+
+/* Narrows a range to the keys after `key`. */
+static void skip_past(struct key_range *keys, struct key key)
+{
+	if (key_compare(key, KEY_MAX) == 0)
+		*keys = (struct key_range){ KEY_MAX, KEY_MIN };
+	else
+		keys->first = key_after(key);
+}
+
+/* The first record that the directory blocks have within `keys`. */
+static int next_in_blocks(struct txn *txn, struct key_range keys, struct record *record)
+{
+	struct store *store = txn->store;
+
+	while (!is_empty(keys)) {
+		size_t index = blockmap_index(store, keys.first);
+		struct dirblock *block = store->blocks[index];
+		uint32_t number = dirblock_chunk_for(block, keys.first);
+		const struct chunk *chunk = block->chunk_count ? &block->chunks[number] : NULL;
+
+		if (!block->header_loaded || (chunk && !chunk->cached && !chunk->lost)) {
+			txn->missed_block = block;
+			txn->missed_key = keys.first;
+			return TXN_MISS;
+		}
+		const struct cached_record *found = NULL;
+
+		if (chunk && chunk->cached) {
+			cache_touch(store, chunk->cached);
+			found = cached_first_from(chunk->cached, keys.first);
+		}
+		if (found) {
+			*record = (struct record){ .key = found->key,
+						   .value = chunk->cached->data + found->offset,
+						   .length = found->length };
+			return key_compare(found->key, keys.last) <= 0 ? 0 : -ENOENT;
+		}
+		if (chunk && number + 1 < block->chunk_count)
+			keys.first = chunk[1].first;
+		else
+			skip_past(&keys, store_block_keys(store, index).last);
+	}
+	return -ENOENT;
+}
+
+static struct change *first_change(const struct txn *txn, struct key_range keys)
+{
+	struct change *staged = changes_first(&txn->staged, keys);
+
+	if (staged)
+		keys.last = staged->key;
+
+	struct change *applied = changes_first(&txn->store->changes, keys);
+
+	return applied && !(staged && key_compare(applied->key, staged->key) == 0) ? applied :
+										     staged;
+}
+
+int txn_next(struct txn *txn, struct key_range *keys, struct record *record)
+{
+	while (!is_empty(*keys)) {
+		struct change *change = first_change(txn, *keys);
+		int err = -ENOENT;
+
+		/* The blocks matter only before the first change. */
+		if (!change)
+			err = next_in_blocks(txn, *keys, record);
+		else if (key_compare(keys->first, change->key) < 0)
+			err = next_in_blocks(
+				txn, (struct key_range){ keys->first, key_before(change->key) },
+				record);
+		if (err == -ENOENT && change)
+			*record = change_record(change);
+		else if (err)
+			return err;
+		skip_past(keys, record->key);
+		if (!record->deleted)
+			return 0;
+	}
+	return -ENOENT;
+}
+
+int txn_get(struct txn *txn, struct key key, struct record *record)
+{
+	return txn_next(txn, &(struct key_range){ key, key }, record);
+}
+
+static void stage(struct txn *txn, struct record record)
+{
+	struct change *change = change_new(&record);
+	struct change *replaced = change ? changes_put(&txn->staged, change) : NULL;
+
+	assert(record.length <= VALUE_PORTABLE_BYTES);
+	txn->out_of_memory |= !change;
+	if (replaced) {
+		change->fresh = replaced->fresh;
+		LIST_INSERT_HEAD(&txn->superseded, replaced, link);
+	}
+}
+
+static void stage_value(struct txn *txn, struct key key, const struct writer *value, bool fresh)
+{
+	txn->out_of_memory |= value->failed;
+	stage(txn, (struct record){ .key = key,
+				    .value = value->data,
+				    .length = (uint32_t)value->length,
+				    .fresh = fresh });
+}
+
+void txn_put(struct txn *txn, struct key key, const struct writer *value)
+{
+	stage_value(txn, key, value, false);
+}
+
+void txn_insert(struct txn *txn, struct key key, const struct writer *value)
+{
+	stage_value(txn, key, value, true);
+}
+
+void txn_delete(struct txn *txn, struct key key)
+{
+	stage(txn, (struct record){ .key = key, .deleted = true });
+}
+
+static void apply_change(struct store *store, struct change *change)
+{
+	struct change *replaced = blockmap_put_change(store, change, true);
+
+	if (replaced) {
+		bool is_committed = replaced->sequence < store->open_sequence;
+
+		change->logged = replaced->logged || is_committed;
+		if (!is_committed) {
+			LIST_REMOVE(replaced, link);
+			store->uncommitted_bytes -= change_bytes(replaced);
+		}
+		free(replaced);
+	}
+	if (change->deleted && change->fresh && !change->logged) {
+		blockmap_drop_change(store, change);
+		return;
+	}
+	change->sequence = store->open_sequence;
+	LIST_INSERT_HEAD(&store->uncommitted, change, link);
+	store->uncommitted_bytes += change_bytes(change);
+}
+
+static void apply(struct txn *txn)
+{
+	struct store *store = txn->store;
+	struct change *change;
+
+	if (!txn->staged.count && !memcmp(txn->totals, store->state.totals, sizeof txn->totals))
+		return;
+	while ((change = RB_ROOT(&txn->staged.tree))) {
+		changes_remove(&txn->staged, change);
+		apply_change(store, change);
+	}
+	memcpy(store->state.totals, txn->totals, sizeof txn->totals);
+	store_touch(store);
+	if (store->uncommitted_bytes >= UNCOMMITTED_MAX_BYTES)
+		task_wake(&store->commit_task);
+}
+
+static void discard_attempt(struct txn *txn)
+{
+	struct change *change;
+
+	changes_clear(&txn->staged);
+	while ((change = LIST_FIRST(&txn->superseded))) {
+		LIST_REMOVE(change, link);
+		free(change);
+	}
+}
+
+static int load_missed(struct txn *txn)
+{
+	struct txn_pin *pin = malloc(sizeof *pin);
+
+	if (!pin)
+		return -ENOMEM;
+	pin->block = txn->missed_block;
+	pin->block->references++;
+	SLIST_INSERT_HEAD(&txn->pins, pin, link);
+
+	int err = cache_load(txn->store, pin->block, txn->missed_key, &pin->cached);
+
+	memcpy(txn->totals, txn->store->state.totals, sizeof txn->totals);
+	return pin->block->retired ? 0 : err;
+}
+
+static void release_pins(struct txn *txn)
+{
+	struct txn_pin *pin;
+
+	while ((pin = SLIST_FIRST(&txn->pins))) {
+		SLIST_REMOVE_HEAD(&txn->pins, link);
+		if (pin->cached)
+			pin->cached->pins--;
+		store_release_block(txn->store, pin->block);
+		free(pin);
+	}
+}
+
+bool txn_retry(struct txn *txn, int *err)
+{
+	/* After a lost change, nothing that the attempt concluded counts. */
+	if (txn->out_of_memory)
+		*err = -ENOMEM;
+	if (!*err)
+		apply(txn);
+	discard_attempt(txn);
+	if (*err == TXN_MISS && !(*err = load_missed(txn)))
+		return true;
+	release_pins(txn);
+	return false;
+}
+
+static int copy_next(struct txn *txn, struct scan *scan)
+{
+	int err = txn_next(txn, &scan->keys, &scan->record);
+
+	if (err)
+		return err;
+	scan->value.length = 0;
+	put_bytes(&scan->value, scan->record.value, scan->record.length);
+	scan->record.value = scan->value.data;
+	return scan->value.failed ? -ENOMEM : 0;
+}
+
+int scan_next(struct scan *scan)
+{
+	return TRANSACT(scan->store, copy_next(txn, scan));
+}
+
+void scan_end(struct scan *scan)
+{
+	writer_free(&scan->value);
+}

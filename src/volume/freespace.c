@@ -1,0 +1,109 @@
+/*
+ * The disk's free runs, as records: once by address, to join neighbours, and once by size, to find
+ * a fit. Runs never touch. They are read on demand like any other record, so a disk of any size
+ * starts with two.
+ */
+#include "volume/internal.h"
+
+static int next_in(const struct disk_geometry *geometry, struct txn *txn, struct key_range keys,
+		   struct range *run)
+{
+	struct record record;
+	int err = txn_next(txn, &keys, &record);
+
+	return err ? err : run_decode(geometry, &record, run);
+}
+
+static int next_by_address(const struct disk_geometry *geometry, struct txn *txn, uint64_t offset,
+			   struct range *run)
+{
+	return next_in(geometry, txn, keys_from(SPACE_FREE, 0, offset / geometry->sector_bytes + 1),
+		       run);
+}
+
+static int index_next(void *context, uint64_t offset, struct range *run)
+{
+	struct free_search *search = context;
+
+	return next_by_address(search->geometry, search->txn, offset, run);
+}
+
+static int index_next_of_class(void *context, unsigned class, uint64_t offset, struct range *run)
+{
+	struct free_search *search = context;
+
+	return next_in(
+		search->geometry, search->txn,
+		keys_from(SPACE_FREE_BY_SIZE, class, offset / search->geometry->sector_bytes + 1),
+		run);
+}
+
+const struct free_index *freespace_index(struct free_search *search, struct fs *fs, struct txn *txn)
+{
+	*search = (struct free_search){ { search, index_next, index_next_of_class },
+					&fs->geometry,
+					txn };
+	return &search->index;
+}
+
+static void add_run(struct fs *fs, struct txn *txn, struct range run)
+{
+	if (range_is_empty(run))
+		return;
+	run_insert(&fs->geometry, txn, SPACE_FREE, run);
+	run_insert(&fs->geometry, txn, SPACE_FREE_BY_SIZE, run);
+	txn->totals[TOTAL_FREE_BYTES] += range_length(run);
+}
+
+static void remove_run(struct fs *fs, struct txn *txn, struct range run)
+{
+	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE, run));
+	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE_BY_SIZE, run));
+	txn->totals[TOTAL_FREE_BYTES] -= range_length(run);
+}
+
+int freespace_take(struct fs *fs, struct txn *txn, struct range range)
+{
+	struct range run;
+	int err = required(next_by_address(&fs->geometry, txn, range.start, &run));
+
+	if (err)
+		return err;
+	if (run.start > range.start || run.end < range.end)
+		return -EUCLEAN;
+	remove_run(fs, txn, run);
+	add_run(fs, txn, (struct range){ run.start, range.start });
+	add_run(fs, txn, (struct range){ range.end, run.end });
+	return 0;
+}
+
+int freespace_allocate(struct fs *fs, struct txn *txn, uint64_t goal, uint64_t length,
+		       struct range *taken)
+{
+	struct free_search search;
+	int err = allocator_find(&fs->allocator, freespace_index(&search, fs, txn), goal, length,
+				 fs->geometry.sector_bytes, taken);
+
+	return err ? err : freespace_take(fs, txn, *taken);
+}
+
+int freespace_give(struct fs *fs, struct txn *txn, struct range range)
+{
+	struct range joined = range, run;
+	int err;
+
+	if (range_is_empty(range))
+		return 0;
+	for (uint64_t at = range.start - 1;
+	     !(err = next_by_address(&fs->geometry, txn, at, &run)) && run.start <= range.end;
+	     at = run.end) {
+		if (!range_is_empty(range_overlap(run, range)))
+			return -EUCLEAN;
+		remove_run(fs, txn, run);
+		joined = (struct range){ MIN(joined.start, run.start), MAX(joined.end, run.end) };
+	}
+	if (err && err != -ENOENT)
+		return err;
+	add_run(fs, txn, joined);
+	return allocator_pin(&fs->allocator, range);
+}

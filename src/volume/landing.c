@@ -1,0 +1,271 @@
+/* A sealed batch's way: a place on the disk, checksums, the scheduler, and at last the records. */
+#include "volume/file.h"
+
+/* A file that grows beside others gets room of its own from this size on, and more as it grows. */
+#define RESERVE_FROM_BYTES (1 * MiB)
+#define RESERVE_MIN_BYTES (32 * MiB)
+#define RESERVE_MAX_BYTES (1 * GiB)
+#define RESERVE_GROWTH 4
+
+static size_t unit_count(const struct batch *batch)
+{
+	return batch->units.length / sizeof(struct unit);
+}
+
+static struct unit *units_of(const struct batch *batch)
+{
+	return (struct unit *)batch->units.data;
+}
+
+static bool writes_over(const struct batch *batch, struct range disk)
+{
+	for (size_t i = 0; i < unit_count(batch); i++)
+		if (!range_is_empty(range_overlap(units_of(batch)[i].disk, disk)))
+			return true;
+	return false;
+}
+
+/* The sectors at the start of `range` that earlier batches have, or have not, written in place. */
+static struct range alike_in_use(const struct batch *batch, const struct preallocation *run,
+				 struct range range, bool *in_use)
+{
+	uint32_t sector = batch->fs->geometry.sector_bytes;
+	uint64_t at = range.start;
+
+	for (; at < range.end; at += sector) {
+		struct range disk = preallocation_on_disk(run, (struct range){ at, at + sector });
+		bool used = false;
+
+		for (const struct batch *earlier = TAILQ_PREV(batch, batch_list, in_file);
+		     earlier && !used; earlier = TAILQ_PREV(earlier, batch_list, in_file))
+			used = window_at(&earlier->windows, round_down(at, WINDOW_BYTES)) &&
+			       writes_over(earlier, disk);
+		if (at > range.start && used != *in_use)
+			break;
+		*in_use = used;
+	}
+	return (struct range){ range.start, at };
+}
+
+static int blame_free_space(struct batch *batch, int err)
+{
+	batch->met_bad_free_space = err && err != TXN_MISS && err != -ENOMEM;
+	return err;
+}
+
+static int allocate(struct fs *fs, struct txn *txn, struct batch *batch, uint64_t length,
+		    struct range *disk)
+{
+	struct file *file = batch->file;
+	uint32_t sector = fs->geometry.sector_bytes;
+	bool has_own = file->interleaved && file->written_bytes >= RESERVE_FROM_BYTES;
+	uint64_t refill =
+		CLAMP(RESERVE_GROWTH * file->written_bytes, RESERVE_MIN_BYTES, RESERVE_MAX_BYTES);
+	struct free_search search;
+
+	refill = round_down(MIN(refill, txn->totals[TOTAL_FREE_BYTES] / 8), sector);
+
+	int err = allocator_place(&fs->allocator, freespace_index(&search, fs, txn),
+				  has_own ? &file->reservation : &fs->writeback.pack, length,
+				  refill, sector, disk);
+
+	if (!err && (err = rangeset_add(&batch->taken, *disk)))
+		allocator_settle(&fs->allocator, *disk);
+	if (err)
+		return blame_free_space(batch, err);
+
+	uint64_t redeemed = MIN(batch->disk_claim, range_length(*disk));
+
+	batch->disk_claim -= redeemed;
+	fs->allocator.claimed_bytes -= redeemed;
+	return 0;
+}
+
+/* Finds a place for the start of `range`: where it was set aside if that is unwritten, or else new.
+ */
+static int place_unit(struct fs *fs, struct txn *txn, struct batch *batch, const struct node *node,
+		      struct range range, struct range *disk)
+{
+	struct preallocation run;
+	int err = prealloc_next(fs, txn, node, range.start, &run);
+
+	if (err && err != -ENOENT)
+		return err;
+	if (!err && run.file.start <= range.start) {
+		bool in_use = false;
+
+		range = alike_in_use(batch, &run, range_overlap(range, run.file), &in_use);
+		if (!in_use) {
+			*disk = preallocation_on_disk(&run, range);
+			return 0;
+		}
+	} else if (!err) {
+		range.end = MIN(range.end, run.file.start);
+	}
+	return allocate(fs, txn, batch, range_length(range), disk);
+}
+
+/* Progress is kept in the batch, so a miss on the stick loses none. */
+static int try_place(struct fs *fs, struct txn *txn, struct batch *batch)
+{
+	uint32_t sector = fs->geometry.sector_bytes;
+	const struct window *window;
+	struct node node;
+	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
+
+	while (!err && (window = window_from(&batch->windows,
+					     round_down(batch->placed_up_to, WINDOW_BYTES)))) {
+		uint64_t from = minus_or_zero(batch->placed_up_to, window->offset);
+		sector_mask left =
+			window->written & ~sectors_touching((struct range){ 0, from }, sector);
+
+		if (!left) {
+			batch->placed_up_to = window->offset + WINDOW_BYTES;
+			continue;
+		}
+		struct range run = sectors_take_run(&left, sector);
+		struct unit unit = { .file_offset = window->offset + run.start };
+
+		err = place_unit(fs, txn, batch, &node,
+				 (struct range){ unit.file_offset, window->offset + run.end },
+				 &unit.disk);
+		if (err)
+			break;
+
+		struct iovec piece = { window->frame->data + run.start, range_length(unit.disk) };
+
+		put_bytes(&batch->units, &unit, sizeof unit);
+		put_bytes(&batch->pieces, &piece, sizeof piece);
+		batch->placed_up_to = unit_in_file(&unit).end;
+		if (batch->units.failed || batch->pieces.failed)
+			err = -ENOMEM;
+	}
+	return err;
+}
+
+static void mark_written(struct fs *fs, struct batch *batch)
+{
+	batch->state = BATCH_WRITTEN;
+	TAILQ_INSERT_TAIL(&fs->writeback.written, batch, in_queue);
+	task_wake(&fs->writeback.task);
+}
+
+static void request_done(struct request *request, int err)
+{
+	struct batch *batch = ((struct batch_request *)request)->batch;
+	struct fs *fs = batch->fs;
+
+	buffers_invalidate(&fs->buffers, request->range);
+	if (err && err != -ECANCELED)
+		volume_fail_payload(fs, "writing file contents", err);
+	if (!err && !--batch->requests_left)
+		mark_written(fs, batch);
+}
+
+/* One request for each stretch of units that lie side by side. */
+static int submit(struct fs *fs, struct batch *batch)
+{
+	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
+	const struct unit *units = units_of(batch);
+	size_t count = unit_count(batch);
+
+	batch->requests = calloc(count, sizeof *batch->requests);
+	if (!batch->requests)
+		return -ENOMEM;
+	for (size_t first = 0, end; first < count; first = end) {
+		struct batch_request *next = &batch->requests[batch->request_count++];
+
+		for (end = first + 1; end < count && end - first < IOV_MAX &&
+				      units[end].disk.start == units[end - 1].disk.end;)
+			end++;
+		next->batch = batch;
+		next->request = (struct request){
+			.urgency = batch->urgency,
+			.range = { units[first].disk.start, units[end - 1].disk.end },
+			.pieces = pieces + first,
+			.piece_count = (int)(end - first),
+			.is_write = true,
+			.done = request_done,
+		};
+		scheduler_submit(&fs->scheduler, &next->request);
+	}
+	batch->requests_left = batch->request_count;
+	return 0;
+}
+
+int batch_place(struct fs *fs, struct batch *batch)
+{
+	int err = TRANSACT(&fs->store, try_place(fs, txn, batch));
+	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
+
+	if (err)
+		return err;
+	if (!unit_count(batch)) { /* it only makes the file longer */
+		mark_written(fs, batch);
+		return 0;
+	}
+	runtime_unlock(fs->runtime);
+	for (size_t i = 0; i < unit_count(batch); i++)
+		units_of(batch)[i].checksum = checksum(pieces[i].iov_base, pieces[i].iov_len);
+	runtime_lock(fs->runtime);
+	return submit(fs, batch);
+}
+
+static int use_preallocation(struct fs *fs, struct txn *txn, struct node *node,
+			     const struct unit *unit)
+{
+	struct preallocation run;
+	int err = required(prealloc_next(fs, txn, node, unit->file_offset, &run));
+
+	if (!err)
+		prealloc_remove(fs, txn, node, &run, unit_in_file(unit));
+	return err;
+}
+
+static int try_land(struct fs *fs, struct txn *txn, struct batch *batch)
+{
+	const struct unit *units = units_of(batch);
+	struct node node;
+	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
+
+	for (struct range range = { 0 }; !err && rangeset_next(&batch->taken, range.end, &range);)
+		err = blame_free_space(batch, freespace_take(fs, txn, range));
+	for (size_t i = 0; !err && i < unit_count(batch); i++)
+		if (!rangeset_overlaps(&batch->taken, units[i].disk))
+			err = use_preallocation(fs, txn, &node, &units[i]);
+	if (!err)
+		err = filemap_add(fs, txn, &node, units, unit_count(batch));
+	if (err)
+		return err;
+	node.size = MAX(node.size, batch->file_size);
+	node_put(txn, &node);
+	return 0;
+}
+
+static void settle_place(struct fs *fs, struct batch *batch)
+{
+	for (struct range range = { 0 }; rangeset_next(&batch->taken, range.end, &range);)
+		allocator_settle(&fs->allocator, range);
+	rangeset_clear(&batch->taken);
+}
+
+int batch_land(struct fs *fs, struct batch *batch)
+{
+	int err = TRANSACT(&fs->store, try_land(fs, txn, batch));
+
+	store_commit_since(&fs->store, batch->born);
+	if (!err)
+		settle_place(fs, batch);
+	return err;
+}
+
+void batch_unplace(struct fs *fs, struct batch *batch)
+{
+	batch->disk_claim += batch->taken.total;
+	fs->allocator.claimed_bytes += batch->taken.total;
+	settle_place(fs, batch);
+	writer_free(&batch->units);
+	writer_free(&batch->pieces);
+	batch->units = batch->pieces = (struct writer){ 0 };
+	batch->placed_up_to = 0;
+}

@@ -1,0 +1,270 @@
+/* Opening a volume: choosing between the stick and the shadow, healing, and starting the tasks. */
+#include "base/text.h"
+#include "volume/file.h"
+
+/* Dirty payload is held to this much of the disk's time, and to 4/10 of the commit interval. */
+#define DIRTY_SPAN (2 * SECOND)
+
+int open_check_writable(struct device *device, const struct superblock *superblock,
+			struct error *error)
+{
+	if (device && superblock->read_only_compatible & ~KNOWN_READ_ONLY_FEATURES)
+		return FAIL(
+			error, -EROFS,
+			"%s has newer features than this MetaFS can write; upgrade MetaFS, or mount with -o ro",
+			device->name);
+	return device ? devices_check_not_reused(device, superblock, error) : 0;
+}
+
+int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error)
+{
+	return FAIL(error, -ERANGE,
+		    "%s has shrunk to %s, and the volume needs %s; give it its size back",
+		    device->name, size_text(device->size_bytes).text, size_text(needed_bytes).text);
+}
+
+static int check_parts(const struct fs *fs, struct error *error)
+{
+	const struct devices *devices = &fs->devices;
+	uint32_t parts = fs->superblocks.stick.parts;
+
+	if (!devices->stick && !fs->options.read_only)
+		return FAIL(
+			error, -EINVAL,
+			"%s is only the data disk; add %s, or use -o ro to read its shadow, or make a new stick with create_metafs --restore",
+			devices->disk->name, role_option(ROLE_STICK));
+	if (!devices->stick)
+		return 0;
+	if (parts & PART_DISK && !devices->disk && !fs->options.read_only)
+		return FAIL(
+			error, -EINVAL,
+			"the volume on %s has a data disk; add %s, or use -o ro to list it without",
+			devices->stick->name, role_option(ROLE_DISK));
+	if (parts & PART_JOURNAL && !devices->journal)
+		return FAIL(
+			error, -EINVAL,
+			"the volume on %s has its journal elsewhere; add %s or, if that is lost, see create_metafs --restore",
+			devices->stick->name, role_option(ROLE_JOURNAL));
+	if (!(parts & PART_JOURNAL) && devices->journal)
+		return FAIL(error, -EINVAL, "the journal is on %s itself; leave %s out",
+			    devices->stick->name, role_option(ROLE_JOURNAL));
+	if (devices->disk && fs->superblocks.stick.generation < fs->shadow.root.generation)
+		return FAIL(
+			error, -ESTALE,
+			"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
+			devices->stick->name, devices->disk->name);
+	return 0;
+}
+
+/* Returns whether a copy is damaged, and rewrites it if it may. */
+static bool tend_superblock(struct fs *fs, struct device *device,
+			    const struct superblock *superblock)
+{
+	const uint64_t offsets[] = { 0, superblock_second_offset(superblock, 0) };
+	bool damaged = false;
+
+	for (size_t i = 0; device && i < COUNT_OF(offsets); i++) {
+		if (superblock_copy_is_good(device, superblock, offsets[i]))
+			continue;
+		damaged = true;
+		if (fs->options.read_only || superblock_write(device, superblock, offsets[i]))
+			continue;
+		log_line(LOG_WARNING, "%s: a damaged superblock has been rewritten", device->name);
+		fs->store.state.healed++;
+		store_touch(&fs->store);
+	}
+	return damaged;
+}
+
+static int attach_disk(struct fs *fs, struct error *error)
+{
+	struct device *disk = fs->devices.disk;
+	struct store_state *state = &fs->store.state;
+	int err = 0;
+
+	if (state->totals[TOTAL_DISK_BYTES] > disk->size_bytes)
+		return open_refuse_shrunk(disk, state->totals[TOTAL_DISK_BYTES], error);
+	if (fs->store.stick.device)
+		err = shadow_attach(&fs->shadow, &fs->store);
+	fs->findings.disk_label = fs->superblocks.disk.is_second_copy;
+	fs->shadow.ends_damaged |= fs->findings.disk_label;
+	/* A cut may have come between growing the disk and labelling its new end. */
+	if (!fs->options.read_only && shadow_is_behind(&fs->shadow, &fs->store))
+		fs->shadow.ends_damaged |= !superblock_copy_is_good(
+			disk, &fs->superblocks.disk, shadow_end_offset(&fs->shadow, true));
+	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, &fs->store);
+	if (fs->shadow.root.sequence >= state->base_sequence) {
+		state->base_sequence = fs->shadow.root.sequence;
+		state->base_mount_id = fs->shadow.root.mount_id;
+	}
+	if (!err)
+		err = keeper_load_room(fs);
+	if (err == -EUCLEAN)
+		return FAIL(
+			error, err,
+			"the metadata of the volume on %s is damaged; run check_metafs --repair",
+			disk->name);
+	if (!err)
+		err = scheduler_start(&fs->scheduler, fs->runtime, disk);
+	if (!err)
+		err = buffers_init(&fs->buffers, &fs->scheduler, fs->options.buffer_bytes);
+	if (err)
+		return FAIL(error, err, "%s: %s; try a smaller buffers= option", disk->name,
+			    strerror(-err));
+	readahead_init(&fs->readahead, &fs->buffers, fs->geometry.payload);
+	throttle_init(&fs->throttle, &fs->buffers,
+		      MIN(DIRTY_SPAN, fs->options.commit_interval / 10 * 4));
+	return 0;
+}
+
+static int refuse_unwritable(const struct device *device, int err, struct error *error)
+{
+	return FAIL(error, err, "%s cannot be written: %s; check it, or mount with -o ro",
+		    device->name, strerror(-err));
+}
+
+/* A daemon that was killed may have left its last writes in a device's cache. */
+static int flush_devices(const struct devices *devices, struct error *error)
+{
+	struct device *all[] = { devices->stick, devices->journal, devices->disk };
+
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		int err = all[i] ? device_flush(all[i]) : 0;
+
+		if (err)
+			return refuse_unwritable(all[i], err, error);
+	}
+	return 0;
+}
+
+static int add_usual_features(struct fs *fs, struct error *error)
+{
+	const struct {
+		struct device *device;
+		struct superblock *superblock;
+	} all[] = { { fs->devices.disk, &fs->superblocks.disk },
+		    { fs->devices.journal, &fs->superblocks.journal },
+		    { fs->devices.stick, &fs->superblocks.stick } };
+
+	for (size_t i = 0; i < COUNT_OF(all); i++) {
+		if (!all[i].device)
+			continue;
+
+		int err = superblock_add_features(all[i].device, all[i].superblock,
+						  USUAL_COMPATIBLE_FEATURES, fs->shadow.disk_bytes);
+
+		if (err)
+			return refuse_unwritable(all[i].device, err, error);
+	}
+	fs->shadow.label = fs->superblocks.disk;
+	return 0;
+}
+
+static int start_tasks(struct fs *fs)
+{
+	bool tends = !fs->options.read_only && !fs->options.for_repair;
+	int err = fs->options.read_only ? 0 : store_start(&fs->store);
+
+	if (!err && fs->devices.disk)
+		err = writeback_start(fs);
+	if (!err && tends && fs->devices.disk)
+		err = keeper_start(fs);
+	return !err && tends ? reaper_start(fs) : err;
+}
+
+static int check_all_writable(const struct devices *devices, const struct superblocks *all,
+			      struct error *error)
+{
+	int err = open_check_writable(devices->stick, &all->stick, error);
+
+	if (!err)
+		err = open_check_writable(devices->disk, &all->disk, error);
+	return err ? err : open_check_writable(devices->journal, &all->journal, error);
+}
+
+static int open_volume(struct fs *fs, struct error *error)
+{
+	const struct devices *devices = &fs->devices;
+	struct superblocks *all = &fs->superblocks;
+	unsigned outages = devices_outages(devices);
+	int err = devices_identify(devices, all, error);
+	bool upgrades = !fs->options.read_only && !(all->stick.compatible & FEATURE_ANNOTATIONS);
+
+	if (!err && !fs->options.read_only)
+		err = check_all_writable(devices, all, error);
+	if (!err && devices->disk && (err = shadow_open(&fs->shadow, devices->disk, &all->disk)))
+		error_set(error, "%s: out of memory", devices->disk->name);
+	if (!err)
+		err = check_parts(fs, error);
+	if (!err && !fs->options.read_only)
+		err = flush_devices(devices, error);
+	if (!err)
+		err = recover(fs, error);
+	if (!err && devices->disk)
+		err = attach_disk(fs, error);
+	if (!err && !fs->options.read_only)
+		err = add_usual_features(fs, error);
+	if (!err)
+		damage_load(fs);
+	if (!err && devices->disk && !fs->options.read_only)
+		prealloc_recount(fs);
+	fs->stick_written_before = fs->store.stick.written_bytes;
+	err = devices_check_present(devices, outages, error) ?: err;
+	if (err)
+		return err;
+	err = start_tasks(fs);
+	if (err)
+		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));
+	/* Without that feature, the shadow was given no headroom; on a full disk it has to be now.
+	 */
+	if (upgrades && devices->disk && !fs->options.for_repair)
+		keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
+	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &all->stick);
+	fs->findings.journal_superblock = tend_superblock(fs, devices->journal, &all->journal);
+	fs->store.state.healed += fs->findings.anchor && !fs->options.read_only;
+	return 0;
+}
+
+int fs_open(const struct devices *devices, const struct fs_options *options, struct fs **out,
+	    struct error *error)
+{
+	struct fs *fs;
+
+	assert((devices->stick || devices->disk) && (options->read_only || !options->salvage));
+	if (volume_new(devices, options, &fs))
+		return FAIL(error, -ENOMEM, "out of memory");
+
+	int err = open_volume(fs, error);
+
+	if (err) {
+		volume_free(fs);
+		return err;
+	}
+	*out = fs;
+	return fs_unlock(fs, ROOT_INO, 0);
+}
+
+int fs_close(struct fs *fs)
+{
+	int err = 0;
+
+	fs_lock(fs);
+	if (!fs->options.read_only) {
+		err = writeback_drain_all(fs);
+		/* No references outlive the mount, so all orphans can go. */
+		if (!err) {
+			files_drop_all(fs);
+			inodes_drop_all(fs);
+			reaper_wake(fs);
+		}
+		reaper_await(fs);
+		task_stop(&fs->reaper.task);
+		task_stop(&fs->writeback.task);
+
+		int final = keeper_finish(fs);
+
+		err = err ? err : final ? final : writeback_report_loss(fs);
+	}
+	volume_free(fs);
+	return err;
+}

@@ -1,0 +1,346 @@
+/* Reading payload: from the write buffer where it is newer, else from the disk, verified. */
+#include <stdalign.h>
+
+#include "volume/file.h"
+
+/* A window that is rewritten under a reader is looked up again, this often at most. */
+#define MAX_RACES 8
+
+/* One read within one window. */
+struct window_read {
+	struct fs *fs;
+	struct inode *inode;
+	uint64_t ino, window_offset;
+	bool is_for_reader; /* not for a write that needs the old bytes */
+	struct range range;
+	uint8_t *out;
+	sector_mask missing;
+	struct urgency urgency;
+	size_t slice_count;
+	struct slice slices[WINDOW_MAX_SECTORS];
+};
+
+static sector_mask sectors_of(const struct window_read *read, struct range in_file)
+{
+	return sectors_touching((struct range){ in_file.start - read->window_offset,
+						in_file.end - read->window_offset },
+				read->fs->geometry.sector_bytes);
+}
+
+/* Copies what is wanted of `sectors`, within `limit`, from bytes that start at `source_offset`. */
+static void copy_sectors(const struct window_read *read, sector_mask sectors, struct range limit,
+			 const uint8_t *source, uint64_t source_offset)
+{
+	while (sectors) {
+		struct range run = sectors_take_run(&sectors, read->fs->geometry.sector_bytes);
+
+		run = (struct range){ read->window_offset + run.start,
+				      read->window_offset + run.end };
+		run = range_overlap(range_overlap(run, limit), read->range);
+		if (range_is_empty(run))
+			continue;
+
+		uint8_t *to = read->out + (run.start - read->range.start);
+
+		if (source)
+			memcpy(to, source + (run.start - source_offset), range_length(run));
+		else
+			memset(to, 0, range_length(run));
+	}
+}
+
+static void take_buffered(struct window_read *read, const struct window *window)
+{
+	if (!window || window->offset != read->window_offset)
+		return;
+	copy_sectors(read, read->missing & window->written, read->range, window->frame->data,
+		     window->offset);
+	read->missing &= ~window->written;
+}
+
+static int find_slices(struct txn *txn, struct window_read *read)
+{
+	struct segment segment;
+	struct node node;
+	int err = node_load_file(read->fs, txn, read->ino, &node);
+
+	if (!err)
+		err = segment_load(read->fs, txn, &node, read->window_offset, &segment);
+	if (err)
+		return err;
+	read->slice_count = 0;
+	for (size_t i = segment_index_after(&segment, read->range.start);
+	     i < segment.count && segment.slices[i].live.start < read->range.end; i++)
+		if (sectors_of(read, segment.slices[i].live) & read->missing)
+			read->slices[read->slice_count++] = segment.slices[i];
+	return 0;
+}
+
+static bool unit_holds(struct fs *fs, const struct unit *unit, const uint8_t *data)
+{
+	runtime_unlock(fs->runtime);
+
+	bool holds = checksum(data, range_length(unit->disk)) == unit->checksum;
+
+	runtime_lock(fs->runtime);
+	return holds;
+}
+
+/* Fails as unit_read_alone does. */
+static int fetch_unit(struct fs *fs, const struct unit *unit, uint8_t *data, struct urgency urgency)
+{
+	alignas(IO_ALIGN) uint8_t again[WINDOW_BYTES];
+
+	if (!buffers_read(&fs->buffers, (struct transfer){ unit->disk, data }, urgency) &&
+	    unit_holds(fs, unit, data))
+		return 0;
+
+	/* The fault may be a neighbour's, or the cable's. */
+	int err = unit_read_alone(fs, unit, again, urgency.lane);
+
+	memcpy(data, again, range_length(unit->disk));
+	return err;
+}
+
+static bool is_whole_unit(const struct window_read *read, const struct slice *slice)
+{
+	struct range unit = unit_in_file(&slice->unit);
+
+	return range_length(range_overlap(slice->live, read->range)) == range_length(unit) &&
+	       !(sectors_of(read, unit) & ~read->missing);
+}
+
+static int read_slice(struct window_read *read, const struct slice *slice)
+{
+	const struct unit *unit = &slice->unit;
+	uint8_t scratch[WINDOW_BYTES];
+
+	if (is_whole_unit(read, slice))
+		return fetch_unit(read->fs, unit,
+				  read->out + (unit->file_offset - read->range.start),
+				  read->urgency);
+
+	int err = fetch_unit(read->fs, unit, scratch, read->urgency);
+
+	if (!err || is_damage(err))
+		copy_sectors(read, read->missing, slice->live, scratch, unit->file_offset);
+	return err;
+}
+
+/* A bad unit is damage only if the file still has it: its space may have gone to another. */
+static int judge_bad_unit(struct window_read *read, struct damage damage)
+{
+	struct fs *fs = read->fs;
+	int err = damage_confirm(fs, &damage);
+
+	if (err)
+		return err == -ENOENT ? -EAGAIN : err;
+	damage_note(fs, damage);
+	return fs->options.salvage ? 0 : -EIO;
+}
+
+static bool meets_hole(const struct window_read *read)
+{
+	sector_mask left = read->missing;
+
+	for (size_t i = 0; i < read->slice_count; i++)
+		left &= ~sectors_of(read, read->slices[i].live);
+	return left;
+}
+
+static int read_stored(struct window_read *read)
+{
+	struct fs *fs = read->fs;
+	int err = TRANSACT(&fs->store, find_slices(txn, read));
+
+	if (err)
+		return err;
+	if (read->slice_count && !fs->devices.disk)
+		return -EIO;
+	if (read->slice_count != 1 ||
+	    range_length(range_overlap(read->slices[0].live, read->range)) <
+		    range_length(read->range))
+		copy_sectors(read, read->missing, read->range, NULL, 0);
+	if (read->is_for_reader && meets_hole(read))
+		err = inode_note_cached_hole(fs, read->inode, read->range);
+	for (size_t i = 0; !err && i < read->slice_count; i++) {
+		err = read_slice(read, &read->slices[i]);
+		if (!err)
+			damage_forget_read(fs, read->ino, read->slices[i].live);
+		else if (is_damage(err))
+			err = judge_bad_unit(read, damage_of(read->ino, &read->slices[i], err));
+	}
+	return err;
+}
+
+static int read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
+		       struct urgency urgency, bool is_for_reader)
+{
+	struct window_read read = { .fs = fs,
+				    .inode = file->inode,
+				    .is_for_reader = is_for_reader,
+				    .ino = file->inode->ino,
+				    .window_offset = round_down(range.start, WINDOW_BYTES),
+				    .range = range,
+				    .out = out,
+				    .urgency = urgency };
+	int err = -EAGAIN;
+
+	for (int races = 0; err == -EAGAIN && races < MAX_RACES; races++) {
+		const struct batch *batch;
+
+		read.missing = sectors_of(&read, range);
+		take_buffered(&read, file->last);
+		TAILQ_FOREACH_REVERSE(batch, &file->batches, batch_list, in_file)
+			take_buffered(&read, window_at(&batch->windows, read.window_offset));
+		err = read.missing ? read_stored(&read) : 0;
+	}
+	return err == -EAGAIN ? -EIO : err;
+}
+
+int file_read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
+		     struct urgency urgency)
+{
+	return read_window(fs, file, range, out, urgency, false);
+}
+
+struct prefetch {
+	uint64_t ino;
+	struct range left; /* of the file */
+	const void *owner;
+	struct urgency urgency;
+	bool follows_trail;
+};
+
+/* Returns false if there was not room for all of it. */
+static bool prefetch_run(struct fs *fs, struct prefetch *prefetch, struct range disk,
+			 uint64_t file_offset, uint64_t file_end)
+{
+	uint64_t reached = buffers_prefetch(&fs->buffers, disk, prefetch->owner, prefetch->urgency);
+
+	if (prefetch->follows_trail)
+		readahead_follow(&fs->readahead, disk, file_offset == 0);
+	prefetch->left.start =
+		MAX(prefetch->left.start,
+		    reached == disk.end ? file_end : file_offset + (reached - disk.start));
+	return reached == disk.end;
+}
+
+/* Progress is kept in `left`, so a miss on the stick loses none. */
+static int try_prefetch(struct fs *fs, struct txn *txn, struct prefetch *prefetch)
+{
+	struct range *left = &prefetch->left;
+	struct segment segment;
+	struct node node;
+	int err = node_load_file(fs, txn, prefetch->ino, &node);
+
+	while (!err && !range_is_empty(*left) &&
+	       !(err = segment_load(fs, txn, &node, left->start, &segment))) {
+		const struct slice *slice =
+			segment.slices + segment_index_after(&segment, left->start);
+		const struct slice *end = segment.slices + segment.count;
+
+		while (slice < end && slice->live.start < left->end) {
+			const struct slice *first = slice;
+
+			while (++slice < end && slice->live.start < left->end &&
+			       slice->unit.disk.start == slice[-1].unit.disk.end)
+				;
+			if (!prefetch_run(fs, prefetch,
+					  (struct range){ first->unit.disk.start,
+							  slice[-1].unit.disk.end },
+					  first->unit.file_offset, slice[-1].live.end))
+				return 0;
+		}
+		left->start = segment.offset + SEGMENT_BYTES;
+	}
+	return err;
+}
+
+/* Returns how much of the range is now on its way. What fails here is found by the read itself. */
+static struct range prefetch(struct fs *fs, struct prefetch wish)
+{
+	struct range range = wish.left;
+
+	if (!range_is_empty(range))
+		TRANSACT(&fs->store, try_prefetch(fs, txn, &wish));
+	return (struct range){ range.start, MIN(wish.left.start, range.end) };
+}
+
+/* Queues all of a read at once, and what is likely to follow it. */
+static struct urgency start_fetching(struct fs *fs, struct file *file, struct cursor *cursor,
+				     struct range range, uint64_t size)
+{
+	struct ahead ahead = readahead_advance(&fs->readahead, cursor, range, size);
+	struct urgency urgency = readahead_demand(&fs->readahead, cursor);
+	uint64_t ino = file->inode->ino;
+
+	prefetch(fs, (struct prefetch){ .ino = ino,
+					.left = range,
+					.urgency = urgency,
+					.follows_trail = !cursor->declared_rate &&
+							 !pace_rate(&cursor->pace) });
+	if (!range_is_empty(ahead.range))
+		readahead_covered(cursor,
+				  prefetch(fs, (struct prefetch){ .ino = ino,
+								  .left = ahead.range,
+								  .owner = cursor,
+								  .urgency = ahead.urgency }));
+	return urgency;
+}
+
+static int read_file(struct fs *fs, struct file *file, struct range range, uint64_t size,
+		     uint8_t *out, pid_t thread)
+{
+	struct urgency urgency = { LANE_READ, AT_ONCE };
+	nanos began = runtime_now(fs->runtime);
+	struct cursor *cursor = NULL;
+	int err = 0;
+
+	if (fs->devices.disk) {
+		const struct declaration *declared = stream_declared(fs, file, METAFS_PLAY, thread);
+
+		cursor = readahead_match(&fs->readahead, file->cursors, range, thread);
+		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
+		readahead_face(&fs->readahead, cursor, declared && declared->backwards);
+		pace_enter(&cursor->pace, began);
+		readahead_await_turn(&fs->readahead, cursor, size);
+		urgency = start_fetching(fs, file, cursor, range, size);
+	}
+	for (uint64_t at = range.start; !err && at < range.end;) {
+		uint64_t end = MIN(round_down(at, WINDOW_BYTES) + WINDOW_BYTES, range.end);
+
+		err = read_window(fs, file, (struct range){ at, end }, out + (at - range.start),
+				  urgency, true);
+		at = end;
+	}
+	if (cursor) {
+		nanos now = runtime_now(fs->runtime);
+
+		pace_leave(&cursor->pace, range_length(range), now);
+		pace_judge(&cursor->pace, range_length(range), cursor_rate(cursor), now - began);
+	}
+	return err;
+}
+
+int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t offset, pid_t thread,
+	    size_t *done)
+{
+	struct file *file;
+	struct node node;
+
+	*done = 0;
+	fs_lock(fs);
+
+	int err = TRANSACT(&fs->store, node_load_file(fs, txn, ino, &node));
+	uint64_t size = err ? 0 : node_size(fs, &node);
+
+	length = MIN(length, minus_or_zero(size, offset));
+	if (length && !(err = file_acquire(fs, ino, &file))) {
+		err = read_file(fs, file, (struct range){ offset, offset + length }, size, data,
+				thread);
+		file_release(fs, file);
+		*done = err ? 0 : length;
+	}
+	return fs_unlock(fs, ino, err);
+}

@@ -1,0 +1,363 @@
+/*
+ * A scrub reads the directory blocks, on the stick and in the shadow, then the files by inode
+ * number, which is roughly the order in which they lie. All of its state is in the totals.
+ *
+ * B1. The position moves only past what has been verified, so a piece can be given up at any time.
+ * B2. A bad unit is damage only if its file still has it: its space may have gone to another.
+ * B3. A device that is gone ends the piece, and nothing is held against what it has.
+ */
+#include "volume/scrub.h"
+
+#include "base/checksum.h"
+#include "volume/internal.h"
+
+/* These bound a piece: the disk's work, its memory, and the search for files with payload. */
+#define PIECE_COST_BYTES (2 * TRANSFER_MAX_BYTES)
+#define PIECE_MAX_SLICES 2048
+#define PIECE_MAX_STEPS 4096
+/* Reading over a gap of this size is cheaper than a request of its own. */
+#define GAP_MAX_BYTES (256 * KiB)
+/* The position rides along with other commits, and asks for one of its own only this often. */
+#define SAVE_EVERY_BYTES (16 * GiB)
+
+/* The root has no payload, so its number stands for the stick; the offset is a block's serial. */
+#define STICK_INO ROOT_INO
+
+struct position {
+	uint64_t ino, offset; /* inode 0: the end */
+};
+
+struct target {
+	uint64_t ino;
+	struct slice slice;
+	bool is_good;
+};
+
+struct piece {
+	struct fs *fs;
+	struct metafs_scrub *result;
+	struct position position;
+	uint64_t cost, done_bytes, damaged;
+	uint64_t unreadable; /* as in metafs_scrub_status */
+	size_t count;
+	struct target targets[PIECE_MAX_SLICES];
+	struct segment segment;
+};
+
+static struct position saved_position(const struct fs *fs)
+{
+	const uint64_t *totals = fs->store.state.totals;
+
+	return (struct position){ totals[TOTAL_SCRUB_INO], totals[TOTAL_SCRUB_OFFSET] };
+}
+
+struct metafs_scrub_status scrub_status(const struct fs *fs)
+{
+	const uint64_t *totals = fs->store.state.totals;
+	uint64_t payload_bytes = minus_or_zero(range_length(fs->geometry.payload),
+					       totals[TOTAL_FREE_BYTES] + fs->shadow.room.total);
+
+	return (struct metafs_scrub_status){
+		.under_way = totals[TOTAL_SCRUB_INO] != 0,
+		.done_bytes = totals[TOTAL_SCRUB_BYTES],
+		.expected_bytes = MAX(payload_bytes, totals[TOTAL_SCRUB_BYTES]),
+		.damaged = totals[TOTAL_SCRUB_DAMAGE],
+		.finished_time = (int64_t)totals[TOTAL_SCRUB_FINISHED_SECONDS],
+		.finished_damaged = totals[TOTAL_SCRUB_FINISHED_DAMAGE],
+	};
+}
+
+static bool has_room_to_report(const struct piece *piece)
+{
+	return piece->result->damage_count < METAFS_MAX_DAMAGE;
+}
+
+static void report(struct piece *piece, uint64_t ino, struct range bytes)
+{
+	struct metafs_scrub *result = piece->result;
+
+	assert(has_room_to_report(piece));
+	result->damage[result->damage_count++] =
+		(struct metafs_damage){ ino, bytes.start, range_length(bytes),
+					volume_now(piece->fs).tv_sec };
+	piece->damaged++;
+}
+
+/* Reading a block heals it from the shadow, if need be. */
+static int verify_next_block(struct piece *piece)
+{
+	struct store *store = &piece->fs->store;
+	struct dirblock *block = NULL;
+	uint8_t *image = NULL;
+
+	for (size_t i = 0; i < store->block_count; i++)
+		if (store->blocks[i]->serial >= piece->position.offset &&
+		    (!block || store->blocks[i]->serial < block->serial))
+			block = store->blocks[i];
+	if (!block) {
+		piece->position = (struct position){ STICK_INO + 1, 0 };
+		return keeper_scrub(piece->fs, NULL);
+	}
+	piece->position.offset = block->serial + 1;
+	block->references++;
+
+	int err = block->fill_bytes ? store_read_block(store, block, &image) : 0;
+
+	if (err == -EUCLEAN && !block->retired)
+		report(piece, 0, (struct range){ 0 });
+	free(image);
+	if (!err || err == -EUCLEAN)
+		err = keeper_scrub(piece->fs, block);
+	store_release_block(store, block);
+	return err;
+}
+
+static bool follows(struct range before, struct range next)
+{
+	return next.start >= before.start && next.start <= before.end + GAP_MAX_BYTES;
+}
+
+static bool is_full(const struct piece *piece)
+{
+	return piece->count == PIECE_MAX_SLICES || piece->cost >= PIECE_COST_BYTES;
+}
+
+static void add_target(struct piece *piece, const struct slice *slice)
+{
+	struct range disk = slice->unit.disk;
+	struct range before = piece->count ? piece->targets[piece->count - 1].slice.unit.disk :
+					     (struct range){ disk.start, disk.start };
+
+	piece->cost += follows(before, disk) ? minus_or_zero(disk.end, before.end) :
+					       range_length(disk) + SEEK_COST_BYTES;
+	piece->targets[piece->count++] =
+		(struct target){ .ino = piece->position.ino, .slice = *slice };
+	piece->position.offset = slice->live.end;
+}
+
+/* Moves on to the first node that has a name, unless it is at one. */
+static int try_find_node(struct txn *txn, struct position *position)
+{
+	struct key_range keys = keys_of_space(SPACE_BACK);
+	struct record record;
+
+	keys.first = key_of(SPACE_BACK, position->ino, 0);
+
+	int err = position->ino > INO_MAX ? -ENOENT : txn_next(txn, &keys, &record);
+
+	if (!err && key_id(record.key) != position->ino)
+		*position = (struct position){ key_id(record.key), 0 };
+	return err;
+}
+
+/* Takes from one segment; -ENOENT if the node has no more. */
+static int try_take_slices(struct txn *txn, struct piece *piece)
+{
+	struct position *position = &piece->position;
+	struct segment *segment = &piece->segment;
+	struct node node;
+	int err = node_load(piece->fs, txn, position->ino, &node);
+
+	if (!err && (!S_ISREG(node.mode) || position->offset >= node.size))
+		err = -ENOENT;
+	if (!err)
+		err = segment_load_next(piece->fs, txn, &node, position->offset, segment);
+	if (err)
+		return err;
+
+	size_t i = segment_index_after(segment, position->offset);
+
+	while (i < segment->count && !is_full(piece))
+		add_target(piece, &segment->slices[i++]);
+	if (i == segment->count)
+		position->offset = segment->offset + SEGMENT_BYTES;
+	return 0;
+}
+
+static int gather(struct piece *piece)
+{
+	struct store *store = &piece->fs->store;
+	struct position *position = &piece->position;
+
+	for (int steps = 0; steps < PIECE_MAX_STEPS && !is_full(piece); steps++) {
+		int err = TRANSACT(store, try_find_node(txn, position));
+
+		if (err == -ENOENT) {
+			*position = (struct position){ 0 };
+			return 0;
+		}
+		if (err)
+			return err;
+		err = TRANSACT(store, try_take_slices(txn, piece));
+		if (err == -EUCLEAN) {
+			/* A piece of its own, so that the position says whether it has been
+			 * counted. */
+			if (piece->count)
+				return 0;
+			report(piece, position->ino, (struct range){ 0 });
+		} else if (err && err != -ENOENT) {
+			return err;
+		}
+		if (err)
+			*position = (struct position){ position->ino + 1, 0 };
+		if (piece->damaged)
+			break;
+	}
+	return 0;
+}
+
+/* Reads past the cache, which a scrub should neither trust nor flood. May wait. */
+static int read_targets(struct fs *fs, struct target *targets, size_t count, struct range run)
+{
+	uint8_t *data = io_alloc(range_length(run));
+	int err = data ? scheduler_read(&fs->scheduler, LANE_IDLE, (struct transfer){ run, data }) :
+			 -ENOMEM;
+
+	runtime_unlock(fs->runtime);
+	for (size_t i = 0; !err && i < count; i++) {
+		const struct unit *unit = &targets[i].slice.unit;
+
+		targets[i].is_good = checksum(data + (unit->disk.start - run.start),
+					      range_length(unit->disk)) == unit->checksum;
+	}
+	free(data);
+	runtime_lock(fs->runtime);
+	return err == -ENOMEM || err == -ENODEV ? err : 0;
+}
+
+static int read_in_runs(struct piece *piece)
+{
+	struct target *first = piece->targets, *end = first + piece->count;
+	int err = 0;
+
+	for (struct target *next; !err && first < end; first = next) {
+		struct range run = first->slice.unit.disk;
+
+		for (next = first + 1; next < end && follows(run, next->slice.unit.disk) &&
+				       next->slice.unit.disk.end - run.start <= TRANSFER_MAX_BYTES;
+		     next++)
+			run.end = MAX(run.end, next->slice.unit.disk.end);
+		err = read_targets(piece->fs, first, (size_t)(next - first), run);
+	}
+	return err;
+}
+
+/* Reads it once more: the fault may be a neighbour's, or the cable's. */
+static int judge_suspect(struct piece *piece, struct target *target)
+{
+	struct fs *fs = piece->fs;
+	uint8_t *data = io_alloc(WINDOW_BYTES);
+	int err = data ? unit_read_alone(fs, &target->slice.unit, data, LANE_IDLE) : -ENOMEM;
+
+	free(data);
+	target->is_good = !err;
+	if (!is_damage(err))
+		return err;
+
+	struct damage damage = damage_of(target->ino, &target->slice, err);
+
+	err = damage_confirm(fs, &damage);
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	if (damage.cause == METAFS_UNREADABLE)
+		piece->unreadable |= UINT64_C(1) << piece->result->damage_count;
+	report(piece, damage.ino, damage.bytes);
+	damage_note(fs, damage);
+	return 0;
+}
+
+static int judge(struct piece *piece, struct target *target)
+{
+	int err = target->is_good ? 0 : judge_suspect(piece, target);
+
+	if (target->is_good)
+		damage_forget_read(piece->fs, target->ino, target->slice.live);
+	piece->done_bytes += range_length(target->slice.live);
+	return err;
+}
+
+static int verify_next_files(struct piece *piece)
+{
+	int err = gather(piece);
+
+	if (!err)
+		err = read_in_runs(piece);
+	for (struct target *at = piece->targets; !err && at < piece->targets + piece->count; at++) {
+		if (!has_room_to_report(piece)) {
+			piece->position = (struct position){ at->ino, at->slice.live.start };
+			break;
+		}
+		err = judge(piece, at);
+	}
+	return err;
+}
+
+/*
+ * Outside a transaction, since one would cost a commit, and the shadow a catching-up, every few
+ * seconds for a day. A store that is not clean commits its totals at the unmount in any case.
+ */
+static void save(const struct piece *piece, bool begins)
+{
+	struct fs *fs = piece->fs;
+	uint64_t *totals = fs->store.state.totals;
+	uint64_t bytes_before = begins ? 0 : totals[TOTAL_SCRUB_BYTES];
+	bool ends = !piece->position.ino;
+
+	totals[TOTAL_SCRUB_INO] = piece->position.ino;
+	totals[TOTAL_SCRUB_OFFSET] = piece->position.offset;
+	totals[TOTAL_SCRUB_BYTES] = bytes_before + piece->done_bytes;
+	totals[TOTAL_SCRUB_DAMAGE] = (begins ? 0 : totals[TOTAL_SCRUB_DAMAGE]) + piece->damaged;
+	if (ends) {
+		totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)volume_now(fs).tv_sec;
+		totals[TOTAL_SCRUB_FINISHED_DAMAGE] = totals[TOTAL_SCRUB_DAMAGE];
+		totals[TOTAL_SCRUB_DAMAGE] = 0;
+	}
+	if (!volume_writable(fs) &&
+	    (ends || piece->damaged || fs->store.is_clean ||
+	     bytes_before / SAVE_EVERY_BYTES != totals[TOTAL_SCRUB_BYTES] / SAVE_EVERY_BYTES))
+		store_touch(&fs->store);
+}
+
+static int scrub_piece(struct piece *piece, bool restart)
+{
+	struct fs *fs = piece->fs;
+	struct position from = saved_position(fs);
+	bool begins = restart || !from.ino;
+
+	if (!fs->devices.disk && fs->store.state.totals[TOTAL_DISK_BYTES])
+		return -ENODEV;
+	piece->position = begins ? (struct position){ STICK_INO, 0 } : from;
+
+	int err = piece->position.ino == STICK_INO ? verify_next_block(piece) :
+						     verify_next_files(piece);
+	struct position now = saved_position(fs);
+
+	if (err)
+		return err;
+	/* A block that was read from the shadow instead has not been verified. */
+	if (fs->devices.stick && fs->devices.stick->is_gone)
+		return -ENODEV;
+	if (now.ino != from.ino || now.offset != from.offset)
+		return -EBUSY;
+	save(piece, begins);
+	piece->result->status = scrub_status(fs);
+	piece->result->status.unreadable = piece->unreadable;
+	return piece->position.ino || volume_writable(fs) ? 0 : store_sync(&fs->store);
+}
+
+int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result)
+{
+	struct piece *piece = calloc(1, sizeof *piece);
+
+	if (!piece)
+		return -ENOMEM;
+	piece->fs = fs;
+	piece->result = result;
+	*result = (struct metafs_scrub){ 0 };
+	fs_lock(fs);
+
+	int err = scrub_piece(piece, restart), seen_err = fs_unlock(fs, ROOT_INO, err);
+
+	free(piece);
+	return err == -ENODEV ? err : seen_err;
+}

@@ -1,0 +1,13 @@
+/* Verifying a volume while it is in use, a piece at a time. */
+#ifndef METAFS_VOLUME_SCRUB_H
+#define METAFS_VOLUME_SCRUB_H
+
+#include "volume/volume.h"
+
+/* See METAFS_IOC_SCRUB. Called as the functions of fs.h are. */
+int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result);
+
+/* With the lock. */
+struct metafs_scrub_status scrub_status(const struct fs *fs);
+
+#endif

@@ -1,0 +1,192 @@
+/* Declared streams: admitting them, and letting them lapse. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "volume/file.h"
+
+#define LAPSE_AFTER (10 * SECOND)
+/* A recording that is further ahead of its declared rate is judged by its pace instead. */
+#define MAX_AHEAD (10 * SECOND)
+#define FAST_SHARE 24
+#define DECLARATIONS_MAX 1024
+/* The inner tracks are slower than those measured may be, and bulk work must not starve. */
+#define ADMITTED_PERCENT 60
+/* A stream is served about this often, and pays a seek each time. */
+#define SECONDS_PER_TURN 2
+
+static void withdraw(struct declaration *declaration)
+{
+	declaration->file->declarations--;
+	LIST_REMOVE(declaration, link);
+	free(declaration);
+}
+
+void streams_withdraw_all(struct fs *fs, struct file *file)
+{
+	struct declaration *declaration, *next;
+
+	if (!file->declarations)
+		return;
+	LIST_FOREACH_SAFE(declaration, &fs->files.declarations, link, next)
+		if (declaration->file == file)
+			withdraw(declaration);
+}
+
+static bool has_thread(pid_t process, pid_t thread)
+{
+	return process == thread || !tgkill(process, thread, 0) || errno == EPERM;
+}
+
+static bool has_lapsed(struct fs *fs, const struct declaration *declaration)
+{
+	return runtime_now(fs->runtime) - declaration->active_at > LAPSE_AFTER;
+}
+
+void streams_expire(struct fs *fs)
+{
+	struct declaration *declaration, *next;
+
+	LIST_FOREACH_SAFE(declaration, &fs->files.declarations, link, next)
+		if (has_lapsed(fs, declaration) ||
+		    (kill(declaration->process, 0) && errno == ESRCH))
+			withdraw(declaration);
+}
+
+static struct declaration *find(struct fs *fs, const struct file *file,
+				enum metafs_direction direction, pid_t thread)
+{
+	struct declaration *declaration;
+
+	if (!file->declarations)
+		return NULL;
+	LIST_FOREACH(declaration, &fs->files.declarations, link)
+		if (declaration->file == file && declaration->direction == direction &&
+		    !has_lapsed(fs, declaration) &&
+		    (!thread || has_thread(declaration->process, thread)))
+			break;
+	return declaration;
+}
+
+struct declaration *stream_declared(struct fs *fs, struct file *file,
+				    enum metafs_direction direction, pid_t thread)
+{
+	struct declaration *declaration = find(fs, file, direction, thread);
+
+	if (declaration)
+		declaration->active_at = runtime_now(fs->runtime);
+	return declaration;
+}
+
+void stream_note_write(struct fs *fs, struct file *file, uint64_t bytes)
+{
+	struct declaration *declaration = stream_declared(fs, file, METAFS_RECORD, 0);
+
+	if (!declaration)
+		return;
+
+	nanos now = declaration->active_at;
+	nanos lasts = (nanos)(MIN(bytes, GiB) * SECOND / declaration->bytes_per_second);
+
+	declaration->written_until =
+		MIN(MAX(declaration->written_until, now) + lasts, now + 2 * MAX_AHEAD);
+}
+
+uint64_t stream_record_rate(struct fs *fs, struct file *file)
+{
+	const struct declaration *declaration = find(fs, file, METAFS_RECORD, 0);
+
+	if (declaration && declaration->written_until <= runtime_now(fs->runtime) + MAX_AHEAD)
+		return declaration->bytes_per_second;
+
+	uint64_t rate = pace_rate(&file->write_pace);
+	bool is_fast = rate > fs->scheduler.bytes_per_second / FAST_SHARE;
+
+	/* Copies over a network have a pace too. When the disk cannot carry all, the fast ones
+	 * yield. */
+	return is_fast && throttle_is_overrun(&fs->throttle) ? 0 : rate;
+}
+
+static uint64_t cost_per_second(uint64_t bytes_per_second)
+{
+	return bytes_per_second + MIN(bytes_per_second, SEEK_COST_BYTES / SECONDS_PER_TURN);
+}
+
+static bool disk_can_carry(struct fs *fs, uint64_t bytes_per_second,
+			   const struct declaration *instead)
+{
+	uint64_t cost = cost_per_second(bytes_per_second);
+	const struct declaration *declaration;
+	size_t count = 0;
+
+	LIST_FOREACH(declaration, &fs->files.declarations, link) {
+		cost += declaration == instead ? 0 : cost_per_second(declaration->bytes_per_second);
+		count += declaration != instead;
+	}
+	return count < DECLARATIONS_MAX &&
+	       cost <= fs->scheduler.bytes_per_second / 100 * ADMITTED_PERCENT;
+}
+
+static int declare(struct fs *fs, struct file *file, pid_t process,
+		   const struct metafs_stream_hint *hint)
+{
+	/* The cap is far above any disk, and keeps the product in range. */
+	uint64_t rate = div_up(
+		MIN(hint->bytes_per_second, 1024 * GiB) * (uint64_t)abs(hint->speed_percent), 100);
+
+	streams_expire(fs);
+
+	struct declaration *declaration = find(fs, file, hint->direction, process);
+
+	if (!rate) {
+		if (declaration)
+			withdraw(declaration);
+		return 0;
+	}
+	if (!disk_can_carry(fs, rate, declaration))
+		return -EBUSY;
+	if (!declaration) {
+		declaration = malloc(sizeof *declaration);
+		if (!declaration)
+			return -ENOMEM;
+		*declaration = (struct declaration){ .file = file,
+						     .process = process,
+						     .direction = hint->direction };
+		LIST_INSERT_HEAD(&fs->files.declarations, declaration, link);
+		file->declarations++;
+	}
+	declaration->bytes_per_second = rate;
+	declaration->backwards = hint->speed_percent < 0;
+	declaration->active_at = runtime_now(fs->runtime);
+	return 0;
+}
+
+static bool hint_is_valid(const struct metafs_stream_hint *hint)
+{
+	int32_t speed = hint->speed_percent;
+
+	if (hint->reserved[0] || hint->reserved[1])
+		return false;
+	if (hint->direction == METAFS_RECORD)
+		return speed == 100;
+	return hint->direction == METAFS_PLAY && speed && speed >= -METAFS_MAX_SPEED_PERCENT &&
+	       speed <= METAFS_MAX_SPEED_PERCENT;
+}
+
+int fs_declare_stream(struct fs *fs, uint64_t ino, pid_t process,
+		      const struct metafs_stream_hint *hint)
+{
+	struct file *file;
+	struct node node;
+
+	if (!hint_is_valid(hint) || process <= 0)
+		return -EINVAL;
+	fs_lock(fs);
+
+	int err = TRANSACT(&fs->store, node_load_file(fs, txn, ino, &node));
+
+	if (!err && fs->devices.disk && !(err = file_acquire(fs, ino, &file))) {
+		err = declare(fs, file, process, hint);
+		file_release(fs, file);
+	}
+	return fs_unlock(fs, ino, err);
+}
