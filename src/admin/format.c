@@ -210,15 +210,16 @@ static int write_volume(struct fs *fs, const struct format_options *options,
 	totals[TOTAL_HASH_SEED] = runtime_random(fs->runtime);
 	totals[TOTAL_SECTOR_BYTES] = layout->sector_bytes;
 	totals[TOTAL_DISK_BYTES] = layout->disk_bytes;
-	fs->shadow = (struct shadow){ .disk = disk,
-				      .label = fs->superblocks.disk,
-				      .ends_damaged = true };
-	err = volume_adopt_totals(fs);
+	if (disk && !(err = volume_add_disk(fs, &fs->superblocks.disk)))
+		fs->shadow =
+			(struct shadow){ .disk = fs->disk, .device = disk, .ends_damaged = true };
+	if (!err)
+		err = volume_adopt_totals(fs);
 	if (!err)
 		err = TRANSACT(&fs->store, try_plant_root(fs, txn, options));
 	allocator_destroy(&fs->allocator); /* nothing can point to what was just freed */
 	if (!err && disk)
-		err = scheduler_start(&fs->scheduler, fs->runtime, disk);
+		err = disk_start(fs->disk, BUFFERS_MIN_BYTES, 0);
 	return err ? err : keeper_finish(fs);
 }
 

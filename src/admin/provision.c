@@ -112,15 +112,18 @@ static int check_unused(const struct provision *request, const struct target *ta
 static bool is_current_stick(const struct superblock *stick, struct device *disk,
 			     const struct superblock *label)
 {
-	struct shadow shadow;
+	struct shadow shadow = { 0 };
+	struct disk *unstarted = NULL;
 
 	if (stick->role != ROLE_STICK || memcmp(stick->uuid, label->uuid, UUID_BYTES) != 0)
 		return false;
 
-	bool is_current = shadow_open(&shadow, disk, label) ||
+	bool is_current = disk_new(NULL, disk, label, &unstarted) ||
+			  shadow_open(&shadow, unstarted) ||
 			  (shadow.root.sequence && shadow.root.generation == stick->generation);
 
 	shadow_destroy(&shadow);
+	disk_destroy(unstarted);
 	return is_current;
 }
 

@@ -53,8 +53,8 @@ static int open_source(struct fs *target, const struct fs_options *options, stru
 		*source = NULL;
 	}
 	if (!err)
-		err = shadow_open(&(*source)->shadow, target->devices.disk,
-				  &target->superblocks.disk);
+		err = volume_add_disk(*source, &target->superblocks.disk) ?:
+			      shadow_open(&(*source)->shadow, (*source)->disk);
 	if (err)
 		return FAIL(error, err, "%s: out of memory", target->devices.disk->name);
 	*newest = (*source)->shadow.root;
@@ -187,7 +187,7 @@ static int restore(struct fs *fs, struct restoration *restoration, bool writes, 
 		restoration->shadow_seconds = source->shadow.root.written_seconds;
 		restoration->nodes = source->store.state.totals[TOTAL_NODES];
 		restoration->layout.sector_bytes = source->geometry.sector_bytes;
-		restoration->layout.disk_bytes = source->shadow.disk_bytes;
+		restoration->layout.disk_bytes = disk_used_bytes(source->disk);
 		err = check_fit(fs, source, error);
 	}
 	if (!err && writes && (err = format_erase_leftovers(&fs->devices)))

@@ -59,10 +59,11 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 
 	if (!data)
 		return -ENOMEM;
-	if (!scheduler_read(&fs->scheduler, LANE_READ, (struct transfer){ unit->disk, data })) {
+	if (!scheduler_read(disk_scheduler(fs->disk), LANE_READ,
+			    (struct transfer){ unit->disk, data })) {
 		found_shared(check, node, unit);
-		err = scheduler_write(&fs->scheduler, LANE_WRITE, &(struct transfer){ place, data },
-				      1);
+		err = scheduler_write(disk_scheduler(fs->disk), LANE_WRITE,
+				      &(struct transfer){ place, data }, 1);
 		if (!err)
 			err = MEND(check, try_move_unit(fs, txn, node->key, unit, place));
 	}

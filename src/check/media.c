@@ -92,7 +92,7 @@ static bool ends_are_damaged(const struct fs *fs)
 	if (shadow->root.version != fs->store.state.version)
 		return false;
 	if (shadow->ends_damaged)
-		return !superblock_copy_is_good(shadow->disk, &shadow->label,
+		return !superblock_copy_is_good(shadow->device, disk_label(shadow->disk),
 						shadow_end_offset(shadow, true));
 	return !shadow_ends_are_good(shadow);
 }

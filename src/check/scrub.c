@@ -5,25 +5,12 @@
 #include "check/internal.h"
 
 #define DEFAULT_BATCH_UNITS (UINT64_C(2) << 20)
-/* One is being checked, one is with the disk, and one waits, so that the disk never does. */
-#define SPANS 3
-/* Reading through a gap is quicker than seeking over it, up to about this. */
-#define GAP_MAX_BYTES (SEEK_COST_BYTES / 2)
+#define PROGRESS_BYTES (8 * MiB)
 
 struct scrub_unit {
 	uint64_t disk_offset, checksum;
 	uint64_t ino, file_offset; /* of its first live byte */
 	uint32_t length, live_length;
-};
-
-/* One read, of units that lie close together. */
-struct scrub_span {
-	struct request request;
-	struct iovec piece;
-	struct event *done;
-	const struct scrub_unit *first, *end;
-	bool pending;
-	int result;
 };
 
 struct scrub {
@@ -35,10 +22,7 @@ struct scrub {
 	bool overflowed;
 	uint64_t total_bytes;
 
-	struct scrub_span spans[SPANS];
-	struct event span_done;
 	struct damage pending; /* neighbouring damage is reported as one; inode 0: none */
-	int failure;
 };
 
 static int by_place(const void *first, const void *second)
@@ -143,121 +127,53 @@ static void note_damage(struct scrub *scrub, struct damage damage)
 	*pending = damage;
 }
 
-static struct range place_of(const struct scrub_unit *unit)
+static struct unit unit_at(void *scrub, size_t index)
 {
-	return (struct range){ unit->disk_offset, unit->disk_offset + unit->length };
+	const struct scrub_unit *unit = &batch_units(scrub)[index];
+
+	return (struct unit){ .disk = { unit->disk_offset, unit->disk_offset + unit->length },
+			      .checksum = unit->checksum };
 }
 
-static void span_done(struct request *request, int err)
+static int on_verdict(void *context, size_t index, int verdict)
 {
-	struct scrub_span *span = (struct scrub_span *)request;
-
-	span->pending = false;
-	span->result = err;
-	event_signal(span->done);
-}
-
-/* Takes as many units from `first` on as one read can. */
-static void start_span(struct scrub *scrub, struct scrub_span *span, const struct scrub_unit *first,
-		       const struct scrub_unit *end)
-{
-	struct range range = place_of(first);
-
-	for (span->first = span->end = first;
-	     span->end < end && span->end->disk_offset <= range.end + GAP_MAX_BYTES &&
-	     place_of(span->end).end - range.start <= TRANSFER_MAX_BYTES;
-	     span->end++)
-		range.end = MAX(range.end, place_of(span->end).end);
-	span->piece.iov_len = range_length(range);
-	span->done = &scrub->span_done;
-	span->pending = true;
-	span->request = (struct request){
-		.urgency = { LANE_READ, runtime_now(scrub->check->fs->runtime) },
-		.range = range,
-		.pieces = &span->piece,
-		.piece_count = 1,
-		.done = span_done,
-	};
-	scheduler_submit(&scrub->check->fs->scheduler, &span->request);
-}
-
-/* Reads it once more: the fault may be a neighbour's, or the cable's. */
-static void judge_suspect(struct scrub *scrub, const struct scrub_unit *unit, uint8_t *data)
-{
-	struct slice slice = { { .disk = place_of(unit), .checksum = unit->checksum },
+	struct scrub *scrub = context;
+	const struct scrub_unit *unit = &batch_units(scrub)[index];
+	struct slice slice = { unit_at(scrub, index),
 			       { unit->file_offset, unit->file_offset + unit->live_length } };
-	int err = unit_read_alone(scrub->check->fs, &slice.unit, data, LANE_READ);
+	uint64_t before = scrub->check->report->scrubbed_bytes, done = before + unit->length;
 
-	if (is_damage(err))
-		note_damage(scrub, damage_of(unit->ino, &slice, err));
-	else
-		scrub->failure = err;
+	if (verdict)
+		note_damage(scrub, damage_of(unit->ino, &slice, verdict));
+	scrub->check->report->scrubbed_bytes = done;
+	if (done / PROGRESS_BYTES != before / PROGRESS_BYTES || index + 1 == batch_count(scrub))
+		show_progress(scrub->check, "Scrubbing", done, scrub->total_bytes);
+	return 0;
 }
 
-static void finish_span(struct scrub *scrub, struct scrub_span *span)
+static int verify_batch(struct scrub *scrub)
 {
-	struct check *check = scrub->check;
-	struct fs *fs = check->fs;
-
-	while (span->pending)
-		runtime_wait(fs->runtime, &scrub->span_done);
-	for (const struct scrub_unit *unit = span->first; !scrub->failure && unit < span->end;
-	     unit++) {
-		uint8_t *data = (uint8_t *)span->piece.iov_base +
-				(unit->disk_offset - span->request.range.start);
-
-		runtime_unlock(fs->runtime);
-
-		bool holds = !span->result && checksum(data, unit->length) == unit->checksum;
-
-		runtime_lock(fs->runtime);
-		if (!holds)
-			judge_suspect(scrub, unit, data);
-		check->report->scrubbed_bytes += unit->length;
-	}
-	show_progress(check, "Scrubbing", check->report->scrubbed_bytes, scrub->total_bytes);
-}
-
-static void read_batch(struct scrub *scrub)
-{
-	const struct scrub_unit *next = batch_units(scrub), *end = next + batch_count(scrub);
-
-	for (size_t started = 0, finished = 0; next < end || finished < started;) {
-		if (next < end && started - finished < SPANS) {
-			struct scrub_span *span = &scrub->spans[started++ % SPANS];
-
-			start_span(scrub, span, next, end);
-			next = span->end;
-		} else {
-			finish_span(scrub, &scrub->spans[finished++ % SPANS]);
-			next = scrub->failure ? end : next;
-		}
-	}
+	return disk_sweep(scrub->check->fs->disk, &(struct sweep){ .count = batch_count(scrub),
+								   .unit_at = unit_at,
+								   .on_verdict = on_verdict,
+								   .context = scrub });
 }
 
 int check_payload(struct check *check)
 {
 	size_t asked = check->options->scrub_batch_units;
 	struct scrub scrub = { .check = check,
-			       .batch_limit = asked ? MAX(asked, 2) : DEFAULT_BATCH_UNITS,
-			       .span_done = EVENT_INIT };
-	uint8_t *memory = io_alloc(SPANS * TRANSFER_MAX_BYTES);
+			       .batch_limit = asked ? MAX(asked, 2) : DEFAULT_BATCH_UNITS };
 	int err;
 
-	if (!memory)
-		return -ENOMEM;
-	for (size_t i = 0; i < SPANS; i++)
-		scrub.spans[i].piece.iov_base = memory + i * TRANSFER_MAX_BYTES;
 	do {
 		err = gather(&scrub);
 		if (!err && batch_count(&scrub))
-			read_batch(&scrub);
-		err = err ? err : scrub.failure;
+			err = verify_batch(&scrub);
 		scrub.floor = scrub.ceiling;
 	} while (!err && scrub.overflowed);
 	report_damage(&scrub);
 	writer_free(&scrub.batch);
-	free(memory);
 	check->scrub_is_news = check->damaged_units || check->fs->damage.count ||
 			       totals_of(check)[TOTAL_SCRUB_FINISHED_DAMAGE];
 	return err;

@@ -1,5 +1,5 @@
 /* Transfers for callers that have nothing to do until they are done. */
-#include "disk/scheduler.h"
+#include "disk/internal.h"
 
 struct awaited_request {
 	struct request request;

@@ -1,4 +1,4 @@
-#include "disk/buffers.h"
+#include "disk/internal.h"
 
 #include <sys/mman.h>
 
@@ -68,6 +68,23 @@ void buffers_destroy(struct buffers *buffers)
 	if (buffers->memory)
 		munmap(buffers->memory, buffers->frame_count * WINDOW_BYTES);
 	free(buffers->frames);
+}
+
+size_t buffers_frame_count(const struct buffers *buffers)
+{
+	return buffers->frame_count;
+}
+
+struct buffer_use buffers_use(const struct buffers *buffers)
+{
+	const size_t *counts = buffers->counts;
+
+	return (struct buffer_use){
+		.limit_bytes = buffers->frame_count * WINDOW_BYTES,
+		.write_bytes = counts[FRAME_LENT] * WINDOW_BYTES,
+		.read_bytes = (counts[FRAME_LOADING] + counts[FRAME_AHEAD] + counts[FRAME_SPENT]) *
+			      WINDOW_BYTES,
+	};
 }
 
 static struct frame *touch_new_frame(struct buffers *buffers)
@@ -149,6 +166,21 @@ struct frame *buffers_borrow(struct buffers *buffers)
 void buffers_give_back(struct buffers *buffers, struct frame *frame)
 {
 	set_state(buffers, frame, FRAME_FREE);
+}
+
+uint8_t *frame_data(const struct frame *frame)
+{
+	return frame->data;
+}
+
+void buffers_await_frame(struct buffers *buffers)
+{
+	runtime_wait(buffers->scheduler->runtime, &buffers->frame_released);
+}
+
+void buffers_wake_waiters(struct buffers *buffers)
+{
+	event_signal(&buffers->frame_released);
 }
 
 static struct frame *cached_from(struct buffers *buffers, uint64_t address)
@@ -309,7 +341,7 @@ static int pin(struct buffers *buffers, struct range range, struct urgency urgen
 	range.start = round_down(range.start, WINDOW_BYTES);
 	while (!(frame = cached_at(buffers, range.start))) {
 		if (!find_frame(buffers, TAKES_ANY))
-			runtime_wait(runtime, &buffers->frame_released);
+			buffers_await_frame(buffers);
 		else if (start_fetch(buffers, range, NULL, urgency, TAKES_ANY) == range.start)
 			return -ENOMEM;
 	}

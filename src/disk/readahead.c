@@ -1,4 +1,4 @@
-#include "disk/readahead.h"
+#include "disk/internal.h"
 
 /* The kernel's own read-ahead arrives out of order, and players skip a little. */
 #define SLACK_BYTES (2 * MiB)

@@ -29,26 +29,8 @@ static inline uint64_t cursor_rate(const struct cursor *cursor)
 }
 
 #define CURSORS_PER_FILE 4
-#define TRAILS 4
 
-/* Files that are being read in the order in which they lie. Offsets are the disk's. */
-struct trail {
-	uint64_t position, asked_end, run_bytes;
-	unsigned files;
-	nanos used_at;
-};
-
-struct readahead {
-	struct buffers *buffers;
-	struct range disk; /* where payload may lie */
-	TAILQ_HEAD(, cursor) active;
-	size_t active_count;
-	TAILQ_HEAD(, turn_waiter) line;
-	uint64_t tickets;
-	struct trail trails[TRAILS];
-};
-
-void readahead_init(struct readahead *readahead, struct buffers *buffers, struct range disk);
+struct readahead;
 
 /* The cursor that a read continues. If there is none, the thread has sought, and gets a new one. */
 struct cursor *readahead_match(struct readahead *readahead, struct cursor *cursors,

@@ -1,4 +1,4 @@
-#include "disk/scheduler.h"
+#include "disk/internal.h"
 
 static const unsigned weights[LANES] = {
 	[LANE_STREAM] = 160,
@@ -51,6 +51,36 @@ bool scheduler_is_awake(const struct scheduler *scheduler)
 bool scheduler_is_reading(const struct scheduler *scheduler)
 {
 	return happened_within(scheduler, scheduler->read_at, RECENTLY);
+}
+
+uint64_t scheduler_queued_bytes(const struct scheduler *scheduler, enum lane lane)
+{
+	return scheduler->lanes[lane].bytes;
+}
+
+bool scheduler_has_unflushed(const struct scheduler *scheduler)
+{
+	return !TAILQ_EMPTY(&scheduler->unflushed);
+}
+
+uint64_t scheduler_bytes_per_second(const struct scheduler *scheduler)
+{
+	return scheduler->bytes_per_second;
+}
+
+const struct disk_counters *scheduler_counters(const struct scheduler *scheduler)
+{
+	return &scheduler->counters;
+}
+
+void scheduler_wake_on_activity(struct scheduler *scheduler, struct task *task)
+{
+	scheduler->wake_on_activity = task;
+}
+
+void scheduler_wake_on_write(struct scheduler *scheduler, struct task *task)
+{
+	scheduler->wake_on_write = task;
 }
 
 /* Late enough not to overtake the read before it, and early enough to leave the drive no gap. */

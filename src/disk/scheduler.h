@@ -48,55 +48,13 @@ struct request {
 	void (*done)(struct request *request, int err);
 };
 
-TAILQ_HEAD(request_list, request);
-
-struct lane_queue {
-	struct request_list requests;
-	uint64_t bytes;
-	nanos pass; /* time spent on this lane, divided by its weight */
-	nanos served_at;
-};
-
 struct disk_counters {
 	uint64_t read_bytes, written_bytes, flushes;
 	uint64_t late_requests; /* of streams, done after their deadline */
 	nanos touched_at;	/* 0: not since the mount */
 };
 
-struct scheduler {
-	struct runtime *runtime;
-	struct device *device;
-	struct task tasks[2]; /* alike; whichever is free sends the sequel */
-	struct lane_queue lanes[LANES];
-	nanos pass; /* that of the lane served last */
-	uint64_t head, sweep;
-	nanos busy_since;
-	bool follows_reader;
-
-	unsigned at_drive; /* transfers or flushes */
-	nanos drive_began; /* on the first of them */
-	bool takes_sequel; /* the last of them does */
-
-	/* A turn is a series of writes from one lane, and the flush that ends it. */
-	struct request_list unflushed;
-	enum lane turn_lane;
-	uint64_t turn_cost;
-	nanos turn_start;
-
-	uint64_t bytes_per_second; /* of long transfers, as measured */
-	uint64_t sample_bytes;
-	nanos sample_time;
-	nanos read_at;
-	int failure;
-	struct disk_counters counters;
-	struct event transfer_done;
-	struct task *wake_on_activity; /* optional: woken when the disk is used after a rest */
-	struct task *wake_on_write;    /* optional: woken when the queue of writes has shrunk */
-};
-
-int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device);
-/* Fails what is still queued. May wait. */
-void scheduler_stop(struct scheduler *scheduler);
+struct scheduler;
 
 void scheduler_submit(struct scheduler *scheduler, struct request *request);
 /* Moves a request that is still queued to a better lane or an earlier deadline. */
@@ -127,5 +85,14 @@ void scheduled_device_init(struct scheduled_device *view, struct scheduler *sche
 /* Whether the disk has been used so lately that it is surely still spinning. */
 bool scheduler_is_awake(const struct scheduler *scheduler);
 bool scheduler_is_reading(const struct scheduler *scheduler);
+uint64_t scheduler_queued_bytes(const struct scheduler *scheduler, enum lane lane);
+bool scheduler_has_unflushed(const struct scheduler *scheduler);
+/* Of long transfers, as measured. */
+uint64_t scheduler_bytes_per_second(const struct scheduler *scheduler);
+const struct disk_counters *scheduler_counters(const struct scheduler *scheduler);
+
+/* One task is woken when the disk is used after a rest, and one when it has taken queued writes. */
+void scheduler_wake_on_activity(struct scheduler *scheduler, struct task *task);
+void scheduler_wake_on_write(struct scheduler *scheduler, struct task *task);
 
 #endif

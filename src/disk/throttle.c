@@ -1,4 +1,4 @@
-#include "disk/throttle.h"
+#include "disk/internal.h"
 
 #define MIN_LIMIT_COST (16 * MiB)
 #define FIRST_LIMIT_COST (96 * MiB)
@@ -42,6 +42,11 @@ void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos spa
 	throttle->limit_cost =
 		MIN(limit_at(throttle, buffers->scheduler->bytes_per_second), FIRST_LIMIT_COST);
 	TAILQ_INIT(&throttle->waiters);
+}
+
+uint64_t throttle_dirty_cost(const struct throttle *throttle)
+{
+	return throttle->dirty_cost;
 }
 
 static unsigned memory_percent(const struct throttle *throttle)

@@ -12,29 +12,9 @@ struct throttle_share {
 	uint64_t served_bytes;
 };
 
-struct throttle {
-	struct buffers *buffers;
-	nanos span;
-	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
-	uint64_t sample_cost;
-	nanos sample_start, emptied_at; /* a sample ends, void, when the disk has nothing to do */
-	nanos busy_at;
-	bool had_backlog;
-	TAILQ_HEAD(, throttle_waiter) waiters; /* the least served first */
-	size_t waiter_count;
-	uint64_t served_bytes; /* the standing of the one admitted last */
-	struct event relieved;
+struct throttle;
 
-	/* An appender's turn lasts for several calls, so that its batches are worth their seek. */
-	const struct throttle_share *holder; /* only ever compared */
-	uint64_t holder_left_bytes;
-	nanos holder_seen; /* NEVER while it waits */
-
-	bool broken;
-};
-
-void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos span);
-
+uint64_t throttle_dirty_cost(const struct throttle *throttle);
 /* How full the write buffer is: at 100, bulk writers wait. */
 unsigned throttle_percent(const struct throttle *throttle);
 

@@ -8,7 +8,9 @@
 
 uint64_t shadow_end_offset(const struct shadow *shadow, bool far)
 {
-	return far ? superblock_second_offset(&shadow->label, shadow->disk_bytes) : 0;
+	return far ? superblock_second_offset(disk_label(shadow->disk),
+					      disk_used_bytes(shadow->disk)) :
+		     0;
 }
 
 uint64_t shadow_root_offset(const struct shadow *shadow, bool far, uint64_t sequence)
@@ -22,7 +24,7 @@ bool blob_range_is_sound(const struct shadow *shadow, const struct rangeset *bef
 	struct range later;
 
 	return range.start >= DISK_END_BYTES && range.start < range.end &&
-	       range.end <= shadow->disk->size_bytes && range.start % IO_ALIGN == 0 &&
+	       range.end <= shadow->device->size_bytes && range.start % IO_ALIGN == 0 &&
 	       range.end % IO_ALIGN == 0 && !rangeset_next(before, range.start, &later);
 }
 
@@ -43,7 +45,7 @@ void shadow_root_encode(const struct shadow *shadow, const struct shadow_root *r
 		.range_count = le32_of((uint32_t)root->table.ranges.count),
 		.block_bytes = le32_of(root->block_bytes),
 	};
-	memcpy(raw->uuid, shadow->label.uuid, UUID_BYTES);
+	memcpy(raw->uuid, disk_label(shadow->disk)->uuid, UUID_BYTES);
 	for (size_t i = 0; rangeset_next(&root->table.ranges, range.end, &range); i++)
 		raw->ranges[i] =
 			(struct ondisk_range){ le64_of(range.start), le64_of(range_length(range)) };
@@ -67,8 +69,8 @@ static int root_decode(const struct shadow *shadow, const struct ondisk_root *ra
 			   .checksum = le64_get(raw->table_checksum) },
 	};
 	if (!seal_holds(raw, sizeof *raw, ROOT_MAGIC, 0) ||
-	    memcmp(raw->uuid, shadow->label.uuid, UUID_BYTES) != 0 || count > ROOT_MAX_RANGES ||
-	    !root->sequence || root->sequence > COUNTER_CREDIBLE ||
+	    memcmp(raw->uuid, disk_label(shadow->disk)->uuid, UUID_BYTES) != 0 ||
+	    count > ROOT_MAX_RANGES || !root->sequence || root->sequence > COUNTER_CREDIBLE ||
 	    root->version > COUNTER_CREDIBLE || root->table.bytes > TABLE_MAX_BYTES ||
 	    root->block_bytes < BLOCK_MIN_BYTES || root->block_bytes > BLOCK_MAX_BYTES)
 		return -EUCLEAN;
@@ -85,7 +87,7 @@ static int root_decode(const struct shadow *shadow, const struct ondisk_root *ra
 
 static int read_slot(const struct shadow *shadow, bool far, unsigned slot, struct ondisk_root *raw)
 {
-	return device_read(shadow->disk, raw, sizeof *raw, shadow_root_offset(shadow, far, slot));
+	return device_read(shadow->device, raw, sizeof *raw, shadow_root_offset(shadow, far, slot));
 }
 
 /* Keeps the newest root below a sequence number, and returns the first error. */
@@ -112,9 +114,9 @@ static int read_end(struct shadow *shadow, bool far, uint64_t below)
 	return result;
 }
 
-int shadow_open(struct shadow *shadow, struct device *disk, const struct superblock *label)
+int shadow_open(struct shadow *shadow, struct disk *disk)
 {
-	*shadow = (struct shadow){ .disk = disk, .label = *label, .disk_bytes = disk->size_bytes };
+	*shadow = (struct shadow){ .disk = disk, .device = disk_device(disk) };
 
 	/* The far end costs two long seeks, and by H3 it knows nothing new. */
 	int err = read_end(shadow, false, UINT64_MAX);
@@ -150,7 +152,7 @@ bool shadow_ends_are_good(const struct shadow *shadow)
 
 	shadow_root_encode(shadow, &shadow->root, &expected);
 	for (int far = 0; far < 2; far++)
-		if (!superblock_copy_is_good(shadow->disk, &shadow->label,
+		if (!superblock_copy_is_good(shadow->device, disk_label(shadow->disk),
 					     shadow_end_offset(shadow, far)) ||
 		    read_slot(shadow, far, shadow->root.sequence % ROOT_SLOTS, &found) ||
 		    memcmp(&found, &expected, sizeof found) != 0)

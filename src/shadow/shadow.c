@@ -46,7 +46,7 @@ uint64_t shadow_store_limit(const struct shadow *shadow, const struct store *sto
 
 static int ranges_decode(const struct shadow *shadow, struct reader *in, struct rangeset *ranges)
 {
-	uint64_t most = shadow->disk->size_bytes / IO_ALIGN;
+	uint64_t most = shadow->device->size_bytes / IO_ALIGN;
 	int err = 0;
 
 	for (uint64_t left = get_varint(in); !err && left; left--) {
@@ -66,7 +66,7 @@ static int blob_read(const struct shadow *shadow, const struct blob *blob, uint8
 
 	uint8_t *data = io_alloc(blob->bytes);
 	int err =
-		data ? read_scattered(shadow->disk, &blob->ranges,
+		data ? read_scattered(shadow->device, &blob->ranges,
 				      (struct range){ 0, round_up(blob->bytes, IO_ALIGN) }, data) :
 		       -ENOMEM;
 
@@ -128,7 +128,7 @@ int shadow_attach(struct shadow *shadow, struct store *store)
 	struct reader in;
 	int err = table_open(shadow, &table, &in);
 
-	store->disk = shadow->disk;
+	store->disk = shadow->device;
 	if (!err)
 		err = attach_copies(shadow, store, &in);
 	free(table);
@@ -141,14 +141,14 @@ int shadow_attach(struct shadow *shadow, struct store *store)
 int shadow_load(struct shadow *shadow, struct store *store)
 {
 	uint8_t *table = NULL, *checkpoint = NULL;
-	struct superblock superblock = shadow->label;
+	struct superblock superblock = *disk_label(shadow->disk);
 	struct reader in;
 	int err = table_open(shadow, &table, &in);
 
 	superblock.block_bytes = shadow->root.block_bytes;
 	superblock.generation = shadow->root.generation;
 	store_attach(store, NULL, &superblock, NULL, NULL);
-	store->disk = shadow->disk;
+	store->disk = shadow->device;
 	store->is_clean = true;
 	if (!err)
 		err = blob_read(shadow, &shadow->checkpoint, &checkpoint);
@@ -156,7 +156,7 @@ int shadow_load(struct shadow *shadow, struct store *store)
 		err = checkpoint_decode(store, 0,
 					reader_over(checkpoint, shadow->checkpoint.bytes));
 	/* Blocks that share a copy would make a small disk read as one of any size. */
-	if (!err && store->block_fill_bytes > shadow->disk->size_bytes)
+	if (!err && store->block_fill_bytes > shadow->device->size_bytes)
 		err = -EUCLEAN;
 	if (!err)
 		err = attach_copies(shadow, store, &in);
@@ -173,7 +173,7 @@ static int verify_copy(const struct shadow *shadow, const struct store *store,
 				 .header_bytes = block->header_bytes,
 				 .fill_bytes = block->fill_bytes };
 	uint8_t *image = io_alloc(block->fill_bytes);
-	int err = image ? read_scattered(shadow->disk, &block->copy,
+	int err = image ? read_scattered(shadow->device, &block->copy,
 					 (struct range){ 0, round_up(block->fill_bytes, IO_ALIGN) },
 					 image) :
 			  -ENOMEM;
@@ -253,26 +253,24 @@ static int scrub_index(struct shadow *view, const struct shadow *shadow, bool *e
 	return err;
 }
 
-int shadow_scrub(struct shadow *shadow, struct store *store, struct scheduler *scheduler,
-		 struct dirblock *block)
+int shadow_scrub(struct shadow *shadow, struct store *store, struct dirblock *block)
 {
 	struct scheduled_device disk;
-	struct shadow view = { .disk = &disk.device,
-			       .label = shadow->label,
-			       .disk_bytes = shadow->disk_bytes,
+	struct shadow view = { .disk = shadow->disk,
+			       .device = &disk.device,
 			       .root = shadow->root,
 			       .checkpoint = shadow->checkpoint };
 	bool ends_are_good = true;
 
 	view.root.table.ranges = view.checkpoint.ranges = (struct rangeset){ 0 };
-	scheduled_device_init(&disk, scheduler, LANE_IDLE);
+	scheduled_device_init(&disk, disk_scheduler(shadow->disk), LANE_IDLE);
 
 	int err = block ? scrub_copy(&view, store, block) :
 			  scrub_index(&view, shadow, &ends_are_good);
 	bool is_replaced = block ? block->retired : shadow->root.sequence != view.root.sequence;
 
 	shadow_destroy(&view);
-	if (shadow->disk->is_gone)
+	if (shadow->device->is_gone)
 		return -ENODEV;
 	if (is_inconclusive(err) || is_replaced)
 		return is_inconclusive(err) ? err : 0;

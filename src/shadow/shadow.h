@@ -12,7 +12,7 @@
 #ifndef METAFS_SHADOW_SHADOW_H
 #define METAFS_SHADOW_SHADOW_H
 
-#include "disk/scheduler.h"
+#include "disk/disk.h"
 #include "store/store.h"
 
 /* Bytes that lie in the shadow's room, in the order of their ranges. */
@@ -30,9 +30,8 @@ struct shadow_root {
 };
 
 struct shadow {
-	struct device *disk;
-	struct superblock label;
-	uint64_t disk_bytes; /* as far as the volume uses it: the far end lies just below */
+	struct disk *disk;
+	struct device *device; /* to read from: the disk's own, or a view of it */
 	struct shadow_root root;
 	struct blob checkpoint;
 	struct rangeset room, used;
@@ -45,7 +44,7 @@ struct shadow {
 /* shadow_root.c. None of these needs the lock. */
 
 /* Reads the newest root. Finding none is no error. */
-int shadow_open(struct shadow *shadow, struct device *disk, const struct superblock *label);
+int shadow_open(struct shadow *shadow, struct disk *disk);
 /* A last resort: turns to the root before, if there is one. What it leads to may be overwritten. */
 bool shadow_fall_back(struct shadow *shadow);
 void shadow_destroy(struct shadow *shadow);
@@ -82,8 +81,7 @@ int shadow_verify(struct shadow *shadow, struct store *store);
  * The same for a volume in use, a part at a time: one block's copy or, for NULL, the rest. It reads
  * through the idle lane. -EUCLEAN for damage, which the next catching up mends. May wait.
  */
-int shadow_scrub(struct shadow *shadow, struct store *store, struct scheduler *scheduler,
-		 struct dirblock *block);
+int shadow_scrub(struct shadow *shadow, struct store *store, struct dirblock *block);
 
 bool shadow_is_behind(const struct shadow *shadow, const struct store *store);
 /* The room that is enough for the shadow as it is and the one after it, if the store grows by
@@ -94,6 +92,6 @@ uint64_t shadow_room_needed(const struct store *store, uint64_t more);
 uint64_t shadow_store_limit(const struct shadow *shadow, const struct store *store);
 
 /* Makes the shadow a copy of the store as it is at the call. May wait. One call at a time. */
-int shadow_catch_up(struct shadow *shadow, struct store *store, struct scheduler *scheduler);
+int shadow_catch_up(struct shadow *shadow, struct store *store);
 
 #endif

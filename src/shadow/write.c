@@ -176,9 +176,10 @@ static int mend_label(struct successor *next, bool far)
 	struct scheduled_device disk;
 
 	scheduled_device_init(&disk, next->scheduler, LANE_READ);
-	if (shadow->root.sequence && superblock_copy_is_good(&disk.device, &shadow->label, offset))
+	if (shadow->root.sequence &&
+	    superblock_copy_is_good(&disk.device, disk_label(shadow->disk), offset))
 		return 0;
-	superblock_encode(&shadow->label, &label);
+	superblock_encode(disk_label(shadow->disk), &label);
 	return write_page(next, offset, &label);
 }
 
@@ -284,12 +285,14 @@ static int await_stick(struct store *store)
 	return store->failure ? 0 : err;
 }
 
-int shadow_catch_up(struct shadow *shadow, struct store *store, struct scheduler *scheduler)
+int shadow_catch_up(struct shadow *shadow, struct store *store)
 {
-	struct successor next = { .shadow = shadow, .store = store, .scheduler = scheduler };
+	struct successor next = { .shadow = shadow,
+				  .store = store,
+				  .scheduler = disk_scheduler(shadow->disk) };
 	struct writer checkpoint = { 0 };
 	bool mend_ends = shadow->ends_damaged;
-	uint64_t disk_bytes = shadow->disk_bytes;
+	uint64_t disk_bytes = disk_used_bytes(shadow->disk);
 	int err = take_snapshot(&next, &checkpoint);
 
 	shadow->is_catching_up = true;
@@ -304,12 +307,12 @@ int shadow_catch_up(struct shadow *shadow, struct store *store, struct scheduler
 	if (!err) {
 		err = write_root(&next, mend_ends);
 		/* A root may have reached one end; from then on its room must be left alone too. */
-		if (err && !scheduler->failure)
-			scheduler->failure = -EIO;
+		if (err)
+			disk_refuse_writes(shadow->disk);
 	}
 	if (!err) {
 		succeed(&next);
-		shadow->ends_damaged &= !mend_ends || shadow->disk_bytes != disk_bytes;
+		shadow->ends_damaged &= !mend_ends || disk_used_bytes(shadow->disk) != disk_bytes;
 	}
 	shadow->is_catching_up = false;
 	writer_free(&checkpoint);

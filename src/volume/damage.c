@@ -2,23 +2,12 @@
 
 #include "volume/file.h"
 
-int unit_read_alone(struct fs *fs, const struct unit *unit, uint8_t *data, enum lane lane)
-{
-	size_t length = range_length(unit->disk);
-	int err = scheduler_read(&fs->scheduler, lane, (struct transfer){ unit->disk, data });
-
-	if (!err)
-		return checksum(data, length) == unit->checksum ? 0 : -EBADMSG;
-	memset(data, 0, length);
-	return err == -ENOMEM || err == -ENODEV ? err : -EIO;
-}
-
-struct damage damage_of(uint64_t ino, const struct slice *slice, int read_err)
+struct damage damage_of(uint64_t ino, const struct slice *slice, int verdict)
 {
 	return (struct damage){
 		.ino = ino,
 		.bytes = slice->live,
-		.cause = read_err == -EBADMSG ? METAFS_WRONG_CHECKSUM : METAFS_UNREADABLE,
+		.cause = verdict == -EBADMSG ? METAFS_WRONG_CHECKSUM : METAFS_UNREADABLE,
 		.disk_offset = slice->unit.disk.start,
 		.checksum = slice->unit.checksum,
 	};

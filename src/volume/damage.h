@@ -5,7 +5,7 @@
 #ifndef METAFS_VOLUME_DAMAGE_H
 #define METAFS_VOLUME_DAMAGE_H
 
-#include "disk/scheduler.h"
+#include "disk/verify.h"
 #include "schema/extent.h"
 #include "volume/volume.h"
 
@@ -26,20 +26,8 @@ struct damage_list {
 	uint64_t encounters; /* in this mount, repeated ones too */
 };
 
-/*
- * Reads a unit by itself and past the cache, so that no neighbour's fault counts against it.
- * -EBADMSG: the checksum is wrong, and `data` has what was read. -EIO: it is unreadable, and `data`
- * has zeros. Any other error says nothing about the unit.
- */
-int unit_read_alone(struct fs *fs, const struct unit *unit, uint8_t *data, enum lane lane);
-
-static inline bool is_damage(int read_err)
-{
-	return read_err == -EBADMSG || read_err == -EIO;
-}
-
-/* What unit_read_alone has found in a slice of a file. */
-struct damage damage_of(uint64_t ino, const struct slice *slice, int read_err);
+/* What a bad verdict means for a slice of a file. */
+struct damage damage_of(uint64_t ino, const struct slice *slice, int verdict);
 /* -ENOENT if the file no longer needs that unit: it has been overwritten, or its space reused. */
 int damage_confirm(struct fs *fs, const struct damage *damage);
 /* Logs it with the file's path, once in a mount, and remembers it. */

@@ -46,7 +46,7 @@ void file_set_last(struct fs *fs, struct file *file, struct window *window)
 	if (window)
 		window->references++;
 	if (file->last) {
-		window_release(&fs->buffers, file->last);
+		window_release(disk_buffers(fs->disk), file->last);
 		TAILQ_REMOVE(&fs->files.warm, file, in_warm);
 		fs->files.warm_count--;
 	}
@@ -54,7 +54,7 @@ void file_set_last(struct fs *fs, struct file *file, struct window *window)
 	if (!window)
 		return;
 	TAILQ_INSERT_TAIL(&fs->files.warm, file, in_warm);
-	if (++fs->files.warm_count > fs->buffers.frame_count / 8)
+	if (++fs->files.warm_count > buffers_frame_count(disk_buffers(fs->disk)) / 8)
 		file_set_last(fs, TAILQ_FIRST(&fs->files.warm), NULL);
 }
 
@@ -67,8 +67,8 @@ static void file_free(struct fs *fs, struct file *file)
 	file_set_last(fs, file, NULL);
 	allocator_unreserve(&fs->allocator, &file->reservation);
 	streams_withdraw_all(fs, file);
-	for (size_t i = 0; i < CURSORS_PER_FILE; i++)
-		readahead_retire(&fs->readahead, &file->cursors[i]);
+	for (size_t i = 0; fs->disk && i < CURSORS_PER_FILE; i++)
+		readahead_retire(disk_readahead(fs->disk), &file->cursors[i]);
 	free(file);
 	inode->file = NULL;
 	inode_release_if_unused(fs, inode);

@@ -10,8 +10,7 @@
 #ifndef METAFS_VOLUME_INTERNAL_H
 #define METAFS_VOLUME_INTERNAL_H
 
-#include "disk/readahead.h"
-#include "disk/throttle.h"
+#include "disk/disk.h"
 #include "file/windows.h"
 #include "schema/extent.h"
 #include "schema/xattr.h"
@@ -70,10 +69,7 @@ struct fs {
 	size_t inode_count;
 
 	/* These are in use only with a disk. */
-	struct scheduler scheduler;
-	struct buffers buffers;
-	struct readahead readahead;
-	struct throttle throttle;
+	struct disk *disk;
 	struct allocator allocator;
 	struct shadow shadow;
 
@@ -125,6 +121,7 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 void volume_free(struct fs *fs);
 /* Starts an empty store over, with the volume's options. */
 void volume_reset_store(struct fs *fs);
+int volume_add_disk(struct fs *fs, const struct superblock *label);
 /* Sets `geometry` from the totals; -EUCLEAN if they make no sense. */
 int volume_adopt_totals(struct fs *fs);
 

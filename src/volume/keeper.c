@@ -128,7 +128,7 @@ static int catch_up(struct fs *fs)
 	int err = allocator_mark(&fs->allocator);
 
 	if (!err)
-		err = shadow_catch_up(&fs->shadow, &fs->store, &fs->scheduler);
+		err = shadow_catch_up(&fs->shadow, &fs->store);
 	if (!err)
 		allocator_unpin(&fs->allocator);
 	return err;
@@ -148,7 +148,7 @@ static nanos when_due(struct fs *fs, nanos now)
 {
 	if (fs->keeper.wanted > fs->keeper.begun)
 		return AT_ONCE;
-	if (!shadow_is_behind(&fs->shadow, &fs->store) || fs->scheduler.failure) {
+	if (!shadow_is_behind(&fs->shadow, &fs->store) || disk_failure(fs->disk)) {
 		fs->keeper.behind_since = 0;
 		return NEVER;
 	}
@@ -160,8 +160,8 @@ static nanos when_due(struct fs *fs, nanos now)
 	nanos due = fs->keeper.behind_since + fs->options.shadow_delay;
 
 	/* The shadow's own writes must not be what keeps the disk awake. */
-	if (scheduler_is_awake(&fs->scheduler) &&
-	    fs->scheduler.counters.touched_at != fs->keeper.own_touch)
+	if (scheduler_is_awake(disk_scheduler(fs->disk)) &&
+	    scheduler_counters(disk_scheduler(fs->disk))->touched_at != fs->keeper.own_touch)
 		due = MIN(due, fs->keeper.behind_since + AWAKE_LAG);
 	return MAX(due, fs->keeper.retry_at);
 }
@@ -172,7 +172,7 @@ static nanos keeper_step(void *context)
 	nanos now = runtime_now(fs->runtime), due = when_due(fs, now);
 
 	if (due > now)
-		return due != NEVER && scheduler_is_awake(&fs->scheduler) ?
+		return due != NEVER && scheduler_is_awake(disk_scheduler(fs->disk)) ?
 			       MIN(due, now + AWAKE_POLL) :
 			       due;
 
@@ -197,7 +197,8 @@ static nanos keeper_step(void *context)
 	fs->keeper.retry_at = err ? runtime_now(fs->runtime) + RETRY_DELAY : 0;
 	/* Payload that landed during the round is due like any other, whoever wrote last. */
 	had_payload |= fs->writeback.batches_begun != batches;
-	fs->keeper.own_touch = had_payload ? 0 : fs->scheduler.counters.touched_at;
+	fs->keeper.own_touch =
+		had_payload ? 0 : scheduler_counters(disk_scheduler(fs->disk))->touched_at;
 	fs->keeper.finished = round;
 	fs->keeper.result = err;
 	event_signal(&fs->progress);
@@ -206,7 +207,7 @@ static nanos keeper_step(void *context)
 
 int keeper_start(struct fs *fs)
 {
-	fs->scheduler.wake_on_activity = &fs->keeper.task;
+	scheduler_wake_on_activity(disk_scheduler(fs->disk), &fs->keeper.task);
 	return task_start(&fs->keeper.task, fs->runtime, "metafs-shadow", keeper_step, fs);
 }
 
@@ -231,7 +232,7 @@ int keeper_scrub(struct fs *fs, struct dirblock *block)
 	if (!fs->devices.disk || !fs->store.stick.device)
 		return 0;
 
-	int err = shadow_scrub(&fs->shadow, &fs->store, &fs->scheduler, block);
+	int err = shadow_scrub(&fs->shadow, &fs->store, block);
 
 	if (err != -EUCLEAN)
 		return err;

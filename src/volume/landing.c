@@ -132,7 +132,8 @@ static int try_place(struct fs *fs, struct txn *txn, struct batch *batch)
 		if (err)
 			break;
 
-		struct iovec piece = { window->frame->data + run.start, range_length(unit.disk) };
+		struct iovec piece = { frame_data(window->frame) + run.start,
+				       range_length(unit.disk) };
 
 		put_bytes(&batch->units, &unit, sizeof unit);
 		put_bytes(&batch->pieces, &piece, sizeof piece);
@@ -155,7 +156,7 @@ static void request_done(struct request *request, int err)
 	struct batch *batch = ((struct batch_request *)request)->batch;
 	struct fs *fs = batch->fs;
 
-	buffers_invalidate(&fs->buffers, request->range);
+	buffers_invalidate(disk_buffers(fs->disk), request->range);
 	if (err && err != -ECANCELED)
 		volume_fail_payload(fs, "writing file contents", err);
 	if (!err && !--batch->requests_left)
@@ -187,7 +188,7 @@ static int submit(struct fs *fs, struct batch *batch)
 			.is_write = true,
 			.done = request_done,
 		};
-		scheduler_submit(&fs->scheduler, &next->request);
+		scheduler_submit(disk_scheduler(fs->disk), &next->request);
 	}
 	batch->requests_left = batch->request_count;
 	return 0;

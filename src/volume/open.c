@@ -105,15 +105,11 @@ static int attach_disk(struct fs *fs, struct error *error)
 			"the metadata of the volume on %s is damaged; run check_metafs --repair",
 			disk->name);
 	if (!err)
-		err = scheduler_start(&fs->scheduler, fs->runtime, disk);
-	if (!err)
-		err = buffers_init(&fs->buffers, &fs->scheduler, fs->options.buffer_bytes);
+		err = disk_start(fs->disk, fs->options.buffer_bytes,
+				 MIN(DIRTY_SPAN, fs->options.commit_interval / 10 * 4));
 	if (err)
 		return FAIL(error, err, "%s: %s; try a smaller buffers= option", disk->name,
 			    strerror(-err));
-	readahead_init(&fs->readahead, &fs->buffers, fs->geometry.payload);
-	throttle_init(&fs->throttle, &fs->buffers,
-		      MIN(DIRTY_SPAN, fs->options.commit_interval / 10 * 4));
 	return 0;
 }
 
@@ -151,12 +147,14 @@ static int add_usual_features(struct fs *fs, struct error *error)
 			continue;
 
 		int err = superblock_add_features(all[i].device, all[i].superblock,
-						  USUAL_COMPATIBLE_FEATURES, fs->shadow.disk_bytes);
+						  USUAL_COMPATIBLE_FEATURES,
+						  fs->store.state.totals[TOTAL_DISK_BYTES]);
 
 		if (err)
 			return refuse_unwritable(all[i].device, err, error);
 	}
-	fs->shadow.label = fs->superblocks.disk;
+	if (fs->disk)
+		*disk_label(fs->disk) = fs->superblocks.disk;
 	return 0;
 }
 
@@ -192,7 +190,8 @@ static int open_volume(struct fs *fs, struct error *error)
 
 	if (!err && !fs->options.read_only)
 		err = check_all_writable(devices, all, error);
-	if (!err && devices->disk && (err = shadow_open(&fs->shadow, devices->disk, &all->disk)))
+	if (!err && devices->disk &&
+	    (err = volume_add_disk(fs, &all->disk) ?: shadow_open(&fs->shadow, fs->disk)))
 		error_set(error, "%s: out of memory", devices->disk->name);
 	if (!err)
 		err = check_parts(fs, error);

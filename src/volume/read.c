@@ -1,6 +1,4 @@
 /* Reading payload: from the write buffer where it is newer, else from the disk, verified. */
-#include <stdalign.h>
-
 #include "volume/file.h"
 
 /* A window that is rewritten under a reader is looked up again, this often at most. */
@@ -53,7 +51,7 @@ static void take_buffered(struct window_read *read, const struct window *window)
 {
 	if (!window || window->offset != read->window_offset)
 		return;
-	copy_sectors(read, read->missing & window->written, read->range, window->frame->data,
+	copy_sectors(read, read->missing & window->written, read->range, frame_data(window->frame),
 		     window->offset);
 	read->missing &= ~window->written;
 }
@@ -76,32 +74,6 @@ static int find_slices(struct txn *txn, struct window_read *read)
 	return 0;
 }
 
-static bool unit_holds(struct fs *fs, const struct unit *unit, const uint8_t *data)
-{
-	runtime_unlock(fs->runtime);
-
-	bool holds = checksum(data, range_length(unit->disk)) == unit->checksum;
-
-	runtime_lock(fs->runtime);
-	return holds;
-}
-
-/* Fails as unit_read_alone does. */
-static int fetch_unit(struct fs *fs, const struct unit *unit, uint8_t *data, struct urgency urgency)
-{
-	alignas(IO_ALIGN) uint8_t again[WINDOW_BYTES];
-
-	if (!buffers_read(&fs->buffers, (struct transfer){ unit->disk, data }, urgency) &&
-	    unit_holds(fs, unit, data))
-		return 0;
-
-	/* The fault may be a neighbour's, or the cable's. */
-	int err = unit_read_alone(fs, unit, again, urgency.lane);
-
-	memcpy(data, again, range_length(unit->disk));
-	return err;
-}
-
 static bool is_whole_unit(const struct window_read *read, const struct slice *slice)
 {
 	struct range unit = unit_in_file(&slice->unit);
@@ -116,11 +88,11 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 	uint8_t scratch[WINDOW_BYTES];
 
 	if (is_whole_unit(read, slice))
-		return fetch_unit(read->fs, unit,
-				  read->out + (unit->file_offset - read->range.start),
-				  read->urgency);
+		return disk_read_unit(read->fs->disk, unit,
+				      read->out + (unit->file_offset - read->range.start),
+				      read->urgency);
 
-	int err = fetch_unit(read->fs, unit, scratch, read->urgency);
+	int err = disk_read_unit(read->fs->disk, unit, scratch, read->urgency);
 
 	if (!err || is_damage(err))
 		copy_sectors(read, read->missing, slice->live, scratch, unit->file_offset);
@@ -216,10 +188,11 @@ struct prefetch {
 static bool prefetch_run(struct fs *fs, struct prefetch *prefetch, struct range disk,
 			 uint64_t file_offset, uint64_t file_end)
 {
-	uint64_t reached = buffers_prefetch(&fs->buffers, disk, prefetch->owner, prefetch->urgency);
+	uint64_t reached =
+		buffers_prefetch(disk_buffers(fs->disk), disk, prefetch->owner, prefetch->urgency);
 
 	if (prefetch->follows_trail)
-		readahead_follow(&fs->readahead, disk, file_offset == 0);
+		readahead_follow(disk_readahead(fs->disk), disk, file_offset == 0);
 	prefetch->left.start =
 		MAX(prefetch->left.start,
 		    reached == disk.end ? file_end : file_offset + (reached - disk.start));
@@ -271,8 +244,8 @@ static struct range prefetch(struct fs *fs, struct prefetch wish)
 static struct urgency start_fetching(struct fs *fs, struct file *file, struct cursor *cursor,
 				     struct range range, uint64_t size)
 {
-	struct ahead ahead = readahead_advance(&fs->readahead, cursor, range, size);
-	struct urgency urgency = readahead_demand(&fs->readahead, cursor);
+	struct ahead ahead = readahead_advance(disk_readahead(fs->disk), cursor, range, size);
+	struct urgency urgency = readahead_demand(disk_readahead(fs->disk), cursor);
 	uint64_t ino = file->inode->ino;
 
 	prefetch(fs, (struct prefetch){ .ino = ino,
@@ -300,11 +273,11 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 	if (fs->devices.disk) {
 		const struct declaration *declared = stream_declared(fs, file, METAFS_PLAY, thread);
 
-		cursor = readahead_match(&fs->readahead, file->cursors, range, thread);
+		cursor = readahead_match(disk_readahead(fs->disk), file->cursors, range, thread);
 		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
-		readahead_face(&fs->readahead, cursor, declared && declared->backwards);
+		readahead_face(disk_readahead(fs->disk), cursor, declared && declared->backwards);
 		pace_enter(&cursor->pace, began);
-		readahead_await_turn(&fs->readahead, cursor, size);
+		readahead_await_turn(disk_readahead(fs->disk), cursor, size);
 		urgency = start_fetching(fs, file, cursor, range, size);
 	}
 	for (uint64_t at = range.start; !err && at < range.end;) {

@@ -8,15 +8,12 @@
  */
 #include "volume/scrub.h"
 
-#include "base/checksum.h"
 #include "volume/internal.h"
 
 /* These bound a piece: the disk's work, its memory, and the search for files with payload. */
 #define PIECE_COST_BYTES (2 * TRANSFER_MAX_BYTES)
 #define PIECE_MAX_SLICES 2048
 #define PIECE_MAX_STEPS 4096
-/* Reading over a gap of this size is cheaper than a request of its own. */
-#define GAP_MAX_BYTES (256 * KiB)
 /* The position rides along with other commits, and asks for one of its own only this often. */
 #define SAVE_EVERY_BYTES (16 * GiB)
 
@@ -30,7 +27,6 @@ struct position {
 struct target {
 	uint64_t ino;
 	struct slice slice;
-	bool is_good;
 };
 
 struct piece {
@@ -112,11 +108,6 @@ static int verify_next_block(struct piece *piece)
 	return err;
 }
 
-static bool follows(struct range before, struct range next)
-{
-	return next.start >= before.start && next.start <= before.end + GAP_MAX_BYTES;
-}
-
 static bool is_full(const struct piece *piece)
 {
 	return piece->count == PIECE_MAX_SLICES || piece->cost >= PIECE_COST_BYTES;
@@ -128,8 +119,8 @@ static void add_target(struct piece *piece, const struct slice *slice)
 	struct range before = piece->count ? piece->targets[piece->count - 1].slice.unit.disk :
 					     (struct range){ disk.start, disk.start };
 
-	piece->cost += follows(before, disk) ? minus_or_zero(disk.end, before.end) :
-					       range_length(disk) + SEEK_COST_BYTES;
+	piece->cost += sweep_reads_through(before, disk) ? minus_or_zero(disk.end, before.end) :
+							   range_length(disk) + SEEK_COST_BYTES;
 	piece->targets[piece->count++] =
 		(struct target){ .ino = piece->position.ino, .slice = *slice };
 	piece->position.offset = slice->live.end;
@@ -206,90 +197,53 @@ static int gather(struct piece *piece)
 	return 0;
 }
 
-/* Reads past the cache, which a scrub should neither trust nor flood. May wait. */
-static int read_targets(struct fs *fs, struct target *targets, size_t count, struct range run)
+static struct unit unit_at(void *context, size_t index)
 {
-	uint8_t *data = io_alloc(range_length(run));
-	int err = data ? scheduler_read(&fs->scheduler, LANE_IDLE, (struct transfer){ run, data }) :
-			 -ENOMEM;
-
-	runtime_unlock(fs->runtime);
-	for (size_t i = 0; !err && i < count; i++) {
-		const struct unit *unit = &targets[i].slice.unit;
-
-		targets[i].is_good = checksum(data + (unit->disk.start - run.start),
-					      range_length(unit->disk)) == unit->checksum;
-	}
-	free(data);
-	runtime_lock(fs->runtime);
-	return err == -ENOMEM || err == -ENODEV ? err : 0;
+	return ((struct piece *)context)->targets[index].slice.unit;
 }
 
-static int read_in_runs(struct piece *piece)
+/* By B2. */
+static int report_if_confirmed(struct piece *piece, struct damage damage)
 {
-	struct target *first = piece->targets, *end = first + piece->count;
-	int err = 0;
+	int err = damage_confirm(piece->fs, &damage);
 
-	for (struct target *next; !err && first < end; first = next) {
-		struct range run = first->slice.unit.disk;
-
-		for (next = first + 1; next < end && follows(run, next->slice.unit.disk) &&
-				       next->slice.unit.disk.end - run.start <= TRANSFER_MAX_BYTES;
-		     next++)
-			run.end = MAX(run.end, next->slice.unit.disk.end);
-		err = read_targets(piece->fs, first, (size_t)(next - first), run);
-	}
-	return err;
-}
-
-/* Reads it once more: the fault may be a neighbour's, or the cable's. */
-static int judge_suspect(struct piece *piece, struct target *target)
-{
-	struct fs *fs = piece->fs;
-	uint8_t *data = io_alloc(WINDOW_BYTES);
-	int err = data ? unit_read_alone(fs, &target->slice.unit, data, LANE_IDLE) : -ENOMEM;
-
-	free(data);
-	target->is_good = !err;
-	if (!is_damage(err))
-		return err;
-
-	struct damage damage = damage_of(target->ino, &target->slice, err);
-
-	err = damage_confirm(fs, &damage);
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	if (damage.cause == METAFS_UNREADABLE)
 		piece->unreadable |= UINT64_C(1) << piece->result->damage_count;
 	report(piece, damage.ino, damage.bytes);
-	damage_note(fs, damage);
+	damage_note(piece->fs, damage);
 	return 0;
 }
 
-static int judge(struct piece *piece, struct target *target)
+/* Gives -ENOBUFS, and moves the position back, once the result can list no more damage. */
+static int on_verdict(void *context, size_t index, int verdict)
 {
-	int err = target->is_good ? 0 : judge_suspect(piece, target);
+	struct piece *piece = context;
+	const struct target *target = &piece->targets[index];
 
-	if (target->is_good)
-		damage_forget_read(piece->fs, target->ino, target->slice.live);
+	if (!has_room_to_report(piece)) {
+		piece->position = (struct position){ target->ino, target->slice.live.start };
+		return -ENOBUFS;
+	}
 	piece->done_bytes += range_length(target->slice.live);
-	return err;
+	if (verdict)
+		return report_if_confirmed(piece, damage_of(target->ino, &target->slice, verdict));
+	damage_forget_read(piece->fs, target->ino, target->slice.live);
+	return 0;
 }
 
 static int verify_next_files(struct piece *piece)
 {
 	int err = gather(piece);
 
-	if (!err)
-		err = read_in_runs(piece);
-	for (struct target *at = piece->targets; !err && at < piece->targets + piece->count; at++) {
-		if (!has_room_to_report(piece)) {
-			piece->position = (struct position){ at->ino, at->slice.live.start };
-			break;
-		}
-		err = judge(piece, at);
-	}
-	return err;
+	if (!err && piece->count)
+		err = disk_sweep(piece->fs->disk, &(struct sweep){ .yields = true,
+								   .count = piece->count,
+								   .unit_at = unit_at,
+								   .on_verdict = on_verdict,
+								   .context = piece });
+	return err == -ENOBUFS ? 0 : err;
 }
 
 /*

@@ -44,8 +44,8 @@ static void describe_store(const struct fs *fs, struct metafs_status *status)
 
 static void describe_disk(struct fs *fs, const struct statvfs *room, struct metafs_status *status)
 {
-	const struct disk_counters *counters = &fs->scheduler.counters;
-	const size_t *frames = fs->buffers.counts;
+	const struct disk_counters *counters = scheduler_counters(disk_scheduler(fs->disk));
+	struct buffer_use buffers = buffers_use(disk_buffers(fs->disk));
 
 	status->flags |= METAFS_HAS_DISK;
 	status->disk_bytes = fs->store.state.totals[TOTAL_DISK_BYTES];
@@ -63,10 +63,9 @@ static void describe_disk(struct fs *fs, const struct statvfs *room, struct meta
 		if (fs->keeper.behind_since)
 			status->shadow_lag_seconds = seconds_since(fs, fs->keeper.behind_since);
 	}
-	status->buffer_limit_bytes = fs->buffers.frame_count * WINDOW_BYTES;
-	status->buffer_write_bytes = frames[FRAME_LENT] * WINDOW_BYTES;
-	status->buffer_read_bytes =
-		(frames[FRAME_LOADING] + frames[FRAME_AHEAD] + frames[FRAME_SPENT]) * WINDOW_BYTES;
+	status->buffer_limit_bytes = buffers.limit_bytes;
+	status->buffer_write_bytes = buffers.write_bytes;
+	status->buffer_read_bytes = buffers.read_bytes;
 }
 
 static void add_stream(struct metafs_status *status, struct metafs_stream_status stream)
@@ -185,7 +184,8 @@ static uint32_t disk_problems(const struct fs *fs)
 					     fs->store.state.totals[TOTAL_DISK_BYTES] != 0;
 
 	return (is_missing ? METAFS_DISK_MISSING : 0) |
-	       (fs->scheduler.failure || fs->payload_failure ? METAFS_DISK_FAILED : 0) |
+	       ((fs->disk && disk_failure(fs->disk)) || fs->payload_failure ? METAFS_DISK_FAILED :
+									      0) |
 	       (fs->keeper.result || fs->keeper.cannot_mend ? METAFS_SHADOW_FAILED : 0);
 }
 

@@ -99,11 +99,11 @@ uint64_t stream_record_rate(struct fs *fs, struct file *file)
 		return declaration->bytes_per_second;
 
 	uint64_t rate = pace_rate(&file->write_pace);
-	bool is_fast = rate > fs->scheduler.bytes_per_second / FAST_SHARE;
+	bool is_fast = rate > scheduler_bytes_per_second(disk_scheduler(fs->disk)) / FAST_SHARE;
 
 	/* Copies over a network have a pace too. When the disk cannot carry all, the fast ones
 	 * yield. */
-	return is_fast && throttle_is_overrun(&fs->throttle) ? 0 : rate;
+	return is_fast && throttle_is_overrun(disk_throttle(fs->disk)) ? 0 : rate;
 }
 
 static uint64_t cost_per_second(uint64_t bytes_per_second)
@@ -123,7 +123,8 @@ static bool disk_can_carry(struct fs *fs, uint64_t bytes_per_second,
 		count += declaration != instead;
 	}
 	return count < DECLARATIONS_MAX &&
-	       cost <= fs->scheduler.bytes_per_second / 100 * ADMITTED_PERCENT;
+	       cost <= scheduler_bytes_per_second(disk_scheduler(fs->disk)) / 100 *
+			       ADMITTED_PERCENT;
 }
 
 static int declare(struct fs *fs, struct file *file, pid_t process,

@@ -79,15 +79,21 @@ void volume_free(struct fs *fs)
 	task_stop(&fs->keeper.task);
 	task_stop(&fs->reaper.task);
 	task_stop(&fs->writeback.task);
-	scheduler_stop(&fs->scheduler);
+	if (fs->disk)
+		disk_stop(fs->disk);
 	files_drop_all(fs);
 	inodes_drop_all(fs);
 	store_destroy(&fs->store);
 	shadow_destroy(&fs->shadow);
 	allocator_destroy(&fs->allocator);
-	buffers_destroy(&fs->buffers);
+	disk_destroy(fs->disk);
 	runtime_unlock(fs->runtime);
 	free(fs);
+}
+
+int volume_add_disk(struct fs *fs, const struct superblock *label)
+{
+	return disk_new(fs->runtime, fs->devices.disk, label, &fs->disk);
 }
 
 int volume_adopt_totals(struct fs *fs)
@@ -102,14 +108,15 @@ int volume_adopt_totals(struct fs *fs)
 		return -EUCLEAN;
 	fs->geometry =
 		(struct disk_geometry){ (uint32_t)sector_bytes, disk_payload_range(disk_bytes) };
-	fs->readahead.disk = fs->geometry.payload;
-	fs->shadow.disk_bytes = disk_bytes;
+	if (fs->disk)
+		disk_set_used_bytes(fs->disk, disk_bytes);
 	return 0;
 }
 
 int volume_writable(const struct fs *fs)
 {
-	bool has_failed = fs->store.failure || fs->payload_failure || fs->scheduler.failure;
+	bool has_failed =
+		fs->store.failure || fs->payload_failure || (fs->disk && disk_failure(fs->disk));
 
 	return fs->options.read_only || has_failed ? -EROFS : 0;
 }
@@ -121,8 +128,8 @@ void volume_fail_payload(struct fs *fs, const char *what, int err)
 	log_line(LOG_ERR, "%s: %s failed: %s; the volume is now read-only", fs->devices.disk->name,
 		 what, strerror(fs->devices.disk->is_gone ? ENODEV : -err));
 	fs->payload_failure = -EIO;
-	throttle_break(&fs->throttle);
-	event_signal(&fs->buffers.frame_released);
+	throttle_break(disk_throttle(fs->disk));
+	buffers_wake_waiters(disk_buffers(fs->disk));
 	event_signal(&fs->progress);
 	task_wake(&fs->keeper.task);
 }

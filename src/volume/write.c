@@ -131,18 +131,19 @@ static int open_window(struct piece *piece, struct batch **batch, struct window 
 		*window = window_at(&(*batch)->windows, piece->window_offset);
 		if (*window)
 			return 0;
-		err = window_add(&(*batch)->windows, &fs->buffers, piece->window_offset, window);
+		err = window_add(&(*batch)->windows, disk_buffers(fs->disk), piece->window_offset,
+				 window);
 		if (err != -EAGAIN)
 			return err;
 		fs->writeback.starved = true;
 		task_wake(&fs->writeback.task);
-		runtime_wait(fs->runtime, &fs->buffers.frame_released);
+		buffers_await_frame(disk_buffers(fs->disk));
 	}
 }
 
 static void fill_window(const struct piece *piece, struct window *window, const uint8_t *old)
 {
-	uint8_t *frame = window->frame->data;
+	uint8_t *frame = frame_data(window->frame);
 
 	for (sector_mask left = piece->inherited & ~window->written; left;) {
 		struct range run = sectors_take_run(&left, piece->fs->geometry.sector_bytes);
@@ -345,7 +346,7 @@ static int await_turn(struct fs *fs, struct file *file, struct range range)
 	/* A reader lowers the limit, so the buffer can become full without a write. */
 	writeback_relieve(fs);
 
-	int err = throttle_admit(&fs->throttle, &file->share, kind, range_length(range));
+	int err = throttle_admit(disk_throttle(fs->disk), &file->share, kind, range_length(range));
 
 	return err ? err :
 		     (kind == WRITER_STREAM ? room_admit_stream : room_admit)(fs, CHANGE_REMOVES);

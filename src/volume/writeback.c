@@ -111,7 +111,7 @@ static void seal_packable(struct fs *fs, bool all)
 
 static bool disk_wants_more(const struct fs *fs)
 {
-	return fs->scheduler.lanes[LANE_WRITE].bytes < QUEUED_WRITE_BYTES;
+	return scheduler_queued_bytes(disk_scheduler(fs->disk), LANE_WRITE) < QUEUED_WRITE_BYTES;
 }
 
 /* Bulk work should not leave the disk idle; streams are better off with full batches. */
@@ -119,10 +119,11 @@ static bool is_under_pressure(struct fs *fs)
 {
 	struct batch *oldest = TAILQ_FIRST(&fs->writeback.open);
 
-	if (fs->writeback.starved || throttle_percent(&fs->throttle) >= PRESSURE_PERCENT)
+	if (fs->writeback.starved || throttle_percent(disk_throttle(fs->disk)) >= PRESSURE_PERCENT)
 		return true;
-	return oldest && fs->throttle.dirty_cost >= 2 * BATCH_MAX_COST &&
-	       !fs->scheduler.lanes[LANE_WRITE].bytes && TAILQ_EMPTY(&fs->scheduler.unflushed) &&
+	return oldest && throttle_dirty_cost(disk_throttle(fs->disk)) >= 2 * BATCH_MAX_COST &&
+	       !scheduler_queued_bytes(disk_scheduler(fs->disk), LANE_WRITE) &&
+	       !scheduler_has_unflushed(disk_scheduler(fs->disk)) &&
 	       !stream_record_rate(fs, oldest->file);
 }
 
@@ -138,7 +139,7 @@ void batch_charge(struct fs *fs, struct batch *batch, uint64_t cost, bool at_sea
 
 	batch->file->written_at = runtime_now(fs->runtime);
 	batch->cost += cost;
-	throttle_charge(&fs->throttle, cost);
+	throttle_charge(disk_throttle(fs->disk), cost);
 	fs->writeback.packable_cost += is_packable ? cost : 0;
 	writeback_relieve(fs);
 	if (!at_seam && batch->windows.count < BATCH_MAX_WINDOWS + SEAM_PATIENCE_WINDOWS &&
@@ -167,8 +168,8 @@ void batch_free(struct fs *fs, struct batch *batch)
 	file->is_failing &= !TAILQ_EMPTY(&file->batches);
 	fs->allocator.claimed_bytes -= batch->disk_claim;
 	fs->store.claimed_bytes -= batch->stick_claim;
-	window_set_clear(&batch->windows, &fs->buffers);
-	throttle_release(&fs->throttle, batch->cost, batch->state == BATCH_WRITTEN);
+	window_set_clear(&batch->windows, disk_buffers(fs->disk));
+	throttle_release(disk_throttle(fs->disk), batch->cost, batch->state == BATCH_WRITTEN);
 	rangeset_clear(&batch->taken);
 	writer_free(&batch->units);
 	writer_free(&batch->pieces);
@@ -201,7 +202,8 @@ static void hasten(struct fs *fs, struct batch *batch, struct urgency urgency)
 		enqueue_sealed(fs, batch);
 	}
 	for (size_t i = 0; i < batch->request_count; i++)
-		scheduler_hasten(&fs->scheduler, &batch->requests[i].request, batch->urgency);
+		scheduler_hasten(disk_scheduler(fs->disk), &batch->requests[i].request,
+				 batch->urgency);
 }
 
 static bool has_batch_up_to(const struct file *file, uint64_t number)
@@ -433,8 +435,8 @@ static int land_batches(struct fs *fs)
 static bool move_batches(struct fs *fs)
 {
 	seal_due(fs);
-	if (fs->scheduler.failure) {
-		volume_fail_payload(fs, "writing file contents", fs->scheduler.failure);
+	if (disk_failure(fs->disk)) {
+		volume_fail_payload(fs, "writing file contents", disk_failure(fs->disk));
 		return false;
 	}
 	int moved = place_batches(fs);
@@ -464,6 +466,6 @@ static nanos writeback_step(void *context)
 
 int writeback_start(struct fs *fs)
 {
-	fs->scheduler.wake_on_write = &fs->writeback.task;
+	scheduler_wake_on_write(disk_scheduler(fs->disk), &fs->writeback.task);
 	return task_start(&fs->writeback.task, fs->runtime, "metafs-payload", writeback_step, fs);
 }

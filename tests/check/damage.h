@@ -3,8 +3,8 @@
 #define METAFS_TESTS_CHECK_DAMAGE_H
 
 #include "check/check.h"
+#include "support/inside.h"
 #include "support/rig.h"
-#include "volume/internal.h"
 
 #define PHOTO_BYTES (200 * KiB + 77)
 /* The film is sparse: it has this at its start, and again in its second segment. */

@@ -2,7 +2,7 @@
 #ifndef METAFS_FUZZ_SAMPLE_H
 #define METAFS_FUZZ_SAMPLE_H
 
-#include "volume/internal.h"
+#include "support/inside.h"
 
 #define SAMPLE_BLOCK_BYTES (32 * KiB)
 #define SAMPLE_PAGE_BYTES (4 * KiB)

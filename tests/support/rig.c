@@ -1,6 +1,6 @@
 #include "support/rig.h"
 
-#include "volume/internal.h"
+#include "support/inside.h"
 
 #define PIECE_BYTES (256 * KiB)
 

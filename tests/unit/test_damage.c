@@ -1,6 +1,6 @@
 /* A device that is gone, a sector that cannot be read, and a wrong checksum are three things. */
+#include "support/inside.h"
 #include "unit/verify.h"
-#include "volume/internal.h"
 #include "volume/scrub.h"
 #include "volume/status.h"
 
@@ -209,8 +209,8 @@ TEST(a_second_reading_is_not_joined_to_a_bad_neighbour)
 				     .done = ignore_result };
 
 	fs_lock(fs);
-	scheduler_submit(&fs->scheduler, &neighbour);
-	assert_ok(scheduler_read(&fs->scheduler, LANE_READ,
+	scheduler_submit(&fs->disk->scheduler, &neighbour);
+	assert_ok(scheduler_read(&fs->disk->scheduler, LANE_READ,
 				 (struct transfer){ { bad + UNIT, bad + 2 * UNIT }, data + UNIT }));
 	fs_unlock(fs, ROOT_INO, 0);
 	free(data);
@@ -224,7 +224,7 @@ TEST(an_overwrite_mends_a_file_before_it_has_reached_the_disk)
 	assert_ok(problems());
 	assert_ok(scrub());
 	assert_int_equal(the.piece.status.finished_damaged, 0);
-	assert_true(the.rig.fs->throttle.dirty_cost > 0);
+	assert_true(the.rig.fs->disk->throttle.dirty_cost > 0);
 }
 
 TEST(status_knows_what_a_repairing_check_has_found)

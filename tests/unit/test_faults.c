@@ -3,9 +3,9 @@
  * be absorbed: never a crash, a hang, a wrong answer, or an acknowledgement that does not hold.
  * METAFS_STRIDE tries only every so many.
  */
+#include "support/inside.h"
 #include "unit/verify.h"
 #include "unit/workload.h"
-#include "volume/internal.h"
 
 #define STEPS 90
 #define ALLOCATION MEMDEV_OPERATIONS

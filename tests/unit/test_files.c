@@ -2,8 +2,8 @@
  */
 #include <fcntl.h>
 
+#include "support/inside.h"
 #include "unit/verify.h"
-#include "volume/internal.h"
 
 static uint64_t new_file(struct rig *rig, const char *name, uint64_t bytes)
 {

@@ -1,8 +1,8 @@
 /* Full devices: ENOSPC comes from the call and never later, and there is always a way back. */
 #include <fcntl.h>
 
+#include "support/inside.h"
 #include "unit/verify.h"
-#include "volume/internal.h"
 
 #define MAX_FILES 4096
 

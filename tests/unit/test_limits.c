@@ -1,8 +1,8 @@
 /* At the limit of the stick or the disk: what still works, what it costs, and what is reported. */
 #include <fcntl.h>
 
+#include "support/inside.h"
 #include "unit/verify.h"
-#include "volume/internal.h"
 #include "volume/status.h"
 
 #define FILM_BYTES (24 * MiB)

@@ -3,9 +3,9 @@
  * must mount, match the model and pass the checker; so must a new stick restored from the disk
  * alone. METAFS_CUTS sets the least number of cuts.
  */
+#include "support/inside.h"
 #include "unit/verify.h"
 #include "unit/workload.h"
-#include "volume/internal.h"
 
 /* A flush is told by what was written before it. */
 enum flush_kind {

@@ -1,6 +1,6 @@
 /* What may be at the drive at one time (S4), with real threads and a drive that holds its answers.
  */
-#include "disk/scheduler.h"
+#include "disk/internal.h"
 #include "support/memdev.h"
 
 #define PIECE_BYTES (TRANSFER_MAX_BYTES / 2)

@@ -2,8 +2,8 @@
  * The record store against an array. Transactions and commits run in the middle of merges, which a
  * stepped runtime otherwise never lets happen, and the store goes on from a replay again and again.
  */
+#include "support/inside.h"
 #include "support/rig.h"
-#include "volume/internal.h"
 
 #define KEYS 1500
 #define TEST_SPACE 200 /* one that the filesystem does not use */

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/inside.h"
 #include "support/rig.h"
-#include "volume/file.h"
 
 #define BROADCAST 2425000 /* bytes a second */
 #define CALL_BYTES (256 * KiB)
@@ -149,7 +149,8 @@ static nanos run_streams(struct bed *bed, struct stream *streams, size_t count, 
 			stream->offset += CALL_BYTES;
 			worst = MAX(worst, now_of(bed) - due);
 		}
-		for (; bulk && throttle_percent(&bed->rig.fs->throttle) < 99; *bulk_bytes += MiB)
+		for (; bulk && throttle_percent(&bed->rig.fs->disk->throttle) < 99;
+		     *bulk_bytes += MiB)
 			write_at(bed, bulk, *bulk_bytes, MiB);
 	}
 	return worst;
@@ -169,12 +170,12 @@ TEST(streams_keep_their_rate_beside_a_bulk_copy_that_is_not_starved)
 	start_cold(&bed);
 	run_streams(&bed, streams, COUNT_OF(streams), BROADCAST, 3 * SECOND, NULL);
 
-	uint64_t late = bed.rig.fs->scheduler.counters.late_requests;
+	uint64_t late = bed.rig.fs->disk->scheduler.counters.late_requests;
 	nanos lag =
 		run_streams(&bed, streams, COUNT_OF(streams), BROADCAST, 15 * SECOND, &bulk_bytes);
 
 	assert_in_range(lag, 0, 150 * MILLISECOND);
-	assert_int_equal(bed.rig.fs->scheduler.counters.late_requests, late);
+	assert_int_equal(bed.rig.fs->disk->scheduler.counters.late_requests, late);
 	assert_true(bulk_bytes > 15 * DISK_BYTES_PER_SECOND / 2);
 	assert_in_range(bed.seeks, 1, 18 * 20);
 	rig_destroy(&bed.rig);
@@ -192,7 +193,7 @@ TEST(two_hundred_streams_stay_within_the_buffers)
 					 .records = i % 2 };
 	start_cold(&bed);
 	run_streams(&bed, streams, MAX_STREAMS, 64 * KiB, 40 * SECOND, NULL);
-	assert_in_range(bed.rig.fs->buffers.touched_count * WINDOW_BYTES, 1, 128 * MiB);
+	assert_in_range(bed.rig.fs->disk->buffers.touched_count * WINDOW_BYTES, 1, 128 * MiB);
 	/* Read-ahead that is evicted unread is read twice. That may befall only each stream's
 	 * first. */
 	assert_in_range(bed.read_bytes, 1, MAX_STREAMS / 2 * (3 * MiB + 3 * MiB / 2));
@@ -206,10 +207,10 @@ TEST(fsync_does_not_wait_for_another_files_backlog)
 	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
 	uint64_t film = stored_file(&bed, GiB);
 
-	for (uint64_t at = GiB; throttle_percent(&bed.rig.fs->throttle) < 95; at += MiB)
+	for (uint64_t at = GiB; throttle_percent(&bed.rig.fs->disk->throttle) < 95; at += MiB)
 		write_at(&bed, film, at, MiB);
 
-	uint64_t note = stored_file(&bed, 4000), backlog = bed.rig.fs->throttle.dirty_cost;
+	uint64_t note = stored_file(&bed, 4000), backlog = bed.rig.fs->disk->throttle.dirty_cost;
 	nanos start = now_of(&bed);
 
 	assert_ok(fs_fsync(bed.rig.fs, note));
@@ -229,14 +230,14 @@ TEST(a_seek_drops_stale_read_ahead_at_once)
 	start_cold(&bed);
 	for (uint64_t at = 0; at < 24 * MiB; at += CALL_BYTES)
 		read_at(&bed, film, at, CALL_BYTES, 1);
-	assert_true(bed.rig.fs->scheduler.lanes[LANE_READ].bytes >= 8 * MiB);
+	assert_true(bed.rig.fs->disk->scheduler.lanes[LANE_READ].bytes >= 8 * MiB);
 
 	uint64_t before = bed.read_bytes;
 
 	read_at(&bed, film, 200 * MiB, CALL_BYTES, 1);
 	rig_idle(&bed.rig, SECOND);
 	assert_in_range(bed.read_bytes - before, CALL_BYTES, 2 * MiB);
-	assert_int_equal(bed.rig.fs->buffers.counts[FRAME_AHEAD], 0);
+	assert_int_equal(bed.rig.fs->disk->buffers.counts[FRAME_AHEAD], 0);
 	rig_destroy(&bed.rig);
 }
 
@@ -419,7 +420,7 @@ TEST(a_recording_that_turns_to_bulk_work_owes_the_line_nothing)
 
 	run_streams(&bed, &show, 1, BROADCAST, 60 * SECOND, NULL);
 	assert_in_range(inode_find(bed.rig.fs, show.ino)->file->share.served_bytes, 0,
-			bed.rig.fs->throttle.served_bytes + PACE_PROBATION_BYTES);
+			bed.rig.fs->disk->throttle.served_bytes + PACE_PROBATION_BYTES);
 	rig_destroy(&bed.rig);
 }
 
@@ -435,7 +436,7 @@ TEST(a_copy_that_declares_a_low_rate_is_still_bulk_work)
 	assert_ok(fs_declare_stream(bed.rig.fs, copy, getpid(), &hint));
 	for (uint64_t at = 0; at < 512 * MiB; at += MiB) {
 		write_at(&bed, copy, at, MiB);
-		assert_in_range(throttle_percent(&bed.rig.fs->throttle), 0, 110);
+		assert_in_range(throttle_percent(&bed.rig.fs->disk->throttle), 0, 110);
 	}
 	rig_destroy(&bed.rig);
 }

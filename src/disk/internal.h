@@ -1,0 +1,163 @@
+/* What the files of this folder share. */
+#ifndef METAFS_DISK_INTERNAL_H
+#define METAFS_DISK_INTERNAL_H
+
+#include "disk/disk.h"
+
+/* scheduler.c */
+
+TAILQ_HEAD(request_list, request);
+
+struct lane_queue {
+	struct request_list requests;
+	uint64_t bytes;
+	nanos pass; /* time spent on this lane, divided by its weight */
+	nanos served_at;
+};
+
+struct scheduler {
+	struct runtime *runtime;
+	struct device *device;
+	struct task tasks[2]; /* alike; whichever is free sends the sequel */
+	struct lane_queue lanes[LANES];
+	nanos pass; /* that of the lane served last */
+	uint64_t head, sweep;
+	nanos busy_since;
+	bool follows_reader;
+
+	unsigned at_drive; /* transfers or flushes */
+	nanos drive_began; /* on the first of them */
+	bool takes_sequel; /* the last of them does */
+
+	/* A turn is a series of writes from one lane, and the flush that ends it. */
+	struct request_list unflushed;
+	enum lane turn_lane;
+	uint64_t turn_cost;
+	nanos turn_start;
+
+	uint64_t bytes_per_second;
+	uint64_t sample_bytes;
+	nanos sample_time;
+	nanos read_at;
+	int failure;
+	struct disk_counters counters;
+	struct event transfer_done;
+	struct task *wake_on_activity;
+	struct task *wake_on_write;
+};
+
+int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device);
+/* Fails what is still queued. May wait. */
+void scheduler_stop(struct scheduler *scheduler);
+
+/* buffers.c */
+
+enum frame_state {
+	FRAME_FREE,
+	FRAME_LENT,    /* to the write buffer */
+	FRAME_LOADING, /* part of a fetch */
+	FRAME_AHEAD,   /* read for somebody who has not come for it yet */
+	FRAME_SPENT,   /* the first to be evicted */
+	FRAME_STALE,   /* out of the cache, until its last pin goes */
+	FRAME_STATES,
+};
+
+struct frame {
+	RB_ENTRY(frame) by_address;
+	TAILQ_ENTRY(frame) link; /* in the list of its state, oldest first */
+	enum frame_state state;
+	uint8_t *data;
+	uint64_t address;
+	const void *owner; /* who reads ahead; only ever compared */
+	bool for_stream;   /* its owner is one */
+	struct fetch *fetch;
+	nanos since;
+	unsigned pins;
+	struct event loaded;
+};
+
+TAILQ_HEAD(frame_list, frame);
+
+struct buffers {
+	struct scheduler *scheduler;
+	uint8_t *memory;
+	struct frame *frames;
+	size_t frame_count, touched_count; /* frames past `touched_count` cost no memory yet */
+	struct frame_list lists[FRAME_STATES];
+	size_t counts[FRAME_STATES];
+	RB_HEAD(frame_tree, frame) cached;
+	struct event frame_released;
+};
+
+int buffers_init(struct buffers *buffers, struct scheduler *scheduler, uint64_t bytes);
+void buffers_destroy(struct buffers *buffers);
+
+/*
+ * Copies at most WINDOW_BYTES from the disk. May wait. A failed read can be due to a neighbour that
+ * shares the frame.
+ */
+int buffers_read(struct buffers *buffers, struct transfer transfer, struct urgency urgency);
+
+/* readahead.c */
+
+#define TRAILS 4
+
+/* Files that are being read in the order in which they lie. Offsets are the disk's. */
+struct trail {
+	uint64_t position, asked_end, run_bytes;
+	unsigned files;
+	nanos used_at;
+};
+
+struct readahead {
+	struct buffers *buffers;
+	struct range disk; /* where payload may lie */
+	TAILQ_HEAD(, cursor) active;
+	size_t active_count;
+	TAILQ_HEAD(, turn_waiter) line;
+	uint64_t tickets;
+	struct trail trails[TRAILS];
+};
+
+void readahead_init(struct readahead *readahead, struct buffers *buffers, struct range disk);
+
+/* throttle.c */
+
+struct throttle {
+	struct buffers *buffers;
+	nanos span;
+	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
+	uint64_t sample_cost;
+	nanos sample_start, emptied_at; /* a sample ends, void, when the disk has nothing to do */
+	nanos busy_at;
+	bool had_backlog;
+	TAILQ_HEAD(, throttle_waiter) waiters; /* the least served first */
+	size_t waiter_count;
+	uint64_t served_bytes; /* the standing of the one admitted last */
+	struct event relieved;
+
+	/* An appender's turn lasts for several calls, so that its batches are worth their seek. */
+	const struct throttle_share *holder; /* only ever compared */
+	uint64_t holder_left_bytes;
+	nanos holder_seen; /* NEVER while it waits */
+
+	bool broken;
+};
+
+void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos span);
+
+/* disk.c */
+
+struct disk {
+	struct runtime *runtime;
+	struct device *device;
+	struct superblock label;
+	uint64_t used_bytes;
+
+	struct scheduler scheduler;
+	struct buffers buffers;
+	struct readahead readahead;
+	struct throttle throttle;
+};
+
+#endif

@@ -1,0 +1,45 @@
+/*
+ * Reading file contents against their checksums. Reads, both scrubs and extraction all come here.
+ *
+ * D1. A unit counts as bad only when it has also failed by itself and past the cache, since the
+ *     first fault may have been a neighbour's, or the cable's.
+ *
+ * A verdict on a unit is 0, -EBADMSG for a wrong checksum, or -EIO if it is unreadable. Any other
+ * error, such as -ENODEV, says nothing about the unit.
+ */
+#ifndef METAFS_DISK_VERIFY_H
+#define METAFS_DISK_VERIFY_H
+
+#include "disk/disk.h"
+#include "schema/extent.h"
+
+static inline bool is_damage(int verdict)
+{
+	return verdict == -EBADMSG || verdict == -EIO;
+}
+
+/*
+ * Reads through the cache, and returns the verdict. After a wrong checksum `data` has what was
+ * read; for an unreadable unit it has zeros. May wait.
+ */
+int disk_read_unit(struct disk *disk, const struct unit *unit, uint8_t *data,
+		   struct urgency urgency);
+
+/* Units to verify. The closer they follow each other on the disk, the faster it goes. */
+struct sweep {
+	bool yields; /* to all other work on the disk; otherwise it keeps the disk busy */
+	size_t count;
+	struct unit (*unit_at)(void *context, size_t index);
+	/* Hears of each in turn. A result other than 0 ends the sweep, and is returned. May wait.
+	 */
+	int (*on_verdict)(void *context, size_t index, int verdict);
+	void *context;
+};
+
+/* Reads in long runs and past the cache, which a scrub should neither trust nor flood. May wait. */
+int disk_sweep(struct disk *disk, const struct sweep *sweep);
+
+/* Whether a sweep that yields reads on from one range to the next, instead of seeking. */
+bool sweep_reads_through(struct range before, struct range next);
+
+#endif

@@ -1,0 +1,8 @@
+/* For tests that look at, or tamper with, what the modules keep to themselves. */
+#ifndef METAFS_S_SUPPORT_INSIDE_H
+#define METAFS_S_SUPPORT_INSIDE_H
+
+#include "disk/internal.h"
+#include "volume/file.h"
+
+#endif
