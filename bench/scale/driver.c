@@ -179,9 +179,10 @@ static void job_compact(const uint64_t *numbers)
 {
 	(void)numbers;
 	fs_lock(fs);
-	MUST(store_compact(&fs->store));
-	note("used_bytes", (double)store_used_bytes(&fs->store));
-	note("block_bytes", (double)fs->store.block_count * fs->superblocks.stick.block_bytes);
+	MUST(store_compact(fs->store));
+	note("used_bytes", (double)store_used_bytes(fs->store));
+	note("block_bytes",
+	     (double)store_block_count(fs->store) * fs->superblocks.stick.block_bytes);
 	fs_unlock(fs, ROOT_INO, 0);
 }
 
@@ -208,7 +209,7 @@ static void job_crash(const uint64_t *numbers)
 		chmod_random_pictures((struct shape){ numbers[0], numbers[1] }, numbers[2]);
 		MUST(fs_commit(fs));
 		fs_lock(fs);
-		length = fs->store.journal.bytes;
+		length = store_journal(fs->store)->bytes;
 		fs_unlock(fs, ROOT_INO, 0);
 		if (length < before) {
 			longest = before;

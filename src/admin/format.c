@@ -142,10 +142,9 @@ int format_begin_store(struct fs *fs, uint64_t salt)
 	struct superblocks *all = &fs->superblocks;
 
 	all->stick.salt = salt;
-	store_attach(&fs->store, fs->devices.stick, &all->stick, fs->devices.journal,
-		     &all->journal);
+	store_attach(fs->store, volume_store_devices(fs));
 
-	int err = store_create(&fs->store);
+	int err = store_create(fs->store);
 
 	if (!err)
 		err = write_both_copies(fs->devices.journal, &all->journal);
@@ -197,7 +196,7 @@ static void name_volume(struct fs *fs)
 static int write_volume(struct fs *fs, const struct format_options *options,
 			const struct layout *layout)
 {
-	uint64_t *totals = fs->store.state.totals;
+	uint64_t *totals = store_totals(fs->store);
 	struct device *disk = fs->devices.disk;
 	int err = format_erase_leftovers(&fs->devices);
 
@@ -216,7 +215,7 @@ static int write_volume(struct fs *fs, const struct format_options *options,
 	if (!err)
 		err = volume_adopt_totals(fs);
 	if (!err)
-		err = TRANSACT(&fs->store, try_plant_root(fs, txn, options));
+		err = TRANSACT(fs->store, try_plant_root(fs, txn, options));
 	allocator_destroy(&fs->allocator); /* nothing can point to what was just freed */
 	if (!err && disk)
 		err = disk_start(fs->disk, BUFFERS_MIN_BYTES, 0);

@@ -149,7 +149,7 @@ static int check_nothing_newer(const struct devices *devices, const struct super
 			devices->stick->name, reason.text);
 	fs_lock(fs);
 
-	bool is_newer = fs->store.stick.device && shadow_is_behind(&fs->shadow, &fs->store);
+	bool is_newer = store_stick(fs->store)->device && shadow_is_behind(&fs->shadow, fs->store);
 
 	fs_unlock(fs, ROOT_INO, 0);
 	fs_close(fs);

@@ -11,8 +11,8 @@ int restore_load_shadow(struct fs *fs, bool *fell_back, struct error *error)
 
 	*fell_back = false;
 	for (bool has_root = fs->shadow.root.sequence; has_root;) {
-		volume_reset_store(fs);
-		err = shadow_load(&fs->shadow, &fs->store);
+		store_reset(fs->store);
+		err = shadow_load(&fs->shadow, fs->store);
 		if (!err)
 			err = volume_adopt_totals(fs);
 		if (!err || err == -ENOMEM || !fs->options.accept_loss || *fell_back)
@@ -90,14 +90,14 @@ bool restore_was_interrupted(const struct fs *fs)
 static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root *newest,
 		      struct error *error)
 {
-	struct store_state *state = &fs->store.state;
+	struct store_state *state = store_state(fs->store);
 
-	volume_reset_store(fs);
+	store_reset(fs->store);
 
 	int err = format_begin_store(fs, salt_for(newest, (uint32_t)runtime_random(fs->runtime)));
 
 	if (!err)
-		err = store_load(&fs->store, &source->store, fs->options.progress,
+		err = store_load(fs->store, source->store, fs->options.progress,
 				 fs->options.context);
 	recover_leap_generation(fs);
 	state->version = MAX(state->version, newest->version + 1);
@@ -105,9 +105,9 @@ static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root
 	state->base_mount_id = newest->mount_id;
 	state->healed += fs->findings.journal_damaged || fs->findings.stick_behind;
 	if (fs->superblocks.stick.generation == newest->generation) /* the same stick, as worn */
-		fs->store.stick.written_bytes += source->store.stick.written_bytes;
+		store_add_wear(fs->store, store_stick(source->store)->written_bytes);
 	if (!err)
-		err = store_finish(&fs->store);
+		err = store_finish(fs->store);
 	return err ? FAIL(error, err,
 			  "filling %s from the shadow on %s failed: %s; try again, or with another stick",
 			  fs->devices.stick->name, fs->devices.disk->name, strerror(-err)) :
@@ -116,15 +116,15 @@ static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root
 
 static int check_fit(const struct fs *fs, struct fs *source, struct error *error)
 {
-	uint64_t needed = store_used_bytes(&source->store);
+	uint64_t needed = store_used_bytes(source->store);
 	uint64_t capacity = store_capacity_of(&fs->superblocks.stick, fs->devices.journal);
 
-	if (source->store.state.totals[TOTAL_DISK_BYTES] > fs->devices.disk->size_bytes)
+	if (store_totals(source->store)[TOTAL_DISK_BYTES] > fs->devices.disk->size_bytes)
 		return open_refuse_shrunk(fs->devices.disk,
-					  source->store.state.totals[TOTAL_DISK_BYTES], error);
+					  store_totals(source->store)[TOTAL_DISK_BYTES], error);
 	/* Unmerged changes count on top of what they replace, so a full stick may seem overfull. */
-	if (needed > capacity && store_measure(&source->store, &needed))
-		needed = store_used_bytes(&source->store);
+	if (needed > capacity && store_measure(source->store, &needed))
+		needed = store_used_bytes(source->store);
 	if (needed > capacity)
 		return FAIL(
 			error, -ENOSPC,
@@ -142,14 +142,14 @@ int restore_reload(struct fs *fs, struct error *error)
 	int err = open_source(fs, &fs->options, &source, &newest, &fell_back, error);
 
 	/* The stick is about to be overwritten, so the shadow had better be whole. */
-	if (!err && !fs->options.accept_loss && shadow_verify(&source->shadow, &source->store))
+	if (!err && !fs->options.accept_loss && shadow_verify(&source->shadow, source->store))
 		err = FAIL(error, -EUCLEAN,
 			   "%s and the shadow on %s are both damaged; run check_metafs --repair",
 			   fs->devices.stick->name, fs->devices.disk->name);
 	if (!err) {
 		stick->block_count =
 			MAX(stick->block_count,
-			    MIN(source->store.stick.block_count,
+			    MIN(store_stick(source->store)->block_count,
 				superblock_blocks_within(stick, fs->devices.stick->size_bytes)));
 		err = check_fit(fs, source, error);
 	}
@@ -185,7 +185,7 @@ static int restore(struct fs *fs, struct restoration *restoration, bool writes, 
 		restore_inherit_identity(&all->stick, &all->disk, newest.generation + 1);
 		restore_inherit_identity(&all->journal, &all->disk, newest.generation + 1);
 		restoration->shadow_seconds = source->shadow.root.written_seconds;
-		restoration->nodes = source->store.state.totals[TOTAL_NODES];
+		restoration->nodes = store_totals(source->store)[TOTAL_NODES];
 		restoration->layout.sector_bytes = source->geometry.sector_bytes;
 		restoration->layout.disk_bytes = disk_used_bytes(source->disk);
 		err = check_fit(fs, source, error);

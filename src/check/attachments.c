@@ -60,7 +60,7 @@ static int judge_owner(struct check *check, const struct attachment *attachment,
 /* Looks at one record of each owner. */
 static int judge_owners(struct check *check, const struct attachment *attachment)
 {
-	struct scan scan = scan_over(&check->fs->store, keys_of_space(attachment->space));
+	struct scan scan = scan_over(check->fs->store, keys_of_space(attachment->space));
 	int err;
 
 	while (!(err = scan_next(&scan)) &&
@@ -161,7 +161,7 @@ static int try_remove_xattr(struct txn *txn, struct node node, const char *name)
 static int judge_acls(struct check *check, const struct node *node)
 {
 	const char *name;
-	int err = TRANSACT(&check->fs->store, acl_find_unsound(txn, node, &name));
+	int err = TRANSACT(check->fs->store, acl_find_unsound(txn, node, &name));
 
 	if (err || !name || !found(check, PROBLEM_XATTR, node->ino, "%s", name))
 		return err;

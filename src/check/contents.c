@@ -50,7 +50,7 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 {
 	struct fs *fs = check->fs;
 	struct range place;
-	int err = TRANSACT(&fs->store, try_find_place(fs, txn, range_length(unit->disk), &place));
+	int err = TRANSACT(fs->store, try_find_place(fs, txn, range_length(unit->disk), &place));
 
 	if (err)
 		return err == -ENOSPC ? 0 : err;
@@ -166,7 +166,7 @@ static int judge_trimming(struct check *check, struct node *node)
 		return 0;
 
 	int err = TRANSACT(
-		&check->fs->store,
+		check->fs->store,
 		txn_get(txn, key_of(SPACE_UNFINISHED, node->ino, UNFINISHED_TRIM), &record));
 
 	if (err != -ENOENT)

@@ -129,7 +129,7 @@ static int by_ino(const void *a, const void *b)
 static int list_children(struct walk *walk, struct level *level)
 {
 	struct fs *fs = walk->extractor.fs;
-	struct scan scan = scan_over(&fs->store, keys_from(SPACE_ENTRY, level->node.st_ino, 0));
+	struct scan scan = scan_over(fs->store, keys_from(SPACE_ENTRY, level->node.st_ino, 0));
 	struct writer *children = &level->children;
 	bool is_damaged = false;
 	struct entry entry;
@@ -322,7 +322,7 @@ static int visit(struct walk *walk, const struct level *level, struct child chil
 
 	fs_lock(fs);
 
-	int damage = TRANSACT(&fs->store, try_load_child(fs, txn, key, name, &node));
+	int damage = TRANSACT(fs->store, try_load_child(fs, txn, key, name, &node));
 
 	if (!damage)
 		node_hand_out(fs, &node, &attr);
@@ -443,7 +443,7 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 
 	struct fs *fs = extractor->fs;
 
-	if (!fs->store.stick.device)
+	if (!store_stick(fs->store)->device)
 		extractor->result->shadow_seconds = fs->shadow.root.written_seconds;
 	if (fs->findings.commits_lost)
 		extractor_fail(extractor, "the newest changes are lost; this is the state before",

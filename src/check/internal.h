@@ -68,7 +68,7 @@ static inline bool is_mending(const struct check *check)
 
 static inline const uint64_t *totals_of(const struct check *check)
 {
-	return check->fs->store.state.totals;
+	return store_totals(check->fs->store);
 }
 
 static inline uint32_t mention_type(const struct mention *mention)
@@ -90,7 +90,7 @@ void show_progress(const struct check *check, const char *activity, uint64_t don
 /* mend.c. Those that take a transaction are attempts for MEND. */
 
 #define MEND(check, attempt) \
-	(store_throttle(&(check)->fs->store) ? -EIO : TRANSACT(&(check)->fs->store, attempt))
+	(store_throttle((check)->fs->store) ? -EIO : TRANSACT((check)->fs->store, attempt))
 
 int mend_delete(struct txn *txn, struct key key);
 int mend_total(struct txn *txn, enum total total, uint64_t value);

@@ -4,7 +4,6 @@
  * which they disagree counts as damaged.
  */
 #include "check/internal.h"
-#include "store/internal.h"
 
 void check_findings(struct check *check)
 {
@@ -30,53 +29,28 @@ void check_findings(struct check *check)
 			found(check, all[i].kind, 0, "%s", all[i].device->name);
 }
 
-/* Lost records have been reported as such. */
-static void judge_block(struct check *check, struct dirblock *block, const uint8_t *image)
-{
-	uint32_t records = 0;
-
-	if (block->needs_rewrite && !block->chunk_count)
-		return;
-	for (uint32_t i = 0; i < block->chunk_count; i++) {
-		const struct chunk *chunk = &block->chunks[i];
-		struct record_reader reader = store_records_in(
-			&check->fs->store, image + chunk->bytes.start, range_length(chunk->bytes));
-		struct record record;
-
-		if (chunk->lost)
-			return;
-		while (record_get(&reader, &record))
-			records++;
-	}
-	block->needs_rewrite |= records != block->record_count;
-	if (block->needs_rewrite && !is_mending(check))
-		found(check, PROBLEM_BLOCK, 0, "block %u", block->location);
-}
-
 /* Goes by keys, since a repair merges blocks meanwhile. */
 int check_blocks(struct check *check)
 {
-	struct store *store = &check->fs->store;
+	struct store *store = check->fs->store;
 	uint64_t done = 0;
 	struct key next = KEY_MIN;
 	int err;
 
 	do {
-		size_t index = blockmap_index(store, next);
-		struct dirblock *block = store->blocks[index];
-		uint8_t *image;
+		size_t index = store_block_index(store, next);
+		struct dirblock *block = store_block_at(store, index);
+		bool is_damaged;
 
 		next = key_after(store_block_keys(store, index).last);
-		block->references++;
-		err = store_read_block(store, block, &image);
-		if (!err) {
-			judge_block(check, block, image);
-			free(image);
-		}
+		store_hold_block(block);
+		err = store_verify_block(store, block, &is_damaged);
+		if (is_damaged && !is_mending(check))
+			found(check, PROBLEM_BLOCK, 0, "block %u", block->location);
 		err = block->retired ? 0 : err;
 		done += block->fill_bytes;
 		store_release_block(store, block);
-		show_progress(check, "Reading blocks", done, store->block_fill_bytes);
+		show_progress(check, "Reading blocks", done, store_figures(store).block_fill_bytes);
 	} while (!err && key_compare(next, KEY_MIN) != 0);
 	return err;
 }
@@ -87,9 +61,9 @@ static bool ends_are_damaged(const struct fs *fs)
 	const struct shadow *shadow = &fs->shadow;
 
 	if (fs->findings.disk_label ||
-	    shadow->root.sequence < MAX(fs->store.state.base_sequence, 1))
+	    shadow->root.sequence < MAX(store_state(fs->store)->base_sequence, 1))
 		return true;
-	if (shadow->root.version != fs->store.state.version)
+	if (shadow->root.version != store_state(fs->store)->version)
 		return false;
 	if (shadow->ends_damaged)
 		return !superblock_copy_is_good(shadow->device, disk_label(shadow->disk),
@@ -105,7 +79,7 @@ int check_shadow(struct check *check)
 	if (!fs->devices.disk)
 		return 0;
 
-	int damaged = shadow_verify(&fs->shadow, &fs->store);
+	int damaged = shadow_verify(&fs->shadow, fs->store);
 
 	if (damaged < 0)
 		return damaged;
@@ -114,7 +88,7 @@ int check_shadow(struct check *check)
 		      damaged);
 	if (ends_are_damaged(fs))
 		found(check, PROBLEM_LABEL, 0, "%s", fs->devices.disk->name);
-	check->report->shadow_lags = shadow_is_behind(&fs->shadow, &fs->store);
+	check->report->shadow_lags = shadow_is_behind(&fs->shadow, fs->store);
 	return 0;
 }
 
@@ -131,19 +105,18 @@ static int rebuild_shadow(struct check *check)
 	int err = keeper_load_room(fs);
 
 	if (!err)
-		err = shadow_verify(&fs->shadow, &fs->store);
+		err = shadow_verify(&fs->shadow, fs->store);
 	if (err < 0)
 		return err;
-	for (size_t i = 0; check->shadow_strays && i < fs->store.block_count; i++)
-		rangeset_clear(&fs->store.blocks[i]->copy);
-	fs->shadow.copies_damaged |= check->shadow_strays;
+	if (check->shadow_strays)
+		shadow_forget_copies(&fs->shadow);
 	fs->shadow.ends_damaged = !shadow_ends_are_good(&fs->shadow);
-	err = shadow_is_behind(&fs->shadow, &fs->store) ? catch_up(fs) : 0;
+	err = shadow_is_behind(&fs->shadow, fs->store) ? catch_up(fs) : 0;
 	/*
 	 * The room's records are lost, and only catching up would unpin the space for new ones. The
 	 * old shadow stays whole, but files that the stick no longer has may be overwritten.
 	 */
-	if (err == -ENOSPC && !(err = store_sync(&fs->store)) &&
+	if (err == -ENOSPC && !(err = store_sync(fs->store)) &&
 	    !(err = allocator_mark(&fs->allocator))) {
 		allocator_unpin(&fs->allocator);
 		err = catch_up(fs);
@@ -154,7 +127,7 @@ static int rebuild_shadow(struct check *check)
 
 int mend_media(struct check *check)
 {
-	int err = store_compact(&check->fs->store);
+	int err = store_compact(check->fs->store);
 
 	return err || !check->fs->devices.disk ? err : rebuild_shadow(check);
 }

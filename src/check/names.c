@@ -26,7 +26,7 @@ static int choose_holder(struct check *check, struct mention *first, struct ment
 	     other++) {
 		struct mention chosen = *other;
 		bool matches;
-		int err = TRANSACT(&check->fs->store, try_match_back(txn, other, &matches));
+		int err = TRANSACT(check->fs->store, try_match_back(txn, other, &matches));
 
 		if (err)
 			return err;

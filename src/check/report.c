@@ -4,20 +4,21 @@
 
 static void describe_volume(const struct fs *fs, struct report *report)
 {
-	const struct store *store = &fs->store;
+	struct store *store = fs->store;
+	struct store_figures figures = store_figures(store);
 
 	report->superblock = fs->superblocks.stick;
-	report->superblock.block_count = store->stick.block_count;
+	report->superblock.block_count = store_stick(store)->block_count;
 	report->is_clean = !fs->findings.unclean;
 	report->journal_damaged = fs->findings.journal_damaged;
-	report->free_blocks = store->stick.free_count;
-	report->journal_blocks = (uint32_t)store->journal_blocks;
-	report->nodes = store->state.totals[TOTAL_NODES];
-	report->disk_bytes = store->state.totals[TOTAL_DISK_BYTES];
-	report->written_bytes = store->stick.written_bytes;
-	report->block_fill_bytes = store->block_fill_bytes;
-	report->unmerged_bytes = store->changes.bytes;
-	report->unmerged_count = store->changes.count;
+	report->free_blocks = store_stick(store)->free_count;
+	report->journal_blocks = (uint32_t)figures.journal_blocks;
+	report->nodes = store_totals(store)[TOTAL_NODES];
+	report->disk_bytes = store_totals(store)[TOTAL_DISK_BYTES];
+	report->written_bytes = store_stick(store)->written_bytes;
+	report->block_fill_bytes = figures.block_fill_bytes;
+	report->unmerged_bytes = figures.unmerged_bytes;
+	report->unmerged_count = figures.unmerged_count;
 	report->capacity_bytes = store_capacity_bytes(store);
 }
 
@@ -38,8 +39,8 @@ static size_t list_directory_blocks(const struct store *store, struct used_block
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < store->block_count; i++) {
-		struct dirblock *block = store->blocks[i];
+	for (size_t i = 0; i < store_block_count(store); i++) {
+		struct dirblock *block = store_block_at(store, i);
 
 		if (block->location != NO_BLOCK)
 			blocks[count++] = (struct used_block){ block->location, block->header_bytes,
@@ -50,10 +51,10 @@ static size_t list_directory_blocks(const struct store *store, struct used_block
 
 static size_t list_journal_blocks(const struct store *store, struct used_block *blocks)
 {
-	const struct journal *journal = &store->journal;
-	const struct superblock *stick = &store->stick.superblock;
+	const struct journal *journal = store_journal(store);
+	const struct superblock *stick = &store_stick(store)->superblock;
 	size_t count =
-		journal->flash == &store->stick ? journal->current + !!journal->next.page : 0;
+		journal->flash == store_stick(store) ? journal->current + !!journal->next.page : 0;
 
 	for (size_t i = 0; i < count; i++)
 		blocks[i] = (struct used_block){
@@ -102,7 +103,7 @@ static int time_read(struct fs *fs, uint32_t block, struct range part, uint8_t *
 	runtime_unlock_to_wait(fs->runtime);
 
 	nanos start = runtime_now(fs->runtime);
-	int err = flash_read(&fs->store.stick, block, part.start, image + part.start,
+	int err = flash_read(store_stick(fs->store), block, part.start, image + part.start,
 			     range_length(part));
 
 	*time = runtime_now(fs->runtime) - start;
@@ -158,7 +159,7 @@ static void read_blocks(struct fs *fs, const struct used_block *blocks, uint8_t 
 
 static int measure(struct fs *fs, struct report *report)
 {
-	size_t most = fs->store.block_count + fs->store.journal.chain_length;
+	size_t most = store_block_count(fs->store) + store_journal(fs->store)->chain_length;
 	struct used_block *blocks = calloc(most, sizeof *blocks);
 	uint8_t *image = io_alloc(report->superblock.block_bytes);
 
@@ -170,9 +171,9 @@ static int measure(struct fs *fs, struct report *report)
 	if (!err) {
 		/* Or the first block's time would include that of mapping the memory. */
 		memset(image, 0, report->superblock.block_bytes);
-		report->count = list_directory_blocks(&fs->store, blocks);
+		report->count = list_directory_blocks(fs->store, blocks);
 		report->directory_blocks = (uint32_t)report->count;
-		report->count += list_journal_blocks(&fs->store, blocks + report->count);
+		report->count += list_journal_blocks(fs->store, blocks + report->count);
 		put_in_order(fs, report, blocks);
 		read_blocks(fs, blocks, image, report);
 	}

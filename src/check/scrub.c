@@ -183,7 +183,7 @@ void record_scrub(struct check *check)
 {
 	struct fs *fs = check->fs;
 	const struct damage_list known = fs->damage;
-	uint64_t *totals = fs->store.state.totals;
+	uint64_t *totals = store_totals(fs->store);
 
 	for (size_t i = 0; i < known.count; i++)
 		damage_forget_read(fs, known.entries[i].ino, known.entries[i].bytes);
@@ -192,5 +192,5 @@ void record_scrub(struct check *check)
 		damage_note(fs, check->damage[i % DAMAGE_REMEMBERED]);
 	totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)volume_now(fs).tv_sec;
 	totals[TOTAL_SCRUB_FINISHED_DAMAGE] = check->damaged_units;
-	store_touch(&fs->store);
+	store_touch(fs->store);
 }

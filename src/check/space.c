@@ -157,7 +157,7 @@ static int try_list(struct fs *fs, struct txn *txn, struct range run)
 static int judge_unused(struct check *check, const struct rangeset *listed, struct range unused)
 {
 	struct fs *fs = check->fs;
-	int err = TRANSACT(&fs->store, try_find_run(fs, txn, unused));
+	int err = TRANSACT(fs->store, try_find_run(fs, txn, unused));
 
 	if (err != -ENOENT)
 		return err;

@@ -6,7 +6,7 @@
 
 int walk_records(struct check *check, struct key_range keys, record_visitor *visit, void *context)
 {
-	struct scan scan = scan_over(&check->fs->store, keys);
+	struct scan scan = scan_over(check->fs->store, keys);
 	int err;
 
 	while (!(err = scan_next(&scan)) && !(err = required(visit(check, &scan.record, context))))
@@ -27,21 +27,22 @@ static uint64_t bytes_before(const struct store *store, struct key key)
 {
 	uint64_t bytes = 0;
 
-	for (size_t i = 1; i < store->block_count && key_compare(store->blocks[i]->first, key) <= 0;
+	for (size_t i = 1;
+	     i < store_block_count(store) && key_compare(store_block_at(store, i)->first, key) <= 0;
 	     i++)
-		bytes += store->blocks[i - 1]->fill_bytes;
+		bytes += store_block_at(store, i - 1)->fill_bytes;
 	return bytes;
 }
 
 static int visit_watched(struct check *check, const struct record *record, void *context)
 {
-	const struct store *store = &check->fs->store;
+	const struct store *store = check->fs->store;
 	struct watched_walk *walk = context;
 
 	if (++walk->records % RECORDS_PER_PROGRESS == 0)
 		show_progress(check, walk->activity, bytes_before(store, record->key),
 			      bytes_before(store, key_of(SPACE_BACK, 0, 0)) +
-				      store->stick.superblock.block_bytes);
+				      store_stick(store)->superblock.block_bytes);
 	return walk->visit(check, record, walk->context);
 }
 

@@ -40,6 +40,11 @@ void disk_destroy(struct disk *disk)
 	free(disk);
 }
 
+struct runtime *disk_runtime(const struct disk *disk)
+{
+	return disk->runtime;
+}
+
 struct device *disk_device(const struct disk *disk)
 {
 	return disk->device;

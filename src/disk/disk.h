@@ -21,6 +21,7 @@ void disk_stop(struct disk *disk);
 /* It must be stopped, and have all its frames back. */
 void disk_destroy(struct disk *disk);
 
+struct runtime *disk_runtime(const struct disk *disk);
 struct device *disk_device(const struct disk *disk);
 struct superblock *disk_label(struct disk *disk);
 /* How much of the device the volume uses. Until that is set, all of it. */

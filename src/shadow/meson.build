@@ -1,4 +1,5 @@
 core_sources += files(
+  'copies.c',
   'root.c',
   'shadow.c',
   'write.c',

@@ -141,6 +141,7 @@ void shadow_destroy(struct shadow *shadow)
 {
 	rangeset_clear(&shadow->root.table.ranges);
 	rangeset_clear(&shadow->checkpoint.ranges);
+	copy_table_clear(&shadow->table);
 	rangeset_clear(&shadow->room);
 	rangeset_clear(&shadow->used);
 }

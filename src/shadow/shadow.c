@@ -1,46 +1,44 @@
 /* What the shadow's root leads to: reading and verifying it. */
 #include "shadow/shadow.h"
 
-#include "store/internal.h"
-
 /* For what a full store may still gain: the records of deletions, and of payload in flight. */
 #define ROOM_SLACK_BYTES (256 * KiB)
 
-enum kinship shadow_compare(const struct shadow *shadow, const struct store *store)
+enum kinship shadow_compare(const struct shadow *shadow, struct store *store)
 {
 	const struct shadow_root *root = &shadow->root;
-	const struct store_state *state = &store->state;
+	const struct store_state *state = store_state(store);
 
 	if (root->sequence < state->base_sequence)
 		return shadow->ends_damaged ? STICK_IS_CURRENT : DISK_IS_BEHIND;
 
 	uint64_t writer = root->sequence == state->base_sequence ? state->base_mount_id :
-								   store->last_mount_id;
+								   store_last_mount_id(store);
 
 	return !root->sequence || (root->mount_id == writer && root->version <= state->version) ?
 		       STICK_IS_CURRENT :
 		       STICK_IS_BEHIND;
 }
 
-bool shadow_is_behind(const struct shadow *shadow, const struct store *store)
+bool shadow_is_behind(const struct shadow *shadow, struct store *store)
 {
 	return shadow->ends_damaged || shadow->copies_damaged ||
-	       shadow->root.version != store->state.version;
+	       shadow->root.version != store_state(store)->version;
 }
 
-uint64_t shadow_room_needed(const struct store *store, uint64_t more)
+uint64_t shadow_room_needed(struct store *store, uint64_t more)
 {
 	uint64_t bytes = store_used_bytes(store) + more;
 
 	/* A quarter more covers the padding of the smallest blocks, the table and the tombstones.
 	 */
-	return 2 * (bytes + bytes / 4 + store->stick.block_count / 8 + ROOM_SLACK_BYTES);
+	return 2 * (bytes + bytes / 4 + store_stick(store)->block_count / 8 + ROOM_SLACK_BYTES);
 }
 
-uint64_t shadow_store_limit(const struct shadow *shadow, const struct store *store)
+uint64_t shadow_store_limit(const struct shadow *shadow, struct store *store)
 {
 	return minus_or_zero(shadow->room.total / 2,
-			     store->stick.block_count / 8 + ROOM_SLACK_BYTES) /
+			     store_stick(store)->block_count / 8 + ROOM_SLACK_BYTES) /
 	       5 * 4;
 }
 
@@ -96,29 +94,36 @@ static int table_open(struct shadow *shadow, uint8_t **table, struct reader *in)
 	return err ? err : rangeset_add_all(&shadow->used, &shadow->checkpoint.ranges);
 }
 
+/* Keeps the copies of those blocks that the store still has. */
 static int attach_copies(struct shadow *shadow, struct store *store, struct reader *in)
 {
+	struct copy_table table = { calloc(store_block_count(store), sizeof *table.copies),
+				    store_block_count(store) };
 	int err = 0;
 
+	if (!table.copies)
+		return -ENOMEM;
 	while (!err && in->left) {
-		struct rangeset copy = { 0 };
+		struct block_copy copy = { 0 };
 		struct key first;
 
 		first.major = get_varint(in);
 		first.minor = get_varint(in);
-
-		uint64_t header_checksum = get_u64(in);
-		struct dirblock *block = store->blocks[blockmap_index(store, first)];
-
-		err = ranges_decode(shadow, in, &copy);
+		copy.header_checksum = get_u64(in);
+		err = ranges_decode(shadow, in, &copy.ranges);
 		if (!err)
-			err = rangeset_add_all(&shadow->used, &copy);
-		if (!err && block->fill_bytes && block->header_checksum == header_checksum &&
-		    !block->copy.count)
-			block->copy = copy;
+			err = rangeset_add_all(&shadow->used, &copy.ranges);
+
+		size_t index = store_block_index(store, first);
+		const struct dirblock *block = store_block_at(store, index);
+
+		if (!err && block->fill_bytes && block->header_checksum == copy.header_checksum &&
+		    !table.copies[index].ranges.count)
+			table.copies[index] = copy;
 		else
-			rangeset_clear(&copy);
+			rangeset_clear(&copy.ranges);
 	}
+	shadow_adopt_copies(shadow, &table);
 	return err;
 }
 
@@ -128,13 +133,13 @@ int shadow_attach(struct shadow *shadow, struct store *store)
 	struct reader in;
 	int err = table_open(shadow, &table, &in);
 
-	store->disk = shadow->device;
+	shadow_offer_copies(shadow, store);
 	if (!err)
 		err = attach_copies(shadow, store, &in);
 	free(table);
 	shadow->copies_damaged = err;
-	shadow->far_may_lead =
-		shadow->root.sequence && (shadow_is_behind(shadow, store) || !store->is_clean);
+	shadow->far_may_lead = shadow->root.sequence &&
+			       (shadow_is_behind(shadow, store) || !store_is_clean(store));
 	return err == -ENOMEM ? err : 0;
 }
 
@@ -147,16 +152,14 @@ int shadow_load(struct shadow *shadow, struct store *store)
 
 	superblock.block_bytes = shadow->root.block_bytes;
 	superblock.generation = shadow->root.generation;
-	store_attach(store, NULL, &superblock, NULL, NULL);
-	store->disk = shadow->device;
-	store->is_clean = true;
+	shadow_offer_copies(shadow, store);
 	if (!err)
 		err = blob_read(shadow, &shadow->checkpoint, &checkpoint);
 	if (!err)
-		err = checkpoint_decode(store, 0,
-					reader_over(checkpoint, shadow->checkpoint.bytes));
+		err = store_load_checkpoint(store, &superblock,
+					    reader_over(checkpoint, shadow->checkpoint.bytes));
 	/* Blocks that share a copy would make a small disk read as one of any size. */
-	if (!err && store->block_fill_bytes > shadow->device->size_bytes)
+	if (!err && store_figures(store).block_fill_bytes > shadow->device->size_bytes)
 		err = -EUCLEAN;
 	if (!err)
 		err = attach_copies(shadow, store, &in);
@@ -165,15 +168,15 @@ int shadow_load(struct shadow *shadow, struct store *store)
 	return err;
 }
 
-static int verify_copy(const struct shadow *shadow, const struct store *store,
-		       const struct dirblock *block)
+static int verify_copy(const struct shadow *shadow, struct store *store,
+		       const struct dirblock *block, const struct rangeset *ranges)
 {
 	struct dirblock twin = { .first = block->first,
 				 .serial = block->serial,
 				 .header_bytes = block->header_bytes,
 				 .fill_bytes = block->fill_bytes };
 	uint8_t *image = io_alloc(block->fill_bytes);
-	int err = image ? read_scattered(shadow->device, &block->copy,
+	int err = image ? read_scattered(shadow->device, ranges,
 					 (struct range){ 0, round_up(block->fill_bytes, IO_ALIGN) },
 					 image) :
 			  -ENOMEM;
@@ -181,7 +184,7 @@ static int verify_copy(const struct shadow *shadow, const struct store *store,
 	if (!err && checksum(image, block->header_bytes) != block->header_checksum)
 		err = -EUCLEAN;
 	if (!err)
-		err = dirblock_load_header(&twin, image, store->stick.superblock.uuid);
+		err = dirblock_load_header(&twin, image, store_stick(store)->superblock.uuid);
 	for (const struct chunk *chunk = twin.chunks;
 	     !err && chunk < twin.chunks + twin.chunk_count; chunk++)
 		if (checksum(image + chunk->bytes.start, range_length(chunk->bytes)) !=
@@ -211,12 +214,13 @@ int shadow_verify(struct shadow *shadow, struct store *store)
 	int err = shadow->copies_damaged ? -EUCLEAN : verify_blob(shadow, &shadow->checkpoint);
 	int damaged = err != 0;
 
-	for (size_t i = 0; !is_inconclusive(err) && i < store->block_count; i++) {
-		struct dirblock *block = store->blocks[i];
+	for (size_t i = 0; !is_inconclusive(err) && i < store_block_count(store); i++) {
+		const struct dirblock *block = store_block_at(store, i);
+		struct block_copy *copy = shadow_copy_of(shadow, block);
 
-		err = block->copy.count ? verify_copy(shadow, store, block) : 0;
+		err = copy ? verify_copy(shadow, store, block, &copy->ranges) : 0;
 		if (err && !is_inconclusive(err)) {
-			rangeset_clear(&block->copy);
+			rangeset_clear(&copy->ranges);
 			damaged++;
 		}
 	}
@@ -225,17 +229,16 @@ int shadow_verify(struct shadow *shadow, struct store *store)
 }
 
 /* A catching up may free the ranges meanwhile, so the reads go by copies of them. */
-static int scrub_copy(struct shadow *view, const struct store *store, const struct dirblock *block)
+static int scrub_copy(struct shadow *view, const struct shadow *shadow, struct store *store,
+		      const struct dirblock *block)
 {
-	struct dirblock twin = *block;
+	const struct block_copy *copy = shadow_copy_of(shadow, block);
+	struct rangeset ranges = { 0 };
+	int err = copy ? rangeset_add_all(&ranges, &copy->ranges) : 0;
 
-	twin.copy = (struct rangeset){ 0 };
-
-	int err = rangeset_add_all(&twin.copy, &block->copy);
-
-	if (!err && twin.copy.count)
-		err = verify_copy(view, store, &twin);
-	rangeset_clear(&twin.copy);
+	if (!err && copy)
+		err = verify_copy(view, store, block, &ranges);
+	rangeset_clear(&ranges);
 	return err;
 }
 
@@ -265,7 +268,7 @@ int shadow_scrub(struct shadow *shadow, struct store *store, struct dirblock *bl
 	view.root.table.ranges = view.checkpoint.ranges = (struct rangeset){ 0 };
 	scheduled_device_init(&disk, disk_scheduler(shadow->disk), LANE_IDLE);
 
-	int err = block ? scrub_copy(&view, store, block) :
+	int err = block ? scrub_copy(&view, shadow, store, block) :
 			  scrub_index(&view, shadow, &ends_are_good);
 	bool is_replaced = block ? block->retired : shadow->root.sequence != view.root.sequence;
 
@@ -275,8 +278,11 @@ int shadow_scrub(struct shadow *shadow, struct store *store, struct dirblock *bl
 	if (is_inconclusive(err) || is_replaced)
 		return is_inconclusive(err) ? err : 0;
 	ends_are_good |= shadow->is_catching_up; /* they may have the next root already */
-	if (block && err)
-		block->copy_is_damaged = true;
+
+	struct block_copy *copy = block ? shadow_copy_of(shadow, block) : NULL;
+
+	if (copy && err)
+		copy->is_damaged = true;
 	shadow->copies_damaged |= err != 0;
 	shadow->ends_damaged |= !ends_are_good;
 	return err || !ends_are_good ? -EUCLEAN : 0;

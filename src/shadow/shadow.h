@@ -13,7 +13,7 @@
 #define METAFS_SHADOW_SHADOW_H
 
 #include "disk/disk.h"
-#include "store/store.h"
+#include "store/blocks.h"
 
 /* Bytes that lie in the shadow's room, in the order of their ranges. */
 struct blob {
@@ -29,11 +29,24 @@ struct shadow_root {
 	struct blob table;
 };
 
+/* Where the shadow has one directory block. */
+struct block_copy {
+	uint64_t header_checksum; /* tells the block from all others */
+	struct rangeset ranges;
+	bool is_damaged; /* its good chunks can be read until the next shadow replaces it */
+};
+
+struct copy_table {
+	struct block_copy *copies;
+	size_t count;
+};
+
 struct shadow {
 	struct disk *disk;
 	struct device *device; /* to read from: the disk's own, or a view of it */
 	struct shadow_root root;
 	struct blob checkpoint;
+	struct copy_table table; /* by checksum */
 	struct rangeset room, used;
 	bool ends_damaged;   /* a label or a root needs rewriting */
 	bool far_may_lead;   /* it may have a root after `root`, by H3 */
@@ -59,6 +72,20 @@ void shadow_root_encode(const struct shadow *shadow, const struct shadow_root *r
 bool blob_range_is_sound(const struct shadow *shadow, const struct rangeset *before,
 			 struct range range);
 
+/* copies.c */
+
+/* NULL if there is none. It is valid until the next wait. */
+struct block_copy *shadow_copy_of(const struct shadow *shadow, const struct dirblock *block);
+/* Takes over a table, in which copies may be empty and in any order. */
+void shadow_adopt_copies(struct shadow *shadow, struct copy_table *table);
+void shadow_forget_copies(struct shadow *shadow);
+void copy_table_clear(struct copy_table *table);
+/* Lets the store read from the copies. */
+void shadow_offer_copies(struct shadow *shadow, struct store *store);
+/* Reads part of what lies in `ranges`. Without the lock. */
+int read_scattered(struct device *disk, const struct rangeset *ranges, struct range part,
+		   void *data);
+
 /* shadow.c */
 
 enum kinship {
@@ -67,7 +94,7 @@ enum kinship {
 	DISK_IS_BEHIND,
 };
 
-enum kinship shadow_compare(const struct shadow *shadow, const struct store *store);
+enum kinship shadow_compare(const struct shadow *shadow, struct store *store);
 
 /* Tells the blocks of a store that was replayed where their copies are. Damage is no error. */
 int shadow_attach(struct shadow *shadow, struct store *store);
@@ -83,13 +110,13 @@ int shadow_verify(struct shadow *shadow, struct store *store);
  */
 int shadow_scrub(struct shadow *shadow, struct store *store, struct dirblock *block);
 
-bool shadow_is_behind(const struct shadow *shadow, const struct store *store);
+bool shadow_is_behind(const struct shadow *shadow, struct store *store);
 /* The room that is enough for the shadow as it is and the one after it, if the store grows by
  * `more`. */
-uint64_t shadow_room_needed(const struct store *store, uint64_t more);
+uint64_t shadow_room_needed(struct store *store, uint64_t more);
 
 /* The inverse: how far the store may grow within the room that there is. */
-uint64_t shadow_store_limit(const struct shadow *shadow, const struct store *store);
+uint64_t shadow_store_limit(const struct shadow *shadow, struct store *store);
 
 /* Makes the shadow a copy of the store as it is at the call. May wait. One call at a time. */
 int shadow_catch_up(struct shadow *shadow, struct store *store);

@@ -3,16 +3,13 @@
 
 #include <stdalign.h>
 
-#include "store/internal.h"
-
 /* The shadow that is being written. */
 struct successor {
 	struct shadow *shadow;
 	struct store *store;
 	struct scheduler *scheduler;
-	struct dirblock **blocks;
-	struct rangeset *new_copies; /* for each of `blocks` */
-	size_t block_count;
+	struct capture capture;
+	struct copy_table table; /* one for each captured block; empty if its old copy stays */
 	struct shadow_root root;
 	struct blob checkpoint;
 	struct rangeset vacant, used;
@@ -63,19 +60,24 @@ static int write_transfers(struct successor *next, struct writer *list)
 
 static int copy_block(struct successor *next, size_t index)
 {
-	struct dirblock *block = next->blocks[index];
+	struct dirblock *block = next->capture.blocks[index];
+	const struct block_copy *old = shadow_copy_of(next->shadow, block);
+	struct rangeset *ranges = &next->table.copies[index].ranges;
 	struct writer list = { 0 };
 	uint8_t *image = NULL;
 
-	if ((block->copy.count && !block->copy_is_damaged) || !block->fill_bytes)
-		return rangeset_add_all(&next->used, &block->copy);
+	next->table.copies[index].header_checksum = block->header_checksum;
+	if (!block->fill_bytes)
+		return 0;
+	if (old && !old->is_damaged)
+		return rangeset_add_all(&next->used, &old->ranges);
 
 	int err = store_read_block(next->store, block, &image);
 
 	if (!err)
-		err = take_room(next, block->fill_bytes, &next->new_copies[index]);
+		err = take_room(next, block->fill_bytes, ranges);
 	if (!err) {
-		add_transfers(&list, &next->new_copies[index], image);
+		add_transfers(&list, ranges, image);
 		err = write_transfers(next, &list);
 	}
 	free(image);
@@ -100,23 +102,33 @@ static void ranges_encode(struct writer *out, const struct rangeset *ranges)
 	}
 }
 
+static struct block_copy *copy_for(const struct successor *next, size_t index)
+{
+	struct block_copy *written = &next->table.copies[index];
+
+	return written->ranges.count					 ? written :
+	       shadow_copy_of(next->shadow, next->capture.blocks[index]) ?:
+									   written;
+}
+
 static void table_encode(const struct successor *next, struct writer *out)
 {
 	put_varint(out, next->checkpoint.bytes);
 	put_u64(out, next->checkpoint.checksum);
 	ranges_encode(out, &next->checkpoint.ranges);
-	for (size_t i = 0; i < next->block_count; i++) {
-		const struct dirblock *block = next->blocks[i];
+	for (size_t i = 0; i < next->table.count; i++) {
+		const struct dirblock *block = next->capture.blocks[i];
 
 		put_varint(out, block->first.major);
 		put_varint(out, block->first.minor);
 		put_u64(out, block->header_checksum);
-		ranges_encode(out, next->new_copies[i].count ? &next->new_copies[i] : &block->copy);
+		ranges_encode(out, &copy_for(next, i)->ranges);
 	}
 }
 
-static int write_checkpoint_and_table(struct successor *next, const struct writer *checkpoint)
+static int write_checkpoint_and_table(struct successor *next)
 {
+	const struct writer *checkpoint = &next->capture.checkpoint;
 	struct blob *table = &next->root.table;
 	struct writer content = { 0 }, list = { 0 };
 	uint8_t *both = NULL;
@@ -218,47 +230,38 @@ static void succeed(struct successor *next)
 	SWAP(struct blob, shadow->checkpoint, next->checkpoint);
 	SWAP(struct rangeset, shadow->used, next->used);
 	shadow->copies_damaged = false;
-	for (size_t i = 0; i < next->block_count; i++) {
-		struct dirblock *block = next->blocks[i];
+	for (size_t i = 0; i < next->table.count; i++) {
+		struct block_copy *copy = copy_for(next, i);
 
-		if (next->new_copies[i].count) {
-			SWAP(struct rangeset, block->copy, next->new_copies[i]);
-			block->copy_is_damaged = false;
-		}
-		/* A scrub may have found it since its turn. */
-		shadow->copies_damaged |= block->copy_is_damaged;
-		cache_drop_image(next->store, block);
+		/* A scrub may have found damage in an old copy meanwhile. */
+		shadow->copies_damaged |= copy->is_damaged;
+		SWAP(struct block_copy, next->table.copies[i], *copy);
+		store_drop_image(next->store, next->capture.blocks[i]);
 	}
+	shadow_adopt_copies(shadow, &next->table);
 }
 
-static int take_snapshot(struct successor *next, struct writer *checkpoint)
+static int successor_begin(struct successor *next)
 {
 	const struct shadow *shadow = next->shadow;
-	struct store *store = next->store;
+	const struct superblock *stick = &store_stick(next->store)->superblock;
+	int err = store_capture(next->store, &next->capture);
 
-	next->blocks = calloc(store->block_count, sizeof(struct dirblock *));
-	next->new_copies = calloc(store->block_count, sizeof *next->new_copies);
-	if (!next->blocks || !next->new_copies)
-		return -ENOMEM;
-	/* The stick must learn this mount's id before a root carries it. */
-	if (store->last_mount_id != store->mount_id && store->cut_version == store->state.version)
-		store_touch(store);
-	for (; next->block_count < store->block_count; next->block_count++) {
-		next->blocks[next->block_count] = store->blocks[next->block_count];
-		next->blocks[next->block_count]->references++;
-	}
-	checkpoint_encode(store, checkpoint);
+	if (!err &&
+	    !(next->table.copies = calloc(next->capture.block_count, sizeof(struct block_copy))))
+		err = -ENOMEM;
+	if (err)
+		return err;
+	next->table.count = next->capture.block_count;
 	next->root = (struct shadow_root){
-		.sequence = MAX(shadow->root.sequence, store->state.base_sequence) + 1,
-		.generation = store->stick.superblock.generation,
-		.version = store->state.version,
-		.mount_id = store->mount_id,
-		.written_seconds = runtime_wall_clock(store->runtime).tv_sec,
-		.block_bytes = store_block_bytes(store),
+		.sequence = MAX(shadow->root.sequence, store_state(next->store)->base_sequence) + 1,
+		.generation = stick->generation,
+		.version = next->capture.version,
+		.mount_id = next->capture.mount_id,
+		.written_seconds = runtime_wall_clock(disk_runtime(shadow->disk)).tv_sec,
+		.block_bytes = stick->block_bytes,
 	};
-
-	int err = rangeset_add_all(&next->vacant, &shadow->room);
-
+	err = rangeset_add_all(&next->vacant, &shadow->room);
 	for (struct range range = { 0 }; !err && rangeset_next(&shadow->used, range.end, &range);)
 		err = rangeset_remove(&next->vacant, range);
 	return err;
@@ -266,23 +269,12 @@ static int take_snapshot(struct successor *next, struct writer *checkpoint)
 
 static void successor_destroy(struct successor *next)
 {
-	for (size_t i = 0; i < next->block_count; i++) {
-		rangeset_clear(&next->new_copies[i]);
-		store_release_block(next->store, next->blocks[i]);
-	}
-	free(next->blocks);
-	free(next->new_copies);
+	copy_table_clear(&next->table);
+	store_release_capture(next->store, &next->capture);
 	rangeset_clear(&next->root.table.ranges);
 	rangeset_clear(&next->checkpoint.ranges);
 	rangeset_clear(&next->vacant);
 	rangeset_clear(&next->used);
-}
-
-static int await_stick(struct store *store)
-{
-	int err = (store->closing ? store_finish : store_sync)(store);
-
-	return store->failure ? 0 : err;
 }
 
 int shadow_catch_up(struct shadow *shadow, struct store *store)
@@ -290,20 +282,19 @@ int shadow_catch_up(struct shadow *shadow, struct store *store)
 	struct successor next = { .shadow = shadow,
 				  .store = store,
 				  .scheduler = disk_scheduler(shadow->disk) };
-	struct writer checkpoint = { 0 };
 	bool mend_ends = shadow->ends_damaged;
 	uint64_t disk_bytes = disk_used_bytes(shadow->disk);
-	int err = take_snapshot(&next, &checkpoint);
+	int err = successor_begin(&next);
 
 	shadow->is_catching_up = true;
 	if (!err && shadow->far_may_lead)
 		err = retract_far_root(&next);
-	for (size_t i = 0; !err && i < next.block_count; i++)
+	for (size_t i = 0; !err && i < next.table.count; i++)
 		err = copy_block(&next, i);
 	if (!err)
-		err = write_checkpoint_and_table(&next, &checkpoint);
+		err = write_checkpoint_and_table(&next);
 	if (!err)
-		err = await_stick(store);
+		err = store_commit_captured(store);
 	if (!err) {
 		err = write_root(&next, mend_ends);
 		/* A root may have reached one end; from then on its room must be left alone too. */
@@ -315,7 +306,6 @@ int shadow_catch_up(struct shadow *shadow, struct store *store)
 		shadow->ends_damaged &= !mend_ends || disk_used_bytes(shadow->disk) != disk_bytes;
 	}
 	shadow->is_catching_up = false;
-	writer_free(&checkpoint);
 	successor_destroy(&next);
 	return err;
 }

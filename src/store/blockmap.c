@@ -1,7 +1,7 @@
 /* Which block answers for which keys, and how many changes wait for each. */
 #include "store/internal.h"
 
-size_t blockmap_index(const struct store *store, struct key key)
+size_t store_block_index(const struct store *store, struct key key)
 {
 	size_t low = 0, high = store->block_count;
 
@@ -46,7 +46,7 @@ static void count_out(struct store *store, struct dirblock *block, const struct 
 
 struct change *blockmap_put_change(struct store *store, struct change *change, bool is_new)
 {
-	struct dirblock *block = store->blocks[blockmap_index(store, change->key)];
+	struct dirblock *block = store->blocks[store_block_index(store, change->key)];
 	struct change *replaced = changes_put(&store->changes, change);
 
 	if (replaced)
@@ -61,7 +61,7 @@ struct change *blockmap_put_change(struct store *store, struct change *change, b
 
 void blockmap_drop_change(struct store *store, struct change *change)
 {
-	count_out(store, store->blocks[blockmap_index(store, change->key)], change);
+	count_out(store, store->blocks[store_block_index(store, change->key)], change);
 	changes_remove(&store->changes, change);
 	free(change);
 }

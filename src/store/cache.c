@@ -1,4 +1,4 @@
-/* Reading directory blocks: from memory, else the stick, else the shadow; and the chunk cache. */
+/* Reading directory blocks: from memory, else the stick, else a copy; and the chunk cache. */
 #include "store/internal.h"
 
 /* A checksummed part of a block. */
@@ -27,52 +27,31 @@ static struct range aligned(struct range bytes)
 	return (struct range){ round_down(bytes.start, IO_ALIGN), round_up(bytes.end, IO_ALIGN) };
 }
 
-int read_scattered(struct device *disk, const struct rangeset *ranges, struct range part,
-		   void *data)
-{
-	struct range range = { 0 };
-	int err = part.end <= ranges->total ? 0 : -EUCLEAN;
-
-	for (uint64_t at = 0; !err && at < part.end && rangeset_next(ranges, range.end, &range);
-	     at += range_length(range)) {
-		struct range here =
-			range_overlap(part, (struct range){ at, at + range_length(range) });
-
-		if (!range_is_empty(here))
-			err = device_read(disk, (uint8_t *)data + (here.start - part.start),
-					  range_length(here), range.start + (here.start - at));
-	}
-	return err;
-}
-
-enum source { FROM_STICK, FROM_SHADOW };
+enum source { FROM_STICK, FROM_COPY };
 
 /* Reads whole pages, so `pages` starts at the page that holds `bytes.start`. May wait. */
 static int read_from(struct store *store, const struct dirblock *block, enum source source,
 		     struct range bytes, uint8_t *pages)
 {
-	struct rangeset copy = { 0 }; /* the block's own may be replaced during the read */
-
-	if (source == FROM_STICK ? !store->stick.device : !block->copy.count)
-		return -EIO;
-
-	int err = source == FROM_STICK ? 0 : rangeset_add_all(&copy, &block->copy);
+	const struct block_copies *copies = &store->copies;
 
 	bytes = aligned(bytes);
-	if (!err) {
-		runtime_unlock_to_wait(store->runtime);
-		err = source == FROM_STICK ? flash_read(&store->stick, block->location, bytes.start,
-							pages, range_length(bytes)) :
-					     read_scattered(store->disk, &copy, bytes, pages);
-		runtime_lock(store->runtime);
-	}
-	rangeset_clear(&copy);
+	if (source == FROM_COPY)
+		return copies->read ? copies->read(copies->context, block, bytes, pages) : -EIO;
+	if (!store->stick.device)
+		return -EIO;
+	runtime_unlock_to_wait(store->runtime);
+
+	int err =
+		flash_read(&store->stick, block->location, bytes.start, pages, range_length(bytes));
+
+	runtime_lock(store->runtime);
 	return err;
 }
 
 static const char *source_name(const struct store *store)
 {
-	return (store->stick.device ? store->stick.device : store->disk)->name;
+	return store->stick.device ? store->stick.device->name : store->copies.name;
 }
 
 static void note_healing(struct store *store, struct dirblock *block, struct piece piece,
@@ -116,7 +95,7 @@ static int fetch(struct store *store, struct dirblock *block, struct piece piece
 	if (!stick_err || stick_err == -ENOMEM)
 		return stick_err;
 
-	int err = fetch_from(store, block, FROM_SHADOW, piece, out);
+	int err = fetch_from(store, block, FROM_COPY, piece, out);
 
 	if (!err)
 		note_healing(store, block, piece, stick_err);
@@ -128,7 +107,7 @@ static int fetch(struct store *store, struct dirblock *block, struct piece piece
 static struct key_range keys_of(const struct store *store, const struct dirblock *block,
 				const struct chunk *chunk)
 {
-	struct key_range keys = store_block_keys(store, blockmap_index(store, block->first));
+	struct key_range keys = store_block_keys(store, store_block_index(store, block->first));
 
 	if (chunk && chunk > block->chunks)
 		keys.first = chunk->first;
@@ -316,7 +295,7 @@ void cache_touch(struct store *store, struct cached_chunk *cached)
 	TAILQ_INSERT_TAIL(&store->cached, cached, link);
 }
 
-void cache_drop_image(struct store *store, struct dirblock *block)
+void store_drop_image(struct store *store, struct dirblock *block)
 {
 	if (block->image)
 		store->image_bytes -= store_block_bytes(store);
@@ -326,7 +305,7 @@ void cache_drop_image(struct store *store, struct dirblock *block)
 
 void cache_forget_block(struct store *store, struct dirblock *block)
 {
-	cache_drop_image(store, block);
+	store_drop_image(store, block);
 	for (uint32_t i = 0; i < block->chunk_count; i++)
 		if (block->chunks[i].cached)
 			evict(store, block->chunks[i].cached);
@@ -359,7 +338,7 @@ int store_read_block(struct store *store, struct dirblock *block, uint8_t **out)
 		was_read = !block->image;
 		for (size_t at = 0; was_read && at < length; at += 4 * FLASH_PIECE_BYTES)
 			was_read = !read_from(
-				store, block, store->stick.device ? FROM_STICK : FROM_SHADOW,
+				store, block, store->stick.device ? FROM_STICK : FROM_COPY,
 				(struct range){ at, MIN(at + 4 * FLASH_PIECE_BYTES, length) },
 				image + at);
 		if (!was_read || !piece_holds(header_of(block), image))

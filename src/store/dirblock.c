@@ -18,7 +18,6 @@ void dirblock_free(struct dirblock *block)
 {
 	if (!block)
 		return;
-	rangeset_clear(&block->copy);
 	free(block->image);
 	free(block->chunks);
 	free(block);

@@ -32,9 +32,7 @@ struct dirblock {
 	size_t pending_count, pending_deletions;
 	bool needs_rewrite, loss_logged;
 
-	uint8_t *image;	      /* all its bytes, from its birth until the shadow has them */
-	struct rangeset copy; /* where on the disk the shadow has them, in order */
-	bool copy_is_damaged; /* its good chunks can be read until the next shadow replaces it */
+	uint8_t *image; /* all its bytes, from its birth until it has a copy */
 
 	unsigned references;
 	bool retired;

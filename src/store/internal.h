@@ -1,8 +1,57 @@
-/* What the files of the record store share. */
+/* What the files of this folder share. */
 #ifndef METAFS_STORE_INTERNAL_H
 #define METAFS_STORE_INTERNAL_H
 
-#include "store/store.h"
+#include "store/anchor.h"
+#include "store/blocks.h"
+#include "store/changes.h"
+
+struct store {
+	struct runtime *runtime;
+	struct store_config config;
+	struct flash stick;	/* no device, if the store is read from copies */
+	struct flash elsewhere; /* the journal's own device, if it has one */
+	struct block_copies copies;
+	struct store_state state;
+
+	struct dirblock **blocks; /* the block map */
+	size_t block_count;
+	uint64_t block_fill_bytes;
+	size_t retired_count;
+
+	struct changes changes;
+	uint64_t deletion_count; /* among them */
+	uint64_t hidden_bytes;	 /* their sum */
+	size_t unweighed_count;
+	struct change_list uncommitted;
+	uint64_t uncommitted_bytes;
+	uint64_t claimed_bytes;
+
+	TAILQ_HEAD(, cached_chunk) cached; /* least recently used first */
+	uint64_t cached_bytes, image_bytes;
+	uint64_t cache_hits, cache_misses;
+
+	/* Only the committing task touches these two once the store is started. */
+	struct journal journal;
+	struct anchors anchors;
+
+	uint64_t open_sequence; /* of the commit that takes new changes */
+	uint64_t cut_version, durable_version;
+	uint64_t mount_id, last_mount_id;
+	struct writer switches; /* for the open commit */
+	size_t switch_count;
+	uint64_t switched_in; /* the last commit in which the replay has seen a switch */
+	SLIST_HEAD(dirblock_list, dirblock) retiring;
+	size_t journal_blocks;
+	bool is_clean;	   /* the last commit says so */
+	bool must_restart; /* the next commit is a checkpoint, in a fresh block */
+	bool merge_wanted;
+	bool writable, closing;
+	int failure;
+
+	struct task commit_task, merge_task;
+	struct event progress;
+};
 
 static inline uint32_t store_block_bytes(const struct store *store)
 {
@@ -16,18 +65,22 @@ static inline struct record_reader store_records_in(const struct store *store, c
 				  dirblock_value_max(store_block_bytes(store)));
 }
 
-/* store.c */
+/* capacity.c */
 
 /* The limit on unmerged changes, at which writers stop. Merging starts well below it. */
 uint64_t changes_limit(const struct store *store);
 uint64_t changes_merge_threshold(const struct store *store);
 /* Free blocks that a merge must leave, because the journal may need them. */
 uint32_t journal_shortfall(const struct store *store);
+
+/* store.c */
+
 void store_notify(struct store *store);
+/* By M5. `what` completes "DEVICE: ... failed". */
+void store_fail(struct store *store, const struct device *device, const char *what, int err);
 
 /* blockmap.c */
 
-size_t blockmap_index(const struct store *store, struct key key);
 /* Takes over the references to `blocks`. Those replaced go to `retiring`. */
 int blockmap_switch(struct store *store, size_t index, size_t replaced, struct dirblock **blocks,
 		    size_t count, uint64_t merged_below);
@@ -71,10 +124,6 @@ int cache_load(struct store *store, struct dirblock *block, struct key key,
 	       struct cached_chunk **cached);
 void cache_touch(struct store *store, struct cached_chunk *cached);
 void cache_forget_block(struct store *store, struct dirblock *block);
-void cache_drop_image(struct store *store, struct dirblock *block);
-/* Reads part of what the shadow holds in `ranges`. Without the lock. */
-int read_scattered(struct device *disk, const struct rangeset *ranges, struct range part,
-		   void *data);
 
 /* commit.c */
 
@@ -87,7 +136,13 @@ void switch_encode(struct writer *out, size_t index, size_t replaced,
 
 /* replay.c */
 
-int checkpoint_decode(struct store *store, uint64_t sequence, struct reader in);
+/* Both load an attached store, and fail as store_recover does. The first goes by the anchors. */
+int store_replay(struct store *store, struct journal_end *end);
+/* From a checkpoint that a search has found. The next commit rewrites the anchors. */
+int store_replay_from(struct store *store, const struct journal_position *checkpoint,
+		      struct journal_end *end);
+/* Lets a store go on after commits up to `newest_sequence` have been lost. */
+void store_skip_damage(struct store *store, uint64_t newest_sequence);
 
 /* merge.c */
 

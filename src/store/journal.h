@@ -66,19 +66,19 @@ int journal_replay(struct journal *journal, const struct journal_position *check
 		   int (*apply)(void *context, uint64_t sequence, const struct commit *commit),
 		   void *context, struct journal_end *end);
 
-#define SURVEY_CHECKPOINTS 4
+#define SEARCH_CHECKPOINTS 4
 
 /* What a search of the whole device finds. */
-struct journal_survey {
+struct journal_search {
 	/* Where the latest checkpoints begin, whole or not; the likeliest to count comes first. */
-	struct journal_position checkpoints[SURVEY_CHECKPOINTS];
+	struct journal_position checkpoints[SEARCH_CHECKPOINTS];
 	size_t checkpoint_count;
 	uint64_t newest_sequence, newest_version; /* of the latest page; 0 if there is none */
 };
 
 /* For when the anchors are lost or in doubt: it reads the start of every block. Without the lock.
  */
-int journal_survey(const struct flash *flash, struct journal_survey *survey);
+int journal_search(const struct flash *flash, struct journal_search *search);
 /* Whether the block that a restart would take next has a checkpoint from `sequence` on. Likewise.
  */
 bool journal_restarted_since(const struct flash *flash, uint64_t sequence);

@@ -41,46 +41,46 @@ static bool is_likelier(const struct journal_position *a, const struct journal_p
 	return a->sequence != b->sequence ? a->sequence > b->sequence : a->page < b->page;
 }
 
-static void add_checkpoint(struct journal_survey *survey, struct journal_position found)
+static void add_checkpoint(struct journal_search *search, struct journal_position found)
 {
-	for (size_t i = 0; i < survey->checkpoint_count; i++)
-		if (is_likelier(&found, &survey->checkpoints[i])) {
-			struct journal_position displaced = survey->checkpoints[i];
+	for (size_t i = 0; i < search->checkpoint_count; i++)
+		if (is_likelier(&found, &search->checkpoints[i])) {
+			struct journal_position displaced = search->checkpoints[i];
 
-			survey->checkpoints[i] = found;
+			search->checkpoints[i] = found;
 			found = displaced;
 		}
-	if (survey->checkpoint_count < SURVEY_CHECKPOINTS)
-		survey->checkpoints[survey->checkpoint_count++] = found;
+	if (search->checkpoint_count < SEARCH_CHECKPOINTS)
+		search->checkpoints[search->checkpoint_count++] = found;
 }
 
 static void search_block(const struct flash *flash, uint32_t block, void *buffer,
-			 struct journal_survey *survey)
+			 struct journal_search *search)
 {
 	for (uint32_t number = 0; number < flash_pages_per_block(flash); number++) {
 		const struct ondisk_journal_page *page = page_in(flash, block, number, buffer);
 
 		if (!page)
 			continue;
-		if (le64_get(page->sequence) > survey->newest_sequence) {
-			survey->newest_sequence = le64_get(page->sequence);
-			survey->newest_version = le64_get(page->version);
+		if (le64_get(page->sequence) > search->newest_sequence) {
+			search->newest_sequence = le64_get(page->sequence);
+			search->newest_version = le64_get(page->version);
 		}
 		if (le32_get(page->flags) & COMMIT_CHECKPOINT && !le32_get(page->payload_offset))
-			add_checkpoint(survey, (struct journal_position){ le64_get(page->sequence),
+			add_checkpoint(search, (struct journal_position){ le64_get(page->sequence),
 									  le64_get(page->link),
 									  block, number });
 	}
 }
 
 /* A block that begins later than the second checkpoint could still hold a better one. */
-static bool has_enough(const struct journal_survey *survey, const struct first_page *searched_last)
+static bool has_enough(const struct journal_search *search, const struct first_page *searched_last)
 {
-	return survey->checkpoint_count > 1 &&
-	       survey->checkpoints[1].sequence > searched_last->sequence;
+	return search->checkpoint_count > 1 &&
+	       search->checkpoints[1].sequence > searched_last->sequence;
 }
 
-int journal_survey(const struct flash *flash, struct journal_survey *survey)
+int journal_search(const struct flash *flash, struct journal_search *search)
 {
 	uint32_t blocks = superblock_blocks_within(&flash->superblock, flash->device->size_bytes);
 	struct first_page *firsts = calloc(blocks + 1, sizeof *firsts);
@@ -88,7 +88,7 @@ int journal_survey(const struct flash *flash, struct journal_survey *survey)
 	int err = firsts && buffer ? 0 : -ENOMEM;
 	size_t count = 0;
 
-	*survey = (struct journal_survey){ 0 };
+	*search = (struct journal_search){ 0 };
 	for (uint32_t block = 0; !err && block < blocks && !flash->device->is_gone; block++) {
 		/* One bad page must not hide a block. */
 		const struct ondisk_journal_page *page = page_in(flash, block, 0, buffer);
@@ -101,8 +101,8 @@ int journal_survey(const struct flash *flash, struct journal_survey *survey)
 	if (count)
 		qsort(firsts, count, sizeof *firsts, latest_first);
 	count = MIN(count, SEARCH_MAX_BYTES / flash->superblock.block_bytes);
-	for (size_t i = 0; i < count && !(i && has_enough(survey, &firsts[i - 1])); i++)
-		search_block(flash, firsts[i].block, buffer, survey);
+	for (size_t i = 0; i < count && !(i && has_enough(search, &firsts[i - 1])); i++)
+		search_block(flash, firsts[i].block, buffer, search);
 	free(buffer);
 	free(firsts);
 	return err;

@@ -55,7 +55,7 @@ static int copy_block(struct load *load, struct store *source, size_t index)
 
 	if (err)
 		return err;
-	cache_drop_image(source, block);
+	store_drop_image(source, block);
 	block->image = image;
 	source->image_bytes += store_block_bytes(source);
 

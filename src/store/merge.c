@@ -249,7 +249,7 @@ static void shed_images(struct store *store)
 {
 	for (size_t i = 0; i < store->block_count; i++)
 		if (store->image_bytes > store->config.cache_bytes / 4 * 3)
-			cache_drop_image(store, store->blocks[i]);
+			store_drop_image(store, store->blocks[i]);
 }
 
 static int switch_blocks(struct merge *merge)
@@ -268,8 +268,8 @@ static int switch_blocks(struct merge *merge)
 		      merge->block_count, merge->merged_below);
 	store->switch_count++;
 	store->state.next_serial += merge->block_count;
-	for (size_t i = 0; !store->disk && i < merge->block_count; i++)
-		cache_drop_image(store, merge->blocks[i]);
+	for (size_t i = 0; !store->copies.read && i < merge->block_count; i++)
+		store_drop_image(store, merge->blocks[i]);
 	merge->block_count = 0;
 	store_touch(store);
 	task_wake(&store->commit_task); /* to free the old blocks */

@@ -1,7 +1,9 @@
 core_sources += files(
   'anchor.c',
   'blockmap.c',
+  'blocks.c',
   'cache.c',
+  'capacity.c',
   'changes.c',
   'commit.c',
   'dirblock.c',
@@ -11,6 +13,7 @@ core_sources += files(
   'load.c',
   'merge.c',
   'record.c',
+  'recover.c',
   'replay.c',
   'store.c',
   'txn.c',

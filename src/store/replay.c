@@ -108,7 +108,7 @@ static int changes_decode(struct store *store, uint64_t sequence, struct reader 
 	return reader.in.failed ? -EUCLEAN : 0;
 }
 
-int checkpoint_decode(struct store *store, uint64_t sequence, struct reader in)
+static int checkpoint_decode(struct store *store, uint64_t sequence, struct reader in)
 {
 	int err = state_decode(store, &in);
 
@@ -217,4 +217,12 @@ int store_replay_from(struct store *store, const struct journal_position *checkp
 	/* Each anchor has had a commit, so this is above any that is left in the two blocks. */
 	store->anchors = (struct anchors){ .sequence = checkpoint->sequence, .degraded = true };
 	return replay(store, checkpoint, end);
+}
+
+int store_load_checkpoint(struct store *store, const struct superblock *superblock,
+			  struct reader checkpoint)
+{
+	store_attach(store, (struct store_devices){ .stick_superblock = superblock });
+	store->is_clean = true;
+	return checkpoint_decode(store, 0, checkpoint);
 }

@@ -1,27 +1,30 @@
-/* The life of a store, and how much it has room for. */
+/* The life of a store: making, starting, syncing, failing and ending it. */
 #include "store/internal.h"
 
-/* The delay for each transaction just below the limit on unmerged changes. */
-#define THROTTLE_MAX_DELAY (2 * MILLISECOND)
-/* For each block of the stick, in a checkpoint: its line in the map and its bit. */
-#define MAP_BYTES_PER_BLOCK 48
-
-void store_init(struct store *store, struct runtime *runtime, const struct store_config *config)
+static void init(struct store *store, struct runtime *runtime, struct store_config config)
 {
-	*store = (struct store){ .runtime = runtime, .config = *config, .progress = EVENT_INIT };
+	*store = (struct store){ .runtime = runtime, .config = config, .progress = EVENT_INIT };
 	store->mount_id = runtime_random(runtime);
 	TAILQ_INIT(&store->cached);
 }
 
-void store_attach(struct store *store, struct device *stick, const struct superblock *superblock,
-		  struct device *journal, const struct superblock *journal_superblock)
+int store_new(struct runtime *runtime, const struct store_config *config, struct store **store)
 {
-	flash_init(&store->stick, stick, superblock);
-	if (journal) {
-		flash_init(&store->elsewhere, journal, journal_superblock);
-		store->elsewhere.superblock.salt = superblock->salt;
+	*store = malloc(sizeof **store);
+	if (!*store)
+		return -ENOMEM;
+	init(*store, runtime, *config);
+	return 0;
+}
+
+void store_attach(struct store *store, struct store_devices devices)
+{
+	flash_init(&store->stick, devices.stick, devices.stick_superblock);
+	if (devices.journal) {
+		flash_init(&store->elsewhere, devices.journal, devices.journal_superblock);
+		store->elsewhere.superblock.salt = devices.stick_superblock->salt;
 	}
-	store->journal.flash = journal ? &store->elsewhere : &store->stick;
+	store->journal.flash = devices.journal ? &store->elsewhere : &store->stick;
 }
 
 int store_create(struct store *store)
@@ -73,10 +76,8 @@ int store_finish(struct store *store)
 	return store->failure;
 }
 
-void store_destroy(struct store *store)
+static void drop_all(struct store *store)
 {
-	if (!store->runtime)
-		return;
 	stop_tasks(store);
 	store->writable = false;
 	blockmap_release_list(store, &store->retiring);
@@ -88,7 +89,63 @@ void store_destroy(struct store *store)
 	journal_destroy(&store->journal);
 	flash_destroy(&store->stick);
 	flash_destroy(&store->elsewhere);
-	memset(store, 0, sizeof *store);
+}
+
+void store_reset(struct store *store)
+{
+	drop_all(store);
+	init(store, store->runtime, store->config);
+}
+
+void store_destroy(struct store *store)
+{
+	if (store)
+		drop_all(store);
+	free(store);
+}
+
+struct store_state *store_state(struct store *store)
+{
+	return &store->state;
+}
+
+uint64_t *store_totals(struct store *store)
+{
+	return store->state.totals;
+}
+
+int store_failure(const struct store *store)
+{
+	return store->failure;
+}
+
+bool store_is_clean(const struct store *store)
+{
+	return store->is_clean;
+}
+
+const struct flash *store_stick(const struct store *store)
+{
+	return &store->stick;
+}
+
+void store_add_wear(struct store *store, uint64_t bytes)
+{
+	store->stick.written_bytes += bytes;
+}
+
+struct store_figures store_figures(const struct store *store)
+{
+	return (struct store_figures){
+		.cache_used_bytes = store->cached_bytes + store->image_bytes + store->changes.bytes,
+		.cache_hits = store->cache_hits,
+		.cache_misses = store->cache_misses,
+		.image_bytes = store->image_bytes,
+		.block_fill_bytes = store->block_fill_bytes,
+		.unmerged_bytes = store->changes.bytes,
+		.unmerged_count = store->changes.count,
+		.journal_blocks = store->journal_blocks,
+	};
 }
 
 void store_notify(struct store *store)
@@ -137,170 +194,10 @@ int store_sync(struct store *store)
 	return store->durable_version < version ? store->failure : 0;
 }
 
-/* How a stick's blocks are shared out. */
-struct budget {
-	uint64_t changes_bytes;
-	uint64_t journal_blocks, directory_blocks;
-};
-
-static struct budget budget_of(uint64_t block_bytes, uint64_t block_count, bool journal_elsewhere)
+int store_announce_mount(struct store *store)
 {
-	struct budget budget = { .changes_bytes =
-					 MIN(CHANGES_MAX_BYTES, block_count * block_bytes / 16) };
-	uint64_t checkpoint_bytes =
-		budget.changes_bytes * 5 / 4 + block_count * MAP_BYTES_PER_BLOCK;
-	uint64_t merge_blocks = div_up(budget.changes_bytes * 8 / 7, block_bytes) + 3;
-
-	/* Two checkpoints' worth before the next is due, the next itself, and blocks partly used.
-	 */
-	if (!journal_elsewhere)
-		budget.journal_blocks = div_up(3 * checkpoint_bytes, block_bytes) + 5;
-	budget.directory_blocks =
-		minus_or_zero(block_count, ANCHOR_BLOCKS + budget.journal_blocks + merge_blocks);
-	return budget;
-}
-
-static struct budget budget(const struct store *store)
-{
-	return budget_of(store_block_bytes(store), store->stick.block_count,
-			 store->elsewhere.device);
-}
-
-uint64_t store_capacity_of(const struct superblock *stick, bool has_journal_device)
-{
-	return budget_of(stick->block_bytes, stick->block_count, has_journal_device)
-		       .directory_blocks *
-	       stick->block_bytes / 3;
-}
-
-uint64_t store_capacity_bytes(const struct store *store)
-{
-	return budget(store).directory_blocks * store_block_bytes(store) / 3;
-}
-
-uint64_t store_used_bytes(const struct store *store)
-{
-	return store->block_fill_bytes + store->changes.bytes -
-	       store->deletion_count * RECORD_OVERHEAD_BYTES + store->claimed_bytes;
-}
-
-bool store_can_merge_all(const struct store *store)
-{
-	uint64_t share = dirblock_split_bytes(store_block_bytes(store));
-	uint64_t blocks = 1 + div_up(2 * store->claimed_bytes, share);
-
-	for (size_t i = 0; i < store->block_count; i++)
-		blocks += 1 +
-			  (store->blocks[i]->fill_bytes + store->blocks[i]->pending_bytes) / share;
-	return blocks <= budget(store).directory_blocks;
-}
-
-uint32_t journal_shortfall(const struct store *store)
-{
-	return (uint32_t)minus_or_zero(budget(store).journal_blocks, store->journal_blocks);
-}
-
-uint64_t changes_limit(const struct store *store)
-{
-	const struct flash *elsewhere = &store->elsewhere;
-	/* In memory a change takes up to three times what it is counted as. */
-	uint64_t limit = MIN(budget(store).changes_bytes, store->config.cache_bytes / 8);
-
-	if (elsewhere->device)
-		limit = MIN(limit, (uint64_t)elsewhere->block_count *
-					   elsewhere->superblock.block_bytes / 12);
-	return limit;
-}
-
-uint64_t changes_merge_threshold(const struct store *store)
-{
-	return changes_limit(store) / 8 * 5;
-}
-
-static uint64_t changes_gentle_limit(const struct store *store)
-{
-	return changes_limit(store) / 8 * 7;
-}
-
-bool store_is_congested(const struct store *store)
-{
-	return store->changes.bytes > changes_gentle_limit(store);
-}
-
-int store_throttle(struct store *store)
-{
-	uint64_t limit = changes_limit(store), gentle = changes_gentle_limit(store);
-
-	if (store->changes.bytes > gentle && store->changes.bytes < limit && !store->failure)
-		runtime_sleep(store->runtime, (nanos)((store->changes.bytes - gentle) *
-						      THROTTLE_MAX_DELAY / (limit - gentle)));
-	while (store->changes.bytes >= limit && !store->failure && !store->closing) {
-		task_wake(&store->merge_task);
-		runtime_wait(store->runtime, &store->progress);
-	}
-	return store->failure;
-}
-
-static bool needs_merging(const struct store *store)
-{
-	for (size_t i = 0; i < store->block_count; i++)
-		if (store->blocks[i]->pending_count || store->blocks[i]->needs_rewrite)
-			return true;
-	return false;
-}
-
-void store_request_merge(struct store *store)
-{
-	store->merge_wanted = true;
-	task_wake(&store->merge_task);
-}
-
-static void await_merge(struct store *store)
-{
-	uint64_t serial = store->state.next_serial;
-
-	store_request_merge(store);
-	do
-		runtime_wait(store->runtime, &store->progress);
-	while (store->state.next_serial == serial && needs_merging(store) && !store->failure);
-}
-
-int store_make_room(struct store *store, uint64_t bytes, struct store_limits limits)
-{
-	/* Others may keep adding changes; one round of the blocks has done what can be done. */
-	size_t rounds = 2 * store->block_count + 2;
-
-	while (!store->failure) {
-		if (store_live_bytes(store) + bytes > limits.live_bytes)
-			changes_weigh_all(store);
-		if (store_live_bytes(store) + bytes > limits.live_bytes)
-			return -ENOSPC;
-		if (store_used_bytes(store) + bytes <= limits.used_bytes)
-			break;
-		if (!store->changes.count || !rounds--)
-			return -ENOSPC;
-		await_merge(store);
-	}
-	return store->failure;
-}
-
-int store_compact(struct store *store)
-{
-	while (needs_merging(store) && !store->failure)
-		await_merge(store);
-	return store->failure;
-}
-
-int store_grow(struct store *store, uint64_t stick_bytes)
-{
-	uint32_t count = superblock_blocks_within(&store->stick.superblock, stick_bytes);
-
-	if (count <= store->stick.block_count)
+	if (store->last_mount_id == store->mount_id)
 		return 0;
-
-	int err = flash_resize(&store->stick, count);
-
-	if (!err)
-		store_touch(store);
-	return err;
+	store_touch(store);
+	return store_sync(store);
 }

@@ -14,9 +14,8 @@
 #define METAFS_STORE_STORE_H
 
 #include "base/runtime.h"
-#include "store/anchor.h"
-#include "store/changes.h"
-#include "store/dirblock.h"
+#include "store/journal.h"
+#include "store/record.h"
 
 #define STICK_MIN_BLOCKS 24
 #define JOURNAL_MIN_BLOCKS 12
@@ -51,77 +50,66 @@ struct store_config {
 	void *context;
 };
 
-struct store {
-	struct runtime *runtime;
-	struct store_config config;
-	struct flash stick;	/* no device, if the store is read from the shadow */
-	struct flash elsewhere; /* the journal's own device, if it has one */
-	struct device *disk;	/* where the blocks' copies lie; may be NULL */
-	struct store_state state;
+struct store;
 
-	struct dirblock **blocks; /* the block map */
-	size_t block_count;
-	uint64_t block_fill_bytes;
-	size_t retired_count;
-
-	struct changes changes;
-	uint64_t deletion_count; /* among them */
-	uint64_t hidden_bytes;	 /* their sum */
-	size_t unweighed_count;
-	struct change_list uncommitted;
-	uint64_t uncommitted_bytes;
-	uint64_t claimed_bytes; /* promised to transactions that must not fail; the user's to change
-				 */
-
-	TAILQ_HEAD(, cached_chunk) cached; /* least recently used first */
-	uint64_t cached_bytes, image_bytes;
-	uint64_t cache_hits, cache_misses;
-
-	/* Only the committing task touches these two once the store is started. */
-	struct journal journal;
-	struct anchors anchors;
-
-	uint64_t open_sequence; /* of the commit that takes new changes */
-	uint64_t cut_version, durable_version;
-	uint64_t mount_id, last_mount_id;
-	struct writer switches; /* for the open commit */
-	size_t switch_count;
-	uint64_t switched_in; /* the last commit in which the replay has seen a switch */
-	SLIST_HEAD(dirblock_list, dirblock) retiring;
-	size_t journal_blocks;
-	bool is_clean;	   /* the last commit says so */
-	bool must_restart; /* the next commit is a checkpoint, in a fresh block */
-	bool merge_wanted;
-	bool writable, closing;
-	int failure;
-
-	struct task commit_task, merge_task;
-	struct event progress;
-};
-
-void store_init(struct store *store, struct runtime *runtime, const struct store_config *config);
-/* Stops the tasks and frees all, writing nothing. May wait. */
+int store_new(struct runtime *runtime, const struct store_config *config, struct store **store);
+/* Both stop the tasks and drop all that is in memory, writing nothing. May wait. */
+void store_reset(struct store *store);
 void store_destroy(struct store *store);
 
-/* `journal` may be NULL. The superblocks have been checked. */
-void store_attach(struct store *store, struct device *stick, const struct superblock *superblock,
-		  struct device *journal, const struct superblock *journal_superblock);
+/* What is changed through these two is saved by the next commit, but does not ask for one. */
+struct store_state *store_state(struct store *store);
+uint64_t *store_totals(struct store *store);
+
+/* Not 0 once nothing more is written, by M5. */
+int store_failure(const struct store *store);
+/* Whether the last commit ended a mount. */
+bool store_is_clean(const struct store *store);
+/* It has no device if the store is read from copies of its blocks. */
+const struct flash *store_stick(const struct store *store);
+/* Counts bytes as written to the stick, which has had an earlier store. */
+void store_add_wear(struct store *store, uint64_t bytes);
+
+struct store_figures {
+	uint64_t cache_used_bytes, cache_hits, cache_misses;
+	uint64_t image_bytes; /* of new blocks, held in memory until they have a copy */
+	uint64_t block_fill_bytes, unmerged_bytes, unmerged_count;
+	size_t journal_blocks;
+};
+
+struct store_figures store_figures(const struct store *store);
+
+/* The superblocks have been checked. */
+struct store_devices {
+	struct device *stick, *journal; /* the second may be NULL */
+	const struct superblock *stick_superblock, *journal_superblock;
+};
+
+void store_attach(struct store *store, struct store_devices devices);
 
 /* Makes an attached store empty. Nothing is on the stick until the first commit. */
 int store_create(struct store *store);
 
-/*
- * Loads an attached store from its anchors and journal, and writes nothing. With `end->damaged`,
- * it holds what came before the damage; -EUCLEAN if that is nothing. -ERANGE if the stick has
- * shrunk.
- */
-int store_replay(struct store *store, struct journal_end *end);
-/* The same, from a checkpoint that a survey has found. The next commit rewrites the anchors. */
-int store_replay_from(struct store *store, const struct journal_position *checkpoint,
-		      struct journal_end *end);
+/* What only the store's user can tell about a state that has been replayed. */
+struct recovery_checks {
+	int (*check_totals)(void *context); /* -EUCLEAN if they make no sense */
+	bool (*is_behind)(void *context);   /* a later state is known to have existed */
+	void *context;
+};
 
-/* Lets a store go on after commits up to `newest_sequence` have been lost. */
-void store_skip_damage(struct store *store, uint64_t newest_sequence);
+struct recovery {
+	struct journal_end end;
+	bool anchors_are_damaged;
+	bool is_unanchored; /* only a search has found it, so it may be an earlier mount's */
+};
+
+/*
+ * Resets and attaches the store, and loads it with the newest state that its journal has whole. It
+ * writes nothing. With `end.damaged`, that is what came before the damage; -EUCLEAN if it is
+ * nothing. -ERANGE if the stick has shrunk.
+ */
+int store_recover(struct store *store, struct store_devices devices,
+		  const struct recovery_checks *checks, struct recovery *recovery);
 
 /* What the records would take if all changes were merged. It reads them all. May wait. */
 int store_measure(struct store *store, uint64_t *bytes);
@@ -142,11 +130,18 @@ void store_commit_since(struct store *store, nanos moment);
 /* Counts as a change, so that the next commit is not left out. */
 void store_touch(struct store *store);
 
+/* Returns once the stick knows that this mount has begun, so that a crash will show. May wait. */
+int store_announce_mount(struct store *store);
+
 /* Whether a writer would be slowed down, for a task that must not wait. */
 bool store_is_congested(const struct store *store);
 /* Slows a writer down as unmerged changes near their limit. May wait. Returns the failure, if any.
  */
 int store_throttle(struct store *store);
+
+/* Bytes that are promised to transactions which must not fail. */
+void store_claim(struct store *store, uint64_t bytes);
+void store_release_claim(struct store *store, uint64_t bytes);
 
 /* An upper bound on the bytes of all records, with the claims; and how many there is room for. */
 uint64_t store_used_bytes(const struct store *store);
@@ -172,23 +167,11 @@ struct store_limits {
 int store_make_room(struct store *store, uint64_t bytes, struct store_limits limits);
 /* Has the block with the most changes merged soon. */
 void store_request_merge(struct store *store);
-/* Merges all changes, and rewrites every block that needs it. May wait. */
+/* Merges all changes, and rewrites every block that needs it, unless it was never started. May
+ * wait. */
 int store_compact(struct store *store);
 
 /* Takes up what the stick has gained in size. */
 int store_grow(struct store *store, uint64_t stick_bytes);
-
-/* By M5. `what` completes "DEVICE: ... failed". */
-void store_fail(struct store *store, const struct device *device, const char *what, int err);
-
-/*
- * All bytes of a block, each piece checked, and healed from the copy if need be; lost chunks are
- * left unchecked. The caller holds a reference, and frees the image. May wait.
- */
-int store_read_block(struct store *store, struct dirblock *block, uint8_t **image);
-void store_release_block(struct store *store, struct dirblock *block);
-
-/* The keys that the block at `index` of the map answers for. */
-struct key_range store_block_keys(const struct store *store, size_t index);
 
 #endif

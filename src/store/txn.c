@@ -37,7 +37,7 @@ static int next_in_blocks(struct txn *txn, struct key_range keys, struct record 
 	struct store *store = txn->store;
 
 	while (!is_empty(keys)) {
-		size_t index = blockmap_index(store, keys.first);
+		size_t index = store_block_index(store, keys.first);
 		struct dirblock *block = store->blocks[index];
 		uint32_t number = dirblock_chunk_for(block, keys.first);
 		const struct chunk *chunk = block->chunk_count ? &block->chunks[number] : NULL;

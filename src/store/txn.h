@@ -12,6 +12,7 @@
 #ifndef METAFS_STORE_TXN_H
 #define METAFS_STORE_TXN_H
 
+#include "store/changes.h"
 #include "store/store.h"
 
 #define TXN_MISS (-ERESTART)
@@ -59,6 +60,11 @@ void txn_put(struct txn *txn, struct key key, const struct writer *value);
 /* As txn_put, for a key that surely has no record: deleting it again before a merge is free. */
 void txn_insert(struct txn *txn, struct key key, const struct writer *value);
 void txn_delete(struct txn *txn, struct key key);
+
+static inline size_t txn_change_count(const struct txn *txn)
+{
+	return txn->staged.count;
+}
 
 /* Reads any number of records, each at some moment of the scan, in constant memory. */
 struct scan {

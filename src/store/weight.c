@@ -73,7 +73,7 @@ void change_unweigh(struct store *store, const struct change *change)
 /* What cannot be read keeps its estimate, for good. May wait. */
 static void weigh_exactly(struct store *store, struct key key)
 {
-	struct dirblock *block = store->blocks[blockmap_index(store, key)];
+	struct dirblock *block = store->blocks[store_block_index(store, key)];
 	struct cached_chunk *cached;
 
 	block->references++;

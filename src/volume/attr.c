@@ -4,7 +4,7 @@
 static int getattr(struct fs *fs, uint64_t ino, struct fs_attr *attr)
 {
 	struct node node;
-	int err = TRANSACT(&fs->store, node_load(fs, txn, ino, &node));
+	int err = TRANSACT(fs->store, node_load(fs, txn, ino, &node));
 
 	if (!err)
 		node_attr(fs, &node, attr);
@@ -32,7 +32,7 @@ static int try_readlink(struct fs *fs, struct txn *txn, uint64_t ino, char *targ
 int fs_readlink(struct fs *fs, uint64_t ino, char target[static SYMLINK_MAX_BYTES + 1])
 {
 	fs_lock(fs);
-	return fs_unlock(fs, ino, TRANSACT(&fs->store, try_readlink(fs, txn, ino, target)));
+	return fs_unlock(fs, ino, TRANSACT(fs->store, try_readlink(fs, txn, ino, target)));
 }
 
 static struct timespec given_or(struct timespec given, struct timespec now)
@@ -111,7 +111,7 @@ static int setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *cha
 		return -EINVAL;
 	if (!(change->which & SET_SIZE)) {
 		err = room_admit(fs, CHANGE_OVERWRITES);
-		return err ? err : TRANSACT(&fs->store, try_setattr(fs, txn, ino, change));
+		return err ? err : TRANSACT(fs->store, try_setattr(fs, txn, ino, change));
 	}
 	err = change->size > FILE_MAX_BYTES ? -EFBIG : file_begin_change(fs, ino, &file);
 	if (err)

@@ -51,7 +51,7 @@ static int try_confirm(struct fs *fs, struct txn *txn, const struct damage *dama
 
 int damage_confirm(struct fs *fs, const struct damage *damage)
 {
-	return TRANSACT(&fs->store, try_confirm(fs, txn, damage, false));
+	return TRANSACT(fs->store, try_confirm(fs, txn, damage, false));
 }
 
 static struct key list_key(void)
@@ -84,7 +84,7 @@ static int try_save(struct txn *txn, const struct damage_list *list)
 static void save(struct fs *fs)
 {
 	if (!fs->options.read_only)
-		TRANSACT(&fs->store, try_save(txn, &fs->damage));
+		TRANSACT(fs->store, try_save(txn, &fs->damage));
 }
 
 static int try_load(struct txn *txn, struct damage_list *list)
@@ -111,7 +111,7 @@ static int try_load(struct txn *txn, struct damage_list *list)
 
 void damage_load(struct fs *fs)
 {
-	TRANSACT(&fs->store, try_load(txn, &fs->damage));
+	TRANSACT(fs->store, try_load(txn, &fs->damage));
 }
 
 static void drop(struct damage_list *list, struct damage *entry)
@@ -219,7 +219,7 @@ void damage_prune(struct fs *fs)
 	const struct damage_list before = fs->damage; /* it may change during a wait */
 
 	for (const struct damage *at = before.entries; at < before.entries + before.count; at++) {
-		int err = TRANSACT(&fs->store, try_confirm(fs, txn, at, true));
+		int err = TRANSACT(fs->store, try_confirm(fs, txn, at, true));
 		struct damage *entry = err == -ENOENT ? find(&fs->damage, at) : NULL;
 
 		if (entry) {

@@ -153,7 +153,7 @@ int fs_lookup(struct fs *fs, uint64_t directory, const char *name, struct fs_att
 		return -ESTALE;
 	fs_lock(fs);
 
-	int err = TRANSACT(&fs->store, try_lookup(fs, txn, directory, name, &node));
+	int err = TRANSACT(fs->store, try_lookup(fs, txn, directory, name, &node));
 
 	if (!err)
 		node_hand_out(fs, &node, attr);
@@ -197,7 +197,7 @@ static int list_entries(struct fs *fs, struct listing *listing, fs_emit *emit, v
 {
 	int err;
 
-	while (!(err = TRANSACT(&fs->store, next_listed(fs, txn, listing)))) {
+	while (!(err = TRANSACT(fs->store, next_listed(fs, txn, listing)))) {
 		struct fs_attr attr = { .stat = { .st_ino = listing->entry.ino,
 						  .st_mode = listing->entry.type } };
 
@@ -230,14 +230,14 @@ int fs_readdir(struct fs *fs, uint64_t directory, uint64_t cookie, bool with_att
 		return 0;
 	fs_lock(fs);
 	if (cookie < COOKIE_PARENT) {
-		err = TRANSACT(&fs->store, parent_of(txn, directory, &parent));
+		err = TRANSACT(fs->store, parent_of(txn, directory, &parent));
 		has_room = !err &&
 			   (cookie == COOKIE_SELF ||
 			    emit_dot(emit, context, directory, COOKIE_SELF)) &&
 			   emit_dot(emit, context, parent, COOKIE_PARENT);
 	}
 	if (has_room && fs->options.short_cookies)
-		err = TRANSACT(&fs->store, cookie_resume(txn, directory, cookie, &listing.keys));
+		err = TRANSACT(fs->store, cookie_resume(txn, directory, cookie, &listing.keys));
 	if (has_room && !err)
 		err = list_entries(fs, &listing, emit, context);
 	return fs_unlock(fs, directory, err);

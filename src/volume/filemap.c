@@ -219,7 +219,7 @@ bool cut_is_done(const struct cut *cut)
 
 static bool has_budget(const struct txn *txn)
 {
-	return txn->staged.count < CUT_MAX_CHANGES;
+	return txn_change_count(txn) < CUT_MAX_CHANGES;
 }
 
 static int cut_slices(struct edit *edit, struct range *left)

@@ -299,7 +299,7 @@ int node_path(struct fs *fs, uint64_t ino, char *path, size_t size)
 	if (ino == ROOT_INO)
 		*--start = '/';
 	while (!err && ino != ROOT_INO)
-		err = TRANSACT(&fs->store, prepend_name(txn, &ino, path, &start));
+		err = TRANSACT(fs->store, prepend_name(txn, &ino, path, &start));
 	if (err == -ENAMETOOLONG)
 		memset(start -= 3, '.', 3);
 	else if (err)

@@ -59,7 +59,7 @@ struct fs {
 	struct findings findings;
 	nanos opened_at;
 	uint64_t stick_written_before; /* this mount */
-	struct store store;
+	struct store *store;
 	struct disk_geometry geometry;
 	struct event progress; /* of landing, reaping and the shadow */
 	int payload_failure;   /* buffered payload can no longer reach the records */
@@ -119,8 +119,7 @@ struct fs {
 int volume_new(const struct devices *devices, const struct fs_options *options, struct fs **fs);
 /* Takes the lock with it, and writes nothing. */
 void volume_free(struct fs *fs);
-/* Starts an empty store over, with the volume's options. */
-void volume_reset_store(struct fs *fs);
+struct store_devices volume_store_devices(const struct fs *fs);
 int volume_add_disk(struct fs *fs, const struct superblock *label);
 /* Sets `geometry` from the totals; -EUCLEAN if they make no sense. */
 int volume_adopt_totals(struct fs *fs);

@@ -13,7 +13,7 @@
 
 int keeper_load_room(struct fs *fs)
 {
-	struct scan scan = scan_over(&fs->store, keys_from(SPACE_SHADOW_ROOM, 0, 0));
+	struct scan scan = scan_over(fs->store, keys_from(SPACE_SHADOW_ROOM, 0, 0));
 	struct range run;
 	int err;
 
@@ -33,7 +33,7 @@ int keeper_load_room(struct fs *fs)
 static uint64_t comfortable_room(const struct fs *fs, uint64_t more_bytes)
 {
 	return round_up(
-		shadow_room_needed(&fs->store, room_promised_bytes(fs) + more_bytes) / 4 * 5 + 1,
+		shadow_room_needed(fs->store, room_promised_bytes(fs) + more_bytes) / 4 * 5 + 1,
 		ROOM_STEP_BYTES);
 }
 
@@ -63,7 +63,7 @@ int keeper_grow_room(struct fs *fs, uint64_t more_bytes, uint64_t keep_bytes)
 	int err = 0;
 
 	while (!err && fs->shadow.room.total < goal &&
-	       !(err = TRANSACT(&fs->store, try_grow_room(fs, txn, goal, keep_bytes, &taken))))
+	       !(err = TRANSACT(fs->store, try_grow_room(fs, txn, goal, keep_bytes, &taken))))
 		err = rangeset_add(&fs->shadow.room, taken);
 	return err == -ENOENT ? 0 : err;
 }
@@ -116,10 +116,10 @@ static void adjust_room(struct fs *fs)
 
 	if (volume_writable(fs))
 		return;
-	if (fs->shadow.room.total < shadow_room_needed(&fs->store, 0))
+	if (fs->shadow.room.total < shadow_room_needed(fs->store, 0))
 		keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
 	else if (keeper_surplus_bytes(fs))
-		while (!TRANSACT(&fs->store, try_shrink_room(fs, txn, &keys, &released)))
+		while (!TRANSACT(fs->store, try_shrink_room(fs, txn, &keys, &released)))
 			;
 }
 
@@ -128,7 +128,7 @@ static int catch_up(struct fs *fs)
 	int err = allocator_mark(&fs->allocator);
 
 	if (!err)
-		err = shadow_catch_up(&fs->shadow, &fs->store);
+		err = shadow_catch_up(&fs->shadow, fs->store);
 	if (!err)
 		allocator_unpin(&fs->allocator);
 	return err;
@@ -137,18 +137,19 @@ static int catch_up(struct fs *fs)
 static bool cannot_wait(const struct fs *fs)
 {
 	/* After a failure it waits only for the payload that is still on its way. */
-	if (fs->store.failure)
+	if (store_failure(fs->store))
 		return fs->payload_failure || writeback_is_empty(fs);
 	return fs->allocator.pinned_unknown || fs->shadow.ends_damaged ||
 	       fs->shadow.copies_damaged || fs->allocator.pinned.count > PINS_MAX ||
-	       fs->store.image_bytes > MIN(IMAGES_MAX_BYTES, fs->options.cache_bytes / 2);
+	       store_figures(fs->store).image_bytes >
+		       MIN(IMAGES_MAX_BYTES, fs->options.cache_bytes / 2);
 }
 
 static nanos when_due(struct fs *fs, nanos now)
 {
 	if (fs->keeper.wanted > fs->keeper.begun)
 		return AT_ONCE;
-	if (!shadow_is_behind(&fs->shadow, &fs->store) || disk_failure(fs->disk)) {
+	if (!shadow_is_behind(&fs->shadow, fs->store) || disk_failure(fs->disk)) {
 		fs->keeper.behind_since = 0;
 		return NEVER;
 	}
@@ -184,8 +185,9 @@ static nanos keeper_step(void *context)
 	int err = catch_up(fs);
 
 	/* Merging gets rid of the deletions that a checkpoint has to carry. */
-	if (err == -ENOSPC && fs->store.changes.count && !fs->store.failure) {
-		store_request_merge(&fs->store);
+	if (err == -ENOSPC && store_figures(fs->store).unmerged_count &&
+	    !store_failure(fs->store)) {
+		store_request_merge(fs->store);
 		fs->keeper.wanted = round + 1;
 		return runtime_now(fs->runtime) + MERGE_DELAY;
 	}
@@ -193,7 +195,7 @@ static nanos keeper_step(void *context)
 		log_line(LOG_ERR, "%s: the shadow could not catch up: %s", fs->devices.disk->name,
 			 strerror(-err));
 	if (!err)
-		fs->keeper.behind_since = shadow_is_behind(&fs->shadow, &fs->store) ? now : 0;
+		fs->keeper.behind_since = shadow_is_behind(&fs->shadow, fs->store) ? now : 0;
 	fs->keeper.retry_at = err ? runtime_now(fs->runtime) + RETRY_DELAY : 0;
 	/* Payload that landed during the round is due like any other, whoever wrote last. */
 	had_payload |= fs->writeback.batches_begun != batches;
@@ -229,10 +231,10 @@ int keeper_catch_up(struct fs *fs)
 int keeper_scrub(struct fs *fs, struct dirblock *block)
 {
 	/* Without a stick, reading the records has been reading the shadow. */
-	if (!fs->devices.disk || !fs->store.stick.device)
+	if (!fs->devices.disk || !store_stick(fs->store)->device)
 		return 0;
 
-	int err = shadow_scrub(&fs->shadow, &fs->store, block);
+	int err = shadow_scrub(&fs->shadow, fs->store, block);
 
 	if (err != -EUCLEAN)
 		return err;
@@ -247,14 +249,14 @@ int keeper_scrub(struct fs *fs, struct dirblock *block)
 int keeper_finish(struct fs *fs)
 {
 	task_stop(&fs->keeper.task);
-	if (fs->devices.disk && shadow_is_behind(&fs->shadow, &fs->store)) {
+	if (fs->devices.disk && shadow_is_behind(&fs->shadow, fs->store)) {
 		adjust_room(fs);
-		if (fs->shadow.room.total < shadow_room_needed(&fs->store, 0) && fs->store.writable)
-			store_compact(&fs->store);
+		if (fs->shadow.room.total < shadow_room_needed(fs->store, 0))
+			store_compact(fs->store);
 	}
-	int err = store_finish(&fs->store);
+	int err = store_finish(fs->store);
 
-	if (!fs->devices.disk || !shadow_is_behind(&fs->shadow, &fs->store))
+	if (!fs->devices.disk || !shadow_is_behind(&fs->shadow, fs->store))
 		return err;
 
 	int shadow_err = catch_up(fs);
@@ -262,5 +264,5 @@ int keeper_finish(struct fs *fs)
 	if (shadow_err)
 		log_line(LOG_ERR, "%s: the shadow could not catch up: %s", fs->devices.disk->name,
 			 strerror(-shadow_err));
-	return err ? err : shadow_err ? shadow_err : fs->store.failure;
+	return err ? err : shadow_err ? shadow_err : store_failure(fs->store);
 }

@@ -196,7 +196,7 @@ static int submit(struct fs *fs, struct batch *batch)
 
 int batch_place(struct fs *fs, struct batch *batch)
 {
-	int err = TRANSACT(&fs->store, try_place(fs, txn, batch));
+	int err = TRANSACT(fs->store, try_place(fs, txn, batch));
 	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
 
 	if (err)
@@ -252,9 +252,9 @@ static void settle_place(struct fs *fs, struct batch *batch)
 
 int batch_land(struct fs *fs, struct batch *batch)
 {
-	int err = TRANSACT(&fs->store, try_land(fs, txn, batch));
+	int err = TRANSACT(fs->store, try_land(fs, txn, batch));
 
-	store_commit_since(&fs->store, batch->born);
+	store_commit_since(fs->store, batch->born);
 	if (!err)
 		settle_place(fs, batch);
 	return err;

@@ -89,10 +89,7 @@ static int admit_new_node(struct fs *fs)
 {
 	int err = room_admit(fs, CHANGE_ADDS);
 
-	if (err || fs->store.last_mount_id == fs->store.mount_id)
-		return err;
-	store_touch(&fs->store);
-	return store_sync(&fs->store);
+	return err ? err : store_announce_mount(fs->store);
 }
 
 int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct fs_new_node *what,
@@ -105,7 +102,7 @@ int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct 
 	if (!err)
 		err = admit_new_node(fs);
 	if (!err)
-		err = TRANSACT(&fs->store, try_create(fs, txn, directory, name, what, &node));
+		err = TRANSACT(fs->store, try_create(fs, txn, directory, name, what, &node));
 	if (!err)
 		node_hand_out(fs, &node, attr);
 	return fs_unlock(fs, directory, err);
@@ -139,7 +136,7 @@ int fs_create_unnamed(struct fs *fs, uint64_t directory, const struct fs_new_nod
 	int err = S_ISREG(what->mode) ? admit_new_node(fs) : -EINVAL;
 
 	if (!err)
-		err = TRANSACT(&fs->store, try_create_unnamed(fs, txn, directory, what, &node));
+		err = TRANSACT(fs->store, try_create_unnamed(fs, txn, directory, what, &node));
 	if (!err) {
 		node_hand_out(fs, &node, attr);
 
@@ -196,7 +193,7 @@ int fs_link(struct fs *fs, uint64_t ino, uint64_t directory, const char *name, s
 	int err = room_admit(fs, CHANGE_ADDS);
 
 	if (!err)
-		err = TRANSACT(&fs->store, try_link(fs, txn, ino, directory, name, &node));
+		err = TRANSACT(fs->store, try_link(fs, txn, ino, directory, name, &node));
 	if (!err) {
 		node_hand_out(fs, &node, attr);
 
@@ -263,7 +260,7 @@ static int remove_named(struct fs *fs, uint64_t directory, const char *name, boo
 	int err = room_admit(fs, CHANGE_REMOVES);
 
 	if (!err)
-		err = TRANSACT(&fs->store,
+		err = TRANSACT(fs->store,
 			       try_remove(fs, txn, directory, name, expects_directory, &orphan));
 	if (!err && orphan)
 		inode_orphaned(fs, orphan);
@@ -423,14 +420,14 @@ int fs_rename_leaving(struct fs *fs, uint64_t directory, const char *name, uint6
 	int err = left ? admit_new_node(fs) : room_admit(fs, CHANGE_ALTERS);
 
 	if (!err)
-		err = TRANSACT(&fs->store, try_rename(fs, txn, &rename));
+		err = TRANSACT(fs->store, try_rename(fs, txn, &rename));
 	if (err == -EINPROGRESS) {
 		rename.drained = true;
 		err = writeback_drain(fs, rename.to_drain[0]);
 		if (!err)
 			err = writeback_drain(fs, rename.to_drain[1]);
 		if (!err)
-			err = TRANSACT(&fs->store, try_rename(fs, txn, &rename));
+			err = TRANSACT(fs->store, try_rename(fs, txn, &rename));
 	}
 	if (!err && rename.orphan)
 		inode_orphaned(fs, rename.orphan);

@@ -70,8 +70,8 @@ static bool tend_superblock(struct fs *fs, struct device *device,
 		if (fs->options.read_only || superblock_write(device, superblock, offsets[i]))
 			continue;
 		log_line(LOG_WARNING, "%s: a damaged superblock has been rewritten", device->name);
-		fs->store.state.healed++;
-		store_touch(&fs->store);
+		store_state(fs->store)->healed++;
+		store_touch(fs->store);
 	}
 	return damaged;
 }
@@ -79,20 +79,20 @@ static bool tend_superblock(struct fs *fs, struct device *device,
 static int attach_disk(struct fs *fs, struct error *error)
 {
 	struct device *disk = fs->devices.disk;
-	struct store_state *state = &fs->store.state;
+	struct store_state *state = store_state(fs->store);
 	int err = 0;
 
 	if (state->totals[TOTAL_DISK_BYTES] > disk->size_bytes)
 		return open_refuse_shrunk(disk, state->totals[TOTAL_DISK_BYTES], error);
-	if (fs->store.stick.device)
-		err = shadow_attach(&fs->shadow, &fs->store);
+	if (store_stick(fs->store)->device)
+		err = shadow_attach(&fs->shadow, fs->store);
 	fs->findings.disk_label = fs->superblocks.disk.is_second_copy;
 	fs->shadow.ends_damaged |= fs->findings.disk_label;
 	/* A cut may have come between growing the disk and labelling its new end. */
-	if (!fs->options.read_only && shadow_is_behind(&fs->shadow, &fs->store))
+	if (!fs->options.read_only && shadow_is_behind(&fs->shadow, fs->store))
 		fs->shadow.ends_damaged |= !superblock_copy_is_good(
 			disk, &fs->superblocks.disk, shadow_end_offset(&fs->shadow, true));
-	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, &fs->store);
+	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, fs->store);
 	if (fs->shadow.root.sequence >= state->base_sequence) {
 		state->base_sequence = fs->shadow.root.sequence;
 		state->base_mount_id = fs->shadow.root.mount_id;
@@ -148,7 +148,7 @@ static int add_usual_features(struct fs *fs, struct error *error)
 
 		int err = superblock_add_features(all[i].device, all[i].superblock,
 						  USUAL_COMPATIBLE_FEATURES,
-						  fs->store.state.totals[TOTAL_DISK_BYTES]);
+						  store_totals(fs->store)[TOTAL_DISK_BYTES]);
 
 		if (err)
 			return refuse_unwritable(all[i].device, err, error);
@@ -161,7 +161,7 @@ static int add_usual_features(struct fs *fs, struct error *error)
 static int start_tasks(struct fs *fs)
 {
 	bool tends = !fs->options.read_only && !fs->options.for_repair;
-	int err = fs->options.read_only ? 0 : store_start(&fs->store);
+	int err = fs->options.read_only ? 0 : store_start(fs->store);
 
 	if (!err && fs->devices.disk)
 		err = writeback_start(fs);
@@ -207,7 +207,7 @@ static int open_volume(struct fs *fs, struct error *error)
 		damage_load(fs);
 	if (!err && devices->disk && !fs->options.read_only)
 		prealloc_recount(fs);
-	fs->stick_written_before = fs->store.stick.written_bytes;
+	fs->stick_written_before = store_stick(fs->store)->written_bytes;
 	err = devices_check_present(devices, outages, error) ?: err;
 	if (err)
 		return err;
@@ -220,7 +220,7 @@ static int open_volume(struct fs *fs, struct error *error)
 		keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
 	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &all->stick);
 	fs->findings.journal_superblock = tend_superblock(fs, devices->journal, &all->journal);
-	fs->store.state.healed += fs->findings.anchor && !fs->options.read_only;
+	store_state(fs->store)->healed += fs->findings.anchor && !fs->options.read_only;
 	return 0;
 }
 

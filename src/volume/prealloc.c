@@ -70,8 +70,8 @@ int prealloc_add(struct fs *fs, struct txn *txn, struct node *node, struct preal
 
 void prealloc_recount(struct fs *fs)
 {
-	struct scan scan = scan_over(&fs->store, keys_of_space(SPACE_PREALLOCATED));
-	uint64_t *total = &fs->store.state.totals[TOTAL_PREALLOCATED_BYTES], bytes = 0;
+	struct scan scan = scan_over(fs->store, keys_of_space(SPACE_PREALLOCATED));
+	uint64_t *total = &store_totals(fs->store)[TOTAL_PREALLOCATED_BYTES], bytes = 0;
 	struct preallocation run;
 	int err = 0;
 

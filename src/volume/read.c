@@ -123,7 +123,7 @@ static bool meets_hole(const struct window_read *read)
 static int read_stored(struct window_read *read)
 {
 	struct fs *fs = read->fs;
-	int err = TRANSACT(&fs->store, find_slices(txn, read));
+	int err = TRANSACT(fs->store, find_slices(txn, read));
 
 	if (err)
 		return err;
@@ -236,7 +236,7 @@ static struct range prefetch(struct fs *fs, struct prefetch wish)
 	struct range range = wish.left;
 
 	if (!range_is_empty(range))
-		TRANSACT(&fs->store, try_prefetch(fs, txn, &wish));
+		TRANSACT(fs->store, try_prefetch(fs, txn, &wish));
 	return (struct range){ range.start, MIN(wish.left.start, range.end) };
 }
 
@@ -305,7 +305,7 @@ int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t off
 	*done = 0;
 	fs_lock(fs);
 
-	int err = TRANSACT(&fs->store, node_load_file(fs, txn, ino, &node));
+	int err = TRANSACT(fs->store, node_load_file(fs, txn, ino, &node));
 	uint64_t size = err ? 0 : node_size(fs, &node);
 
 	length = MIN(length, minus_or_zero(size, offset));

@@ -83,7 +83,7 @@ typedef int step_attempt(struct fs *, struct txn *, const struct cut *, struct c
 static int step(struct fs *fs, step_attempt *attempt, struct cut *cut, bool *done)
 {
 	struct cut rest = *cut;
-	int err = TRANSACT(&fs->store, attempt(fs, txn, cut, &rest, done));
+	int err = TRANSACT(fs->store, attempt(fs, txn, cut, &rest, done));
 
 	if (!err)
 		*cut = rest;
@@ -156,7 +156,7 @@ struct reaper_debt reaper_debt(struct fs *fs)
 	struct reaper_debt debt = { 0 };
 
 	if (fs->reaper.busy || fs->reaper.again)
-		TRANSACT(&fs->store, try_count_debt(fs, txn, &debt));
+		TRANSACT(fs->store, try_count_debt(fs, txn, &debt));
 	return debt;
 }
 
@@ -198,10 +198,10 @@ static nanos reaper_step(void *context)
 		fs->reaper.again = false;
 		fs->reaper.busy = true;
 	}
-	if (fs->reaper.busy && !volume_writable(fs) && store_is_congested(&fs->store))
+	if (fs->reaper.busy && !volume_writable(fs) && store_is_congested(fs->store))
 		return runtime_now(fs->runtime) + 10 * MILLISECOND;
 	if (!fs->reaper.busy || volume_writable(fs) ||
-	    TRANSACT(&fs->store, txn_next(txn, left, &record))) {
+	    TRANSACT(fs->store, txn_next(txn, left, &record))) {
 		fs->reaper.busy = false;
 		event_signal(&fs->progress);
 		return fs->reaper.again ? AT_ONCE : NEVER;

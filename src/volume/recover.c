@@ -10,93 +10,35 @@
 
 void recover_leap_generation(struct fs *fs)
 {
-	fs->store.state.totals[TOTAL_GENERATION] +=
+	store_totals(fs->store)[TOTAL_GENERATION] +=
 		GENERATION_LEAP + runtime_random(fs->runtime) % GENERATION_LEAP;
-}
-
-/* Without a checkpoint, it goes by the anchors. */
-static int replay(struct fs *fs, const struct journal_position *checkpoint, struct journal_end *end)
-{
-	struct store *store = &fs->store;
-
-	volume_reset_store(fs);
-	store_attach(store, fs->devices.stick, &fs->superblocks.stick, fs->devices.journal,
-		     &fs->superblocks.journal);
-
-	int err = checkpoint ? store_replay_from(store, checkpoint, end) : store_replay(store, end);
-
-	return err ? err : volume_adopt_totals(fs);
 }
 
 static enum kinship kinship_of(const struct fs *fs)
 {
-	return fs->devices.disk ? shadow_compare(&fs->shadow, &fs->store) : STICK_IS_CURRENT;
+	return fs->devices.disk ? shadow_compare(&fs->shadow, fs->store) : STICK_IS_CURRENT;
 }
 
-/* Anchors that have lost their latest pages lead to a journal that seems to end early. */
-static bool anchors_are_in_doubt(const struct fs *fs, const struct journal_end *end)
+static int check_totals(void *fs)
 {
-	const struct store *store = &fs->store;
-
-	return end->damaged || kinship_of(fs) == STICK_IS_BEHIND ||
-	       (!store->is_clean &&
-		journal_restarted_since(store->journal.flash, store->journal.next.sequence));
+	return volume_adopt_totals(fs);
 }
 
-/* Without anchors, what a search finds may be the journal of an earlier mount. */
-static void doubt_unanchored(struct fs *fs, struct journal_end *end)
+static bool is_behind_shadow(void *fs)
 {
-	recover_leap_generation(fs);
-	/* Then it is, and nothing tells how far the lost one went. */
-	if (kinship_of(fs) == STICK_IS_BEHIND)
-		*end = (struct journal_end){ .damaged = true };
+	return kinship_of(fs) == STICK_IS_BEHIND;
 }
 
-/* Replays the journal from its anchors or, if a search finds that it goes further, from there. */
-static int replay_to_the_end(struct fs *fs, struct journal_end *end)
+static int replay(struct fs *fs, struct recovery *recovery)
 {
-	struct journal_survey survey;
-	int err = replay(fs, NULL, end);
-
-	if (err == -ENOMEM || err == -ERANGE || (!err && !anchors_are_in_doubt(fs, end)))
-		return err;
-
-	/* Earlier mounts have left journals too. None that ends before the anchored one counts. */
-	uint64_t anchored = fs->store.anchors.checkpoint_sequence;
-	uint64_t reached = err || end->damaged ? anchored : fs->store.journal.next.sequence - 1;
-
-	if (journal_survey(fs->store.journal.flash, &survey))
-		return -ENOMEM;
-	for (size_t i = 0; i < survey.checkpoint_count; i++) {
-		const struct journal_position *checkpoint = &survey.checkpoints[i];
-
-		if (checkpoint->sequence <= reached)
-			break;
-		err = replay(fs, checkpoint, end);
-		if (err == -ENOMEM || err == -ERANGE)
-			return err;
-		if (err || end->damaged || fs->store.journal.next.sequence < survey.newest_sequence)
-			continue;
-		/* A commit follows only a checkpoint that has been anchored; otherwise a cut did
-		 * it. */
-		fs->findings.anchor = !anchored || end->newest_sequence > checkpoint->sequence;
-		if (!anchored)
-			doubt_unanchored(fs, end);
-		return 0;
-	}
-	err = replay(fs, NULL, end);
-	if (survey.newest_sequence > end->newest_sequence && survey.newest_sequence >= anchored) {
-		end->damaged |= survey.newest_sequence > fs->store.journal.next.sequence;
-		end->newest_version = MAX(end->newest_version, survey.newest_version);
-		if (!err && end->damaged)
-			store_skip_damage(&fs->store, survey.newest_sequence);
-	}
-	return err;
+	return store_recover(fs->store, volume_store_devices(fs),
+			     &(struct recovery_checks){ check_totals, is_behind_shadow, fs },
+			     recovery);
 }
 
 static int turn_to_shadow(struct fs *fs, struct error *error)
 {
-	struct journal_end end;
+	struct recovery recovery;
 	bool fell_back;
 
 	if (fs->options.read_only) {
@@ -113,7 +55,7 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 
 	int err = restore_reload(fs, error);
 
-	if (!err && (err = replay(fs, NULL, &end)))
+	if (!err && (err = replay(fs, &recovery)))
 		error_set(error,
 			  "%s does not keep what is written to it; see create_metafs --restore",
 			  fs->devices.stick->name);
@@ -122,7 +64,7 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 
 static int refuse_damage(const struct fs *fs, int err, bool has_fallback, struct error *error)
 {
-	const char *name = fs->store.journal.flash->device->name;
+	const char *name = (fs->devices.journal ?: fs->devices.stick)->name;
 
 	if (has_fallback)
 		return FAIL(
@@ -151,8 +93,8 @@ static int choose_state(struct fs *fs, struct error *error)
 {
 	struct findings *findings = &fs->findings;
 	unsigned outages = devices_outages(&fs->devices);
-	struct journal_end end;
-	int err = replay_to_the_end(fs, &end);
+	struct recovery recovery;
+	int err = replay(fs, &recovery);
 
 	if (devices_check_present(&fs->devices, outages, error))
 		return -ENODEV;
@@ -161,7 +103,7 @@ static int choose_state(struct fs *fs, struct error *error)
 	if (err == -ERANGE)
 		return open_refuse_shrunk(fs->devices.stick,
 					  fs->superblocks.stick.first_block_offset +
-						  (uint64_t)fs->store.stick.block_count *
+						  (uint64_t)store_stick(fs->store)->block_count *
 							  fs->superblocks.stick.block_bytes,
 					  error);
 
@@ -173,12 +115,12 @@ static int choose_state(struct fs *fs, struct error *error)
 			error, -ESTALE,
 			"%s is older than %s: is it an earlier copy? Use the newer disk, or make a stick for this one with create_metafs --restore",
 			fs->devices.disk->name, fs->devices.stick->name);
-	findings->unclean = !err && !fs->store.is_clean;
-	findings->anchor |= fs->store.anchors.degraded && !findings->unclean;
-	findings->journal_damaged = err || end.damaged;
+	findings->unclean = !err && !store_is_clean(fs->store);
+	findings->anchor = recovery.anchors_are_damaged;
+	findings->journal_damaged = err || recovery.end.damaged;
 	findings->stick_behind = shadow_is_better && !findings->journal_damaged;
 	findings->commits_lost = findings->journal_damaged &&
-				 (!shadow_is_better || may_have_been_ahead(fs, &end, err));
+				 (!shadow_is_better || may_have_been_ahead(fs, &recovery.end, err));
 	if ((err && !shadow_is_better) || (findings->commits_lost && !fs->options.accept_loss))
 		return refuse_damage(fs, err, !err || shadow_is_better, error);
 	if (shadow_is_better)
@@ -187,7 +129,7 @@ static int choose_state(struct fs *fs, struct error *error)
 	if (findings->journal_damaged)
 		recover_leap_generation(fs);
 	else if (findings->unclean)
-		fs->store.state.totals[TOTAL_GENERATION]++;
+		store_totals(fs->store)[TOTAL_GENERATION]++;
 	return 0;
 }
 

@@ -50,7 +50,7 @@ static int shrink(struct fs *fs, struct file *file, const struct fs_attr_change 
 	int err = writeback_drain(fs, ino_of(file));
 
 	if (!err)
-		err = TRANSACT(&fs->store,
+		err = TRANSACT(fs->store,
 			       try_resize(fs, txn, ino_of(file), change, RESIZE_SHRINKS));
 	if (err)
 		return err;
@@ -72,8 +72,8 @@ static int grow(struct fs *fs, struct file *file, const struct fs_attr_change *c
 {
 	bool in_batch = !TAILQ_EMPTY(&file->batches);
 	struct batch *batch;
-	int err = TRANSACT(&fs->store, try_resize(fs, txn, ino_of(file), change,
-						  in_batch ? RESIZE_IN_BATCH : RESIZE_GROWS));
+	int err = TRANSACT(fs->store, try_resize(fs, txn, ino_of(file), change,
+						 in_batch ? RESIZE_IN_BATCH : RESIZE_GROWS));
 
 	if (err || !in_batch)
 		return err;
@@ -86,7 +86,7 @@ static int grow(struct fs *fs, struct file *file, const struct fs_attr_change *c
 int file_truncate(struct fs *fs, struct file *file, const struct fs_attr_change *change)
 {
 	struct node node;
-	int err = TRANSACT(&fs->store, node_load_file(fs, txn, ino_of(file), &node));
+	int err = TRANSACT(fs->store, node_load_file(fs, txn, ino_of(file), &node));
 
 	if (!err)
 		err = node_permits(&node, ACCESS_CHANGE);
@@ -154,7 +154,7 @@ static int zero_if_written(struct fs *fs, struct file *file, struct range range)
 	if (range_is_empty(range))
 		return 0;
 
-	int err = TRANSACT(&fs->store, try_next_run(fs, txn, ino_of(file), range.start, &run));
+	int err = TRANSACT(fs->store, try_next_run(fs, txn, ino_of(file), range.start, &run));
 
 	if (!err && run.file.start < range.end)
 		return file_write(fs, file, range, NULL, WRITE_FROM_CALL, &done);
@@ -173,7 +173,7 @@ static int punch(struct fs *fs, struct file *file, struct range range, uint64_t 
 		/* A hole splits runs, so it may add more records than it removes. */
 		err = room_admit(fs, CHANGE_ALTERS);
 		if (!err)
-			err = TRANSACT(&fs->store, try_punch(fs, txn, &cut, &rest));
+			err = TRANSACT(fs->store, try_punch(fs, txn, &cut, &rest));
 		if (!err)
 			cut = rest;
 		file_set_last(fs, file, NULL);
@@ -219,8 +219,7 @@ static int fill_hole(struct fs *fs, uint64_t ino, struct range hole, uint64_t *g
 
 		err = room_admit_preallocation(fs, range_length(hole));
 		if (!err)
-			err = TRANSACT(&fs->store,
-				       try_set_aside(fs, txn, ino, hole, *goal, &taken));
+			err = TRANSACT(fs->store, try_set_aside(fs, txn, ino, hole, *goal, &taken));
 		if (err)
 			break;
 		fs->allocator.claimed_bytes -= range_length(taken);
@@ -242,7 +241,7 @@ static int set_aside(struct fs *fs, uint64_t ino, struct range range)
 	for (uint64_t from = minus_or_zero(at, sector); !err && at < end; from = at) {
 		struct fs_extent next;
 
-		err = TRANSACT(&fs->store, try_next_extent(fs, txn, ino, from, &next));
+		err = TRANSACT(fs->store, try_next_extent(fs, txn, ino, from, &next));
 		if (err == -ENOENT)
 			return fill_hole(fs, ino, (struct range){ at, end }, &goal);
 		if (!err && next.file.start > at)
@@ -263,7 +262,7 @@ static int reshape(struct fs *fs, struct file *file, int mode, struct range rang
 	int err = writeback_drain(fs, ino_of(file));
 
 	if (!err)
-		err = TRANSACT(&fs->store, node_load_file(fs, txn, ino_of(file), &node));
+		err = TRANSACT(fs->store, node_load_file(fs, txn, ino_of(file), &node));
 	if (!err)
 		err = node_permits(&node, zeroes ? ACCESS_CHANGE : ACCESS_APPEND);
 	if (err)
@@ -316,10 +315,10 @@ static int seek(struct fs *fs, uint64_t ino, uint64_t *at, bool wants_data)
 	int err = writeback_drain(fs, ino);
 
 	if (!err)
-		err = TRANSACT(&fs->store, node_load_file(fs, txn, ino, &node));
+		err = TRANSACT(fs->store, node_load_file(fs, txn, ino, &node));
 	if (err || *at >= node.size)
 		return err ? err : -ENXIO;
-	while (!(err = TRANSACT(&fs->store, try_next_run(fs, txn, ino, *at, &run)))) {
+	while (!(err = TRANSACT(fs->store, try_next_run(fs, txn, ino, *at, &run)))) {
 		if (wants_data) {
 			*at = MAX(*at, run.file.start);
 			return *at < node.size ? 0 : -ENXIO;
@@ -356,9 +355,9 @@ int fs_next_extent(struct fs *fs, uint64_t ino, uint64_t offset, struct fs_exten
 	int err = offset < FILE_MAX_BYTES ? writeback_drain(fs, ino) : -ENOENT;
 
 	if (!err)
-		err = TRANSACT(&fs->store, try_next_extent(fs, txn, ino, offset, extent));
+		err = TRANSACT(fs->store, try_next_extent(fs, txn, ino, offset, extent));
 	while (!err &&
-	       !TRANSACT(&fs->store, try_next_extent(fs, txn, ino, extent->file.end, &next)) &&
+	       !TRANSACT(fs->store, try_next_extent(fs, txn, ino, extent->file.end, &next)) &&
 	       continues(extent, &next))
 		extent->file.end = next.file.end;
 	return fs_unlock(fs, ino, err);

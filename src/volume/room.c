@@ -23,7 +23,7 @@
 
 static uint64_t free_bytes(const struct fs *fs)
 {
-	return fs->store.state.totals[TOTAL_FREE_BYTES];
+	return store_totals(fs->store)[TOTAL_FREE_BYTES];
 }
 
 uint64_t room_reserve_bytes(const struct fs *fs)
@@ -94,10 +94,10 @@ int room_claim(struct fs *fs, uint64_t bytes, bool overwrites)
  */
 static uint64_t preallocation_claim(const struct fs *fs, uint64_t more_bytes)
 {
-	uint64_t bytes = fs->store.state.totals[TOTAL_PREALLOCATED_BYTES] + more_bytes;
+	uint64_t bytes = store_totals(fs->store)[TOTAL_PREALLOCATED_BYTES] + more_bytes;
 
 	return MIN(div_up(bytes, WINDOW_BYTES) * PREALLOCATED_WINDOW_BYTES,
-		   store_capacity_bytes(&fs->store) / 2);
+		   store_capacity_bytes(fs->store) / 2);
 }
 
 static uint64_t shadow_headroom(const struct fs *fs)
@@ -126,12 +126,12 @@ static struct store_limits limits_within(const struct fs *fs, enum change_kind k
 
 static struct store_limits stick_limits(const struct fs *fs, enum change_kind kind)
 {
-	uint64_t capacity = store_capacity_bytes(&fs->store);
+	uint64_t capacity = store_capacity_bytes(fs->store);
 	struct store_limits limits =
 		limits_within(fs, kind, capacity, capacity / STICK_HEADROOM_SHARE);
 
-	if (store_used_bytes(&fs->store) + TRANSACTION_BYTES > capacity &&
-	    store_can_merge_all(&fs->store))
+	if (store_used_bytes(fs->store) + TRANSACTION_BYTES > capacity &&
+	    store_can_merge_all(fs->store))
 		limits.used_bytes = UINT64_MAX;
 	return limits;
 }
@@ -139,13 +139,12 @@ static struct store_limits stick_limits(const struct fs *fs, enum change_kind ki
 /* A disk that an earlier release has filled lacks the headroom; then what it has is shared out. */
 static struct store_limits shadow_limits(struct fs *fs, enum change_kind kind)
 {
-	uint64_t ceiling = shadow_store_limit(&fs->shadow, &fs->store) + SHADOW_MARGIN_BYTES;
+	uint64_t ceiling = shadow_store_limit(&fs->shadow, fs->store) + SHADOW_MARGIN_BYTES;
 	uint64_t headroom = shadow_headroom(fs) + SHADOW_MARGIN_BYTES;
 
 	if (fs->headroom_seen_bytes < headroom)
-		fs->headroom_seen_bytes =
-			CLAMP(minus_or_zero(ceiling, store_live_bytes(&fs->store)),
-			      fs->headroom_seen_bytes, headroom);
+		fs->headroom_seen_bytes = CLAMP(minus_or_zero(ceiling, store_live_bytes(fs->store)),
+						fs->headroom_seen_bytes, headroom);
 	return limits_within(fs, kind, ceiling,
 			     kind == CHANGE_ADDS ? headroom : fs->headroom_seen_bytes);
 }
@@ -162,7 +161,7 @@ static struct store_limits limits_for(struct fs *fs, enum change_kind kind)
 static bool shadow_is_short(struct fs *fs, enum change_kind kind, uint64_t bytes)
 {
 	return fs->devices.disk &&
-	       store_used_bytes(&fs->store) + bytes > shadow_limits(fs, kind).live_bytes;
+	       store_used_bytes(fs->store) + bytes > shadow_limits(fs, kind).live_bytes;
 }
 
 /* From space that is available at once. */
@@ -195,12 +194,12 @@ static int make_room(struct fs *fs, enum change_kind kind, uint64_t bytes)
 	int err = widen_shadow(fs, bytes, room_reserve_bytes(fs));
 
 	if (!err)
-		err = store_make_room(&fs->store, bytes, limits_for(fs, kind));
+		err = store_make_room(fs->store, bytes, limits_for(fs, kind));
 	if (err != -ENOSPC)
 		return err;
 	reaper_await(fs);
 	err = widen_shadow_by_all_means(fs, kind, bytes);
-	return err ? err : store_make_room(&fs->store, bytes, limits_for(fs, kind));
+	return err ? err : store_make_room(fs->store, bytes, limits_for(fs, kind));
 }
 
 static int admit(struct fs *fs, enum change_kind kind, uint64_t bytes)
@@ -213,7 +212,7 @@ static int admit(struct fs *fs, enum change_kind kind, uint64_t bytes)
 bool room_has_records_to_spare(struct fs *fs)
 {
 	return !widen_shadow(fs, TRANSACTION_BYTES, room_reserve_bytes(fs)) &&
-	       store_used_bytes(&fs->store) + TRANSACTION_BYTES <=
+	       store_used_bytes(fs->store) + TRANSACTION_BYTES <=
 		       limits_for(fs, CHANGE_ADDS).live_bytes;
 }
 
@@ -234,7 +233,7 @@ int room_admit(struct fs *fs, enum change_kind kind)
 {
 	/* It fails only if the store has, and then the volume is not writable. */
 	if (!volume_writable(fs))
-		store_throttle(&fs->store);
+		store_throttle(fs->store);
 	return room_admit_stream(fs, kind);
 }
 
@@ -243,10 +242,10 @@ int fs_statfs(struct fs *fs, struct statvfs *room)
 	fs_lock(fs);
 
 	struct reaper_debt debt = reaper_debt(fs);
-	const uint64_t *totals = fs->store.state.totals;
+	const uint64_t *totals = store_totals(fs->store);
 	uint64_t sector = fs->geometry.sector_bytes;
 	uint64_t total = minus_or_zero(stick_limits(fs, CHANGE_ADDS).live_bytes, TRANSACTION_BYTES);
-	uint64_t stick_free = minus_or_zero(total, store_live_bytes(&fs->store)),
+	uint64_t stick_free = minus_or_zero(total, store_live_bytes(fs->store)),
 		 unused = stick_free;
 
 	if (totals[TOTAL_DISK_BYTES]) {
@@ -292,8 +291,7 @@ static int grow_disk(struct fs *fs, uint64_t *gain)
 	int err = disk->ops->measure(disk, &bytes);
 
 	if (!err)
-		err = TRANSACT(&fs->store,
-			       try_grow_disk(fs, txn, MIN(bytes, FILE_MAX_BYTES), gain));
+		err = TRANSACT(fs->store, try_grow_disk(fs, txn, MIN(bytes, FILE_MAX_BYTES), gain));
 	if (err || !*gain)
 		return err;
 	fs->shadow.ends_damaged = true;
@@ -303,7 +301,7 @@ static int grow_disk(struct fs *fs, uint64_t *gain)
 
 int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes)
 {
-	struct flash *stick = &fs->store.stick;
+	const struct flash *stick = store_stick(fs->store);
 	uint64_t bytes;
 
 	*stick_gain_bytes = *disk_gain_bytes = 0;
@@ -315,10 +313,10 @@ int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes
 	if (!err)
 		err = stick->device->ops->measure(stick->device, &bytes);
 	if (!err)
-		err = store_grow(&fs->store, bytes);
+		err = store_grow(fs->store, bytes);
 	*stick_gain_bytes =
 		(uint64_t)(stick->block_count - blocks_before) * stick->superblock.block_bytes;
 	if (!err && fs->devices.disk)
 		err = grow_disk(fs, disk_gain_bytes);
-	return fs_unlock(fs, ROOT_INO, err ? err : store_sync(&fs->store));
+	return fs_unlock(fs, ROOT_INO, err ? err : store_sync(fs->store));
 }

@@ -42,14 +42,14 @@ struct piece {
 
 static struct position saved_position(const struct fs *fs)
 {
-	const uint64_t *totals = fs->store.state.totals;
+	const uint64_t *totals = store_totals(fs->store);
 
 	return (struct position){ totals[TOTAL_SCRUB_INO], totals[TOTAL_SCRUB_OFFSET] };
 }
 
 struct metafs_scrub_status scrub_status(const struct fs *fs)
 {
-	const uint64_t *totals = fs->store.state.totals;
+	const uint64_t *totals = store_totals(fs->store);
 	uint64_t payload_bytes = minus_or_zero(range_length(fs->geometry.payload),
 					       totals[TOTAL_FREE_BYTES] + fs->shadow.room.total);
 
@@ -82,20 +82,20 @@ static void report(struct piece *piece, uint64_t ino, struct range bytes)
 /* Reading a block heals it from the shadow, if need be. */
 static int verify_next_block(struct piece *piece)
 {
-	struct store *store = &piece->fs->store;
+	struct store *store = piece->fs->store;
 	struct dirblock *block = NULL;
 	uint8_t *image = NULL;
 
-	for (size_t i = 0; i < store->block_count; i++)
-		if (store->blocks[i]->serial >= piece->position.offset &&
-		    (!block || store->blocks[i]->serial < block->serial))
-			block = store->blocks[i];
+	for (size_t i = 0; i < store_block_count(store); i++)
+		if (store_block_at(store, i)->serial >= piece->position.offset &&
+		    (!block || store_block_at(store, i)->serial < block->serial))
+			block = store_block_at(store, i);
 	if (!block) {
 		piece->position = (struct position){ STICK_INO + 1, 0 };
 		return keeper_scrub(piece->fs, NULL);
 	}
 	piece->position.offset = block->serial + 1;
-	block->references++;
+	store_hold_block(block);
 
 	int err = block->fill_bytes ? store_read_block(store, block, &image) : 0;
 
@@ -167,7 +167,7 @@ static int try_take_slices(struct txn *txn, struct piece *piece)
 
 static int gather(struct piece *piece)
 {
-	struct store *store = &piece->fs->store;
+	struct store *store = piece->fs->store;
 	struct position *position = &piece->position;
 
 	for (int steps = 0; steps < PIECE_MAX_STEPS && !is_full(piece); steps++) {
@@ -253,7 +253,7 @@ static int verify_next_files(struct piece *piece)
 static void save(const struct piece *piece, bool begins)
 {
 	struct fs *fs = piece->fs;
-	uint64_t *totals = fs->store.state.totals;
+	uint64_t *totals = store_totals(fs->store);
 	uint64_t bytes_before = begins ? 0 : totals[TOTAL_SCRUB_BYTES];
 	bool ends = !piece->position.ino;
 
@@ -267,9 +267,9 @@ static void save(const struct piece *piece, bool begins)
 		totals[TOTAL_SCRUB_DAMAGE] = 0;
 	}
 	if (!volume_writable(fs) &&
-	    (ends || piece->damaged || fs->store.is_clean ||
+	    (ends || piece->damaged || store_is_clean(fs->store) ||
 	     bytes_before / SAVE_EVERY_BYTES != totals[TOTAL_SCRUB_BYTES] / SAVE_EVERY_BYTES))
-		store_touch(&fs->store);
+		store_touch(fs->store);
 }
 
 static int scrub_piece(struct piece *piece, bool restart)
@@ -278,7 +278,7 @@ static int scrub_piece(struct piece *piece, bool restart)
 	struct position from = saved_position(fs);
 	bool begins = restart || !from.ino;
 
-	if (!fs->devices.disk && fs->store.state.totals[TOTAL_DISK_BYTES])
+	if (!fs->devices.disk && store_totals(fs->store)[TOTAL_DISK_BYTES])
 		return -ENODEV;
 	piece->position = begins ? (struct position){ STICK_INO, 0 } : from;
 
@@ -296,7 +296,7 @@ static int scrub_piece(struct piece *piece, bool restart)
 	save(piece, begins);
 	piece->result->status = scrub_status(fs);
 	piece->result->status.unreadable = piece->unreadable;
-	return piece->position.ino || volume_writable(fs) ? 0 : store_sync(&fs->store);
+	return piece->position.ino || volume_writable(fs) ? 0 : store_sync(fs->store);
 }
 
 int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result)

@@ -25,21 +25,21 @@ static uint64_t seconds_since(const struct fs *fs, nanos moment)
 
 static void describe_store(const struct fs *fs, struct metafs_status *status)
 {
-	const struct store *store = &fs->store;
+	struct store_figures figures = store_figures(fs->store);
+	const struct flash *stick = store_stick(fs->store);
 
 	status->cache_limit_bytes = fs->options.cache_bytes;
-	status->cache_used_bytes = store->cached_bytes + store->image_bytes + store->changes.bytes;
-	status->cache_hits = store->cache_hits;
-	status->cache_misses = store->cache_misses;
-	if (!store->stick.device)
+	status->cache_used_bytes = figures.cache_used_bytes;
+	status->cache_hits = figures.cache_hits;
+	status->cache_misses = figures.cache_misses;
+	if (!stick->device)
 		return;
 	status->flags |= METAFS_HAS_STICK;
-	status->stick_bytes =
-		(uint64_t)store->stick.block_count * store->stick.superblock.block_bytes;
-	status->stick_capacity_bytes = store_capacity_bytes(store);
-	status->stick_used_bytes = store_live_bytes(store);
-	status->stick_written_bytes = store->stick.written_bytes;
-	status->stick_healed = store->state.healed;
+	status->stick_bytes = (uint64_t)stick->block_count * stick->superblock.block_bytes;
+	status->stick_capacity_bytes = store_capacity_bytes(fs->store);
+	status->stick_used_bytes = store_live_bytes(fs->store);
+	status->stick_written_bytes = stick->written_bytes;
+	status->stick_healed = store_state(fs->store)->healed;
 }
 
 static void describe_disk(struct fs *fs, const struct statvfs *room, struct metafs_status *status)
@@ -48,7 +48,7 @@ static void describe_disk(struct fs *fs, const struct statvfs *room, struct meta
 	struct buffer_use buffers = buffers_use(disk_buffers(fs->disk));
 
 	status->flags |= METAFS_HAS_DISK;
-	status->disk_bytes = fs->store.state.totals[TOTAL_DISK_BYTES];
+	status->disk_bytes = store_totals(fs->store)[TOTAL_DISK_BYTES];
 	status->disk_capacity_bytes = (uint64_t)room->f_blocks * room->f_frsize;
 	status->disk_free_bytes = (uint64_t)room->f_bavail * room->f_frsize;
 	status->disk_read_bytes = counters->read_bytes;
@@ -58,7 +58,7 @@ static void describe_disk(struct fs *fs, const struct statvfs *room, struct meta
 			volume_now(fs).tv_sec - (int64_t)seconds_since(fs, counters->touched_at);
 
 	status->shadow_written_time = fs->shadow.root.written_seconds;
-	if (fs->store.stick.device && shadow_is_behind(&fs->shadow, &fs->store)) {
+	if (store_stick(fs->store)->device && shadow_is_behind(&fs->shadow, fs->store)) {
 		status->flags |= METAFS_SHADOW_BEHIND;
 		if (fs->keeper.behind_since)
 			status->shadow_lag_seconds = seconds_since(fs, fs->keeper.behind_since);
@@ -181,7 +181,7 @@ static uint32_t stick_problems(const struct fs *fs, const struct metafs_status *
 static uint32_t disk_problems(const struct fs *fs)
 {
 	bool is_missing = fs->devices.disk ? device_is_gone(fs->devices.disk) :
-					     fs->store.state.totals[TOTAL_DISK_BYTES] != 0;
+					     store_totals(fs->store)[TOTAL_DISK_BYTES] != 0;
 
 	return (is_missing ? METAFS_DISK_MISSING : 0) |
 	       ((fs->disk && disk_failure(fs->disk)) || fs->payload_failure ? METAFS_DISK_FAILED :
@@ -192,7 +192,7 @@ static uint32_t disk_problems(const struct fs *fs)
 static uint32_t problems_of(const struct fs *fs, const struct metafs_status *status)
 {
 	return stick_problems(fs, status) | disk_problems(fs) |
-	       (fs->store.failure ? METAFS_STICK_FAILED : 0) |
+	       (store_failure(fs->store) ? METAFS_STICK_FAILED : 0) |
 	       (fs->metadata_errors || fs->findings.commits_lost ? METAFS_METADATA_DAMAGED : 0) |
 	       (status->scrub.damaged || status->scrub.finished_damaged ?
 			METAFS_SCRUB_FOUND_DAMAGE :
@@ -289,7 +289,7 @@ static bool viewer_can_find(struct fs *fs, struct viewer viewer, const char *pat
 	while (path[0] == '/' && path[1]) {
 		struct span name = { (const uint8_t *)path + 1, strcspn(path + 1, "/") };
 
-		if (TRANSACT(&fs->store, try_descend(fs, txn, viewer, name, &reached)))
+		if (TRANSACT(fs->store, try_descend(fs, txn, viewer, name, &reached)))
 			return false;
 		path += 1 + name.length;
 	}

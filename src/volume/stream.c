@@ -183,7 +183,7 @@ int fs_declare_stream(struct fs *fs, uint64_t ino, pid_t process,
 		return -EINVAL;
 	fs_lock(fs);
 
-	int err = TRANSACT(&fs->store, node_load_file(fs, txn, ino, &node));
+	int err = TRANSACT(fs->store, node_load_file(fs, txn, ino, &node));
 
 	if (!err && fs->devices.disk && !(err = file_acquire(fs, ino, &file))) {
 		err = declare(fs, file, process, hint);

@@ -9,7 +9,7 @@ static void on_store_change(void *context)
 	struct fs *fs = context;
 
 	task_wake(&fs->keeper.task);
-	if (fs->store.failure) {
+	if (store_failure(fs->store)) {
 		task_wake(&fs->writeback.task);
 		event_signal(&fs->progress);
 	}
@@ -25,17 +25,25 @@ static void on_store_loss(void *context, struct key_range keys)
 		log_line(LOG_WARNING, "some metadata is damaged beyond healing, and is left out");
 }
 
-void volume_reset_store(struct fs *fs)
+struct store_devices volume_store_devices(const struct fs *fs)
 {
-	store_destroy(&fs->store);
-	store_init(
-		&fs->store, fs->runtime,
-		&(struct store_config){ .cache_bytes = fs->options.cache_bytes,
-					.commit_interval = fs->options.commit_interval,
-					.strategy = fs->options.strategy,
-					.on_loss = fs->options.accept_loss ? on_store_loss : NULL,
+	return (struct store_devices){ fs->devices.stick, fs->devices.journal,
+				       &fs->superblocks.stick, &fs->superblocks.journal };
+}
+
+static int add_store(struct fs *fs)
+{
+	const struct fs_options *options = &fs->options;
+
+	return store_new(
+		fs->runtime,
+		&(struct store_config){ .cache_bytes = options->cache_bytes,
+					.commit_interval = options->commit_interval,
+					.strategy = options->strategy,
+					.on_loss = options->accept_loss ? on_store_loss : NULL,
 					.on_change = on_store_change,
-					.context = fs });
+					.context = fs },
+		&fs->store);
 }
 
 static void default_to(uint64_t *value, uint64_t usual)
@@ -69,7 +77,10 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 	TAILQ_INIT(&fs->writeback.sealed);
 	TAILQ_INIT(&fs->writeback.written);
 	fs_lock(fs);
-	volume_reset_store(fs);
+	if (add_store(fs)) {
+		volume_free(fs);
+		return -ENOMEM;
+	}
 	*out = fs;
 	return 0;
 }
@@ -83,7 +94,7 @@ void volume_free(struct fs *fs)
 		disk_stop(fs->disk);
 	files_drop_all(fs);
 	inodes_drop_all(fs);
-	store_destroy(&fs->store);
+	store_destroy(fs->store);
 	shadow_destroy(&fs->shadow);
 	allocator_destroy(&fs->allocator);
 	disk_destroy(fs->disk);
@@ -98,7 +109,7 @@ int volume_add_disk(struct fs *fs, const struct superblock *label)
 
 int volume_adopt_totals(struct fs *fs)
 {
-	const uint64_t *totals = fs->store.state.totals;
+	const uint64_t *totals = store_totals(fs->store);
 	uint64_t sector_bytes = totals[TOTAL_SECTOR_BYTES], disk_bytes = totals[TOTAL_DISK_BYTES];
 
 	if (!is_power_of_two(sector_bytes) || sector_bytes < SECTOR_MIN_BYTES ||
@@ -115,8 +126,8 @@ int volume_adopt_totals(struct fs *fs)
 
 int volume_writable(const struct fs *fs)
 {
-	bool has_failed =
-		fs->store.failure || fs->payload_failure || (fs->disk && disk_failure(fs->disk));
+	bool has_failed = store_failure(fs->store) || fs->payload_failure ||
+			  (fs->disk && disk_failure(fs->disk));
 
 	return fs->options.read_only || has_failed ? -EROFS : 0;
 }
@@ -165,7 +176,7 @@ int fs_unlock(struct fs *fs, uint64_t ino, int err)
 int fs_commit(struct fs *fs)
 {
 	fs_lock(fs);
-	return fs_unlock(fs, ROOT_INO, store_sync(&fs->store));
+	return fs_unlock(fs, ROOT_INO, store_sync(fs->store));
 }
 
 int fs_fsync(struct fs *fs, uint64_t ino)
@@ -176,7 +187,7 @@ int fs_fsync(struct fs *fs, uint64_t ino)
 
 	if (!err)
 		err = writeback_check_whole(fs, ino);
-	return fs_unlock(fs, ino, err ? err : store_sync(&fs->store));
+	return fs_unlock(fs, ino, err ? err : store_sync(fs->store));
 }
 
 static int sync_all(struct fs *fs)
@@ -184,7 +195,7 @@ static int sync_all(struct fs *fs)
 	int err = writeback_drain_all(fs);
 
 	if (!err)
-		err = store_sync(&fs->store);
+		err = store_sync(fs->store);
 	return err ? err : writeback_report_loss(fs);
 }
 

@@ -170,7 +170,7 @@ static void enter_piece(const struct piece *piece, struct batch *batch, struct w
 
 	if (!window->written) {
 		batch->stick_claim += STICK_CLAIM_PER_WINDOW;
-		fs->store.claimed_bytes += STICK_CLAIM_PER_WINDOW;
+		store_claim(fs->store, STICK_CLAIM_PER_WINDOW);
 	}
 	/* Only preallocated sectors are written where they belong; all others go side by side. */
 	if (added & piece->survey.preallocated && start != file->write_end)
@@ -230,7 +230,7 @@ static int write_piece(struct piece *piece)
 	piece->touched = sectors_touching(piece->bytes, sector);
 
 	int err = needs_survey(piece, has_space && has_records) ?
-			  TRANSACT(&fs->store, try_survey(txn, piece)) :
+			  TRANSACT(fs->store, try_survey(txn, piece)) :
 			  0;
 	const struct survey *survey = &piece->survey;
 	sector_mask buffered = file_buffered_sectors(piece->file, piece->window_offset);
@@ -295,7 +295,7 @@ int file_write(struct fs *fs, struct file *file, struct range range, const uint8
 	       enum write_origin origin, size_t *done)
 {
 	struct node node;
-	int err = TRANSACT(&fs->store, try_stamp(fs, txn, file, range.start, origin, &node));
+	int err = TRANSACT(fs->store, try_stamp(fs, txn, file, range.start, origin, &node));
 	uint64_t size = err ? 0 : node_size(fs, &node);
 
 	*done = 0;

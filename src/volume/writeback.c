@@ -167,7 +167,7 @@ void batch_free(struct fs *fs, struct batch *batch)
 	TAILQ_REMOVE(&file->batches, batch, in_file);
 	file->is_failing &= !TAILQ_EMPTY(&file->batches);
 	fs->allocator.claimed_bytes -= batch->disk_claim;
-	fs->store.claimed_bytes -= batch->stick_claim;
+	store_release_claim(fs->store, batch->stick_claim);
 	window_set_clear(&batch->windows, disk_buffers(fs->disk));
 	throttle_release(disk_throttle(fs->disk), batch->cost, batch->state == BATCH_WRITTEN);
 	rangeset_clear(&batch->taken);
@@ -332,7 +332,7 @@ static void seal_due(struct fs *fs)
 	struct batch_list *open = &fs->writeback.open;
 	nanos now = runtime_now(fs->runtime);
 
-	if (fs->store.failure) /* all that is in memory must reach the shadow now */
+	if (store_failure(fs->store)) /* all that is in memory must reach the shadow now */
 		seal_all(fs);
 	while (!TAILQ_EMPTY(open) && tenths_after_birth(TAILQ_FIRST(open), SEAL_TENTHS) <= now)
 		seal(fs, TAILQ_FIRST(open));
@@ -443,7 +443,7 @@ static bool move_batches(struct fs *fs)
 
 	if (!fs->payload_failure)
 		moved += land_batches(fs);
-	if (moved && fs->store.failure)
+	if (moved && store_failure(fs->store))
 		task_wake(&fs->keeper.task);
 	return moved;
 }

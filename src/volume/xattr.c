@@ -136,7 +136,7 @@ int fs_getxattr(struct fs *fs, uint64_t ino, const char *name, void *value, size
 
 	fs_lock(fs);
 
-	int err = fs_unlock(fs, ino, TRANSACT(&fs->store, try_get(fs, txn, ino, name, &found)));
+	int err = fs_unlock(fs, ino, TRANSACT(fs->store, try_get(fs, txn, ino, name, &found)));
 
 	return hand_over(err, &found, value, size, length);
 }
@@ -167,7 +167,7 @@ int fs_listxattr(struct fs *fs, uint64_t ino, char *names, size_t size, size_t *
 
 	fs_lock(fs);
 
-	int err = fs_unlock(fs, ino, TRANSACT(&fs->store, try_list(fs, txn, ino, &found)));
+	int err = fs_unlock(fs, ino, TRANSACT(fs->store, try_list(fs, txn, ino, &found)));
 
 	return hand_over(err, &found, names, size, length);
 }
@@ -211,7 +211,7 @@ static int change(struct fs *fs, uint64_t ino, const char *name, const void *val
 	int err = room_admit(fs, value ? CHANGE_ADDS : CHANGE_REMOVES);
 
 	if (!err)
-		err = TRANSACT(&fs->store, try_set(fs, txn, ino, name, value, length, flags));
+		err = TRANSACT(fs->store, try_set(fs, txn, ino, name, value, length, flags));
 	return fs_unlock(fs, ino, err);
 }
 

@@ -1,15 +1,13 @@
 #include "damage.h"
 
-#include "store/internal.h"
-
 #define EDIT(name) static void name(struct sample *sample __attribute__((unused)), struct fs *fs)
-#define DO(change) assert_ok(TRANSACT(&fs->store, ((change), 0)))
+#define DO(change) assert_ok(TRANSACT(fs->store, ((change), 0)))
 /* Evaluates `change`, which may use `node` and `txn`, and writes the node back. */
-#define CHANGE_NODE(number, change)                                                           \
-	do {                                                                                  \
-		struct node node;                                                             \
-		assert_ok(TRANSACT(&fs->store, node_load(fs, txn, number, &node) ?:           \
-						       ((change), node_put(txn, &node), 0))); \
+#define CHANGE_NODE(number, change)                                                          \
+	do {                                                                                 \
+		struct node node;                                                            \
+		assert_ok(TRANSACT(fs->store, node_load(fs, txn, number, &node) ?:           \
+						      ((change), node_put(txn, &node), 0))); \
 	} while (0)
 
 #define UNUSED_INO 5000
@@ -19,7 +17,7 @@ static struct node node_of(struct fs *fs, uint64_t ino)
 {
 	struct node node;
 
-	assert_ok(TRANSACT(&fs->store, node_load(fs, txn, ino, &node)));
+	assert_ok(TRANSACT(fs->store, node_load(fs, txn, ino, &node)));
 	return node;
 }
 
@@ -27,13 +25,13 @@ static struct key first_key(struct fs *fs, struct key_range keys)
 {
 	struct record record;
 
-	assert_ok(TRANSACT(&fs->store, txn_next(txn, &keys, &record)));
+	assert_ok(TRANSACT(fs->store, txn_next(txn, &keys, &record)));
 	return record.key;
 }
 
 static struct key entry_key(struct fs *fs, uint64_t directory, const char *name)
 {
-	uint64_t seed = fs->store.state.totals[TOTAL_HASH_SEED];
+	uint64_t seed = fs->store->state.totals[TOTAL_HASH_SEED];
 
 	return key_of(SPACE_ENTRY, directory, name_cookie(seed, directory, span_of(name)));
 }
@@ -43,7 +41,7 @@ static struct range first_unit(struct fs *fs, uint64_t ino)
 	static struct segment segment;
 	struct node node = node_of(fs, ino);
 
-	assert_ok(TRANSACT(&fs->store, segment_load(fs, txn, &node, 0, &segment)));
+	assert_ok(TRANSACT(fs->store, segment_load(fs, txn, &node, 0, &segment)));
 	return segment.slices[0].unit.disk;
 }
 
@@ -59,12 +57,12 @@ static struct places places_for(struct sample *sample, struct key key)
 {
 	struct fs *fs = surgery_begin(sample);
 	const struct superblock *stick = &fs->superblocks.stick;
-	const struct dirblock *block = fs->store.blocks[blockmap_index(&fs->store, key)];
+	const struct dirblock *block = fs->store->blocks[store_block_index(fs->store, key)];
 	struct journal_position checkpoint;
 	struct range copy, table;
 
-	assert_ok(anchors_read(&(struct anchors){ 0 }, &fs->store.stick, &checkpoint));
-	assert_true(rangeset_next(&block->copy, 0, &copy));
+	assert_ok(anchors_read(&(struct anchors){ 0 }, &fs->store->stick, &checkpoint));
+	assert_true(rangeset_next(&shadow_copy_of(&fs->shadow, block)->ranges, 0, &copy));
 	assert_true(rangeset_next(&fs->shadow.root.table.ranges, 0, &table));
 
 	uint64_t start = stick->first_block_offset, size = stick->block_bytes;
@@ -105,10 +103,10 @@ static void flip_commit(struct sample *sample)
 	uint64_t offset = 0;
 
 	assert_ok(rig_open(rig));
-	rig->fs->store.must_restart = true; /* now, so that no checkpoint follows the damage */
+	rig->fs->store->must_restart = true; /* now, so that no checkpoint follows the damage */
 	for (char name[] = "a"; name[0] < 'e'; name[0]++) {
 		const struct superblock *stick = &rig->fs->superblocks.stick;
-		struct journal_position next = rig->fs->store.journal.next;
+		struct journal_position next = rig->fs->store->journal.next;
 
 		if (name[0] == 'b')
 			offset = stick->first_block_offset +
@@ -263,11 +261,11 @@ EDIT(delete_film)
 /* With a file in the way of lost+found. */
 EDIT(delete_film_and_take_name)
 {
-	struct node node = { .ino = fs->store.state.totals[TOTAL_NEXT_INO]++,
+	struct node node = { .ino = fs->store->state.totals[TOTAL_NEXT_INO]++,
 			     .mode = S_IFREG,
 			     .nlink = 1 };
 
-	assert_ok(TRANSACT(&fs->store, entry_add(txn, ROOT_INO, span_of("lost+found"), &node)));
+	assert_ok(TRANSACT(fs->store, entry_add(txn, ROOT_INO, span_of("lost+found"), &node)));
 	delete_film(sample, fs);
 }
 
@@ -308,7 +306,7 @@ EDIT(overcount_entries)
 
 EDIT(delete_xattr_piece)
 {
-	uint64_t seed = fs->store.state.totals[TOTAL_HASH_SEED];
+	uint64_t seed = fs->store->state.totals[TOTAL_HASH_SEED];
 
 	delete_record(fs, key_of(SPACE_XATTR, sample->photo,
 				 xattr_first_minor(seed, span_of("user.long")) + 1));
@@ -328,7 +326,7 @@ EDIT(preallocate_over_payload)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(&fs->store, freespace_allocate(fs, txn, 0, 4 * KiB, &taken)));
+	assert_ok(TRANSACT(fs->store, freespace_allocate(fs, txn, 0, 4 * KiB, &taken)));
 	CHANGE_NODE(sample->note,
 		    prealloc_add(fs, txn, &node,
 				 (struct preallocation){ { 0, 4 * KiB }, taken.start }));
@@ -357,7 +355,7 @@ EDIT(share_photo)
 
 EDIT(delete_room)
 {
-	struct scan scan = scan_over(&fs->store, keys_of_space(SPACE_SHADOW_ROOM));
+	struct scan scan = scan_over(fs->store, keys_of_space(SPACE_SHADOW_ROOM));
 
 	while (!scan_next(&scan))
 		delete_record(fs, scan.record.key);
@@ -375,14 +373,14 @@ EDIT(free_bystander)
 {
 	struct range unit = first_unit(fs, sample->bystander);
 
-	assert_ok(TRANSACT(&fs->store, freespace_give(fs, txn, unit)));
+	assert_ok(TRANSACT(fs->store, freespace_give(fs, txn, unit)));
 }
 
 EDIT(leak)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(&fs->store, freespace_allocate(fs, txn, 0, MiB, &taken)));
+	assert_ok(TRANSACT(fs->store, freespace_allocate(fs, txn, 0, MiB, &taken)));
 }
 
 EDIT(delete_size_index)
@@ -394,7 +392,7 @@ EDIT(split_free_run)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(&fs->store, freespace_allocate(fs, txn, 0, MiB, &taken)));
+	assert_ok(TRANSACT(fs->store, freespace_allocate(fs, txn, 0, MiB, &taken)));
 	DO((run_insert(&fs->geometry, txn, SPACE_FREE, taken),
 	    run_insert(&fs->geometry, txn, SPACE_FREE_BY_SIZE, taken),
 	    txn->totals[TOTAL_FREE_BYTES] += MiB));

@@ -55,7 +55,7 @@ void sample_make(struct sample *sample, struct rig_shape shape, uint64_t seed)
 	add_filler(rig);
 	assert_ok(fs_sync_all(rig->fs));
 	fs_lock(rig->fs);
-	assert_ok(fs_unlock(rig->fs, ROOT_INO, store_compact(&rig->fs->store)));
+	assert_ok(fs_unlock(rig->fs, ROOT_INO, store_compact(rig->fs->store)));
 	assert_ok(rig_close(rig));
 }
 
@@ -85,13 +85,13 @@ void put_record(struct fs *fs, struct key key, const void *value, size_t length)
 	struct writer out = { 0 };
 
 	put_bytes(&out, value, length);
-	assert_ok(TRANSACT(&fs->store, (txn_put(txn, key, &out), 0)));
+	assert_ok(TRANSACT(fs->store, (txn_put(txn, key, &out), 0)));
 	writer_free(&out);
 }
 
 void delete_record(struct fs *fs, struct key key)
 {
-	assert_ok(TRANSACT(&fs->store, (txn_delete(txn, key), 0)));
+	assert_ok(TRANSACT(fs->store, (txn_delete(txn, key), 0)));
 }
 
 uint64_t disk_offset_of(struct sample *sample, uint64_t ino, uint64_t offset)

@@ -211,8 +211,7 @@ TEST(test_cut_during_repair_makes_nothing_worse)
 static void mangle_a_record(struct fs *fs, struct chance *chance)
 {
 	enum key_space space = SPACE_FREE + chance_below(chance, SPACE_XATTR);
-	struct scan scan =
-		scan_over(&fs->store, (struct key_range){ key_of(space, 0, 0), KEY_MAX });
+	struct scan scan = scan_over(fs->store, (struct key_range){ key_of(space, 0, 0), KEY_MAX });
 	struct key key;
 
 	for (uint64_t left = chance_size(chance, 16); left && !scan_next(&scan); left--)
@@ -275,12 +274,13 @@ TEST(test_loss_of_any_block_is_repaired)
 
 		struct fs *fs = surgery_begin(&sample);
 		const struct superblock *stick = &fs->superblocks.stick;
-		const struct dirblock *block = fs->store.blocks[index];
+		const struct dirblock *block = fs->store->blocks[index];
 		uint64_t offset =
 			stick->first_block_offset + (uint64_t)block->location * stick->block_bytes;
 
-		count = fs->store.block_count;
-		assert_true(count > 1 && rangeset_next(&block->copy, 0, &copy));
+		count = fs->store->block_count;
+		assert_true(count > 1 &&
+			    rangeset_next(&shadow_copy_of(&fs->shadow, block)->ranges, 0, &copy));
 		surgery_end(&sample);
 		memdev_flip(sample.rig.stick, offset);
 		memdev_flip(sample.rig.disk, copy.start);
@@ -392,7 +392,7 @@ TEST(test_unknown_key_spaces_are_left_alone)
 	surgery_end(&sample);
 	repair(&sample.rig);
 	fs = surgery_begin(&sample);
-	assert_ok(TRANSACT(&fs->store, txn_get(txn, key, &record)));
+	assert_ok(TRANSACT(fs->store, txn_get(txn, key, &record)));
 	surgery_end(&sample);
 	rig_destroy(&sample.rig);
 }

@@ -46,11 +46,11 @@ int main(int argc, char **argv)
 	must(fs_lookup(fs, ROOT_INO, "trimmed", &attr), "trimmed");
 	fs_lock(fs);
 	must(fs_unlock(fs, ROOT_INO,
-		       TRANSACT(&fs->store, try_begin_trim(fs, txn, attr.stat.st_ino))),
+		       TRANSACT(fs->store, try_begin_trim(fs, txn, attr.stat.st_ino))),
 	     "truncating");
 	must(fs_sync_shadow(fs), "writing the shadow");
 	fs_lock(fs);
-	must(fs_unlock(fs, ROOT_INO, store_compact(&fs->store)), "merging");
+	must(fs_unlock(fs, ROOT_INO, store_compact(fs->store)), "merging");
 	must(fs_rename(fs, ROOT_INO, "in the shadow", ROOT_INO, "in the journal", 0), "renaming");
 	must(fs_commit(fs), "committing");
 	_exit(EXIT_SUCCESS);

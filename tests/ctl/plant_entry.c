@@ -34,7 +34,7 @@ int main(int argc, char **argv)
 		errx(EXIT_FAILURE, "%s", error.text);
 	fs_lock(fs);
 	for (int i = 3; !err && i < argc; i += 3)
-		err = TRANSACT(&fs->store,
+		err = TRANSACT(fs->store,
 			       try_plant(fs, txn, argv + i, (uint64_t)i * COOKIE_COLLISIONS));
 	if (fs_unlock(fs, ROOT_INO, err) || fs_close(fs))
 		errx(EXIT_FAILURE, "cannot plant the entries");

@@ -151,18 +151,19 @@ static void forge_roots(const struct input *input, struct device *disk, const st
 }
 
 /* Only damage: fuzz_journal.c forges blocks. */
-static void spoil_copies(const struct input *input, struct device *disk, const struct store *store)
+static void spoil_copies(const struct input *input, struct device *disk, const struct store *store,
+			 const struct shadow *shadow)
 {
 	for (size_t i = 0; i < store->block_count; i++) {
-		const struct dirblock *block = store->blocks[i];
+		const struct block_copy *copy = shadow_copy_of(shadow, store->blocks[i]);
 		struct writer bytes = { 0 };
 
-		if (!block->copy.count)
+		if (!copy)
 			continue;
-		image_get(disk, first_of(&block->copy).start, IO_ALIGN, &bytes);
+		image_get(disk, first_of(&copy->ranges).start, IO_ALIGN, &bytes);
 		spoil_piece(input, (struct piece){ SHADOW_BLOCK, i, store->block_count },
 			    bytes.data, bytes.length);
-		image_put(disk, first_of(&block->copy).start, &bytes);
+		image_put(disk, first_of(&copy->ranges).start, &bytes);
 		writer_free(&bytes);
 	}
 }
@@ -188,7 +189,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	forge_anchors(&input, devices.stick, &sample->superblocks.stick);
 	if (devices.disk) {
 		forge_roots(&input, devices.disk, &sample->shadow);
-		spoil_copies(&input, devices.disk, &sample->store);
+		spoil_copies(&input, devices.disk, sample->store, &sample->shadow);
 	}
 	if (input.choices & CHOOSE_RESIZE_STICK)
 		resize(&input, devices.stick);

@@ -44,7 +44,7 @@ static const struct forgery *original_of(enum sample_kind kind)
 {
 	static struct forgery originals[SAMPLES];
 	struct forgery *original = &originals[kind];
-	const struct store *store = &sample_volume(kind)->store;
+	const struct store *store = sample_volume(kind)->store;
 	struct journal journal = { .flash = store->journal.flash };
 	struct journal_end end;
 	struct anchors anchors;

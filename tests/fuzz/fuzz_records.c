@@ -21,7 +21,7 @@ static const struct records *records_of(enum sample_kind kind)
 	static struct records all[SAMPLES];
 	struct records *records = &all[kind];
 	struct fs *fs = sample_volume(kind);
-	struct scan scan = scan_over(&fs->store, ALL_KEYS);
+	struct scan scan = scan_over(fs->store, ALL_KEYS);
 
 	if (records->count)
 		return records;
@@ -104,7 +104,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct devices devices = sample_copy(input.sample % SAMPLES);
 	struct fs *fs = planting_begin(&devices);
 
-	MUST(!TRANSACT(&fs->store, plant_all(&input, txn, records)));
+	MUST(!TRANSACT(fs->store, plant_all(&input, txn, records)));
 	if (input.choices & CHOOSE_SHADOW)
 		keeper_catch_up(fs);
 	planting_end(fs, input.choices & CHOOSE_MERGE);

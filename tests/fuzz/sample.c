@@ -75,7 +75,7 @@ static void add_acl(struct fs *fs, uint64_t ino, const char *name)
 static void merge_all(struct fs *fs)
 {
 	fs_lock(fs);
-	MUST(!fs_unlock(fs, ROOT_INO, store_compact(&fs->store)));
+	MUST(!fs_unlock(fs, ROOT_INO, store_compact(fs->store)));
 }
 
 /* What the shadow gets in every sample. */
@@ -183,7 +183,7 @@ struct fs *planting_begin(const struct devices *devices)
 
 void planting_end(struct fs *fs, bool merge)
 {
-	MUST(!merge || !store_compact(&fs->store));
-	MUST(!store_finish(&fs->store));
+	MUST(!merge || !store_compact(fs->store));
+	MUST(!store_finish(fs->store));
 	volume_free(fs);
 }

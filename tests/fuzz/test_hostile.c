@@ -9,7 +9,6 @@
 #include "check/check.h"
 #include "image.h"
 #include "sample.h"
-#include "store/internal.h"
 #include "support/rig.h"
 
 /* No test may raise the peak by more, sanitizers included. */
@@ -84,7 +83,7 @@ static int mount(void)
 
 static int end_forging_and_mount(void)
 {
-	store_touch(&fs->store);
+	store_touch(fs->store);
 	planting_end(fs, false);
 	return mount();
 }
@@ -116,20 +115,20 @@ static void plant(struct key key, const uint64_t *numbers, size_t count)
 
 	for (size_t i = 0; i < count; i++)
 		put_varint(&value, numbers[i]);
-	assert_ok(TRANSACT(&fs->store, (txn_put(txn, key, &value), 0)));
+	assert_ok(TRANSACT(fs->store, (txn_put(txn, key, &value), 0)));
 	writer_free(&value);
 }
 
 static struct key plant_directory(uint64_t parent, struct span name, uint64_t ino)
 {
-	uint64_t cookie = name_cookie(fs->store.state.totals[TOTAL_HASH_SEED], parent, name);
+	uint64_t cookie = name_cookie(fs->store->state.totals[TOTAL_HASH_SEED], parent, name);
 	struct node node = { .ino = ino,
 			     .key = key_of(SPACE_ENTRY, parent, cookie),
 			     .name = name,
 			     .mode = S_IFDIR | 0755,
 			     .nlink = 2 };
 
-	assert_ok(TRANSACT(&fs->store, (node_put(txn, &node), 0)));
+	assert_ok(TRANSACT(fs->store, (node_put(txn, &node), 0)));
 	return node.key;
 }
 
@@ -267,7 +266,7 @@ TEST(an_acl_that_makes_no_sense_is_repaired)
 	struct fs_attr attr;
 
 	begin_forging(SAMPLE_CLEAN);
-	assert_ok(TRANSACT(&fs->store,
+	assert_ok(TRANSACT(fs->store,
 			   xattr_set(txn, &inner, "system.posix_acl_default", "nonsense", 8)));
 	assert_ok(end_forging_and_mount());
 	assert_int_equal(fs_create(fs, inner.ino, "new", &file, &attr), -EIO);
@@ -285,21 +284,21 @@ static void assert_journal_is_refused(void)
 
 static void add_switch(uint64_t merged_below)
 {
-	switch_encode(&fs->store.switches, 0, 1, fs->store.blocks, 1, merged_below);
-	fs->store.switch_count++;
+	switch_encode(&fs->store->switches, 0, 1, fs->store->blocks, 1, merged_below);
+	fs->store->switch_count++;
 }
 
 TEST(huge_counts_in_a_commit_are_refused)
 {
 	begin_forging(SAMPLE_NO_DISK);
-	add_switch(fs->store.open_sequence);
-	fs->store.switch_count = HUGE;
+	add_switch(fs->store->open_sequence);
+	fs->store->switch_count = HUGE;
 	assert_journal_is_refused();
 
 	begin_forging(SAMPLE_NO_DISK);
-	put_bytes(&fs->store.switches, "\0\1\0", 3);
-	put_varint(&fs->store.switches, HUGE); /* blocks */
-	fs->store.switch_count = 1;
+	put_bytes(&fs->store->switches, "\0\1\0", 3);
+	put_varint(&fs->store->switches, HUGE); /* blocks */
+	fs->store->switch_count = 1;
 	assert_journal_is_refused();
 }
 
@@ -316,8 +315,8 @@ TEST(switches_that_merge_nothing_are_refused)
 TEST(a_block_that_is_all_header_is_refused)
 {
 	begin_forging(SAMPLE_NO_DISK);
-	fs->store.blocks[0]->header_bytes = fs->store.blocks[0]->fill_bytes;
-	fs->store.must_restart = true;
+	fs->store->blocks[0]->header_bytes = fs->store->blocks[0]->fill_bytes;
+	fs->store->must_restart = true;
 	assert_journal_is_refused();
 }
 
@@ -327,15 +326,16 @@ TEST(a_shadow_that_is_larger_than_its_disk_is_refused)
 	struct fs_options options = sample_options();
 
 	begin_forging(SAMPLE_CLEAN);
-	assert_ok(store_grow(&fs->store, 2 * SAMPLE_DISK_BYTES));
+	assert_ok(store_grow(fs->store, 2 * SAMPLE_DISK_BYTES));
 	for (uint64_t i = 0; i < count; i++) {
 		struct dirblock *block = dirblock_new((struct key){ UINT64_MAX, i });
 
 		block->header_bytes = sizeof(struct ondisk_dirblock);
 		block->fill_bytes = SAMPLE_BLOCK_BYTES;
-		assert_ok(flash_allocate(&fs->store.stick, 0, &block->location));
-		assert_ok(rangeset_add_all(&block->copy, &fs->store.blocks[0]->copy));
-		assert_ok(blockmap_switch(&fs->store, fs->store.block_count, 0, &block, 1, 0));
+		assert_ok(flash_allocate(&fs->store->stick, 0, &block->location));
+		block->header_checksum =
+			fs->store->blocks[0]->header_checksum; /* and so its copy */
+		assert_ok(blockmap_switch(fs->store, fs->store->block_count, 0, &block, 1, 0));
 	}
 	assert_ok(keeper_catch_up(fs));
 	volume_free(fs);
@@ -355,23 +355,23 @@ static void ignore_loss(void *context, struct key_range keys)
 TEST(chunks_beyond_their_block_are_given_up)
 {
 	begin_forging(SAMPLE_NO_DISK);
-	assert_ok(store_compact(&fs->store));
-	assert_true(fs->store.block_count > 1);
-	fs->store.blocks[1]->first = key_of(SPACE_BACK, 0, 0);
-	fs->store.must_restart = true;
+	assert_ok(store_compact(fs->store));
+	assert_true(fs->store->block_count > 1);
+	fs->store->blocks[1]->first = key_of(SPACE_BACK, 0, 0);
+	fs->store->must_restart = true;
 	assert_ok(end_forging_and_mount());
 	assert_int_equal(fs_getattr(fs, ROOT_INO, &(struct fs_attr){ 0 }), -EIO);
 
 	fs_lock(fs);
-	fs->store.config.on_loss = ignore_loss;
+	fs->store->config.on_loss = ignore_loss;
 	PLANT(KEY_MIN, 0);
-	assert_ok(fs_unlock(fs, ROOT_INO, store_compact(&fs->store)));
+	assert_ok(fs_unlock(fs, ROOT_INO, store_compact(fs->store)));
 }
 
 /* Into the block that the journal would go on in, or one of those after it. */
 static void plant_page(uint32_t place, uint32_t next_place, uint64_t sequences_ahead)
 {
-	const struct journal *journal = &sample_volume(SAMPLE_NO_DISK)->store.journal;
+	const struct journal *journal = &sample_volume(SAMPLE_NO_DISK)->store->journal;
 	const struct superblock *superblock = &journal->flash->superblock;
 	uint32_t first = journal->chain[journal->current + 1];
 	alignas(IO_ALIGN) uint8_t data[SAMPLE_PAGE_BYTES] = { 0 };

@@ -298,7 +298,7 @@ static int plant_nonsense(struct txn *txn, struct key key)
 TEST(a_list_of_damage_that_makes_no_sense_is_empty)
 {
 	fs_lock(the.rig.fs);
-	assert_ok(TRANSACT(&the.rig.fs->store, plant_nonsense(txn, key_of(SPACE_DAMAGE, 0, 0))));
+	assert_ok(TRANSACT(the.rig.fs->store, plant_nonsense(txn, key_of(SPACE_DAMAGE, 0, 0))));
 	fs_unlock(the.rig.fs, ROOT_INO, 0);
 	rig_remount(&the.rig);
 	assert_ok(problems());
@@ -314,8 +314,7 @@ TEST(a_bad_record_costs_only_its_own_files_writes)
 
 	assert_ok(fs_lookup(rig->fs, ROOT_INO, "film", &attr));
 	fs_lock(rig->fs);
-	assert_ok(
-		TRANSACT(&rig->fs->store, plant_nonsense(txn, extent_key(the.film, FILM.end, 0))));
+	assert_ok(TRANSACT(rig->fs->store, plant_nonsense(txn, extent_key(the.film, FILM.end, 0))));
 	fs_unlock(rig->fs, ROOT_INO, 0);
 	assert_ok(fs_statfs(rig->fs, &before));
 	assert_ok(rig_write(rig, the.film, 1, more, NULL));

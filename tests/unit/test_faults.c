@@ -104,7 +104,7 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	workload.model.now = 0;
 	rig_copy(&after, &rig, &workload.chance);
 	rig_remount(&after);
-	*merges = after.fs->store.state.next_serial;
+	*merges = after.fs->store->state.next_serial;
 
 	const char *verdict = model_compare(&workload.model, after.fs,
 					    succeeded ? EXPECT_PRESENT : EXPECT_AFTER_CUT);

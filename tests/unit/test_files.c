@@ -155,10 +155,10 @@ static int cut_deletion(void *context, const struct memdev_request *request)
 	rig_copy(&copy, &deletion->rig, &deletion->chance);
 	rig_remount(&copy);
 
-	uint64_t free_at_mount = copy.fs->store.state.totals[TOTAL_FREE_BYTES];
+	uint64_t free_at_mount = copy.fs->store->state.totals[TOTAL_FREE_BYTES];
 
 	rig_idle(&copy, SECOND);
-	deletion->cuts_midway += copy.fs->store.state.totals[TOTAL_FREE_BYTES] > free_at_mount;
+	deletion->cuts_midway += copy.fs->store->state.totals[TOTAL_FREE_BYTES] > free_at_mount;
 
 	int err = fs_getattr(copy.fs, deletion->file, &attr);
 
@@ -242,21 +242,21 @@ TEST(touching_a_file_in_each_of_fifty_blocks_rewrites_none)
 		  (struct rig_shape){
 			  .stick_bytes = 16 * MiB, .cache_bytes = 4 * MiB, .no_disk = true },
 		  1);
-	while (rig.fs->store.block_count < 60)
+	while (rig.fs->store->block_count < 60)
 		rig_create(&rig, ROOT_INO, numbered(name, count++), S_IFREG | 0644);
 	fs_lock(rig.fs);
-	assert_ok(fs_unlock(rig.fs, ROOT_INO, store_compact(&rig.fs->store)));
-	assert_in_range(store_used_bytes(&rig.fs->store) / count, 1, 128);
+	assert_ok(fs_unlock(rig.fs, ROOT_INO, store_compact(rig.fs->store)));
+	assert_in_range(store_used_bytes(rig.fs->store) / count, 1, 128);
 	rig_remount(&rig);
 
-	uint64_t written = rig.stick->written_bytes, serial = rig.fs->store.state.next_serial;
+	uint64_t written = rig.stick->written_bytes, serial = rig.fs->store->state.next_serial;
 
 	for (uint64_t i = 0; i < 200; i++)
 		assert_ok(fs_setattr(rig.fs, rig_lookup(&rig, ROOT_INO, numbered(name, i)),
 				     &(struct fs_attr_change){ .which = SET_MODE, .mode = 0600 },
 				     &attr));
 	assert_ok(fs_commit(rig.fs));
-	assert_int_equal(rig.fs->store.state.next_serial, serial);
+	assert_int_equal(rig.fs->store->state.next_serial, serial);
 	assert_in_range(rig.stick->written_bytes - written, 1, 64 * KiB);
 	rig_destroy(&rig);
 }

@@ -65,7 +65,7 @@ static uint64_t create_until_refused(struct rig *rig)
 static void merge_all(struct rig *rig)
 {
 	fs_lock(rig->fs);
-	assert_ok(fs_unlock(rig->fs, ROOT_INO, store_compact(&rig->fs->store)));
+	assert_ok(fs_unlock(rig->fs, ROOT_INO, store_compact(rig->fs->store)));
 }
 
 static void fill_disk(struct rig *rig)
@@ -234,7 +234,7 @@ TEST(a_deletion_frees_an_inode_at_once_and_after_a_remount)
 	assert_int_equal(room_of(&rig).f_ffree, 0);
 	merge_all(&rig);
 
-	uint64_t before = room_of(&rig).f_ffree, serial = rig.fs->store.state.next_serial;
+	uint64_t before = room_of(&rig).f_ffree, serial = rig.fs->store->state.next_serial;
 
 	for (uint64_t i = 0; i < 100; i++)
 		assert_ok(fs_unlink(rig.fs, ROOT_INO, name_of(i)));
@@ -245,7 +245,7 @@ TEST(a_deletion_frees_an_inode_at_once_and_after_a_remount)
 	}
 	for (uint64_t i = 0; i < 90; i++)
 		assert_ok(create(&rig, count + i));
-	assert_int_equal(rig.fs->store.state.next_serial, serial);
+	assert_int_equal(rig.fs->store->state.next_serial, serial);
 	rig_destroy(&rig);
 }
 
@@ -267,11 +267,11 @@ TEST(deletions_are_not_credited_with_what_overwrites_need)
 	}
 	create_until_refused(&rig);
 
-	uint64_t estimate = store_live_bytes(&rig.fs->store);
+	uint64_t estimate = store_live_bytes(rig.fs->store);
 
 	merge_all(&rig);
-	assert_in_range(store_live_bytes(&rig.fs->store), 0,
-			estimate + store_capacity_bytes(&rig.fs->store) / 64);
+	assert_in_range(store_live_bytes(rig.fs->store), 0,
+			estimate + store_capacity_bytes(rig.fs->store) / 64);
 	write_at_random(&rig, film, 1000);
 	rig_destroy(&rig);
 }
@@ -298,7 +298,7 @@ TEST(a_full_disk_without_headroom_takes_renames_and_overwrites)
 	assert_ok(fs_grow(rig.fs, &stick_gain, &disk_gain));
 	fs_lock(rig.fs);
 	assert_ok(fs_unlock(rig.fs, ROOT_INO,
-			    TRANSACT(&rig.fs->store, try_leave_free(rig.fs, txn, 4 * MiB))));
+			    TRANSACT(rig.fs->store, try_leave_free(rig.fs, txn, 4 * MiB))));
 	rig_remount(&rig);
 	assert_ok(fs_rename(rig.fs, ROOT_INO, "film", ROOT_INO, "renamed", 0));
 	write_at_random(&rig, film, 100);
@@ -345,7 +345,7 @@ TEST(high_wear_is_a_problem)
 	rig_idle(&rig, 30 * DEFAULT_SHADOW_DELAY);
 	assert_ok(problems(&rig));
 
-	rig.fs->store.stick.written_bytes = 450 * rig.stick->size_bytes;
+	rig.fs->store->stick.written_bytes = 450 * rig.stick->size_bytes;
 	rig_create(&rig, ROOT_INO, "news", S_IFREG);
 	rig_remount(&rig);
 	assert_int_equal(problems(&rig), METAFS_STICK_WORN);
@@ -360,9 +360,9 @@ TEST(new_blocks_stay_within_the_cache_while_the_shadow_cannot_take_them)
 	task_stop(&rig.fs->keeper.task);
 	for (uint64_t i = 0; i < 5000; i++) {
 		assert_ok(create(&rig, i));
-		assert_in_range(rig.fs->store.image_bytes, 0, rig.options.cache_bytes * 3 / 2);
+		assert_in_range(rig.fs->store->image_bytes, 0, rig.options.cache_bytes * 3 / 2);
 	}
-	assert_true(rig.fs->store.block_fill_bytes > 4 * rig.options.cache_bytes);
+	assert_true(rig.fs->store->block_fill_bytes > 4 * rig.options.cache_bytes);
 	assert_ok(rig_close(&rig));
 	assert_int_equal(rig_problems(&rig), 0);
 	rig_destroy(&rig);

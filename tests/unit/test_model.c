@@ -58,10 +58,10 @@ static void run(struct rig_shape shape, uint64_t most_file_bytes, enum write_str
 	workload_init(&workload, &rig, seed);
 	workload.most_file_bytes = most_file_bytes;
 	for (uint64_t step = 1; step <= steps; step++) {
-		size_t blocks = rig.fs->store.block_count;
+		size_t blocks = rig.fs->store->block_count;
 
 		workload_step(&workload);
-		joins += rig.fs->store.block_count < blocks;
+		joins += rig.fs->store->block_count < blocks;
 		most_blocks = MAX(most_blocks, blocks);
 		if (step % 500)
 			continue;

@@ -46,7 +46,7 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy,
 	const char *verdict = model_compare(&trial->workload.model, copy->fs, expectation);
 
 	/* Healing is for damage; a cut must never need it. */
-	if (!verdict && (copy->fs->store.state.healed || copy->fs->findings.journal_damaged))
+	if (!verdict && (copy->fs->store->state.healed || copy->fs->findings.journal_damaged))
 		verdict = "the stick had to be healed";
 	if (rig_close(copy) && !verdict)
 		verdict = "closing failed";
@@ -68,7 +68,7 @@ static const char *restore_and_compare(struct trial *trial, struct rig *copy)
 	return mount_and_compare(trial, copy, EXPECT_SHADOW);
 }
 
-struct recovery {
+struct second_cut {
 	struct trial *trial;
 	struct rig rig;
 };
@@ -77,7 +77,7 @@ static void cut(struct trial *trial, const struct rig *rig, bool cuts_recovery);
 
 static int cut_during_recovery(void *context, const struct memdev_request *request)
 {
-	struct recovery *recovery = context;
+	struct second_cut *recovery = context;
 
 	if (request->operation != MEMDEV_READ) {
 		recovery->trial->cuts_in_recovery++;
@@ -88,7 +88,7 @@ static int cut_during_recovery(void *context, const struct memdev_request *reque
 
 static void cut(struct trial *trial, const struct rig *rig, bool cuts_recovery)
 {
-	struct recovery recovery = { .trial = trial };
+	struct second_cut recovery = { .trial = trial };
 	struct rig stickless;
 
 	if (*trial->violation)

@@ -182,7 +182,7 @@ TEST(the_journal_of_an_earlier_mount_never_stands_in_for_a_lost_one)
 
 		commit_names(&rig, 1, 3);
 
-		uint64_t journal = offset_of_block(&rig, rig.fs->store.journal.chain[0]);
+		uint64_t journal = offset_of_block(&rig, rig.fs->store->journal.chain[0]);
 
 		crash(&rig);
 		memdev_poke(rig.stick, zeros, loses_block ? sizeof zeros : 4 * KiB, journal);

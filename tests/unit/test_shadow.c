@@ -30,7 +30,7 @@ static int set_up(void **state)
 	rig_start(&fixture.rig,
 		  (struct rig_shape){ .stick_bytes = 6 * MiB, .disk_bytes = 64 * MiB }, seed);
 	workload_init(&fixture.workload, &fixture.rig, seed);
-	while (fixture.rig.fs->store.block_count < 4)
+	while (fixture.rig.fs->store->block_count < 4)
 		work(&fixture, 100);
 	close_volume(&fixture);
 	rig_remount(&fixture.rig);
@@ -59,7 +59,7 @@ static uint64_t assert_whole(struct fixture *fixture, struct rig *rig)
 	if (!rig->options.read_only)
 		rig_idle(rig, SECOND);
 
-	uint64_t healed = rig->fs->store.state.healed;
+	uint64_t healed = rig->fs->store->state.healed;
 
 	assert_ok(rig_close(rig));
 	return healed;
@@ -73,7 +73,7 @@ static uint64_t requests_to(const struct memdev *memdev)
 
 static bool is_level(const struct rig *rig)
 {
-	return !shadow_is_behind(&rig->fs->shadow, &rig->fs->store);
+	return !shadow_is_behind(&rig->fs->shadow, rig->fs->store);
 }
 
 TEST(it_catches_up_within_30_seconds_of_payload)
@@ -366,7 +366,7 @@ TEST(a_full_stick_that_was_pulled_is_reloaded)
 			err = fs_create(rig.fs, attr.stat.st_ino, "f", &file, &attr);
 	}
 	assert_int_equal(err, -ENOSPC);
-	for (int i = 0; store_used_bytes(&rig.fs->store) <= store_capacity_bytes(&rig.fs->store);
+	for (int i = 0; store_used_bytes(rig.fs->store) <= store_capacity_bytes(rig.fs->store);
 	     i++) {
 		snprintf(name, sizeof name, "%d", i);
 		assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, name), "f"));
@@ -503,7 +503,7 @@ TEST(damage_before_commits_that_the_shadow_lacks_is_never_silent)
 	uint64_t offset = 0;
 
 	for (char name[] = "a"; *name <= 'c'; ++*name) {
-		const struct journal_position *next = &rig->fs->store.journal.next;
+		const struct journal_position *next = &rig->fs->store->journal.next;
 
 		if (*name == 'b')
 			offset = stick->first_block_offset +
@@ -530,11 +530,11 @@ TEST(nor_is_the_loss_of_a_whole_journal_block)
 		rig_create(&rig, ROOT_INO, name, S_IFREG);
 		assert_ok(fs_commit(rig.fs));
 	}
-	for (size_t i = 0; i < rig.fs->store.journal.current; i++) {
+	for (size_t i = 0; i < rig.fs->store->journal.current; i++) {
 		rig_copy(&damaged, &rig, NULL);
 		memdev_poke(damaged.stick, zeros, sizeof zeros,
 			    rig.fs->superblocks.stick.first_block_offset +
-				    rig.fs->store.journal.chain[i] * sizeof zeros);
+				    rig.fs->store->journal.chain[i] * sizeof zeros);
 		assert_int_equal(rig_open(&damaged), -EUCLEAN);
 		rig_destroy(&damaged);
 	}

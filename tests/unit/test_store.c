@@ -51,7 +51,7 @@ static void change_some(struct trial *trial, uint64_t count)
 		bool deletes = chance_below(&trial->chance, 100) < trial->delete_percent;
 		uint32_t tag = deletes ? 0 : 1 + (uint32_t)chance_below(&trial->chance, UINT32_MAX);
 
-		assert_ok(TRANSACT(&trial->rig->fs->store,
+		assert_ok(TRANSACT(trial->rig->fs->store,
 				   try_change(txn, index, trial->tags[index], tag)));
 		trial->tags[index] = tag;
 	}
@@ -63,21 +63,20 @@ static int interfere(void *context, const struct memdev_request *request)
 	struct fs *fs = trial->rig->fs;
 
 	if (!trial->may_interfere || request->memdev != trial->rig->stick ||
-	    !fs->store.merge_task.running || fs->store.commit_task.running ||
-	    store_is_congested(&fs->store))
+	    !fs->store->merge_task.running || fs->store->commit_task.running ||
+	    store_is_congested(fs->store))
 		return 0;
 	trial->interferences++;
 	fs_lock(fs);
 	change_some(trial, chance_below(&trial->chance, 12));
-	fs->store.must_restart |= !chance_below(&trial->chance, 4); /* a checkpoint */
-	return fs_unlock(fs, ROOT_INO,
-			 chance_below(&trial->chance, 2) ? store_sync(&fs->store) : 0);
+	fs->store->must_restart |= !chance_below(&trial->chance, 4); /* a checkpoint */
+	return fs_unlock(fs, ROOT_INO, chance_below(&trial->chance, 2) ? store_sync(fs->store) : 0);
 }
 
 static void assert_matches(struct trial *trial)
 {
 	struct fs *fs = trial->rig->fs;
-	struct scan scan = scan_over(&fs->store, keys_of_space(TEST_SPACE));
+	struct scan scan = scan_over(fs->store, keys_of_space(TEST_SPACE));
 	uint8_t value[3000];
 
 	fs_lock(fs);
@@ -92,8 +91,8 @@ static void assert_matches(struct trial *trial)
 	}
 	assert_int_equal(scan_next(&scan), -ENOENT);
 	scan_end(&scan);
-	for (size_t i = 0; fs->store.block_count > 1 && i < fs->store.block_count; i++)
-		assert_true(fs->store.blocks[i]->fill_bytes >=
+	for (size_t i = 0; fs->store->block_count > 1 && i < fs->store->block_count; i++)
+		assert_true(fs->store->blocks[i]->fill_bytes >=
 			    fs->superblocks.stick.block_bytes / 3);
 	fs_unlock(fs, ROOT_INO, 0);
 }
@@ -113,7 +112,7 @@ TEST(changes_during_merges_survive_replay)
 		for (uint64_t bursts = 1 + chance_below(&trial.chance, 6); bursts; bursts--) {
 			fs_lock(trial.rig->fs);
 			change_some(&trial, chance_below(&trial.chance, 40));
-			store_request_merge(&trial.rig->fs->store);
+			store_request_merge(trial.rig->fs->store);
 			fs_unlock(trial.rig->fs, ROOT_INO, 0);
 			rig_idle(trial.rig, MILLISECOND);
 		}

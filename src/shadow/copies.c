@@ -1,0 +1,84 @@
+/* Which directory blocks the shadow has, and where. */
+#include "shadow/shadow.h"
+
+static int by_checksum(const void *a, const void *b)
+{
+	return COMPARE(((const struct block_copy *)a)->header_checksum,
+		       ((const struct block_copy *)b)->header_checksum);
+}
+
+struct block_copy *shadow_copy_of(const struct shadow *shadow, const struct dirblock *block)
+{
+	const struct block_copy wanted = { .header_checksum = block->header_checksum };
+	const struct copy_table *table = &shadow->table;
+	struct block_copy *copy =
+		table->count && block->fill_bytes ?
+			bsearch(&wanted, table->copies, table->count, sizeof wanted, by_checksum) :
+			NULL;
+
+	return copy && copy->ranges.count ? copy : NULL;
+}
+
+void copy_table_clear(struct copy_table *table)
+{
+	for (size_t i = 0; i < table->count; i++)
+		rangeset_clear(&table->copies[i].ranges);
+	free(table->copies);
+	*table = (struct copy_table){ 0 };
+}
+
+void shadow_adopt_copies(struct shadow *shadow, struct copy_table *table)
+{
+	copy_table_clear(&shadow->table);
+	shadow->table.copies = table->copies;
+	for (size_t i = 0; i < table->count; i++)
+		if (table->copies[i].ranges.count)
+			table->copies[shadow->table.count++] = table->copies[i];
+	qsort(table->copies, shadow->table.count, sizeof *table->copies, by_checksum);
+	*table = (struct copy_table){ 0 };
+}
+
+void shadow_forget_copies(struct shadow *shadow)
+{
+	copy_table_clear(&shadow->table);
+	shadow->copies_damaged = true;
+}
+
+int read_scattered(struct device *disk, const struct rangeset *ranges, struct range part,
+		   void *data)
+{
+	struct range range = { 0 };
+	int err = part.end <= ranges->total ? 0 : -EUCLEAN;
+
+	for (uint64_t at = 0; !err && at < part.end && rangeset_next(ranges, range.end, &range);
+	     at += range_length(range)) {
+		struct range here =
+			range_overlap(part, (struct range){ at, at + range_length(range) });
+
+		if (!range_is_empty(here))
+			err = device_read(disk, (uint8_t *)data + (here.start - part.start),
+					  range_length(here), range.start + (here.start - at));
+	}
+	return err;
+}
+
+static int read_copy(void *context, const struct dirblock *block, struct range bytes, void *pages)
+{
+	struct shadow *shadow = context;
+	const struct block_copy *copy = shadow_copy_of(shadow, block);
+	struct rangeset ranges = { 0 }; /* the copy's own may be replaced during the read */
+	int err = copy ? rangeset_add_all(&ranges, &copy->ranges) : -EIO;
+
+	if (!err) {
+		runtime_unlock_to_wait(disk_runtime(shadow->disk));
+		err = read_scattered(shadow->device, &ranges, bytes, pages);
+		runtime_lock(disk_runtime(shadow->disk));
+	}
+	rangeset_clear(&ranges);
+	return err;
+}
+
+void shadow_offer_copies(struct shadow *shadow, struct store *store)
+{
+	store_use_copies(store, (struct block_copies){ shadow->device->name, read_copy, shadow });
+}

@@ -1,0 +1,103 @@
+/* Finding the journal's newest whole state: by its anchors or, if they are in doubt, by a search.
+ */
+#include "store/internal.h"
+
+struct attempt {
+	struct store *store;
+	struct store_devices devices;
+	const struct recovery_checks *checks;
+	struct recovery *recovery;
+};
+
+/* Without a checkpoint, it goes by the anchors. */
+static int replay(const struct attempt *attempt, const struct journal_position *checkpoint)
+{
+	struct store *store = attempt->store;
+	struct journal_end *end = &attempt->recovery->end;
+
+	store_reset(store);
+	store_attach(store, attempt->devices);
+
+	int err = checkpoint ? store_replay_from(store, checkpoint, end) : store_replay(store, end);
+
+	return err ? err : attempt->checks->check_totals(attempt->checks->context);
+}
+
+static bool is_behind(const struct attempt *attempt)
+{
+	return attempt->checks->is_behind(attempt->checks->context);
+}
+
+/* Anchors that have lost their latest pages lead to a journal that seems to end early. */
+static bool anchors_are_in_doubt(const struct attempt *attempt)
+{
+	const struct store *store = attempt->store;
+
+	return attempt->recovery->end.damaged || is_behind(attempt) ||
+	       (!store->is_clean &&
+		journal_restarted_since(store->journal.flash, store->journal.next.sequence));
+}
+
+static void accept_found(const struct attempt *attempt, const struct journal_position *checkpoint,
+			 bool has_anchors)
+{
+	struct recovery *recovery = attempt->recovery;
+
+	/* Commits follow only a checkpoint that was anchored. If none does, a power cut came first.
+	 */
+	recovery->anchors_are_damaged =
+		!has_anchors || recovery->end.newest_sequence > checkpoint->sequence;
+	recovery->is_unanchored = !has_anchors;
+	/* Then a later journal is lost, and nothing tells how far it went. */
+	if (!has_anchors && is_behind(attempt))
+		recovery->end = (struct journal_end){ .damaged = true };
+}
+
+/* `err` is how the replay from the anchors has ended. */
+static int search_and_replay(const struct attempt *attempt, int err)
+{
+	struct store *store = attempt->store;
+	struct journal_end *end = &attempt->recovery->end;
+	/* Earlier mounts have left journals too. None that ends before the anchored one counts. */
+	uint64_t anchored = store->anchors.checkpoint_sequence;
+	uint64_t reached = err || end->damaged ? anchored : store->journal.next.sequence - 1;
+	struct journal_search found;
+
+	if (journal_search(store->journal.flash, &found))
+		return -ENOMEM;
+	for (size_t i = 0; i < found.checkpoint_count && found.checkpoints[i].sequence > reached;
+	     i++) {
+		err = replay(attempt, &found.checkpoints[i]);
+		if (err == -ENOMEM || err == -ERANGE)
+			return err;
+		if (!err && !end->damaged &&
+		    store->journal.next.sequence >= found.newest_sequence) {
+			accept_found(attempt, &found.checkpoints[i], anchored);
+			return 0;
+		}
+	}
+	err = replay(attempt, NULL);
+	if (found.newest_sequence > end->newest_sequence && found.newest_sequence >= anchored) {
+		end->damaged |= found.newest_sequence > store->journal.next.sequence;
+		end->newest_version = MAX(end->newest_version, found.newest_version);
+		if (!err && end->damaged)
+			store_skip_damage(store, found.newest_sequence);
+	}
+	return err;
+}
+
+int store_recover(struct store *store, struct store_devices devices,
+		  const struct recovery_checks *checks, struct recovery *recovery)
+{
+	const struct attempt attempt = { store, devices, checks, recovery };
+
+	*recovery = (struct recovery){ 0 };
+
+	int err = replay(&attempt, NULL);
+
+	if (err != -ENOMEM && err != -ERANGE && (err || anchors_are_in_doubt(&attempt)))
+		err = search_and_replay(&attempt, err);
+	/* After an unclean end, one anchor block may lag for no fault of its own. */
+	recovery->anchors_are_damaged |= store->anchors.degraded && (err || store->is_clean);
+	return err;
+}
