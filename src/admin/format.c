@@ -172,7 +172,7 @@ static int try_plant_root(struct fs *fs, struct txn *txn, const struct format_op
 					 .mtime = now,
 					 .ctime = now,
 					 .birth = birth_at(now) });
-	return freespace_give(fs, txn, fs->geometry.payload);
+	return space_format(fs->space, txn);
 }
 
 static void name_volume(struct fs *fs)
@@ -209,17 +209,15 @@ static int write_volume(struct fs *fs, const struct format_options *options,
 	totals[TOTAL_HASH_SEED] = runtime_random(fs->runtime);
 	totals[TOTAL_SECTOR_BYTES] = layout->sector_bytes;
 	totals[TOTAL_DISK_BYTES] = layout->disk_bytes;
-	if (disk && !(err = volume_add_disk(fs, &fs->superblocks.disk)))
-		fs->shadow =
-			(struct shadow){ .disk = fs->disk, .device = disk, .ends_damaged = true };
+	if (disk)
+		err = volume_add_disk(fs, &fs->superblocks.disk, true);
 	if (!err)
-		err = volume_adopt_totals(fs);
+		err = space_adopt_totals(fs->space);
 	if (!err)
 		err = TRANSACT(fs->store, try_plant_root(fs, txn, options));
-	allocator_destroy(&fs->allocator); /* nothing can point to what was just freed */
 	if (!err && disk)
 		err = disk_start(fs->disk, BUFFERS_MIN_BYTES, 0);
-	return err ? err : keeper_finish(fs);
+	return err ? err : volume_finish(fs);
 }
 
 int fs_format(const struct devices *devices, const struct format_options *options,

@@ -112,19 +112,12 @@ static int check_unused(const struct provision *request, const struct target *ta
 static bool is_current_stick(const struct superblock *stick, struct device *disk,
 			     const struct superblock *label)
 {
-	struct shadow shadow = { 0 };
-	struct disk *unstarted = NULL;
+	struct shadow_stamp shadow;
 
 	if (stick->role != ROLE_STICK || memcmp(stick->uuid, label->uuid, UUID_BYTES) != 0)
 		return false;
-
-	bool is_current = disk_new(NULL, disk, label, &unstarted) ||
-			  shadow_open(&shadow, unstarted) ||
-			  (shadow.root.sequence && shadow.root.generation == stick->generation);
-
-	shadow_destroy(&shadow);
-	disk_destroy(unstarted);
-	return is_current;
+	return shadow_read_stamp(disk, label, &shadow) ||
+	       (shadow.sequence && shadow.generation == stick->generation);
 }
 
 /* The volume's own stick may have changes that the shadow lacks. If in doubt, it does. */
@@ -149,7 +142,7 @@ static int check_nothing_newer(const struct devices *devices, const struct super
 			devices->stick->name, reason.text);
 	fs_lock(fs);
 
-	bool is_newer = store_stick(fs->store)->device && shadow_is_behind(&fs->shadow, fs->store);
+	bool is_newer = store_stick(fs->store)->device && shadow_is_behind(fs->shadow);
 
 	fs_unlock(fs, ROOT_INO, 0);
 	fs_close(fs);

@@ -10,14 +10,14 @@ int restore_load_shadow(struct fs *fs, bool *fell_back, struct error *error)
 	int err = -EUCLEAN;
 
 	*fell_back = false;
-	for (bool has_root = fs->shadow.root.sequence; has_root;) {
+	for (bool has_root = shadow_stamp(fs->shadow).sequence; has_root;) {
 		store_reset(fs->store);
-		err = shadow_load(&fs->shadow, fs->store);
+		err = shadow_load(fs->shadow);
 		if (!err)
-			err = volume_adopt_totals(fs);
+			err = space_adopt_totals(fs->space);
 		if (!err || err == -ENOMEM || !fs->options.accept_loss || *fell_back)
 			break;
-		has_root = *fell_back = shadow_fall_back(&fs->shadow);
+		has_root = *fell_back = shadow_fall_back(fs->shadow);
 	}
 	if (err == -ENOMEM)
 		return FAIL(error, err, "%s: out of memory", name);
@@ -37,7 +37,7 @@ static void count_loss(void *context, struct key_range keys)
 
 /* Opens the shadow as a volume of its own, on the caller's runtime, whose lock stays held. */
 static int open_source(struct fs *target, const struct fs_options *options, struct fs **source,
-		       struct shadow_root *newest, bool *fell_back, struct error *error)
+		       struct shadow_stamp *newest, bool *fell_back, struct error *error)
 {
 	struct fs_options source_options = *options;
 
@@ -53,11 +53,10 @@ static int open_source(struct fs *target, const struct fs_options *options, stru
 		*source = NULL;
 	}
 	if (!err)
-		err = volume_add_disk(*source, &target->superblocks.disk) ?:
-			      shadow_open(&(*source)->shadow, (*source)->disk);
+		err = volume_add_disk(*source, &target->superblocks.disk, false);
 	if (err)
 		return FAIL(error, err, "%s: out of memory", target->devices.disk->name);
-	*newest = (*source)->shadow.root;
+	*newest = shadow_stamp((*source)->shadow);
 	return restore_load_shadow(*source, fell_back, error);
 }
 
@@ -71,7 +70,7 @@ static void close_source(struct fs *target, struct fs *source)
 
 /* The low half of a filled stick's salt is random, and the high half names the root it came from.
  */
-static uint64_t salt_for(const struct shadow_root *root, uint32_t random)
+static uint64_t salt_for(const struct shadow_stamp *root, uint32_t random)
 {
 	const le64 source[] = { le64_of(root->sequence), le64_of(root->mount_id) };
 
@@ -81,13 +80,14 @@ static uint64_t salt_for(const struct shadow_root *root, uint32_t random)
 bool restore_was_interrupted(const struct fs *fs)
 {
 	uint64_t salt = fs->superblocks.stick.salt;
+	struct shadow_stamp stamp = shadow_stamp(fs->shadow);
 
-	return salt == salt_for(&fs->shadow.root, (uint32_t)salt);
+	return salt == salt_for(&stamp, (uint32_t)salt);
 }
 
 /* The superblock goes first, with a new salt: until the last anchor, the stick has no checkpoint.
  */
-static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_root *newest,
+static int fill_stick(struct fs *fs, struct fs *source, const struct shadow_stamp *newest,
 		      struct error *error)
 {
 	struct store_state *state = store_state(fs->store);
@@ -136,13 +136,13 @@ static int check_fit(const struct fs *fs, struct fs *source, struct error *error
 int restore_reload(struct fs *fs, struct error *error)
 {
 	struct superblock *stick = &fs->superblocks.stick;
-	struct shadow_root newest;
+	struct shadow_stamp newest;
 	struct fs *source;
 	bool fell_back;
 	int err = open_source(fs, &fs->options, &source, &newest, &fell_back, error);
 
 	/* The stick is about to be overwritten, so the shadow had better be whole. */
-	if (!err && !fs->options.accept_loss && shadow_verify(&source->shadow, source->store))
+	if (!err && !fs->options.accept_loss && shadow_verify(source->shadow))
 		err = FAIL(error, -EUCLEAN,
 			   "%s and the shadow on %s are both damaged; run check_metafs --repair",
 			   fs->devices.stick->name, fs->devices.disk->name);
@@ -177,16 +177,16 @@ static int restore(struct fs *fs, struct restoration *restoration, bool writes, 
 				      .on_loss = count_loss,
 				      .context = restoration };
 	struct superblocks *all = &fs->superblocks;
-	struct shadow_root newest;
+	struct shadow_stamp newest;
 	struct fs *source;
 	int err = open_source(fs, &options, &source, &newest, &restoration->fell_back, error);
 
 	if (!err) {
 		restore_inherit_identity(&all->stick, &all->disk, newest.generation + 1);
 		restore_inherit_identity(&all->journal, &all->disk, newest.generation + 1);
-		restoration->shadow_seconds = source->shadow.root.written_seconds;
+		restoration->shadow_seconds = shadow_stamp(source->shadow).written_seconds;
 		restoration->nodes = store_totals(source->store)[TOTAL_NODES];
-		restoration->layout.sector_bytes = source->geometry.sector_bytes;
+		restoration->layout.sector_bytes = space_geometry(source->space)->sector_bytes;
 		restoration->layout.disk_bytes = disk_used_bytes(source->disk);
 		err = check_fit(fs, source, error);
 	}

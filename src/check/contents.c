@@ -24,14 +24,12 @@ static int try_move_unit(struct fs *fs, struct txn *txn, struct key key, const s
 	err = segment_store(fs, txn, &node, &segment);
 	if (!err)
 		node_put(txn, &node);
-	return err ? err : freespace_take(fs, txn, place);
+	return err ? err : space_take(fs->space, txn, place);
 }
 
 static int try_find_place(struct fs *fs, struct txn *txn, uint64_t length, struct range *place)
 {
-	struct free_search search;
-	int err = allocator_find(&fs->allocator, freespace_index(&search, fs, txn), 0, length,
-				 fs->geometry.sector_bytes, place);
+	int err = space_find(fs->space, txn, 0, length, place);
 
 	return !err && range_length(*place) < length ? -ENOSPC : err;
 }
@@ -109,7 +107,7 @@ static int claim_preallocation(struct check *check, const struct record *record,
 	struct holdings *holdings = context;
 	struct preallocation run;
 
-	if (preallocation_decode(&check->fs->geometry, record, &run) ||
+	if (preallocation_decode(space_geometry(check->fs->space), record, &run) ||
 	    rangeset_overlaps(&holdings->mapped, run.file) ||
 	    rangeset_overlaps(&check->used, preallocation_on_disk(&run, run.file)))
 		return reject_record(check, PROBLEM_PREALLOCATION, key_id(record->key),
@@ -178,7 +176,7 @@ static int judge_trimming(struct check *check, struct node *node)
 
 static int judge_node(struct check *check, struct node *node, void *context)
 {
-	uint32_t sector = check->fs->geometry.sector_bytes, flags = node->flags;
+	uint32_t sector = space_geometry(check->fs->space)->sector_bytes, flags = node->flags;
 	struct holdings holdings = { 0 };
 	int err = judge_trimming(check, node);
 

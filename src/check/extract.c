@@ -444,7 +444,7 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 	struct fs *fs = extractor->fs;
 
 	if (!store_stick(fs->store)->device)
-		extractor->result->shadow_seconds = fs->shadow.root.written_seconds;
+		extractor->result->shadow_seconds = shadow_stamp(fs->shadow).written_seconds;
 	if (fs->findings.commits_lost)
 		extractor_fail(extractor, "the newest changes are lost; this is the state before",
 			       0);

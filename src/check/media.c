@@ -55,22 +55,6 @@ int check_blocks(struct check *check)
 	return err;
 }
 
-/* A cut may tear the root that it interrupts, or leave the far end ahead, or not yet written. */
-static bool ends_are_damaged(const struct fs *fs)
-{
-	const struct shadow *shadow = &fs->shadow;
-
-	if (fs->findings.disk_label ||
-	    shadow->root.sequence < MAX(store_state(fs->store)->base_sequence, 1))
-		return true;
-	if (shadow->root.version != store_state(fs->store)->version)
-		return false;
-	if (shadow->ends_damaged)
-		return !superblock_copy_is_good(shadow->device, disk_label(shadow->disk),
-						shadow_end_offset(shadow, true));
-	return !shadow_ends_are_good(shadow);
-}
-
 /* It forgets a whole copy for one damaged chunk, so it comes after all reading of records. */
 int check_shadow(struct check *check)
 {
@@ -79,55 +63,27 @@ int check_shadow(struct check *check)
 	if (!fs->devices.disk)
 		return 0;
 
-	int damaged = shadow_verify(&fs->shadow, fs->store);
+	int damaged = shadow_verify(fs->shadow);
 
 	if (damaged < 0)
 		return damaged;
 	if (damaged)
 		found(check, PROBLEM_SHADOW, 0, "%s, in %d places", fs->devices.disk->name,
 		      damaged);
-	if (ends_are_damaged(fs))
+	if (shadow_ends_are_damaged(fs->shadow))
 		found(check, PROBLEM_LABEL, 0, "%s", fs->devices.disk->name);
-	check->report->shadow_lags = shadow_is_behind(&fs->shadow, fs->store);
+	check->report->shadow_lags = shadow_is_behind(fs->shadow);
 	return 0;
-}
-
-static int catch_up(struct fs *fs)
-{
-	int err = keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
-
-	return err ? err : keeper_catch_up(fs);
-}
-
-static int rebuild_shadow(struct check *check)
-{
-	struct fs *fs = check->fs;
-	int err = keeper_load_room(fs);
-
-	if (!err)
-		err = shadow_verify(&fs->shadow, fs->store);
-	if (err < 0)
-		return err;
-	if (check->shadow_strays)
-		shadow_forget_copies(&fs->shadow);
-	fs->shadow.ends_damaged = !shadow_ends_are_good(&fs->shadow);
-	err = shadow_is_behind(&fs->shadow, fs->store) ? catch_up(fs) : 0;
-	/*
-	 * The room's records are lost, and only catching up would unpin the space for new ones. The
-	 * old shadow stays whole, but files that the stick no longer has may be overwritten.
-	 */
-	if (err == -ENOSPC && !(err = store_sync(fs->store)) &&
-	    !(err = allocator_mark(&fs->allocator))) {
-		allocator_unpin(&fs->allocator);
-		err = catch_up(fs);
-	}
-	check->shadow_strays = false;
-	return err;
 }
 
 int mend_media(struct check *check)
 {
-	int err = store_compact(check->fs->store);
+	struct fs *fs = check->fs;
+	int err = store_compact(fs->store);
 
-	return err || !check->fs->devices.disk ? err : rebuild_shadow(check);
+	if (err || !fs->shadow)
+		return err;
+	err = shadow_repair(fs->shadow, check->shadow_strays);
+	check->shadow_strays = false;
+	return err;
 }

@@ -28,7 +28,8 @@ static int claim_room(struct check *check, const struct record *record, void *ro
 {
 	struct range run;
 
-	if (run_decode(&check->fs->geometry, record, &run) || rangeset_overlaps(&check->used, run))
+	if (run_decode(space_geometry(check->fs->space), record, &run) ||
+	    rangeset_overlaps(&check->used, run))
 		return reject_record(check, PROBLEM_SHADOW_ROOM, 0, record->key);
 
 	int err = rangeset_add(&check->used, run);
@@ -39,8 +40,8 @@ static int claim_room(struct check *check, const struct record *record, void *ro
 /* Deleting first tells the store that a block may have the key. */
 static int try_put_run(struct fs *fs, struct txn *txn, enum key_space space, struct range run)
 {
-	txn_delete(txn, run_key(&fs->geometry, space, run));
-	run_insert(&fs->geometry, txn, space, run);
+	txn_delete(txn, run_key(space_geometry(fs->space), space, run));
+	run_insert(space_geometry(fs->space), txn, space, run);
 	return 0;
 }
 
@@ -48,10 +49,10 @@ static int try_put_run(struct fs *fs, struct txn *txn, enum key_space space, str
 static int cover_shadow(struct check *check, const struct rangeset *room, struct range written)
 {
 	struct fs *fs = check->fs;
-	uint32_t sector = fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(fs->space)->sector_bytes;
 	struct range sectors = range_overlap(
 		(struct range){ round_down(written.start, sector), round_up(written.end, sector) },
-		fs->geometry.payload);
+		space_geometry(fs->space)->payload);
 	int err = 0;
 
 	if (covers(room, written))
@@ -75,7 +76,8 @@ int check_shadow_room(struct check *check)
 	int err = walk_records(check, keys_of_space(SPACE_SHADOW_ROOM), claim_room, &room);
 
 	for (struct range written = { 0 };
-	     !err && rangeset_next(&check->fs->shadow.used, written.end, &written);)
+	     !err && check->fs->shadow &&
+	     rangeset_next(shadow_ranges(check->fs->shadow), written.end, &written);)
 		err = cover_shadow(check, &room, written);
 	rangeset_clear(&room);
 	return err;
@@ -90,20 +92,22 @@ static int list_run(struct check *check, const struct record *record, void *list
 {
 	struct range run;
 
-	return run_decode(&check->fs->geometry, record, &run) ? 0 : rangeset_add(listed, run);
+	return run_decode(space_geometry(check->fs->space), record, &run) ?
+		       0 :
+		       rangeset_add(listed, run);
 }
 
 static int try_unlist(struct fs *fs, struct txn *txn, struct range run)
 {
-	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE, run));
-	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE_BY_SIZE, run));
+	txn_delete(txn, run_key(space_geometry(fs->space), SPACE_FREE, run));
+	txn_delete(txn, run_key(space_geometry(fs->space), SPACE_FREE_BY_SIZE, run));
 	return 0;
 }
 
 /* All the unused space around a run that is unused. Only its start is not exact. */
 static struct range widen(const struct check *check, struct range run)
 {
-	struct range payload = check->fs->geometry.payload;
+	struct range payload = space_geometry(check->fs->space)->payload;
 
 	return rangeset_first_gap(&check->used,
 				  (struct range){ MAX(run.start - 1, payload.start), payload.end });
@@ -115,7 +119,7 @@ static int judge_run(struct check *check, const struct record *record, void *con
 	struct free_lists *lists = context;
 	struct range run;
 
-	if (run_decode(&check->fs->geometry, record, &run))
+	if (run_decode(space_geometry(check->fs->space), record, &run))
 		return reject_record(check, PROBLEM_FREE_INDEX, 0, record->key);
 	if (rangeset_overlaps(&check->used, run)) {
 		found_on_disk(check, PROBLEM_FREE_IN_USE, run);
@@ -138,11 +142,12 @@ static int try_find_run(struct fs *fs, struct txn *txn, struct range run)
 	for (enum key_space space = SPACE_FREE; space <= SPACE_FREE_BY_SIZE; space++) {
 		struct record record;
 		struct range listed;
-		int err = txn_get(txn, run_key(&fs->geometry, space, run), &record);
+		int err = txn_get(txn, run_key(space_geometry(fs->space), space, run), &record);
 
 		if (err)
 			return err;
-		if (run_decode(&fs->geometry, &record, &listed) || listed.start != run.start)
+		if (run_decode(space_geometry(fs->space), &record, &listed) ||
+		    listed.start != run.start)
 			return -ENOENT;
 	}
 	return 0;
@@ -168,7 +173,7 @@ static int judge_unused(struct check *check, const struct rangeset *listed, stru
 	FOR_EACH_GAP(leak, listed, unused)
 	{
 		if (found_on_disk(check, PROBLEM_LEAKED_SPACE, leak))
-			err = allocator_pin(&fs->allocator, leak);
+			err = space_pin(fs->space, leak);
 	}
 	return !err && is_mending(check) ? MEND(check, try_list(fs, txn, unused)) : err;
 }
@@ -176,7 +181,7 @@ static int judge_unused(struct check *check, const struct rangeset *listed, stru
 /* Wrong runs go before the right ones come, so that no space is ever listed twice. */
 int check_free_space(struct check *check)
 {
-	struct range payload = check->fs->geometry.payload;
+	struct range payload = space_geometry(check->fs->space)->payload;
 	struct key_range both = { keys_of_space(SPACE_FREE).first,
 				  keys_of_space(SPACE_FREE_BY_SIZE).last };
 	struct free_lists lists = { 0 };

@@ -106,7 +106,7 @@ static bool append_part(struct check *check, struct span part)
 {
 	size_t count = check->segment.count;
 
-	if (part.length && !extents_decode(&check->fs->geometry, part, &check->segment))
+	if (part.length && !extents_decode(space_geometry(check->fs->space), part, &check->segment))
 		return true;
 	check->segment.count = count;
 	return false;

@@ -1,5 +1,5 @@
 /* Which directory blocks the shadow has, and where. */
-#include "shadow/shadow.h"
+#include "shadow/internal.h"
 
 static int by_checksum(const void *a, const void *b)
 {
@@ -38,12 +38,6 @@ void shadow_adopt_copies(struct shadow *shadow, struct copy_table *table)
 	*table = (struct copy_table){ 0 };
 }
 
-void shadow_forget_copies(struct shadow *shadow)
-{
-	copy_table_clear(&shadow->table);
-	shadow->copies_damaged = true;
-}
-
 int read_scattered(struct device *disk, const struct rangeset *ranges, struct range part,
 		   void *data)
 {
@@ -78,7 +72,8 @@ static int read_copy(void *context, const struct dirblock *block, struct range b
 	return err;
 }
 
-void shadow_offer_copies(struct shadow *shadow, struct store *store)
+void shadow_offer_copies(struct shadow *shadow)
 {
-	store_use_copies(store, (struct block_copies){ shadow->device->name, read_copy, shadow });
+	store_use_copies(shadow->store,
+			 (struct block_copies){ shadow->device->name, read_copy, shadow });
 }

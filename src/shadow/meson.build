@@ -1,6 +1,8 @@
 core_sources += files(
   'copies.c',
+  'load.c',
   'root.c',
-  'shadow.c',
+  'schedule.c',
+  'verify.c',
   'write.c',
 )

@@ -1,5 +1,5 @@
 /* The two ends of the disk: each has the label, then the shadow's two roots. */
-#include "shadow/shadow.h"
+#include "shadow/internal.h"
 
 #include <stdalign.h>
 
@@ -114,10 +114,8 @@ static int read_end(struct shadow *shadow, bool far, uint64_t below)
 	return result;
 }
 
-int shadow_open(struct shadow *shadow, struct disk *disk)
+static int read_newest_root(struct shadow *shadow)
 {
-	*shadow = (struct shadow){ .disk = disk, .device = disk_device(disk) };
-
 	/* The far end costs two long seeks, and by H3 it knows nothing new. */
 	int err = read_end(shadow, false, UINT64_MAX);
 
@@ -125,6 +123,51 @@ int shadow_open(struct shadow *shadow, struct disk *disk)
 	if (err && err != -ENOMEM)
 		err = read_end(shadow, true, UINT64_MAX);
 	return err == -ENOMEM ? err : 0;
+}
+
+int shadow_new(struct disk *disk, struct store *store, struct space *space, struct shadow **shadow)
+{
+	*shadow = malloc(sizeof **shadow);
+	if (!*shadow)
+		return -ENOMEM;
+	**shadow = (struct shadow){ .disk = disk,
+				    .device = disk_device(disk),
+				    .store = store,
+				    .space = space,
+				    .ends_damaged = true,
+				    .rounds.round_done = EVENT_INIT };
+	return 0;
+}
+
+int shadow_open(struct disk *disk, struct store *store, struct space *space, struct shadow **shadow)
+{
+	int err = shadow_new(disk, store, space, shadow);
+
+	return err ? err : read_newest_root(*shadow);
+}
+
+struct shadow_stamp shadow_stamp(const struct shadow *shadow)
+{
+	const struct shadow_root *root = &shadow->root;
+
+	return (struct shadow_stamp){ root->sequence, root->generation, root->version,
+				      root->mount_id, root->written_seconds };
+}
+
+int shadow_read_stamp(struct device *device, const struct superblock *label,
+		      struct shadow_stamp *stamp)
+{
+	struct shadow *shadow = NULL;
+	struct disk *disk = NULL;
+	int err = disk_new(NULL, device, label, &disk);
+
+	if (!err)
+		err = shadow_open(disk, NULL, NULL, &shadow);
+	if (!err)
+		*stamp = shadow_stamp(shadow);
+	shadow_destroy(shadow);
+	disk_destroy(disk);
+	return err;
 }
 
 bool shadow_fall_back(struct shadow *shadow)
@@ -137,13 +180,19 @@ bool shadow_fall_back(struct shadow *shadow)
 	return shadow->root.sequence;
 }
 
-void shadow_destroy(struct shadow *shadow)
+void shadow_clear(struct shadow *shadow)
 {
 	rangeset_clear(&shadow->root.table.ranges);
 	rangeset_clear(&shadow->checkpoint.ranges);
 	copy_table_clear(&shadow->table);
-	rangeset_clear(&shadow->room);
 	rangeset_clear(&shadow->used);
+}
+
+void shadow_destroy(struct shadow *shadow)
+{
+	if (shadow)
+		shadow_clear(shadow);
+	free(shadow);
 }
 
 bool shadow_ends_are_good(const struct shadow *shadow)

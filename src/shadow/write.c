@@ -1,5 +1,5 @@
 /* Writing the next shadow. */
-#include "shadow/shadow.h"
+#include "shadow/internal.h"
 
 #include <stdalign.h>
 
@@ -15,7 +15,7 @@ struct successor {
 	struct rangeset vacant, used;
 };
 
-static int take_room(struct successor *next, uint64_t bytes, struct rangeset *ranges)
+static int take_from_area(struct successor *next, uint64_t bytes, struct rangeset *ranges)
 {
 	int err = 0;
 
@@ -75,7 +75,7 @@ static int copy_block(struct successor *next, size_t index)
 	int err = store_read_block(next->store, block, &image);
 
 	if (!err)
-		err = take_room(next, block->fill_bytes, ranges);
+		err = take_from_area(next, block->fill_bytes, ranges);
 	if (!err) {
 		add_transfers(&list, ranges, image);
 		err = write_transfers(next, &list);
@@ -90,7 +90,7 @@ static int place_blob(struct successor *next, const struct writer *content, stru
 		return -ENOMEM;
 	blob->bytes = content->length;
 	blob->checksum = checksum(content->data, content->length);
-	return take_room(next, blob->bytes, &blob->ranges);
+	return take_from_area(next, blob->bytes, &blob->ranges);
 }
 
 static void ranges_encode(struct writer *out, const struct rangeset *ranges)
@@ -261,7 +261,7 @@ static int successor_begin(struct successor *next)
 		.written_seconds = runtime_wall_clock(disk_runtime(shadow->disk)).tv_sec,
 		.block_bytes = stick->block_bytes,
 	};
-	err = rangeset_add_all(&next->vacant, &shadow->room);
+	err = rangeset_add_all(&next->vacant, shadow_area(shadow->space));
 	for (struct range range = { 0 }; !err && rangeset_next(&shadow->used, range.end, &range);)
 		err = rangeset_remove(&next->vacant, range);
 	return err;
@@ -277,16 +277,16 @@ static void successor_destroy(struct successor *next)
 	rangeset_clear(&next->used);
 }
 
-int shadow_catch_up(struct shadow *shadow, struct store *store)
+int shadow_write(struct shadow *shadow)
 {
 	struct successor next = { .shadow = shadow,
-				  .store = store,
+				  .store = shadow->store,
 				  .scheduler = disk_scheduler(shadow->disk) };
 	bool mend_ends = shadow->ends_damaged;
 	uint64_t disk_bytes = disk_used_bytes(shadow->disk);
 	int err = successor_begin(&next);
 
-	shadow->is_catching_up = true;
+	shadow->is_being_written = true;
 	if (!err && shadow->far_may_lead)
 		err = retract_far_root(&next);
 	for (size_t i = 0; !err && i < next.table.count; i++)
@@ -294,10 +294,11 @@ int shadow_catch_up(struct shadow *shadow, struct store *store)
 	if (!err)
 		err = write_checkpoint_and_table(&next);
 	if (!err)
-		err = store_commit_captured(store);
+		err = store_commit_captured(shadow->store);
 	if (!err) {
 		err = write_root(&next, mend_ends);
-		/* A root may have reached one end; from then on its room must be left alone too. */
+		/* A root may have reached one end; from then on its part of the area must be left
+		 * alone too. */
 		if (err)
 			disk_refuse_writes(shadow->disk);
 	}
@@ -305,7 +306,7 @@ int shadow_catch_up(struct shadow *shadow, struct store *store)
 		succeed(&next);
 		shadow->ends_damaged &= !mend_ends || disk_used_bytes(shadow->disk) != disk_bytes;
 	}
-	shadow->is_catching_up = false;
+	shadow->is_being_written = false;
 	successor_destroy(&next);
 	return err;
 }

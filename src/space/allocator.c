@@ -21,12 +21,6 @@ uint64_t allocator_available(const struct allocator *allocator, uint64_t free_by
 						 allocator->pinned_earlier.total);
 }
 
-bool allocator_has_pins(const struct allocator *allocator)
-{
-	return allocator->pinned_unknown || allocator->pinned.count ||
-	       allocator->pinned_earlier.count;
-}
-
 /* The first stretch of a free run that is neither held nor pinned. */
 static struct range first_usable(const struct allocator *allocator, struct range run)
 {
@@ -206,24 +200,4 @@ void allocator_unreserve(struct allocator *allocator, struct reservation *reserv
 	allocator_settle(allocator, reservation->range);
 	LIST_REMOVE(reservation, link);
 	*reservation = (struct reservation){ 0 };
-}
-
-int allocator_pin(struct allocator *allocator, struct range range)
-{
-	return rangeset_add(&allocator->pinned, range);
-}
-
-int allocator_mark(struct allocator *allocator)
-{
-	int err = rangeset_add_all(&allocator->pinned_earlier, &allocator->pinned);
-
-	if (!err)
-		rangeset_clear(&allocator->pinned);
-	return err;
-}
-
-void allocator_unpin(struct allocator *allocator)
-{
-	rangeset_clear(&allocator->pinned_earlier);
-	allocator->pinned_unknown = false;
 }

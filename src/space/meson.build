@@ -1,3 +1,8 @@
 core_sources += files(
+  'admission.c',
   'allocator.c',
+  'claim.c',
+  'free_runs.c',
+  'shadow_area.c',
+  'space.c',
 )

@@ -110,7 +110,7 @@ static int setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *cha
 	    !time_is_valid(change->which & SET_MTIME, change->mtime))
 		return -EINVAL;
 	if (!(change->which & SET_SIZE)) {
-		err = room_admit(fs, CHANGE_OVERWRITES);
+		err = space_admit(fs->space, CHANGE_OVERWRITES);
 		return err ? err : TRANSACT(fs->store, try_setattr(fs, txn, ino, change));
 	}
 	err = change->size > FILE_MAX_BYTES ? -EFBIG : file_begin_change(fs, ino, &file);

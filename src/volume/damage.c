@@ -19,7 +19,7 @@ static bool is_overwritten_in_memory(struct fs *fs, uint64_t ino, struct range b
 	uint64_t window = round_down(bytes.start, WINDOW_BYTES);
 	sector_mask sectors =
 		sectors_touching((struct range){ bytes.start - window, bytes.end - window },
-				 fs->geometry.sector_bytes);
+				 space_geometry(fs->space)->sector_bytes);
 
 	return inode && inode->file && !(sectors & ~file_buffered_sectors(inode->file, window));
 }

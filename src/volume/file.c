@@ -65,7 +65,7 @@ static void file_free(struct fs *fs, struct file *file)
 	leave_unused(fs, file);
 	TAILQ_REMOVE(&fs->files.all, file, in_all);
 	file_set_last(fs, file, NULL);
-	allocator_unreserve(&fs->allocator, &file->reservation);
+	space_unreserve(fs->space, &file->reservation);
 	streams_withdraw_all(fs, file);
 	for (size_t i = 0; fs->disk && i < CURSORS_PER_FILE; i++)
 		readahead_retire(disk_readahead(fs->disk), &file->cursors[i]);
@@ -162,7 +162,7 @@ static int file_lock(struct fs *fs, struct file *file)
 
 int file_begin_change(struct fs *fs, uint64_t ino, struct file **file)
 {
-	int err = volume_writable(fs);
+	int err = space_check_writable(fs->space);
 
 	if (!err)
 		err = file_acquire(fs, ino, file);

@@ -26,12 +26,12 @@ struct batch {
 
 	struct window_set windows;
 	uint64_t file_size;
-	uint64_t cost, disk_claim, stick_claim;
+	uint64_t cost;
+	struct claim claim; /* its `placed` are those units that were not preallocated */
 
 	uint64_t placed_up_to; /* in the file */
 	struct writer units;   /* struct unit */
 	struct writer pieces;  /* struct iovec, one for each unit */
-	struct rangeset taken; /* the part of the units that came from the allocator */
 	struct batch_request *requests;
 	size_t request_count, requests_left;
 };

@@ -21,12 +21,12 @@ int segment_load(struct fs *fs, struct txn *txn, const struct node *node, uint64
 	segment->offset = round_down(offset, SEGMENT_BYTES);
 	segment->count = 0;
 	if (!segment->offset && node->inline_map_bytes)
-		return extents_decode(&fs->geometry,
+		return extents_decode(space_geometry(fs->space),
 				      (struct span){ node->inline_map, node->inline_map_bytes },
 				      segment);
 	while (!err && node->flags & NODE_HAS_EXTENTS && !(err = txn_next(txn, &keys, &record)))
-		err = extents_decode(&fs->geometry, (struct span){ record.value, record.length },
-				     segment);
+		err = extents_decode(space_geometry(fs->space),
+				     (struct span){ record.value, record.length }, segment);
 	return err == -ENOENT ? 0 : err;
 }
 
@@ -63,7 +63,7 @@ int segment_store(struct fs *fs, struct txn *txn, struct node *node, const struc
 	for (size_t first = 0; first < segment->count; first += PART_MAX_SLICES) {
 		struct writer out = WRITER_OVER(bytes);
 
-		extents_encode(&fs->geometry, segment, first,
+		extents_encode(space_geometry(fs->space), segment, first,
 			       MIN(segment->count - first, PART_MAX_SLICES), &out);
 		if (!segment->offset && segment->count <= PART_MAX_SLICES &&
 		    out.length <= INLINE_MAP_MAX_BYTES) {
@@ -114,7 +114,7 @@ static void edit_init(struct edit *edit, struct fs *fs, struct txn *txn, struct 
 
 static int edit_finish(struct edit *edit)
 {
-	return freespace_give(edit->fs, edit->txn, edit->freed);
+	return space_free(edit->fs->space, edit->txn, edit->freed);
 }
 
 static int free_unit(struct edit *edit, struct range disk)
@@ -122,8 +122,9 @@ static int free_unit(struct edit *edit, struct range disk)
 	struct node *node = edit->node;
 	int err = 0;
 
-	node->allocated_sectors = minus_or_zero(
-		node->allocated_sectors, range_length(disk) / edit->fs->geometry.sector_bytes);
+	node->allocated_sectors =
+		minus_or_zero(node->allocated_sectors,
+			      range_length(disk) / space_geometry(edit->fs->space)->sector_bytes);
 	if (disk.start == edit->freed.end)
 		disk.start = edit->freed.start;
 	else
@@ -197,7 +198,8 @@ int filemap_add(struct fs *fs, struct txn *txn, struct node *node, const struct 
 				break;
 			insert_slice(segment, segment_index_after(segment, live.start),
 				     (struct slice){ units[i], live });
-			node->allocated_sectors += range_length(live) / fs->geometry.sector_bytes;
+			node->allocated_sectors +=
+				range_length(live) / space_geometry(fs->space)->sector_bytes;
 		}
 		if (!err)
 			err = segment_store(fs, txn, node, segment);
@@ -209,7 +211,8 @@ struct cut cut_of(const struct fs *fs, uint64_t ino, struct range range)
 {
 	return (struct cut){ ino,
 			     range,
-			     { round_up(range.start, fs->geometry.sector_bytes), range.end } };
+			     { round_up(range.start, space_geometry(fs->space)->sector_bytes),
+			       range.end } };
 }
 
 bool cut_is_done(const struct cut *cut)
@@ -260,7 +263,7 @@ static int cut_preallocated(struct fs *fs, struct txn *txn, struct node *node, s
 		struct range part = range_overlap(run.file, *left);
 
 		prealloc_remove(fs, txn, node, &run, part);
-		err = freespace_give(fs, txn, preallocation_on_disk(&run, part));
+		err = space_free(fs->space, txn, preallocation_on_disk(&run, part));
 		if (err)
 			return err;
 		left->start = part.end;

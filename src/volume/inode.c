@@ -227,17 +227,18 @@ void node_attr(struct fs *fs, const struct node *node, struct fs_attr *attr)
 {
 	const struct inode *inode = inode_of_file(fs, node);
 	const struct file *file = inode ? inode->file : NULL;
-	uint64_t size = node->size, allocated = node->allocated_sectors * fs->geometry.sector_bytes;
+	uint64_t size = node->size,
+		 allocated = node->allocated_sectors * space_geometry(fs->space)->sector_bytes;
 	const struct batch *batch;
 
 	if (file) {
 		size = MAX(size, file->size);
 		TAILQ_FOREACH(batch, &file->batches, in_file)
-			allocated += batch->disk_claim + batch->taken.total;
+			allocated += batch->claim.disk_bytes + batch->claim.placed.total;
 	}
 	/* tar takes a file without blocks for one hole, and does not look. */
 	if (!allocated && inode && inode->cached_holes)
-		allocated = fs->geometry.sector_bytes;
+		allocated = space_geometry(fs->space)->sector_bytes;
 	*attr = (struct fs_attr){
 		.generation = node->generation,
 		.birth = { (time_t)(node->birth / SECOND), (long)(node->birth % SECOND) },

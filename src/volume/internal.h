@@ -15,7 +15,7 @@
 #include "schema/extent.h"
 #include "schema/xattr.h"
 #include "shadow/shadow.h"
-#include "space/allocator.h"
+
 #include "volume/damage.h"
 #include "volume/volume.h"
 
@@ -60,7 +60,7 @@ struct fs {
 	nanos opened_at;
 	uint64_t stick_written_before; /* this mount */
 	struct store *store;
-	struct disk_geometry geometry;
+	struct space *space;
 	struct event progress; /* of landing, reaping and the shadow */
 	int payload_failure;   /* buffered payload can no longer reach the records */
 
@@ -70,8 +70,7 @@ struct fs {
 
 	/* These are in use only with a disk. */
 	struct disk *disk;
-	struct allocator allocator;
-	struct shadow shadow;
+	struct shadow *shadow;
 
 	struct {
 		struct file_list all;
@@ -99,16 +98,6 @@ struct fs {
 		bool busy, again;
 	} reaper;
 
-	struct {
-		struct task task;
-		nanos behind_since; /* 0 if it is not */
-		nanos own_touch, retry_at;
-		uint64_t wanted, begun, finished; /* rounds */
-		int result;
-		bool cannot_mend; /* a scrub has found damage, and the volume is read-only */
-	} keeper;
-
-	uint64_t headroom_seen_bytes; /* the most that the shadow has had in this mount */
 	struct damage_list damage;
 	uint64_t metadata_errors; /* calls that met damaged records */
 };
@@ -120,12 +109,12 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 /* Takes the lock with it, and writes nothing. */
 void volume_free(struct fs *fs);
 struct store_devices volume_store_devices(const struct fs *fs);
-int volume_add_disk(struct fs *fs, const struct superblock *label);
-/* Sets `geometry` from the totals; -EUCLEAN if they make no sense. */
-int volume_adopt_totals(struct fs *fs);
+int volume_add_disk(struct fs *fs, const struct superblock *label, bool is_blank);
+/* Does nothing without a disk, or if the volume is read-only. These two may wait. */
+int volume_sync_shadow(struct fs *fs);
+/* Ends the store cleanly, and has the shadow catch up. */
+int volume_finish(struct fs *fs);
 
-/* 0, or -EROFS. */
-int volume_writable(const struct fs *fs);
 void volume_fail_payload(struct fs *fs, const char *what, int err);
 /* A node's path, or else its number, fit for the log. May wait. */
 const char *volume_path_text(struct fs *fs, uint64_t ino, char text[static PATH_MAX]);
@@ -247,67 +236,6 @@ int acl_set(struct txn *txn, struct node *node, const char *name, const void *va
 int acl_follow_mode(struct txn *txn, struct node *node);
 int acl_inherit(struct txn *txn, const struct node *directory, struct node *node, uint32_t umask);
 
-/* freespace.c */
-
-struct free_search {
-	struct free_index index;
-	const struct disk_geometry *geometry;
-	struct txn *txn;
-};
-
-const struct free_index *freespace_index(struct free_search *search, struct fs *fs,
-					 struct txn *txn);
-/* Takes a range out of the free runs. */
-int freespace_take(struct fs *fs, struct txn *txn, struct range range);
-/* Finds and takes up to `length`, which the caller has made sure is available. */
-int freespace_allocate(struct fs *fs, struct txn *txn, uint64_t goal, uint64_t length,
-		       struct range *taken);
-/* Frees a range, which stays pinned until the shadow knows. */
-int freespace_give(struct fs *fs, struct txn *txn, struct range range);
-
-/* room.c */
-
-/* As the stick or the shadow's room fills up, these are refused in this order. */
-enum change_kind {
-	CHANGE_ADDS,
-	CHANGE_ALTERS,	   /* renames and holes, which may add a little */
-	CHANGE_OVERWRITES, /* contents or attributes, in place of those that are there */
-	CHANGE_REMOVES,	   /* never refused for lack of room */
-};
-
-/* Called before each transaction that a user asks for. May wait. */
-int room_admit(struct fs *fs, enum change_kind kind);
-/* As room_admit, but does not wait for merges: a stream adds too little to hold them up. */
-int room_admit_stream(struct fs *fs, enum change_kind kind);
-/* As room_admit, with the records that writing `bytes` more of preallocated space will take. */
-int room_admit_preallocation(struct fs *fs, uint64_t bytes);
-/* Whether any change would be admitted without more ado. May wait. */
-bool room_has_records_to_spare(struct fs *fs);
-/* How much the shadow's room must be able to take beyond the store as it is. */
-uint64_t room_promised_bytes(const struct fs *fs);
-/* Whether `bytes` could be claimed for new payload without more ado. */
-bool room_is_ample(const struct fs *fs, uint64_t bytes);
-/* Adds to the allocator's claims. Overwrites may use the disk's reserve. May wait. */
-int room_claim(struct fs *fs, uint64_t bytes, bool overwrites);
-/* The bytes of the disk that only overwrites may use. */
-uint64_t room_reserve_bytes(const struct fs *fs);
-
-/* keeper.c */
-
-int keeper_load_room(struct fs *fs);
-/* Gives the shadow room for the store and `more_bytes`, as far as `keep_bytes` stay available. May
- * wait. */
-int keeper_grow_room(struct fs *fs, uint64_t more_bytes, uint64_t keep_bytes);
-/* What the shadow's room would give back if it caught up. */
-uint64_t keeper_surplus_bytes(const struct fs *fs);
-int keeper_start(struct fs *fs);
-/* Waits for a catching-up that begins after the call. */
-int keeper_catch_up(struct fs *fs);
-/* As shadow_scrub, but damage is logged and mended, and is no error. */
-int keeper_scrub(struct fs *fs, struct dirblock *block);
-/* Ends the store cleanly, and brings the shadow level. May wait. */
-int keeper_finish(struct fs *fs);
-
 /* reaper.c */
 
 int reaper_start(struct fs *fs);
@@ -361,7 +289,5 @@ int prealloc_add(struct fs *fs, struct txn *txn, struct node *node, struct preal
 /* Takes `part` out of a run. Its space is the caller's to use or to free. */
 void prealloc_remove(struct fs *fs, struct txn *txn, struct node *node,
 		     const struct preallocation *run, struct range part);
-/* Sets TOTAL_PREALLOCATED_BYTES. May wait. */
-void prealloc_recount(struct fs *fs);
 
 #endif

@@ -29,7 +29,7 @@ static bool writes_over(const struct batch *batch, struct range disk)
 static struct range alike_in_use(const struct batch *batch, const struct preallocation *run,
 				 struct range range, bool *in_use)
 {
-	uint32_t sector = batch->fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(batch->fs->space)->sector_bytes;
 	uint64_t at = range.start;
 
 	for (; at < range.end; at += sector) {
@@ -57,28 +57,14 @@ static int allocate(struct fs *fs, struct txn *txn, struct batch *batch, uint64_
 		    struct range *disk)
 {
 	struct file *file = batch->file;
-	uint32_t sector = fs->geometry.sector_bytes;
 	bool has_own = file->interleaved && file->written_bytes >= RESERVE_FROM_BYTES;
 	uint64_t refill =
 		CLAMP(RESERVE_GROWTH * file->written_bytes, RESERVE_MIN_BYTES, RESERVE_MAX_BYTES);
-	struct free_search search;
 
-	refill = round_down(MIN(refill, txn->totals[TOTAL_FREE_BYTES] / 8), sector);
-
-	int err = allocator_place(&fs->allocator, freespace_index(&search, fs, txn),
-				  has_own ? &file->reservation : &fs->writeback.pack, length,
-				  refill, sector, disk);
-
-	if (!err && (err = rangeset_add(&batch->taken, *disk)))
-		allocator_settle(&fs->allocator, *disk);
-	if (err)
-		return blame_free_space(batch, err);
-
-	uint64_t redeemed = MIN(batch->disk_claim, range_length(*disk));
-
-	batch->disk_claim -= redeemed;
-	fs->allocator.claimed_bytes -= redeemed;
-	return 0;
+	return blame_free_space(batch,
+				space_place(fs->space, txn, &batch->claim,
+					    has_own ? &file->reservation : &fs->writeback.pack,
+					    length, refill, disk));
 }
 
 /* Finds a place for the start of `range`: where it was set aside if that is unwritten, or else new.
@@ -108,7 +94,7 @@ static int place_unit(struct fs *fs, struct txn *txn, struct batch *batch, const
 /* Progress is kept in the batch, so a miss on the stick loses none. */
 static int try_place(struct fs *fs, struct txn *txn, struct batch *batch)
 {
-	uint32_t sector = fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(fs->space)->sector_bytes;
 	const struct window *window;
 	struct node node;
 	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
@@ -229,10 +215,10 @@ static int try_land(struct fs *fs, struct txn *txn, struct batch *batch)
 	struct node node;
 	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
 
-	for (struct range range = { 0 }; !err && rangeset_next(&batch->taken, range.end, &range);)
-		err = blame_free_space(batch, freespace_take(fs, txn, range));
+	if (!err)
+		err = blame_free_space(batch, space_take_placed(fs->space, txn, &batch->claim));
 	for (size_t i = 0; !err && i < unit_count(batch); i++)
-		if (!rangeset_overlaps(&batch->taken, units[i].disk))
+		if (!rangeset_overlaps(&batch->claim.placed, units[i].disk))
 			err = use_preallocation(fs, txn, &node, &units[i]);
 	if (!err)
 		err = filemap_add(fs, txn, &node, units, unit_count(batch));
@@ -243,28 +229,19 @@ static int try_land(struct fs *fs, struct txn *txn, struct batch *batch)
 	return 0;
 }
 
-static void settle_place(struct fs *fs, struct batch *batch)
-{
-	for (struct range range = { 0 }; rangeset_next(&batch->taken, range.end, &range);)
-		allocator_settle(&fs->allocator, range);
-	rangeset_clear(&batch->taken);
-}
-
 int batch_land(struct fs *fs, struct batch *batch)
 {
 	int err = TRANSACT(fs->store, try_land(fs, txn, batch));
 
 	store_commit_since(fs->store, batch->born);
 	if (!err)
-		settle_place(fs, batch);
+		space_settle(fs->space, &batch->claim);
 	return err;
 }
 
 void batch_unplace(struct fs *fs, struct batch *batch)
 {
-	batch->disk_claim += batch->taken.total;
-	fs->allocator.claimed_bytes += batch->taken.total;
-	settle_place(fs, batch);
+	space_unplace(fs->space, &batch->claim);
 	writer_free(&batch->units);
 	writer_free(&batch->pieces);
 	batch->units = batch->pieces = (struct writer){ 0 };

@@ -87,7 +87,7 @@ static int try_create(struct fs *fs, struct txn *txn, uint64_t parent, const cha
  */
 static int admit_new_node(struct fs *fs)
 {
-	int err = room_admit(fs, CHANGE_ADDS);
+	int err = space_admit(fs->space, CHANGE_ADDS);
 
 	return err ? err : store_announce_mount(fs->store);
 }
@@ -190,7 +190,7 @@ int fs_link(struct fs *fs, uint64_t ino, uint64_t directory, const char *name, s
 
 	fs_lock(fs);
 
-	int err = room_admit(fs, CHANGE_ADDS);
+	int err = space_admit(fs->space, CHANGE_ADDS);
 
 	if (!err)
 		err = TRANSACT(fs->store, try_link(fs, txn, ino, directory, name, &node));
@@ -257,7 +257,7 @@ static int remove_named(struct fs *fs, uint64_t directory, const char *name, boo
 
 	fs_lock(fs);
 
-	int err = room_admit(fs, CHANGE_REMOVES);
+	int err = space_admit(fs->space, CHANGE_REMOVES);
 
 	if (!err)
 		err = TRANSACT(fs->store,
@@ -417,7 +417,7 @@ int fs_rename_leaving(struct fs *fs, uint64_t directory, const char *name, uint6
 		return -EINVAL;
 	fs_lock(fs);
 
-	int err = left ? admit_new_node(fs) : room_admit(fs, CHANGE_ALTERS);
+	int err = left ? admit_new_node(fs) : space_admit(fs->space, CHANGE_ALTERS);
 
 	if (!err)
 		err = TRANSACT(fs->store, try_rename(fs, txn, &rename));

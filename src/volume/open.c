@@ -48,7 +48,7 @@ static int check_parts(const struct fs *fs, struct error *error)
 	if (!(parts & PART_JOURNAL) && devices->journal)
 		return FAIL(error, -EINVAL, "the journal is on %s itself; leave %s out",
 			    devices->stick->name, role_option(ROLE_JOURNAL));
-	if (devices->disk && fs->superblocks.stick.generation < fs->shadow.root.generation)
+	if (devices->disk && fs->superblocks.stick.generation < shadow_stamp(fs->shadow).generation)
 		return FAIL(
 			error, -ESTALE,
 			"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
@@ -79,26 +79,16 @@ static bool tend_superblock(struct fs *fs, struct device *device,
 static int attach_disk(struct fs *fs, struct error *error)
 {
 	struct device *disk = fs->devices.disk;
-	struct store_state *state = store_state(fs->store);
-	int err = 0;
+	uint64_t disk_bytes = store_totals(fs->store)[TOTAL_DISK_BYTES];
 
-	if (state->totals[TOTAL_DISK_BYTES] > disk->size_bytes)
-		return open_refuse_shrunk(disk, state->totals[TOTAL_DISK_BYTES], error);
-	if (store_stick(fs->store)->device)
-		err = shadow_attach(&fs->shadow, fs->store);
-	fs->findings.disk_label = fs->superblocks.disk.is_second_copy;
-	fs->shadow.ends_damaged |= fs->findings.disk_label;
-	/* A cut may have come between growing the disk and labelling its new end. */
-	if (!fs->options.read_only && shadow_is_behind(&fs->shadow, fs->store))
-		fs->shadow.ends_damaged |= !superblock_copy_is_good(
-			disk, &fs->superblocks.disk, shadow_end_offset(&fs->shadow, true));
-	fs->allocator.pinned_unknown = shadow_is_behind(&fs->shadow, fs->store);
-	if (fs->shadow.root.sequence >= state->base_sequence) {
-		state->base_sequence = fs->shadow.root.sequence;
-		state->base_mount_id = fs->shadow.root.mount_id;
-	}
+	if (disk_bytes > disk->size_bytes)
+		return open_refuse_shrunk(disk, disk_bytes, error);
+	fs->findings.disk_label = disk_label(fs->disk)->is_second_copy;
+
+	int err = shadow_attach(fs->shadow);
+
 	if (!err)
-		err = keeper_load_room(fs);
+		err = shadow_area_load(fs->space, fs->options.accept_loss);
 	if (err == -EUCLEAN)
 		return FAIL(
 			error, err,
@@ -158,6 +148,14 @@ static int add_usual_features(struct fs *fs, struct error *error)
 	return 0;
 }
 
+static struct write_activity write_activity(void *context)
+{
+	const struct fs *fs = context;
+
+	return (struct write_activity){ !fs->payload_failure && !writeback_is_empty(fs),
+					fs->writeback.batches_begun };
+}
+
 static int start_tasks(struct fs *fs)
 {
 	bool tends = !fs->options.read_only && !fs->options.for_repair;
@@ -166,7 +164,9 @@ static int start_tasks(struct fs *fs)
 	if (!err && fs->devices.disk)
 		err = writeback_start(fs);
 	if (!err && tends && fs->devices.disk)
-		err = keeper_start(fs);
+		err = shadow_start(fs->shadow, &(struct shadow_schedule){ fs->options.shadow_delay,
+									  fs->options.cache_bytes,
+									  write_activity, fs });
 	return !err && tends ? reaper_start(fs) : err;
 }
 
@@ -190,8 +190,7 @@ static int open_volume(struct fs *fs, struct error *error)
 
 	if (!err && !fs->options.read_only)
 		err = check_all_writable(devices, all, error);
-	if (!err && devices->disk &&
-	    (err = volume_add_disk(fs, &all->disk) ?: shadow_open(&fs->shadow, fs->disk)))
+	if (!err && devices->disk && (err = volume_add_disk(fs, &all->disk, false)))
 		error_set(error, "%s: out of memory", devices->disk->name);
 	if (!err)
 		err = check_parts(fs, error);
@@ -206,7 +205,7 @@ static int open_volume(struct fs *fs, struct error *error)
 	if (!err)
 		damage_load(fs);
 	if (!err && devices->disk && !fs->options.read_only)
-		prealloc_recount(fs);
+		space_recount_preallocated(fs->space);
 	fs->stick_written_before = store_stick(fs->store)->written_bytes;
 	err = devices_check_present(devices, outages, error) ?: err;
 	if (err)
@@ -217,7 +216,7 @@ static int open_volume(struct fs *fs, struct error *error)
 	/* Without that feature, the shadow was given no headroom; on a full disk it has to be now.
 	 */
 	if (upgrades && devices->disk && !fs->options.for_repair)
-		keeper_grow_room(fs, 0, room_reserve_bytes(fs) / 2);
+		shadow_area_grow(fs->space);
 	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &all->stick);
 	fs->findings.journal_superblock = tend_superblock(fs, devices->journal, &all->journal);
 	store_state(fs->store)->healed += fs->findings.anchor && !fs->options.read_only;
@@ -260,7 +259,7 @@ int fs_close(struct fs *fs)
 		task_stop(&fs->reaper.task);
 		task_stop(&fs->writeback.task);
 
-		int final = keeper_finish(fs);
+		int final = volume_finish(fs);
 
 		err = err ? err : final ? final : writeback_report_loss(fs);
 	}

@@ -1,12 +1,9 @@
 /* The runs that fallocate sets aside. Each is keyed by its end, so a search forwards finds it. */
 #include "volume/internal.h"
 
-/* Keeps a mount quick. Beyond it, the stored total is trusted. */
-#define RECOUNT_MAX_RUNS 16384
-
 static struct key key_for(const struct fs *fs, const struct node *node, uint64_t end)
 {
-	return key_of(SPACE_PREALLOCATED, node->ino, end / fs->geometry.sector_bytes);
+	return key_of(SPACE_PREALLOCATED, node->ino, end / space_geometry(fs->space)->sector_bytes);
 }
 
 int prealloc_next(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
@@ -17,13 +14,13 @@ int prealloc_next(struct fs *fs, struct txn *txn, const struct node *node, uint6
 	struct record record;
 	int err = node->flags & NODE_HAS_PREALLOCATED ? txn_next(txn, &keys, &record) : -ENOENT;
 
-	return err ? err : preallocation_decode(&fs->geometry, &record, run);
+	return err ? err : preallocation_decode(space_geometry(fs->space), &record, run);
 }
 
 static void insert(struct fs *fs, struct txn *txn, struct node *node,
 		   const struct preallocation *run, struct range part)
 {
-	uint64_t sector = fs->geometry.sector_bytes;
+	uint64_t sector = space_geometry(fs->space)->sector_bytes;
 	uint8_t bytes[32];
 	struct writer out = WRITER_OVER(bytes);
 
@@ -35,17 +32,17 @@ static void insert(struct fs *fs, struct txn *txn, struct node *node,
 	txn_insert(txn, key_for(fs, node, part.end), &out);
 	node->allocated_sectors += range_length(part) / sector;
 	node->flags |= NODE_HAS_PREALLOCATED;
-	txn->totals[TOTAL_PREALLOCATED_BYTES] += range_length(part);
+	space_count_preallocated(txn, range_length(part), 0);
 }
 
 void prealloc_remove(struct fs *fs, struct txn *txn, struct node *node,
 		     const struct preallocation *run, struct range part)
 {
 	txn_delete(txn, key_for(fs, node, run->file.end));
-	node->allocated_sectors = minus_or_zero(
-		node->allocated_sectors, range_length(run->file) / fs->geometry.sector_bytes);
-	txn->totals[TOTAL_PREALLOCATED_BYTES] =
-		minus_or_zero(txn->totals[TOTAL_PREALLOCATED_BYTES], range_length(run->file));
+	node->allocated_sectors =
+		minus_or_zero(node->allocated_sectors,
+			      range_length(run->file) / space_geometry(fs->space)->sector_bytes);
+	space_count_preallocated(txn, 0, range_length(run->file));
 	insert(fs, txn, node, run, (struct range){ run->file.start, part.start });
 	insert(fs, txn, node, run, (struct range){ part.end, run->file.end });
 }
@@ -66,19 +63,4 @@ int prealloc_add(struct fs *fs, struct txn *txn, struct node *node, struct preal
 	}
 	insert(fs, txn, node, &run, run.file);
 	return 0;
-}
-
-void prealloc_recount(struct fs *fs)
-{
-	struct scan scan = scan_over(fs->store, keys_of_space(SPACE_PREALLOCATED));
-	uint64_t *total = &store_totals(fs->store)[TOTAL_PREALLOCATED_BYTES], bytes = 0;
-	struct preallocation run;
-	int err = 0;
-
-	for (int runs = 0; runs < RECOUNT_MAX_RUNS && !(err = scan_next(&scan)); runs++)
-		if (!preallocation_decode(&fs->geometry, &scan.record, &run))
-			bytes += range_length(run.file);
-	scan_end(&scan);
-	*total = MIN(err == -ENOENT ? bytes : MAX(bytes, *total),
-		     range_length(fs->geometry.payload));
 }

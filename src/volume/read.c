@@ -22,7 +22,7 @@ static sector_mask sectors_of(const struct window_read *read, struct range in_fi
 {
 	return sectors_touching((struct range){ in_file.start - read->window_offset,
 						in_file.end - read->window_offset },
-				read->fs->geometry.sector_bytes);
+				space_geometry(read->fs->space)->sector_bytes);
 }
 
 /* Copies what is wanted of `sectors`, within `limit`, from bytes that start at `source_offset`. */
@@ -30,7 +30,8 @@ static void copy_sectors(const struct window_read *read, sector_mask sectors, st
 			 const uint8_t *source, uint64_t source_offset)
 {
 	while (sectors) {
-		struct range run = sectors_take_run(&sectors, read->fs->geometry.sector_bytes);
+		struct range run =
+			sectors_take_run(&sectors, space_geometry(read->fs->space)->sector_bytes);
 
 		run = (struct range){ read->window_offset + run.start,
 				      read->window_offset + run.end };

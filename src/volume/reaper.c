@@ -102,7 +102,7 @@ int reaper_finish_trim(struct fs *fs, uint64_t ino)
 	int err;
 
 	while (!(err = step(fs, try_trim, &cut, &done)) && !done &&
-	       !(err = room_admit(fs, CHANGE_REMOVES)))
+	       !(err = space_admit(fs->space, CHANGE_REMOVES)))
 		;
 	return err;
 }
@@ -120,14 +120,14 @@ void reaper_take(struct fs *fs, uint64_t ino)
 	struct cut cut = whole_file(fs, ino);
 	bool done = false;
 
-	if (fs->reaper.task.runtime && !volume_writable(fs) &&
+	if (fs->reaper.task.runtime && !space_check_writable(fs->space) &&
 	    (step(fs, try_reap, &cut, &done) || !done))
 		reaper_wake(fs);
 }
 
 void reaper_await(struct fs *fs)
 {
-	while ((fs->reaper.busy || fs->reaper.again) && !volume_writable(fs))
+	while ((fs->reaper.busy || fs->reaper.again) && !space_check_writable(fs->space))
 		runtime_wait(fs->runtime, &fs->progress);
 }
 
@@ -146,7 +146,7 @@ static int try_count_debt(struct fs *fs, struct txn *txn, struct reaper_debt *de
 		    node_decode(&record, &node))
 			continue;
 		debt->nodes++;
-		debt->bytes += node.allocated_sectors * fs->geometry.sector_bytes;
+		debt->bytes += node.allocated_sectors * space_geometry(fs->space)->sector_bytes;
 	}
 	return err;
 }
@@ -198,9 +198,9 @@ static nanos reaper_step(void *context)
 		fs->reaper.again = false;
 		fs->reaper.busy = true;
 	}
-	if (fs->reaper.busy && !volume_writable(fs) && store_is_congested(fs->store))
+	if (fs->reaper.busy && !space_check_writable(fs->space) && store_is_congested(fs->store))
 		return runtime_now(fs->runtime) + 10 * MILLISECOND;
-	if (!fs->reaper.busy || volume_writable(fs) ||
+	if (!fs->reaper.busy || space_check_writable(fs->space) ||
 	    TRANSACT(fs->store, txn_next(txn, left, &record))) {
 		fs->reaper.busy = false;
 		event_signal(&fs->progress);

@@ -16,12 +16,12 @@ void recover_leap_generation(struct fs *fs)
 
 static enum kinship kinship_of(const struct fs *fs)
 {
-	return fs->devices.disk ? shadow_compare(&fs->shadow, fs->store) : STICK_IS_CURRENT;
+	return fs->devices.disk ? shadow_compare(fs->shadow) : STICK_IS_CURRENT;
 }
 
 static int check_totals(void *fs)
 {
-	return volume_adopt_totals(fs);
+	return space_adopt_totals(((struct fs *)fs)->space);
 }
 
 static bool is_behind_shadow(void *fs)
@@ -85,7 +85,7 @@ static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *e
 	if (err && err != -EUCLEAN)
 		return true;
 	/* Of a journal that has left no trace, nothing can be said, unless it never began. */
-	return end->newest_version ? end->newest_version > fs->shadow.root.version :
+	return end->newest_version ? end->newest_version > shadow_stamp(fs->shadow).version :
 				     !restore_was_interrupted(fs);
 }
 
@@ -108,7 +108,8 @@ static int choose_state(struct fs *fs, struct error *error)
 					  error);
 
 	enum kinship kinship = err ? STICK_IS_CURRENT : kinship_of(fs);
-	bool shadow_is_better = fs->shadow.root.sequence && (err || kinship == STICK_IS_BEHIND);
+	bool shadow_is_better = fs->shadow && shadow_stamp(fs->shadow).sequence &&
+				(err || kinship == STICK_IS_BEHIND);
 
 	if (kinship == DISK_IS_BEHIND)
 		return FAIL(

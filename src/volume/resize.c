@@ -97,7 +97,7 @@ int file_truncate(struct fs *fs, struct file *file, const struct fs_attr_change 
 	bool shrinks =
 		change->size < size || (change->size == size && node.flags & NODE_HAS_PREALLOCATED);
 
-	err = room_admit(fs, shrinks ? CHANGE_REMOVES : CHANGE_OVERWRITES);
+	err = space_admit(fs->space, shrinks ? CHANGE_REMOVES : CHANGE_OVERWRITES);
 	return err ? err : shrinks ? shrink(fs, file, change) : grow(fs, file, change);
 }
 
@@ -163,7 +163,7 @@ static int zero_if_written(struct fs *fs, struct file *file, struct range range)
 
 static int punch(struct fs *fs, struct file *file, struct range range, uint64_t size)
 {
-	uint32_t sector = fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(fs->space)->sector_bytes;
 	uint64_t first = MIN(round_up(range.start, sector), range.end);
 	struct range whole = { first, MAX(round_down(range.end, sector), first) };
 	struct cut cut = cut_of(fs, ino_of(file), whole), rest;
@@ -171,7 +171,7 @@ static int punch(struct fs *fs, struct file *file, struct range range, uint64_t 
 
 	while (!err && !cut_is_done(&cut)) {
 		/* A hole splits runs, so it may add more records than it removes. */
-		err = room_admit(fs, CHANGE_ALTERS);
+		err = space_admit(fs->space, CHANGE_ALTERS);
 		if (!err)
 			err = TRANSACT(fs->store, try_punch(fs, txn, &cut, &rest));
 		if (!err)
@@ -197,7 +197,7 @@ static int try_set_aside(struct fs *fs, struct txn *txn, uint64_t ino, struct ra
 	int err = node_load_file(fs, txn, ino, &node);
 
 	if (!err)
-		err = freespace_allocate(fs, txn, goal, range_length(hole), taken);
+		err = space_allocate(fs->space, txn, goal, range_length(hole), taken);
 	if (!err)
 		err = prealloc_add(
 			fs, txn, &node,
@@ -210,29 +210,29 @@ static int try_set_aside(struct fs *fs, struct txn *txn, uint64_t ino, struct ra
 
 static int fill_hole(struct fs *fs, uint64_t ino, struct range hole, uint64_t *goal)
 {
-	int err = fs->devices.disk ? room_claim(fs, range_length(hole), false) : -ENOSPC;
+	struct claim claim = { 0 };
+	int err = fs->devices.disk ? space_claim(fs->space, &claim, range_length(hole), false) :
+				     -ENOSPC;
 
-	if (err)
-		return err;
 	while (!err && !range_is_empty(hole)) {
 		struct range taken;
 
-		err = room_admit_preallocation(fs, range_length(hole));
+		err = space_admit_preallocation(fs->space, range_length(hole));
 		if (!err)
 			err = TRANSACT(fs->store, try_set_aside(fs, txn, ino, hole, *goal, &taken));
 		if (err)
 			break;
-		fs->allocator.claimed_bytes -= range_length(taken);
+		space_release_bytes(fs->space, &claim, range_length(taken));
 		hole.start += range_length(taken);
 		*goal = taken.end;
 	}
-	fs->allocator.claimed_bytes -= range_length(hole);
+	space_release(fs->space, &claim);
 	return err;
 }
 
 static int set_aside(struct fs *fs, uint64_t ino, struct range range)
 {
-	uint32_t sector = fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(fs->space)->sector_bytes;
 	uint64_t at = round_down(range.start, sector), end = round_up(range.end, sector), goal = 0;
 	int err = 0;
 

@@ -50,8 +50,7 @@ static struct position saved_position(const struct fs *fs)
 struct metafs_scrub_status scrub_status(const struct fs *fs)
 {
 	const uint64_t *totals = store_totals(fs->store);
-	uint64_t payload_bytes = minus_or_zero(range_length(fs->geometry.payload),
-					       totals[TOTAL_FREE_BYTES] + fs->shadow.room.total);
+	uint64_t payload_bytes = space_figures(fs->space, 0).contents_bytes;
 
 	return (struct metafs_scrub_status){
 		.under_way = totals[TOTAL_SCRUB_INO] != 0,
@@ -83,6 +82,7 @@ static void report(struct piece *piece, uint64_t ino, struct range bytes)
 static int verify_next_block(struct piece *piece)
 {
 	struct store *store = piece->fs->store;
+	struct shadow *shadow = piece->fs->shadow;
 	struct dirblock *block = NULL;
 	uint8_t *image = NULL;
 
@@ -92,7 +92,7 @@ static int verify_next_block(struct piece *piece)
 			block = store_block_at(store, i);
 	if (!block) {
 		piece->position = (struct position){ STICK_INO + 1, 0 };
-		return keeper_scrub(piece->fs, NULL);
+		return shadow ? shadow_scrub(shadow, NULL) : 0;
 	}
 	piece->position.offset = block->serial + 1;
 	store_hold_block(block);
@@ -103,7 +103,7 @@ static int verify_next_block(struct piece *piece)
 		report(piece, 0, (struct range){ 0 });
 	free(image);
 	if (!err || err == -EUCLEAN)
-		err = keeper_scrub(piece->fs, block);
+		err = shadow ? shadow_scrub(shadow, block) : 0;
 	store_release_block(store, block);
 	return err;
 }
@@ -266,7 +266,7 @@ static void save(const struct piece *piece, bool begins)
 		totals[TOTAL_SCRUB_FINISHED_DAMAGE] = totals[TOTAL_SCRUB_DAMAGE];
 		totals[TOTAL_SCRUB_DAMAGE] = 0;
 	}
-	if (!volume_writable(fs) &&
+	if (!space_check_writable(fs->space) &&
 	    (ends || piece->damaged || store_is_clean(fs->store) ||
 	     bytes_before / SAVE_EVERY_BYTES != totals[TOTAL_SCRUB_BYTES] / SAVE_EVERY_BYTES))
 		store_touch(fs->store);
@@ -296,7 +296,7 @@ static int scrub_piece(struct piece *piece, bool restart)
 	save(piece, begins);
 	piece->result->status = scrub_status(fs);
 	piece->result->status.unreadable = piece->unreadable;
-	return piece->position.ino || volume_writable(fs) ? 0 : store_sync(fs->store);
+	return piece->position.ino || space_check_writable(fs->space) ? 0 : store_sync(fs->store);
 }
 
 int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result)

@@ -23,6 +23,33 @@ static uint64_t seconds_since(const struct fs *fs, nanos moment)
 	return (uint64_t)((runtime_now(fs->runtime) - moment) / SECOND);
 }
 
+int fs_statfs(struct fs *fs, struct statvfs *out)
+{
+	fs_lock(fs);
+
+	struct reaper_debt debt = reaper_debt(fs);
+	struct space_figures space = space_figures(fs->space, debt.bytes);
+	const uint64_t *totals = store_totals(fs->store);
+	uint64_t sector = space_geometry(fs->space)->sector_bytes,
+		 free_files = space.stick_free_bytes / BYTES_PER_FILE;
+	uint64_t total = totals[TOTAL_DISK_BYTES] ? space.disk_bytes : space.stick_bytes;
+	uint64_t unused = totals[TOTAL_DISK_BYTES] ? space.disk_free_bytes : space.stick_free_bytes;
+
+	*out = (struct statvfs){
+		.f_bsize = sector,
+		.f_frsize = sector,
+		.f_blocks = total / sector,
+		.f_bfree = unused / sector,
+		.f_bavail = unused / sector,
+		.f_files = minus_or_zero(totals[TOTAL_NODES], debt.nodes) + free_files,
+		.f_ffree = free_files,
+		.f_favail = free_files,
+		.f_flag = space_check_writable(fs->space) ? ST_RDONLY : 0,
+		.f_namemax = NAME_MAX_BYTES,
+	};
+	return fs_unlock(fs, ROOT_INO, 0);
+}
+
 static void describe_store(const struct fs *fs, struct metafs_status *status)
 {
 	struct store_figures figures = store_figures(fs->store);
@@ -57,11 +84,12 @@ static void describe_disk(struct fs *fs, const struct statvfs *room, struct meta
 		status->disk_touched_time =
 			volume_now(fs).tv_sec - (int64_t)seconds_since(fs, counters->touched_at);
 
-	status->shadow_written_time = fs->shadow.root.written_seconds;
-	if (store_stick(fs->store)->device && shadow_is_behind(&fs->shadow, fs->store)) {
+	status->shadow_written_time = shadow_stamp(fs->shadow).written_seconds;
+	if (store_stick(fs->store)->device && shadow_is_behind(fs->shadow)) {
 		status->flags |= METAFS_SHADOW_BEHIND;
-		if (fs->keeper.behind_since)
-			status->shadow_lag_seconds = seconds_since(fs, fs->keeper.behind_since);
+		if (shadow_health(fs->shadow).behind_since)
+			status->shadow_lag_seconds =
+				seconds_since(fs, shadow_health(fs->shadow).behind_since);
 	}
 	status->buffer_limit_bytes = buffers.limit_bytes;
 	status->buffer_write_bytes = buffers.write_bytes;
@@ -186,7 +214,7 @@ static uint32_t disk_problems(const struct fs *fs)
 	return (is_missing ? METAFS_DISK_MISSING : 0) |
 	       ((fs->disk && disk_failure(fs->disk)) || fs->payload_failure ? METAFS_DISK_FAILED :
 									      0) |
-	       (fs->keeper.result || fs->keeper.cannot_mend ? METAFS_SHADOW_FAILED : 0);
+	       (fs->shadow && shadow_health(fs->shadow).has_failed ? METAFS_SHADOW_FAILED : 0);
 }
 
 static uint32_t problems_of(const struct fs *fs, const struct metafs_status *status)

@@ -8,7 +8,8 @@ static void on_store_change(void *context)
 {
 	struct fs *fs = context;
 
-	task_wake(&fs->keeper.task);
+	if (fs->shadow)
+		shadow_wake(fs->shadow);
 	if (store_failure(fs->store)) {
 		task_wake(&fs->writeback.task);
 		event_signal(&fs->progress);
@@ -46,6 +47,25 @@ static int add_store(struct fs *fs)
 		&fs->store);
 }
 
+static bool await_deletions(void *context)
+{
+	struct fs *fs = context;
+	bool is_under_way = fs->reaper.busy || fs->reaper.again;
+
+	reaper_await(fs);
+	return is_under_way;
+}
+
+static int sync_shadow(void *fs)
+{
+	return volume_sync_shadow(fs);
+}
+
+static int drain_writes(void *fs)
+{
+	return writeback_is_empty(fs) ? -ENOENT : writeback_drain_all(fs);
+}
+
 static void default_to(uint64_t *value, uint64_t usual)
 {
 	*value = *value ? *value : usual;
@@ -77,7 +97,10 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 	TAILQ_INIT(&fs->writeback.sealed);
 	TAILQ_INIT(&fs->writeback.written);
 	fs_lock(fs);
-	if (add_store(fs)) {
+	if (add_store(fs) ||
+	    space_new(fs->store, options->read_only,
+		      (struct space_hooks){ await_deletions, sync_shadow, drain_writes, fs },
+		      &fs->space)) {
 		volume_free(fs);
 		return -ENOMEM;
 	}
@@ -87,7 +110,8 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 
 void volume_free(struct fs *fs)
 {
-	task_stop(&fs->keeper.task);
+	if (fs->shadow)
+		shadow_stop(fs->shadow);
 	task_stop(&fs->reaper.task);
 	task_stop(&fs->writeback.task);
 	if (fs->disk)
@@ -95,41 +119,31 @@ void volume_free(struct fs *fs)
 	files_drop_all(fs);
 	inodes_drop_all(fs);
 	store_destroy(fs->store);
-	shadow_destroy(&fs->shadow);
-	allocator_destroy(&fs->allocator);
+	shadow_destroy(fs->shadow);
+	space_destroy(fs->space);
 	disk_destroy(fs->disk);
 	runtime_unlock(fs->runtime);
 	free(fs);
 }
 
-int volume_add_disk(struct fs *fs, const struct superblock *label)
+int volume_add_disk(struct fs *fs, const struct superblock *label, bool is_blank)
 {
-	return disk_new(fs->runtime, fs->devices.disk, label, &fs->disk);
+	int err = disk_new(fs->runtime, fs->devices.disk, label, &fs->disk);
+
+	if (err)
+		return err;
+	space_attach_disk(fs->space, fs->disk);
+	return (is_blank ? shadow_new : shadow_open)(fs->disk, fs->store, fs->space, &fs->shadow);
 }
 
-int volume_adopt_totals(struct fs *fs)
+int volume_sync_shadow(struct fs *fs)
 {
-	const uint64_t *totals = store_totals(fs->store);
-	uint64_t sector_bytes = totals[TOTAL_SECTOR_BYTES], disk_bytes = totals[TOTAL_DISK_BYTES];
-
-	if (!is_power_of_two(sector_bytes) || sector_bytes < SECTOR_MIN_BYTES ||
-	    sector_bytes > SECTOR_MAX_BYTES || disk_bytes > FILE_MAX_BYTES ||
-	    (disk_bytes && disk_bytes < 4 * DISK_END_BYTES) || (fs->devices.disk && !disk_bytes) ||
-	    totals[TOTAL_NEXT_INO] <= ROOT_INO)
-		return -EUCLEAN;
-	fs->geometry =
-		(struct disk_geometry){ (uint32_t)sector_bytes, disk_payload_range(disk_bytes) };
-	if (fs->disk)
-		disk_set_used_bytes(fs->disk, disk_bytes);
-	return 0;
+	return fs->shadow && !fs->options.read_only ? shadow_sync(fs->shadow) : 0;
 }
 
-int volume_writable(const struct fs *fs)
+int volume_finish(struct fs *fs)
 {
-	bool has_failed = store_failure(fs->store) || fs->payload_failure ||
-			  (fs->disk && disk_failure(fs->disk));
-
-	return fs->options.read_only || has_failed ? -EROFS : 0;
+	return fs->shadow ? shadow_finish(fs->shadow) : store_finish(fs->store);
 }
 
 void volume_fail_payload(struct fs *fs, const char *what, int err)
@@ -139,10 +153,11 @@ void volume_fail_payload(struct fs *fs, const char *what, int err)
 	log_line(LOG_ERR, "%s: %s failed: %s; the volume is now read-only", fs->devices.disk->name,
 		 what, strerror(fs->devices.disk->is_gone ? ENODEV : -err));
 	fs->payload_failure = -EIO;
+	space_refuse_changes(fs->space);
 	throttle_break(disk_throttle(fs->disk));
 	buffers_wake_waiters(disk_buffers(fs->disk));
 	event_signal(&fs->progress);
-	task_wake(&fs->keeper.task);
+	shadow_wake(fs->shadow);
 }
 
 const char *volume_path_text(struct fs *fs, uint64_t ino, char text[static PATH_MAX])
@@ -212,5 +227,5 @@ int fs_sync_shadow(struct fs *fs)
 
 	int err = sync_all(fs);
 
-	return fs_unlock(fs, ROOT_INO, err ? err : keeper_catch_up(fs));
+	return fs_unlock(fs, ROOT_INO, err ? err : volume_sync_shadow(fs));
 }

@@ -37,7 +37,7 @@ static sector_mask sectors_of(const struct piece *piece, struct range in_file)
 
 	return sectors_touching((struct range){ part.start - piece->window_offset,
 						part.end - piece->window_offset },
-				piece->fs->geometry.sector_bytes);
+				space_geometry(piece->fs->space)->sector_bytes);
 }
 
 static void survey_slices(struct piece *piece, const struct segment *segment, sector_mask replaced)
@@ -95,7 +95,7 @@ static int read_inherited(struct piece *piece, sector_mask sectors, uint8_t *old
 	int err = 0;
 
 	for (sector_mask left = sectors; !err && left;) {
-		struct range run = sectors_take_run(&left, fs->geometry.sector_bytes);
+		struct range run = sectors_take_run(&left, space_geometry(fs->space)->sector_bytes);
 
 		if (piece->window_offset + run.start >= piece->file_size)
 			memset(old + run.start, 0, range_length(run));
@@ -112,7 +112,7 @@ static int read_inherited(struct piece *piece, sector_mask sectors, uint8_t *old
 
 static sector_mask partly_touched(const struct piece *piece)
 {
-	uint32_t sector = piece->fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(piece->fs->space)->sector_bytes;
 	struct range whole = { round_up(piece->bytes.start, sector),
 			       round_down(piece->bytes.end, sector) };
 
@@ -146,7 +146,8 @@ static void fill_window(const struct piece *piece, struct window *window, const 
 	uint8_t *frame = frame_data(window->frame);
 
 	for (sector_mask left = piece->inherited & ~window->written; left;) {
-		struct range run = sectors_take_run(&left, piece->fs->geometry.sector_bytes);
+		struct range run =
+			sectors_take_run(&left, space_geometry(piece->fs->space)->sector_bytes);
 
 		memcpy(frame + run.start, old + run.start, range_length(run));
 	}
@@ -158,27 +159,24 @@ static void fill_window(const struct piece *piece, struct window *window, const 
 
 /* Nothing here waits, so the batch never holds half of the piece. */
 static void enter_piece(const struct piece *piece, struct batch *batch, struct window *window,
-			const uint8_t *old)
+			const uint8_t *old, struct claim *claim)
 {
 	struct fs *fs = piece->fs;
 	struct file *file = piece->file;
-	uint32_t sector = fs->geometry.sector_bytes;
+	uint32_t sector = space_geometry(fs->space)->sector_bytes;
 	sector_mask added = (piece->touched | piece->inherited) & ~window->written;
-	uint64_t claim = sectors_bytes(added & ~piece->survey.preallocated, sector);
+	uint64_t new_bytes = sectors_bytes(added & ~piece->survey.preallocated, sector);
 	uint64_t cost = sectors_bytes(added, sector),
 		 start = piece->window_offset + piece->bytes.start;
 
-	if (!window->written) {
-		batch->stick_claim += STICK_CLAIM_PER_WINDOW;
-		store_claim(fs->store, STICK_CLAIM_PER_WINDOW);
-	}
+	if (!window->written)
+		space_claim_records(fs->space, &batch->claim, STICK_CLAIM_PER_WINDOW);
 	/* Only preallocated sectors are written where they belong; all others go side by side. */
 	if (added & piece->survey.preallocated && start != file->write_end)
 		cost += SEEK_COST_BYTES;
 	fill_window(piece, window, old);
 	window->written |= added;
-	batch->disk_claim += claim;
-	fs->allocator.claimed_bytes += claim;
+	claim_transfer(claim, &batch->claim, new_bytes);
 	if (piece->touched) {
 		file->write_end = piece->window_offset + piece->bytes.end;
 		file->size = MAX(file->size, file->write_end);
@@ -222,9 +220,9 @@ static sector_mask sectors_to_rewrite(const struct piece *piece, sector_mask buf
 static int write_piece(struct piece *piece)
 {
 	struct fs *fs = piece->fs;
-	uint32_t sector = fs->geometry.sector_bytes;
-	bool has_records = room_has_records_to_spare(fs),
-	     has_space = room_is_ample(fs, WINDOW_BYTES);
+	uint32_t sector = space_geometry(fs->space)->sector_bytes;
+	bool has_records = space_has_records_to_spare(fs->space),
+	     has_space = space_is_ample(fs->space, WINDOW_BYTES);
 	uint8_t old[WINDOW_BYTES];
 
 	piece->touched = sectors_touching(piece->bytes, sector);
@@ -237,7 +235,7 @@ static int write_piece(struct piece *piece)
 	bool overwrites = !(piece->touched & ~(survey->stored | survey->preallocated | buffered));
 
 	if (!err && !has_records)
-		err = room_admit_stream(fs, overwrites ? CHANGE_OVERWRITES : CHANGE_ADDS);
+		err = space_admit_stream(fs->space, overwrites ? CHANGE_OVERWRITES : CHANGE_ADDS);
 	if (!err)
 		err = read_inherited(piece, partly_touched(piece), old);
 	if (err)
@@ -248,18 +246,19 @@ static int write_piece(struct piece *piece)
 	if (!(piece->touched | piece->inherited))
 		return 0;
 
-	uint64_t claim =
+	uint64_t most_bytes =
 		sectors_bytes((piece->touched | piece->inherited) & ~survey->preallocated, sector);
 	struct window *window;
 	struct batch *batch;
+	struct claim claim = { 0 };
 
-	err = room_claim(fs, claim, overwrites);
+	err = space_claim(fs->space, &claim, most_bytes, overwrites);
 	if (err)
 		return err;
 	err = open_window(piece, &batch, &window);
-	fs->allocator.claimed_bytes -= claim;
 	if (!err)
-		enter_piece(piece, batch, window, old);
+		enter_piece(piece, batch, window, old, &claim);
+	space_release(fs->space, &claim);
 	return err;
 }
 
@@ -349,7 +348,8 @@ static int await_turn(struct fs *fs, struct file *file, struct range range)
 	int err = throttle_admit(disk_throttle(fs->disk), &file->share, kind, range_length(range));
 
 	return err ? err :
-		     (kind == WRITER_STREAM ? room_admit_stream : room_admit)(fs, CHANGE_REMOVES);
+		     (kind == WRITER_STREAM ? space_admit_stream : space_admit)(fs->space,
+										CHANGE_REMOVES);
 }
 
 static int write_range(struct fs *fs, uint64_t ino, struct range range, const void *data,

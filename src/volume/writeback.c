@@ -166,11 +166,9 @@ void batch_free(struct fs *fs, struct batch *batch)
 		TAILQ_REMOVE(queues[batch->state], batch, in_queue);
 	TAILQ_REMOVE(&file->batches, batch, in_file);
 	file->is_failing &= !TAILQ_EMPTY(&file->batches);
-	fs->allocator.claimed_bytes -= batch->disk_claim;
-	store_release_claim(fs->store, batch->stick_claim);
+	space_release(fs->space, &batch->claim);
 	window_set_clear(&batch->windows, disk_buffers(fs->disk));
 	throttle_release(disk_throttle(fs->disk), batch->cost, batch->state == BATCH_WRITTEN);
-	rangeset_clear(&batch->taken);
 	writer_free(&batch->units);
 	writer_free(&batch->pieces);
 	free(batch->requests);
@@ -444,7 +442,7 @@ static bool move_batches(struct fs *fs)
 	if (!fs->payload_failure)
 		moved += land_batches(fs);
 	if (moved && store_failure(fs->store))
-		task_wake(&fs->keeper.task);
+		shadow_wake(fs->shadow);
 	return moved;
 }
 

@@ -208,7 +208,7 @@ static int change(struct fs *fs, uint64_t ino, const char *name, const void *val
 		return -E2BIG;
 	fs_lock(fs);
 
-	int err = room_admit(fs, value ? CHANGE_ADDS : CHANGE_REMOVES);
+	int err = space_admit(fs->space, value ? CHANGE_ADDS : CHANGE_REMOVES);
 
 	if (!err)
 		err = TRANSACT(fs->store, try_set(fs, txn, ino, name, value, length, flags));

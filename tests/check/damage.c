@@ -62,8 +62,8 @@ static struct places places_for(struct sample *sample, struct key key)
 	struct range copy, table;
 
 	assert_ok(anchors_read(&(struct anchors){ 0 }, &fs->store->stick, &checkpoint));
-	assert_true(rangeset_next(&shadow_copy_of(&fs->shadow, block)->ranges, 0, &copy));
-	assert_true(rangeset_next(&fs->shadow.root.table.ranges, 0, &table));
+	assert_true(rangeset_next(&shadow_copy_of(fs->shadow, block)->ranges, 0, &copy));
+	assert_true(rangeset_next(&fs->shadow->root.table.ranges, 0, &table));
 
 	uint64_t start = stick->first_block_offset, size = stick->block_bytes;
 	struct places places = {
@@ -326,7 +326,7 @@ EDIT(preallocate_over_payload)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(fs->store, freespace_allocate(fs, txn, 0, 4 * KiB, &taken)));
+	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, 4 * KiB, &taken)));
 	CHANGE_NODE(sample->note,
 		    prealloc_add(fs, txn, &node,
 				 (struct preallocation){ { 0, 4 * KiB }, taken.start }));
@@ -366,21 +366,21 @@ EDIT(put_room_over_bystander)
 {
 	struct range unit = first_unit(fs, sample->bystander);
 
-	DO(run_insert(&fs->geometry, txn, SPACE_SHADOW_ROOM, unit));
+	DO(run_insert(space_geometry(fs->space), txn, SPACE_SHADOW_ROOM, unit));
 }
 
 EDIT(free_bystander)
 {
 	struct range unit = first_unit(fs, sample->bystander);
 
-	assert_ok(TRANSACT(fs->store, freespace_give(fs, txn, unit)));
+	assert_ok(TRANSACT(fs->store, space_free(fs->space, txn, unit)));
 }
 
 EDIT(leak)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(fs->store, freespace_allocate(fs, txn, 0, MiB, &taken)));
+	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, MiB, &taken)));
 }
 
 EDIT(delete_size_index)
@@ -392,9 +392,9 @@ EDIT(split_free_run)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(fs->store, freespace_allocate(fs, txn, 0, MiB, &taken)));
-	DO((run_insert(&fs->geometry, txn, SPACE_FREE, taken),
-	    run_insert(&fs->geometry, txn, SPACE_FREE_BY_SIZE, taken),
+	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, MiB, &taken)));
+	DO((run_insert(space_geometry(fs->space), txn, SPACE_FREE, taken),
+	    run_insert(space_geometry(fs->space), txn, SPACE_FREE_BY_SIZE, taken),
 	    txn->totals[TOTAL_FREE_BYTES] += MiB));
 }
 

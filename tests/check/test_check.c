@@ -280,7 +280,7 @@ TEST(test_loss_of_any_block_is_repaired)
 
 		count = fs->store->block_count;
 		assert_true(count > 1 &&
-			    rangeset_next(&shadow_copy_of(&fs->shadow, block)->ranges, 0, &copy));
+			    rangeset_next(&shadow_copy_of(fs->shadow, block)->ranges, 0, &copy));
 		surgery_end(&sample);
 		memdev_flip(sample.rig.stick, offset);
 		memdev_flip(sample.rig.disk, copy.start);

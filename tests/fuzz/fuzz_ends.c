@@ -188,8 +188,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	forge_superblocks(&input, LABEL, devices.disk, &sample->superblocks.disk);
 	forge_anchors(&input, devices.stick, &sample->superblocks.stick);
 	if (devices.disk) {
-		forge_roots(&input, devices.disk, &sample->shadow);
-		spoil_copies(&input, devices.disk, sample->store, &sample->shadow);
+		forge_roots(&input, devices.disk, sample->shadow);
+		spoil_copies(&input, devices.disk, sample->store, sample->shadow);
 	}
 	if (input.choices & CHOOSE_RESIZE_STICK)
 		resize(&input, devices.stick);

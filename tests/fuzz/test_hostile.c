@@ -337,7 +337,7 @@ TEST(a_shadow_that_is_larger_than_its_disk_is_refused)
 			fs->store->blocks[0]->header_checksum; /* and so its copy */
 		assert_ok(blockmap_switch(fs->store, fs->store->block_count, 0, &block, 1, 0));
 	}
-	assert_ok(keeper_catch_up(fs));
+	assert_ok(shadow_sync(fs->shadow));
 	volume_free(fs);
 	fs = NULL;
 	options.read_only = true;
@@ -407,7 +407,7 @@ TEST(a_repair_does_not_count_on_from_a_huge_sequence_number)
 
 TEST(a_stick_is_not_reloaded_from_a_root_with_a_huge_version)
 {
-	const struct shadow *shadow = &sample_volume(SAMPLE_CLEAN)->shadow;
+	const struct shadow *shadow = sample_volume(SAMPLE_CLEAN)->shadow;
 	alignas(IO_ALIGN) struct ondisk_root raw;
 	struct shadow_root root = shadow->root;
 

@@ -3,6 +3,7 @@
 #define METAFS_S_SUPPORT_INSIDE_H
 
 #include "disk/internal.h"
+#include "shadow/internal.h"
 #include "store/internal.h"
 #include "volume/file.h"
 

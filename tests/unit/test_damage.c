@@ -249,7 +249,7 @@ TEST(status_knows_what_a_repairing_check_has_found)
 
 TEST(a_scrub_mends_every_page_of_the_shadow)
 {
-	const struct shadow *shadow = &the.rig.fs->shadow;
+	const struct shadow *shadow = the.rig.fs->shadow;
 	struct rangeset pages = { 0 };
 	struct check_report report;
 

@@ -117,7 +117,7 @@ static enum flush_kind kind_of(const struct trial *trial, const struct memdev_re
 						FLUSH_DIRECTORY_BLOCK;
 	if (magic == ROOT_MAGIC)
 		return FLUSH_ROOT;
-	return !trial->rig.fs || rangeset_overlaps(&trial->rig.fs->shadow.room, range) ?
+	return !trial->rig.fs || rangeset_overlaps(shadow_area(trial->rig.fs->space), range) ?
 		       FLUSH_SHADOW :
 		       FLUSH_PAYLOAD;
 }

@@ -73,7 +73,7 @@ static uint64_t requests_to(const struct memdev *memdev)
 
 static bool is_level(const struct rig *rig)
 {
-	return !shadow_is_behind(&rig->fs->shadow, rig->fs->store);
+	return !shadow_is_behind(rig->fs->shadow);
 }
 
 TEST(it_catches_up_within_30_seconds_of_payload)
@@ -429,10 +429,10 @@ TEST(damage_to_any_page_of_the_stick_is_healed)
 TEST(damage_to_the_disks_ends_or_the_shadow_harms_nothing)
 {
 	struct fixture *fixture = *state;
-	uint64_t far = shadow_end_offset(&fixture->rig.fs->shadow, true);
+	uint64_t far = shadow_end_offset(fixture->rig.fs->shadow, true);
 	struct rangeset used = { 0 };
 
-	assert_ok(rangeset_add_all(&used, &fixture->rig.fs->shadow.used));
+	assert_ok(rangeset_add_all(&used, &fixture->rig.fs->shadow->used));
 	assert_ok(rangeset_add(&used, (struct range){ 0, DISK_END_BYTES }));
 	assert_ok(rangeset_add(&used, (struct range){ far, far + DISK_END_BYTES }));
 	close_volume(fixture);

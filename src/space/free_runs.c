@@ -3,7 +3,7 @@
  * a fit. Runs never touch. They are read on demand like any other record, so a disk of any size
  * starts with two.
  */
-#include "volume/internal.h"
+#include "space/internal.h"
 
 static int next_in(const struct disk_geometry *geometry, struct txn *txn, struct key_range keys,
 		   struct range *run)
@@ -38,56 +38,64 @@ static int index_next_of_class(void *context, unsigned class, uint64_t offset, s
 		run);
 }
 
-const struct free_index *freespace_index(struct free_search *search, struct fs *fs, struct txn *txn)
+const struct free_index *free_runs_index(struct free_search *search, const struct space *space,
+					 struct txn *txn)
 {
 	*search = (struct free_search){ { search, index_next, index_next_of_class },
-					&fs->geometry,
+					&space->geometry,
 					txn };
 	return &search->index;
 }
 
-static void add_run(struct fs *fs, struct txn *txn, struct range run)
+static void add_run(struct space *space, struct txn *txn, struct range run)
 {
 	if (range_is_empty(run))
 		return;
-	run_insert(&fs->geometry, txn, SPACE_FREE, run);
-	run_insert(&fs->geometry, txn, SPACE_FREE_BY_SIZE, run);
+	run_insert(&space->geometry, txn, SPACE_FREE, run);
+	run_insert(&space->geometry, txn, SPACE_FREE_BY_SIZE, run);
 	txn->totals[TOTAL_FREE_BYTES] += range_length(run);
 }
 
-static void remove_run(struct fs *fs, struct txn *txn, struct range run)
+static void remove_run(struct space *space, struct txn *txn, struct range run)
 {
-	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE, run));
-	txn_delete(txn, run_key(&fs->geometry, SPACE_FREE_BY_SIZE, run));
+	txn_delete(txn, run_key(&space->geometry, SPACE_FREE, run));
+	txn_delete(txn, run_key(&space->geometry, SPACE_FREE_BY_SIZE, run));
 	txn->totals[TOTAL_FREE_BYTES] -= range_length(run);
 }
 
-int freespace_take(struct fs *fs, struct txn *txn, struct range range)
+int space_take(struct space *space, struct txn *txn, struct range range)
 {
 	struct range run;
-	int err = required(next_by_address(&fs->geometry, txn, range.start, &run));
+	int err = required(next_by_address(&space->geometry, txn, range.start, &run));
 
 	if (err)
 		return err;
 	if (run.start > range.start || run.end < range.end)
 		return -EUCLEAN;
-	remove_run(fs, txn, run);
-	add_run(fs, txn, (struct range){ run.start, range.start });
-	add_run(fs, txn, (struct range){ range.end, run.end });
+	remove_run(space, txn, run);
+	add_run(space, txn, (struct range){ run.start, range.start });
+	add_run(space, txn, (struct range){ range.end, run.end });
 	return 0;
 }
 
-int freespace_allocate(struct fs *fs, struct txn *txn, uint64_t goal, uint64_t length,
-		       struct range *taken)
+int space_find(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
+	       struct range *found)
 {
 	struct free_search search;
-	int err = allocator_find(&fs->allocator, freespace_index(&search, fs, txn), goal, length,
-				 fs->geometry.sector_bytes, taken);
 
-	return err ? err : freespace_take(fs, txn, *taken);
+	return allocator_find(&space->allocator, free_runs_index(&search, space, txn), goal, length,
+			      space->geometry.sector_bytes, found);
 }
 
-int freespace_give(struct fs *fs, struct txn *txn, struct range range)
+int space_allocate(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
+		   struct range *taken)
+{
+	int err = space_find(space, txn, goal, length, taken);
+
+	return err ? err : space_take(space, txn, *taken);
+}
+
+int space_free(struct space *space, struct txn *txn, struct range range)
 {
 	struct range joined = range, run;
 	int err;
@@ -95,15 +103,15 @@ int freespace_give(struct fs *fs, struct txn *txn, struct range range)
 	if (range_is_empty(range))
 		return 0;
 	for (uint64_t at = range.start - 1;
-	     !(err = next_by_address(&fs->geometry, txn, at, &run)) && run.start <= range.end;
+	     !(err = next_by_address(&space->geometry, txn, at, &run)) && run.start <= range.end;
 	     at = run.end) {
 		if (!range_is_empty(range_overlap(run, range)))
 			return -EUCLEAN;
-		remove_run(fs, txn, run);
+		remove_run(space, txn, run);
 		joined = (struct range){ MIN(joined.start, run.start), MAX(joined.end, run.end) };
 	}
 	if (err && err != -ENOENT)
 		return err;
-	add_run(fs, txn, joined);
-	return allocator_pin(&fs->allocator, range);
+	add_run(space, txn, joined);
+	return space_pin(space, range);
 }

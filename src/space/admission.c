@@ -1,0 +1,170 @@
+/* Whether the stick, and the shadow's area, have space for the records of one more change. */
+#include "space/internal.h"
+
+/* More than a transaction usually adds. The headroom takes the exceptions. */
+#define TRANSACTION_BYTES (4 * KiB)
+#define STICK_HEADROOM_SHARE 16
+/* The shadow's headroom: what it can take beyond its limit, and more as far as the disk is large.
+ */
+#define SHADOW_MARGIN_BYTES (96 * KiB)
+#define SHADOW_HEADROOM_SHARE 512
+#define SHADOW_HEADROOM_MAX_BYTES (4 * MiB)
+/* Twice what the checksum of a window takes. */
+#define PREALLOCATED_WINDOW_BYTES 16
+
+/*
+ * What the records will gain when all preallocated space, and `more_bytes`, is written. A stick
+ * that is far too small for its disk must still take other files, so this stops at half of it.
+ */
+static uint64_t preallocation_claim(const struct space *space, uint64_t more_bytes)
+{
+	uint64_t bytes = store_totals(space->store)[TOTAL_PREALLOCATED_BYTES] + more_bytes;
+
+	return MIN(div_up(bytes, WINDOW_BYTES) * PREALLOCATED_WINDOW_BYTES,
+		   store_capacity_bytes(space->store) / 2);
+}
+
+static uint64_t shadow_headroom(const struct space *space)
+{
+	return MIN(range_length(space->geometry.payload) / SHADOW_HEADROOM_SHARE,
+		   SHADOW_HEADROOM_MAX_BYTES);
+}
+
+uint64_t promised_record_bytes(const struct space *space)
+{
+	return shadow_headroom(space) + preallocation_claim(space, 0);
+}
+
+/* No kind gets the last quarter of the headroom, which keeps merges far apart at any limit. */
+static struct store_limits limits_within(const struct space *space, enum change_kind kind,
+					 uint64_t ceiling, uint64_t headroom)
+{
+	static const unsigned quarters_left[] = {
+		[CHANGE_ADDS] = 4, [CHANGE_ALTERS] = 3, [CHANGE_OVERWRITES] = 1
+	};
+	uint64_t left = headroom / 4 * quarters_left[kind] +
+			(kind == CHANGE_ADDS ? preallocation_claim(space, 0) : 0);
+
+	return (struct store_limits){ minus_or_zero(ceiling, left), ceiling };
+}
+
+static struct store_limits stick_limits(const struct space *space, enum change_kind kind)
+{
+	uint64_t capacity = store_capacity_bytes(space->store);
+	struct store_limits limits =
+		limits_within(space, kind, capacity, capacity / STICK_HEADROOM_SHARE);
+
+	if (store_used_bytes(space->store) + TRANSACTION_BYTES > capacity &&
+	    store_can_merge_all(space->store))
+		limits.used_bytes = UINT64_MAX;
+	return limits;
+}
+
+uint64_t stick_limit_bytes(const struct space *space)
+{
+	return minus_or_zero(stick_limits(space, CHANGE_ADDS).live_bytes, TRANSACTION_BYTES);
+}
+
+/* A disk that an earlier release has filled lacks the headroom; then what it has is shared out. */
+static struct store_limits shadow_limits(struct space *space, enum change_kind kind)
+{
+	uint64_t ceiling = shadow_area_store_limit(space) + SHADOW_MARGIN_BYTES;
+	uint64_t headroom = shadow_headroom(space) + SHADOW_MARGIN_BYTES;
+
+	if (space->headroom_seen_bytes < headroom)
+		space->headroom_seen_bytes =
+			CLAMP(minus_or_zero(ceiling, store_live_bytes(space->store)),
+			      space->headroom_seen_bytes, headroom);
+	return limits_within(space, kind, ceiling,
+			     kind == CHANGE_ADDS ? headroom : space->headroom_seen_bytes);
+}
+
+static struct store_limits limits_for(struct space *space, enum change_kind kind)
+{
+	struct store_limits stick = stick_limits(space, kind);
+	struct store_limits shadow = space->disk ? shadow_limits(space, kind) : stick;
+
+	return (struct store_limits){ MIN(stick.live_bytes, shadow.live_bytes),
+				      MIN(stick.used_bytes, shadow.used_bytes) };
+}
+
+static bool shadow_is_short(struct space *space, enum change_kind kind, uint64_t bytes)
+{
+	return space->disk &&
+	       store_used_bytes(space->store) + bytes > shadow_limits(space, kind).live_bytes;
+}
+
+/* From space that is available at once. */
+static int widen_shadow(struct space *space, uint64_t bytes, uint64_t keep_bytes)
+{
+	int err = shadow_is_short(space, CHANGE_ADDS, bytes) ?
+			  shadow_area_grow_by(space, bytes, keep_bytes) :
+			  0;
+
+	return err == -ENOSPC ? 0 : err;
+}
+
+static int widen_shadow_by_all_means(struct space *space, enum change_kind kind, uint64_t bytes)
+{
+	uint64_t reserve = reserve_bytes(space);
+
+	if (!shadow_is_short(space, kind, bytes))
+		return 0;
+	if (kind == CHANGE_OVERWRITES)
+		return widen_shadow(space, bytes, reserve / 2);
+
+	/* Only new files are worth waking the disk for. */
+	int err = kind == CHANGE_ADDS ? reclaim(space, reserve + WINDOW_BYTES, false) : 0;
+
+	return err && err != -ENOSPC ? err : widen_shadow(space, bytes, reserve);
+}
+
+static int make_space(struct space *space, enum change_kind kind, uint64_t bytes)
+{
+	int err = widen_shadow(space, bytes, reserve_bytes(space));
+
+	if (!err)
+		err = store_make_room(space->store, bytes, limits_for(space, kind));
+	if (err != -ENOSPC)
+		return err;
+	space->hooks.await_deletions(space->hooks.context);
+	err = widen_shadow_by_all_means(space, kind, bytes);
+	return err ? err : store_make_room(space->store, bytes, limits_for(space, kind));
+}
+
+static int admit(struct space *space, enum change_kind kind, uint64_t bytes)
+{
+	int err = space_check_writable(space) || kind == CHANGE_REMOVES ?
+			  0 :
+			  make_space(space, kind, bytes);
+
+	return space_check_writable(space) ? -EROFS : err;
+}
+
+bool space_has_records_to_spare(struct space *space)
+{
+	return !widen_shadow(space, TRANSACTION_BYTES, reserve_bytes(space)) &&
+	       store_used_bytes(space->store) + TRANSACTION_BYTES <=
+		       limits_for(space, CHANGE_ADDS).live_bytes;
+}
+
+int space_admit_stream(struct space *space, enum change_kind kind)
+{
+	return admit(space, kind, TRANSACTION_BYTES);
+}
+
+int space_admit_preallocation(struct space *space, uint64_t bytes)
+{
+	int err = space_admit(space, CHANGE_REMOVES);
+	uint64_t claim = preallocation_claim(space, bytes) - preallocation_claim(space, 0);
+
+	return err ? err : admit(space, CHANGE_ADDS, TRANSACTION_BYTES + claim);
+}
+
+int space_admit(struct space *space, enum change_kind kind)
+{
+	/* It fails only if the store has, and then the volume is not writable. */
+	if (!space_check_writable(space))
+		store_throttle(space->store);
+	return space_admit_stream(space, kind);
+}

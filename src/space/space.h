@@ -1,0 +1,149 @@
+/*
+ * Who may have how much of the disk and of the stick. No other module changes a counter of space.
+ * Disk space is free, then claimed (a number of bytes), then placed (addresses), then taken (in the
+ * records), and after it has been freed, pinned.
+ *
+ * A1. Space is held from when it is reserved for a file, or placed, until the records have it.
+ * A2. Freed space is pinned until nothing that could come back after a power cut, or after the loss
+ *     of the stick, points to it.
+ * A3. claimed + placed + pinned never exceeds what is free, so a claim can always be placed.
+ */
+#ifndef METAFS_SPACE_SPACE_H
+#define METAFS_SPACE_SPACE_H
+
+#include "disk/disk.h"
+#include "schema/extent.h"
+
+struct space;
+
+/* What the layers above can do when space is short. All may wait. */
+struct space_hooks {
+	/* Waits for deletions to finish. Returns false, at once, if none is under way. */
+	bool (*await_deletions)(void *context);
+	/* Has the shadow catch up, which unpins what has been freed. */
+	int (*sync_shadow)(void *context);
+	/* Writes out all that is buffered; -ENOENT if there is nothing. */
+	int (*drain_writes)(void *context);
+	void *context;
+};
+
+int space_new(struct store *store, bool read_only, struct space_hooks hooks, struct space **space);
+void space_destroy(struct space *space);
+/* Until this is called, the volume has no disk, or it is not at hand. */
+void space_attach_disk(struct space *space, struct disk *disk);
+
+/* Sets the geometry from the store's totals; -EUCLEAN if they make no sense. */
+int space_adopt_totals(struct space *space);
+const struct disk_geometry *space_geometry(const struct space *space);
+/* For a new volume: all of the disk is free. */
+int space_format(struct space *space, struct txn *txn);
+/* Takes up what the disk has gained. The gain stays pinned, since the old far end is in it. May
+ * wait. */
+int space_grow(struct space *space, uint64_t disk_bytes, uint64_t *gain_bytes);
+
+struct space_figures {
+	/* For file contents, without the reserve. Free is what a writer can get, if it waits. */
+	uint64_t disk_bytes, disk_free_bytes;
+	uint64_t contents_bytes;		/* written or preallocated */
+	uint64_t stick_bytes, stick_free_bytes; /* for new records */
+};
+
+/* `freeing_bytes` are counted as free already. */
+struct space_figures space_figures(const struct space *space, uint64_t freeing_bytes);
+
+/* Admitting changes to the records */
+
+/* 0, or -EROFS: the volume is read-only, a device has failed, or space_refuse_changes was called.
+ */
+int space_check_writable(const struct space *space);
+void space_refuse_changes(struct space *space);
+
+/* As the stick or the shadow's area fills up, these are refused in this order. */
+enum change_kind {
+	CHANGE_ADDS,
+	CHANGE_ALTERS,	   /* renames and holes, which may add a little */
+	CHANGE_OVERWRITES, /* contents or attributes, in place of those that are there */
+	CHANGE_REMOVES,	   /* never refused for lack of space */
+};
+
+/* Called before each transaction that a user asks for. These four may wait. */
+int space_admit(struct space *space, enum change_kind kind);
+/* The same, but does not wait for merges: a stream adds too little to hold them up. */
+int space_admit_stream(struct space *space, enum change_kind kind);
+/* The same, with the records that writing `bytes` more of preallocated space will take. */
+int space_admit_preallocation(struct space *space, uint64_t bytes);
+/* Whether any change would be admitted at once. */
+bool space_has_records_to_spare(struct space *space);
+
+/* Claims */
+
+/* What has been promised to one piece of work. It starts as zeros; only this module changes it. */
+struct claim {
+	uint64_t disk_bytes;	/* not yet placed */
+	struct rangeset placed; /* not yet taken */
+	uint64_t record_bytes;	/* on the stick, and in the shadow */
+};
+
+/* Whether `bytes` could be claimed for new contents at once. */
+bool space_is_ample(const struct space *space, uint64_t bytes);
+/* Adds bytes of the disk to a claim, or gives -ENOSPC. Overwrites may use the reserve. May wait. */
+int space_claim(struct space *space, struct claim *claim, uint64_t bytes, bool overwrites);
+/* For the records of a change that has been admitted. */
+void space_claim_records(struct space *space, struct claim *claim, uint64_t bytes);
+void claim_transfer(struct claim *from, struct claim *to, uint64_t disk_bytes);
+/* Gives up to `disk_bytes` back, once they have been allocated or are not needed. */
+void space_release_bytes(struct space *space, struct claim *claim, uint64_t disk_bytes);
+/* Gives all of it back. What has been placed must have been settled, or it stays held. */
+void space_release(struct space *space, struct claim *claim);
+
+/* Free space that is kept for one file, so that it can grow in one piece. It starts as zeros. */
+struct reservation {
+	LIST_ENTRY(reservation) link;
+	struct range range; /* when used up, its end is where it would like to go on */
+	bool listed;
+};
+
+/* Gives up to `length` of a claim addresses from a reservation, which grows by `refill` when short.
+ */
+int space_place(struct space *space, struct txn *txn, struct claim *claim,
+		struct reservation *reservation, uint64_t length, uint64_t refill,
+		struct range *placed);
+void space_unreserve(struct space *space, struct reservation *reservation);
+/* Takes what has been placed out of the free runs. Once the transaction has succeeded, settle it.
+ */
+int space_take_placed(struct space *space, struct txn *txn, const struct claim *claim);
+void space_settle(struct space *space, struct claim *claim);
+/* Turns what has been placed back into a number of bytes. */
+void space_unplace(struct space *space, struct claim *claim);
+
+/* Taking and freeing, within a transaction */
+
+/* Finds up to `length`, at `goal` if that is free. The caller has made sure that it is available.
+ */
+int space_find(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
+	       struct range *found);
+int space_take(struct space *space, struct txn *txn, struct range range);
+/* Finds and takes. */
+int space_allocate(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
+		   struct range *taken);
+/* The range stays pinned, by A2. */
+int space_free(struct space *space, struct txn *txn, struct range range);
+
+/* Preallocated space is counted, since writing it will take records. */
+void space_count_preallocated(struct txn *txn, uint64_t added_bytes, uint64_t removed_bytes);
+/* At a mount, since format 1 was released without that count. May wait. */
+void space_recount_preallocated(struct space *space);
+
+/* Pins */
+
+/* Pinning a range that then stays in use does no harm. */
+int space_pin(struct space *space, struct range range);
+/* For when the pins of the last mount are not known. */
+void space_pin_all(struct space *space);
+/* The shadow marks the pins when it captures the store, and unpins those once it is written. */
+int space_mark_pins(struct space *space);
+void space_unpin_marked(struct space *space);
+/* Whether the pins block all writing, or take too much memory. */
+bool space_needs_unpinning(const struct space *space);
+
+#endif
