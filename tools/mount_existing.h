@@ -2,8 +2,8 @@
 #ifndef METAFS_TOOLS_MOUNT_EXISTING_H
 #define METAFS_TOOLS_MOUNT_EXISTING_H
 
+#include "admin/discover.h"
 #include "base/log.h"
-#include "fs/discover.h"
 
 /* Whether a live daemon serves, there, the volume that `stick` names: a path, UUID= or LABEL=. */
 bool is_mounted_already(const char *mountpoint, const char *stick);

@@ -3,7 +3,7 @@
 #include <uuid.h>
 
 #include "base/text.h"
-#include "volume/internal.h"
+#include "volume/parts.h"
 
 /* With fewer blocks than this, most of a stick would be the journal's reserve. */
 #define COMFORTABLE_BLOCKS 56
@@ -128,29 +128,6 @@ int format_plan(const struct devices *devices, const struct format_options *opti
 	return err;
 }
 
-static int write_both_copies(struct device *device, const struct superblock *superblock)
-{
-	int err = device ? superblock_write(device, superblock, 0) : 0;
-
-	return err || !device ? err :
-				superblock_write(device, superblock,
-						 superblock_second_offset(superblock, 0));
-}
-
-int format_begin_store(struct fs *fs, uint64_t salt)
-{
-	struct superblocks *all = &fs->superblocks;
-
-	all->stick.salt = salt;
-	store_attach(fs->store, volume_store_devices(fs));
-
-	int err = store_create(fs->store);
-
-	if (!err)
-		err = write_both_copies(fs->devices.journal, &all->journal);
-	return err ? err : write_both_copies(fs->devices.stick, &all->stick);
-}
-
 int format_erase_leftovers(const struct devices *devices)
 {
 	int err = superblock_erase_leftovers(devices->stick);
@@ -158,9 +135,10 @@ int format_erase_leftovers(const struct devices *devices)
 	return err || !devices->journal ? err : superblock_erase_leftovers(devices->journal);
 }
 
-static int try_plant_root(struct fs *fs, struct txn *txn, const struct format_options *options)
+static int try_plant_root(const struct volume_parts *parts, struct txn *txn,
+			  const struct format_options *options)
 {
-	struct timespec now = volume_now(fs);
+	struct timespec now = runtime_wall_clock(parts->runtime);
 
 	node_insert(txn, &(struct node){ .ino = ROOT_INO,
 					 .key = key_of(SPACE_NODE, ROOT_INO, 0),
@@ -172,51 +150,54 @@ static int try_plant_root(struct fs *fs, struct txn *txn, const struct format_op
 					 .mtime = now,
 					 .ctime = now,
 					 .birth = birth_at(now) });
-	return space_format(fs->space, txn);
+	return space_format(parts->space, txn);
 }
 
-static void name_volume(struct fs *fs)
+static void name_volume(struct runtime *runtime, struct superblocks *superblocks)
 {
-	struct superblock *all[] = { &fs->superblocks.stick, &fs->superblocks.disk,
-				     &fs->superblocks.journal };
+	struct superblock *all[] = { &superblocks->stick, &superblocks->disk,
+				     &superblocks->journal };
 	uuid_t uuid;
 
-	if (fs->runtime->stepped)
-		memcpy(uuid,
-		       (uint64_t[]){ runtime_random(fs->runtime), runtime_random(fs->runtime) },
+	if (runtime->stepped)
+		memcpy(uuid, (uint64_t[]){ runtime_random(runtime), runtime_random(runtime) },
 		       sizeof uuid);
 	else
 		uuid_generate_random(uuid);
 	for (size_t i = 0; i < COUNT_OF(all); i++) {
 		memcpy(all[i]->uuid, uuid, UUID_BYTES);
-		all[i]->created_seconds = volume_now(fs).tv_sec;
+		all[i]->created_seconds = runtime_wall_clock(runtime).tv_sec;
 	}
 }
 
-static int write_volume(struct fs *fs, const struct format_options *options,
-			const struct layout *layout)
+static int write_volume(struct fs *fs, const struct devices *devices,
+			const struct format_options *options, struct layout *layout)
 {
-	uint64_t *totals = store_totals(fs->store);
-	struct device *disk = fs->devices.disk;
-	int err = format_erase_leftovers(&fs->devices);
+	struct superblocks *all = &layout->superblocks;
 
+	name_volume(volume_parts(fs).runtime, all);
+
+	int err = volume_adopt_superblocks(fs, all, true);
+	struct volume_parts parts = volume_parts(fs);
+	uint64_t *totals = store_totals(parts.store);
+
+	all->stick.salt = runtime_random(parts.runtime);
 	if (!err)
-		err = format_begin_store(fs, runtime_random(fs->runtime));
+		err = format_erase_leftovers(devices);
+	if (!err)
+		err = volume_begin_store(fs, all->stick.salt);
 	if (err)
 		return err;
 	totals[TOTAL_NEXT_INO] = ROOT_INO + 1;
 	totals[TOTAL_NODES] = 1;
-	totals[TOTAL_HASH_SEED] = runtime_random(fs->runtime);
+	totals[TOTAL_HASH_SEED] = runtime_random(parts.runtime);
 	totals[TOTAL_SECTOR_BYTES] = layout->sector_bytes;
 	totals[TOTAL_DISK_BYTES] = layout->disk_bytes;
-	if (disk)
-		err = volume_add_disk(fs, &fs->superblocks.disk, true);
+	err = space_adopt_totals(parts.space);
 	if (!err)
-		err = space_adopt_totals(fs->space);
-	if (!err)
-		err = TRANSACT(fs->store, try_plant_root(fs, txn, options));
-	if (!err && disk)
-		err = disk_start(fs->disk, BUFFERS_MIN_BYTES, 0);
+		err = TRANSACT(parts.store, try_plant_root(&parts, txn, options));
+	if (!err && parts.disk)
+		err = disk_start(parts.disk, BUFFERS_MIN_BYTES, 0);
 	return err ? err : volume_finish(fs);
 }
 
@@ -230,10 +211,7 @@ int fs_format(const struct devices *devices, const struct format_options *option
 		return err;
 	err = volume_new(devices, &options->volume, &fs);
 	if (!err) {
-		fs->superblocks = layout->superblocks;
-		name_volume(fs);
-		err = write_volume(fs, options, layout);
-		layout->superblocks = fs->superblocks;
+		err = write_volume(fs, devices, options, layout);
 		volume_free(fs);
 	}
 	if (err)

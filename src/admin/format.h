@@ -1,5 +1,4 @@
-/* Making a volume, or a new stick for one. Neither checks what the devices hold: see provision.h.
- */
+/* Making a volume. It does not check what the devices hold: see provision.h. */
 #ifndef METAFS_ADMIN_FORMAT_H
 #define METAFS_ADMIN_FORMAT_H
 
@@ -33,19 +32,7 @@ int format_plan(const struct devices *devices, const struct format_options *opti
 int fs_format(const struct devices *devices, const struct format_options *options,
 	      struct layout *layout, struct error *error);
 
-struct restoration {
-	struct layout layout;
-	int64_t shadow_seconds; /* when the shadow was written */
-	uint64_t nodes;
-	uint64_t losses; /* pieces of the shadow that were damaged, and are left out */
-	bool fell_back;	 /* the newest shadow was unreadable, and the one before it was used */
-};
-
-/* Refuses all that fs_restore would, and writes nothing. */
-int restore_plan(const struct devices *devices, const struct format_options *options,
-		 struct restoration *restoration, struct error *error);
-/* Fills a stick from the disk's shadow. The sticks before it are refused from then on. */
-int fs_restore(const struct devices *devices, const struct format_options *options,
-	       struct restoration *restoration, struct error *error);
+/* Erases the second superblocks of earlier volumes on the stick and the journal device. */
+int format_erase_leftovers(const struct devices *devices);
 
 #endif

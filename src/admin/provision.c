@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "device/foreign.h"
 #include "device/mark.h"
-#include "volume/internal.h"
+#include "volume/parts.h"
 
 /* A segment of a large file: a checksum for each window, one extent, and the record's key. */
 #define SEGMENT_RECORD_BYTES (SEGMENT_BYTES / WINDOW_BYTES * sizeof(uint64_t) + 16)
@@ -142,7 +142,8 @@ static int check_nothing_newer(const struct devices *devices, const struct super
 			devices->stick->name, reason.text);
 	fs_lock(fs);
 
-	bool is_newer = store_stick(fs->store)->device && shadow_is_behind(fs->shadow);
+	struct volume_parts parts = volume_parts(fs);
+	bool is_newer = store_stick(parts.store)->device && shadow_is_behind(parts.shadow);
 
 	fs_unlock(fs, ROOT_INO, 0);
 	fs_close(fs);

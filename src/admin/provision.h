@@ -2,7 +2,7 @@
 #ifndef METAFS_ADMIN_PROVISION_H
 #define METAFS_ADMIN_PROVISION_H
 
-#include "admin/format.h"
+#include "admin/restore.h"
 
 struct provision {
 	struct device_paths paths;

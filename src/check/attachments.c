@@ -37,7 +37,7 @@ static int revive_file(struct check *check, uint64_t ino)
 	if (err ||
 	    !found(check, PROBLEM_LOST_FILE, ino, "#%" PRIu64 ", %" PRIu64 " bytes", ino, size))
 		return err;
-	return MEND(check, mend_revive(check->fs, txn, ino, S_IFREG, size));
+	return MEND(check, mend_revive(&check->volume, txn, ino, S_IFREG, size));
 }
 
 static int judge_owner(struct check *check, const struct attachment *attachment, uint64_t ino)
@@ -60,7 +60,7 @@ static int judge_owner(struct check *check, const struct attachment *attachment,
 /* Looks at one record of each owner. */
 static int judge_owners(struct check *check, const struct attachment *attachment)
 {
-	struct scan scan = scan_over(check->fs->store, keys_of_space(attachment->space));
+	struct scan scan = scan_over(check->volume.store, keys_of_space(attachment->space));
 	int err;
 
 	while (!(err = scan_next(&scan)) &&
@@ -161,7 +161,7 @@ static int try_remove_xattr(struct txn *txn, struct node node, const char *name)
 static int judge_acls(struct check *check, const struct node *node)
 {
 	const char *name;
-	int err = TRANSACT(check->fs->store, acl_find_unsound(txn, node, &name));
+	int err = TRANSACT(check->volume.store, acl_find_unsound(txn, node, &name));
 
 	if (err || !name || !found(check, PROBLEM_XATTR, node->ino, "%s", name))
 		return err;

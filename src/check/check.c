@@ -48,6 +48,7 @@ static int begin_stage(struct check *check, const struct devices *devices, enum 
 	if (err)
 		return err;
 	fs_lock(check->fs);
+	check->volume = volume_parts(check->fs);
 	check_findings(check);
 	return 0;
 }
@@ -84,7 +85,7 @@ static int end_stage(struct check *check, int err, struct error *error)
 
 static int refuse_without_disk(struct check *check, struct error *error)
 {
-	const char *name = check->fs->devices.stick->name;
+	const char *name = check->devices.stick->name;
 
 	volume_free(check->fs);
 	return FAIL(error, -EINVAL, "the volume on %s has a data disk, which %s needs; add --data",
@@ -99,7 +100,7 @@ static int look(struct check *check, const struct devices *devices, enum problem
 
 	if (err)
 		return err;
-	report->unclean = check->fs->findings.unclean;
+	report->unclean = volume_findings(check->fs)->unclean;
 	report->disk_missing = !devices->disk && totals_of(check)[TOTAL_DISK_BYTES];
 	if (report->disk_missing && (check->options->scrub || check->options->repair))
 		return refuse_without_disk(check, error);

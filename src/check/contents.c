@@ -7,29 +7,30 @@ struct holdings {
 	struct rangeset mapped; /* in the file; kept only if it may have preallocations */
 };
 
-static int try_move_unit(struct fs *fs, struct txn *txn, struct key key, const struct unit *unit,
-			 struct range place)
+static int try_move_unit(const struct volume_parts *volume, struct txn *txn, struct key key,
+			 const struct unit *unit, struct range place)
 {
 	struct segment segment;
 	struct node node;
 	int err = mend_load_node(txn, key, &node);
 
 	if (!err)
-		err = segment_load(fs, txn, &node, unit->file_offset, &segment);
+		err = segment_load(volume->space, txn, &node, unit->file_offset, &segment);
 	if (err)
 		return err;
 	for (size_t i = 0; i < segment.count; i++)
 		if (units_are_equal(&segment.slices[i].unit, unit))
 			segment.slices[i].unit.disk = place;
-	err = segment_store(fs, txn, &node, &segment);
+	err = segment_store(volume->space, txn, &node, &segment);
 	if (!err)
 		node_put(txn, &node);
-	return err ? err : space_take(fs->space, txn, place);
+	return err ? err : space_take(volume->space, txn, place);
 }
 
-static int try_find_place(struct fs *fs, struct txn *txn, uint64_t length, struct range *place)
+static int try_find_place(const struct volume_parts *volume, struct txn *txn, uint64_t length,
+			  struct range *place)
 {
-	int err = space_find(fs->space, txn, 0, length, place);
+	int err = space_find(volume->space, txn, 0, length, place);
 
 	return !err && range_length(*place) < length ? -ENOSPC : err;
 }
@@ -46,9 +47,10 @@ static bool found_shared(struct check *check, const struct node *node, const str
  */
 static int copy_unit(struct check *check, const struct node *node, const struct unit *unit)
 {
-	struct fs *fs = check->fs;
+	const struct volume_parts *volume = &check->volume;
 	struct range place;
-	int err = TRANSACT(fs->store, try_find_place(fs, txn, range_length(unit->disk), &place));
+	int err = TRANSACT(volume->store,
+			   try_find_place(volume, txn, range_length(unit->disk), &place));
 
 	if (err)
 		return err == -ENOSPC ? 0 : err;
@@ -57,13 +59,13 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 
 	if (!data)
 		return -ENOMEM;
-	if (!scheduler_read(disk_scheduler(fs->disk), LANE_READ,
+	if (!scheduler_read(disk_scheduler(volume->disk), LANE_READ,
 			    (struct transfer){ unit->disk, data })) {
 		found_shared(check, node, unit);
-		err = scheduler_write(disk_scheduler(fs->disk), LANE_WRITE,
+		err = scheduler_write(disk_scheduler(volume->disk), LANE_WRITE,
 				      &(struct transfer){ place, data }, 1);
 		if (!err)
-			err = MEND(check, try_move_unit(fs, txn, node->key, unit, place));
+			err = MEND(check, try_move_unit(volume, txn, node->key, unit, place));
 	}
 	free(data);
 	return err;
@@ -107,7 +109,7 @@ static int claim_preallocation(struct check *check, const struct record *record,
 	struct holdings *holdings = context;
 	struct preallocation run;
 
-	if (preallocation_decode(space_geometry(check->fs->space), record, &run) ||
+	if (preallocation_decode(space_geometry(check->volume.space), record, &run) ||
 	    rangeset_overlaps(&holdings->mapped, run.file) ||
 	    rangeset_overlaps(&check->used, preallocation_on_disk(&run, run.file)))
 		return reject_record(check, PROBLEM_PREALLOCATION, key_id(record->key),
@@ -164,7 +166,7 @@ static int judge_trimming(struct check *check, struct node *node)
 		return 0;
 
 	int err = TRANSACT(
-		check->fs->store,
+		check->volume.store,
 		txn_get(txn, key_of(SPACE_UNFINISHED, node->ino, UNFINISHED_TRIM), &record));
 
 	if (err != -ENOENT)
@@ -176,7 +178,7 @@ static int judge_trimming(struct check *check, struct node *node)
 
 static int judge_node(struct check *check, struct node *node, void *context)
 {
-	uint32_t sector = space_geometry(check->fs->space)->sector_bytes, flags = node->flags;
+	uint32_t sector = space_geometry(check->volume.space)->sector_bytes, flags = node->flags;
 	struct holdings holdings = { 0 };
 	int err = judge_trimming(check, node);
 

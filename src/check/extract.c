@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "check/extract_node.h"
-#include "volume/internal.h"
+#include "volume/parts.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
@@ -129,7 +129,8 @@ static int by_ino(const void *a, const void *b)
 static int list_children(struct walk *walk, struct level *level)
 {
 	struct fs *fs = walk->extractor.fs;
-	struct scan scan = scan_over(fs->store, keys_from(SPACE_ENTRY, level->node.st_ino, 0));
+	struct scan scan =
+		scan_over(volume_parts(fs).store, keys_from(SPACE_ENTRY, level->node.st_ino, 0));
 	struct writer *children = &level->children;
 	bool is_damaged = false;
 	struct entry entry;
@@ -294,38 +295,17 @@ static int leave(struct walk *walk)
 	return err;
 }
 
-/* By its key and not by its name, which a damaged directory may have twice. */
-static int try_load_child(struct fs *fs, struct txn *txn, struct key key, char *name,
-			  struct node *node)
-{
-	struct record record;
-	struct entry entry;
-	int err = txn_get(txn, key, &record);
-
-	if (!err)
-		err = entry_decode(&record, &entry);
-	if (err)
-		return err;
-	memcpy(name, entry.name.data, entry.name.length);
-	name[entry.name.length] = '\0';
-	err = node_of_entry(txn, &entry, node);
-	return err ? err : inode_prepare(fs);
-}
-
 static int visit(struct walk *walk, const struct level *level, struct child child)
 {
 	struct fs *fs = walk->extractor.fs;
 	struct key key = key_of(SPACE_ENTRY, level->node.st_ino, child.cookie);
 	char name[NAME_MAX_BYTES + 1] = "";
 	struct fs_attr attr;
-	struct node node;
 
 	fs_lock(fs);
 
-	int damage = TRANSACT(fs->store, try_load_child(fs, txn, key, name, &node));
+	int damage = names_lookup_key(volume_parts(fs).names, key, name, &attr);
 
-	if (!damage)
-		node_hand_out(fs, &node, &attr);
 	fs_unlock(fs, ROOT_INO, 0);
 
 	int err = set_path(walk, level->path_length, name);
@@ -442,10 +422,12 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 		return err;
 
 	struct fs *fs = extractor->fs;
+	struct volume_parts parts = volume_parts(fs);
 
-	if (!store_stick(fs->store)->device)
-		extractor->result->shadow_seconds = shadow_stamp(fs->shadow).written_seconds;
-	if (fs->findings.commits_lost)
+	extractor->devices = devices;
+	if (!store_stick(parts.store)->device)
+		extractor->result->shadow_seconds = shadow_stamp(parts.shadow).written_seconds;
+	if (volume_findings(fs)->commits_lost)
 		extractor_fail(extractor, "the newest changes are lost; this is the state before",
 			       0);
 	if (!fs_statfs(fs, &room))

@@ -5,11 +5,12 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "volume/internal.h"
+#include "file/damage.h"
+#include "volume/parts.h"
 
 bool extractor_lost_device(const struct extractor *extractor)
 {
-	return extractor->fs && devices_outages(&extractor->fs->devices);
+	return extractor->devices && devices_outages(extractor->devices);
 }
 
 void extractor_fail(struct extractor *extractor, const char *what, int err)
@@ -147,7 +148,7 @@ static uint64_t damage_so_far(struct fs *fs)
 {
 	fs_lock(fs);
 
-	uint64_t count = fs->damage.encounters;
+	uint64_t count = damage_known(volume_parts(fs).files)->encounters;
 
 	fs_unlock(fs, ROOT_INO, 0);
 	return count;

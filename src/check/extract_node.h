@@ -6,6 +6,7 @@
 
 struct extractor {
 	struct fs *fs;
+	const struct devices *devices; /* NULL until the volume is open */
 	const struct extract_request *request;
 	struct extract_result *result;
 	struct writer path; /* of the node in hand, ended by a NUL that `length` leaves out */

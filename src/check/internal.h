@@ -10,7 +10,10 @@
 #define METAFS_CHECK_INTERNAL_H
 
 #include "check/check.h"
-#include "volume/internal.h"
+#include "file/damage.h"
+#include "file/map.h"
+#include "names/nodes.h"
+#include "volume/parts.h"
 
 /* Of several records that hold one node, the earliest kind counts. */
 enum mention_kind { MENTION_NODE, MENTION_EMBEDDED, MENTION_ORPHAN, MENTION_LINK };
@@ -38,6 +41,7 @@ struct check {
 	struct check_report *report;
 	struct devices devices;
 	struct fs *fs;
+	struct volume_parts volume; /* of `fs` */
 	enum problem_stage stage;
 	bool muted;	   /* records that have been judged are being read again */
 	uint64_t problems; /* in this stage */
@@ -68,7 +72,7 @@ static inline bool is_mending(const struct check *check)
 
 static inline const uint64_t *totals_of(const struct check *check)
 {
-	return store_totals(check->fs->store);
+	return store_totals(check->volume.store);
 }
 
 static inline uint32_t mention_type(const struct mention *mention)
@@ -90,7 +94,7 @@ void show_progress(const struct check *check, const char *activity, uint64_t don
 /* mend.c. Those that take a transaction are attempts for MEND. */
 
 #define MEND(check, attempt) \
-	(store_throttle((check)->fs->store) ? -EIO : TRANSACT((check)->fs->store, attempt))
+	(store_throttle((check)->volume.store) ? -EIO : TRANSACT((check)->volume.store, attempt))
 
 int mend_delete(struct txn *txn, struct key key);
 int mend_total(struct txn *txn, enum total total, uint64_t value);
@@ -99,14 +103,15 @@ int mend_load_node(struct txn *txn, struct key key, struct node *node);
 int mend_node(struct txn *txn, const struct node *wanted);
 int mend_flags(struct txn *txn, struct key key, uint32_t flags);
 int mend_back(struct txn *txn, uint64_t ino, struct key entry_key);
-int mend_root(struct fs *fs, struct txn *txn);
+int mend_root(const struct volume_parts *volume, struct txn *txn);
 /* Gives an entry the key that its name calls for, and a suffix if that name is taken. */
 int mend_entry_key(struct txn *txn, struct key key);
 int mend_renumber(struct txn *txn, struct key key);
 /* These three put something into lost+found: an entry, a node without one, and a new node. */
-int mend_rescue_entry(struct fs *fs, struct txn *txn, struct key key);
-int mend_rescue_node(struct fs *fs, struct txn *txn, uint64_t ino);
-int mend_revive(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, uint64_t size);
+int mend_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct key key);
+int mend_rescue_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino);
+int mend_revive(const struct volume_parts *volume, struct txn *txn, uint64_t ino, uint32_t type,
+		uint64_t size);
 
 /* walk.c */
 

@@ -7,8 +7,8 @@
 
 void check_findings(struct check *check)
 {
-	const struct findings *findings = &check->fs->findings;
-	const struct devices *devices = &check->fs->devices;
+	const struct findings *findings = volume_findings(check->fs);
+	const struct devices *devices = &check->devices;
 	const struct device *stick = devices->stick ? devices->stick : devices->disk;
 	const struct device *journal = devices->journal ? devices->journal : stick;
 	const struct {
@@ -32,7 +32,7 @@ void check_findings(struct check *check)
 /* Goes by keys, since a repair merges blocks meanwhile. */
 int check_blocks(struct check *check)
 {
-	struct store *store = check->fs->store;
+	struct store *store = check->volume.store;
 	uint64_t done = 0;
 	struct key next = KEY_MIN;
 	int err;
@@ -58,32 +58,32 @@ int check_blocks(struct check *check)
 /* It forgets a whole copy for one damaged chunk, so it comes after all reading of records. */
 int check_shadow(struct check *check)
 {
-	struct fs *fs = check->fs;
+	const struct volume_parts *volume = &check->volume;
 
-	if (!fs->devices.disk)
+	if (!volume->shadow)
 		return 0;
 
-	int damaged = shadow_verify(fs->shadow);
+	int damaged = shadow_verify(volume->shadow);
 
 	if (damaged < 0)
 		return damaged;
 	if (damaged)
-		found(check, PROBLEM_SHADOW, 0, "%s, in %d places", fs->devices.disk->name,
+		found(check, PROBLEM_SHADOW, 0, "%s, in %d places", check->devices.disk->name,
 		      damaged);
-	if (shadow_ends_are_damaged(fs->shadow))
-		found(check, PROBLEM_LABEL, 0, "%s", fs->devices.disk->name);
-	check->report->shadow_lags = shadow_is_behind(fs->shadow);
+	if (shadow_ends_are_damaged(volume->shadow))
+		found(check, PROBLEM_LABEL, 0, "%s", check->devices.disk->name);
+	check->report->shadow_lags = shadow_is_behind(volume->shadow);
 	return 0;
 }
 
 int mend_media(struct check *check)
 {
-	struct fs *fs = check->fs;
-	int err = store_compact(fs->store);
+	const struct volume_parts *volume = &check->volume;
+	int err = store_compact(volume->store);
 
-	if (err || !fs->shadow)
+	if (err || !volume->shadow)
 		return err;
-	err = shadow_repair(fs->shadow, check->shadow_strays);
+	err = shadow_repair(volume->shadow, check->shadow_strays);
 	check->shadow_strays = false;
 	return err;
 }

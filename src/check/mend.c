@@ -67,9 +67,10 @@ int mend_back(struct txn *txn, uint64_t ino, struct key entry_key)
 }
 
 /* Whose it was is not known, so it is for root's eyes only. */
-static struct node new_node(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type)
+static struct node new_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino,
+			    uint32_t type)
 {
-	struct timespec now = volume_now(fs);
+	struct timespec now = runtime_wall_clock(volume->runtime);
 
 	txn->totals[TOTAL_NODES]++;
 	return (struct node){ .ino = ino,
@@ -81,9 +82,9 @@ static struct node new_node(struct fs *fs, struct txn *txn, uint64_t ino, uint32
 			      .ctime = now };
 }
 
-int mend_root(struct fs *fs, struct txn *txn)
+int mend_root(const struct volume_parts *volume, struct txn *txn)
 {
-	struct node root = new_node(fs, txn, ROOT_INO, S_IFDIR);
+	struct node root = new_node(volume, txn, ROOT_INO, S_IFDIR);
 
 	root.key = key_of(SPACE_NODE, ROOT_INO, 0);
 	root.mode = S_IFDIR | 0755;
@@ -229,7 +230,8 @@ static int count_in(struct txn *txn, struct key directory_key, uint32_t mode)
 }
 
 /* Makes it if need be. If its names are all taken, or no number is left, the root stands in. */
-static int find_lost_and_found(struct fs *fs, struct txn *txn, uint64_t *ino, struct key *key)
+static int find_lost_and_found(const struct volume_parts *volume, struct txn *txn, uint64_t *ino,
+			       struct key *key)
 {
 	struct key root = key_of(SPACE_NODE, ROOT_INO, 0);
 	char text[NAME_MAX_BYTES + 1];
@@ -250,7 +252,7 @@ static int find_lost_and_found(struct fs *fs, struct txn *txn, uint64_t *ino, st
 	if (err != -ENOENT || txn->totals[TOTAL_NEXT_INO] > INO_MAX)
 		return err == -ENOENT ? 0 : err;
 
-	struct node node = new_node(fs, txn, txn->totals[TOTAL_NEXT_INO]++, S_IFDIR);
+	struct node node = new_node(volume, txn, txn->totals[TOTAL_NEXT_INO]++, S_IFDIR);
 
 	err = add_name(txn, ROOT_INO, span_of(LOST_AND_FOUND), &node);
 	*ino = node.ino;
@@ -259,13 +261,13 @@ static int find_lost_and_found(struct fs *fs, struct txn *txn, uint64_t *ino, st
 }
 
 /* The number makes the name unique; what it was called follows, if that is known. */
-static int rescue(struct fs *fs, struct txn *txn, struct node *node)
+static int rescue(const struct volume_parts *volume, struct txn *txn, struct node *node)
 {
 	char name[NAME_MAX_BYTES + 1];
 	size_t length = (size_t)snprintf(name, sizeof name, "#%" PRIu64, node->ino);
 	uint64_t directory;
 	struct key key;
-	int err = find_lost_and_found(fs, txn, &directory, &key);
+	int err = find_lost_and_found(volume, txn, &directory, &key);
 
 	if (node->name.length)
 		snprintf(name + length, sizeof name - length, "-%.*s", (int)node->name.length,
@@ -275,27 +277,28 @@ static int rescue(struct fs *fs, struct txn *txn, struct node *node)
 	return err ? err : count_in(txn, key, node->mode);
 }
 
-int mend_rescue_entry(struct fs *fs, struct txn *txn, struct key key)
+int mend_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct key key)
 {
 	struct node node;
 	int err = lift_entry(txn, key, &node);
 
-	return err ? err : rescue(fs, txn, &node);
+	return err ? err : rescue(volume, txn, &node);
 }
 
-int mend_rescue_node(struct fs *fs, struct txn *txn, uint64_t ino)
+int mend_rescue_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino)
 {
 	struct node node;
 	int err = mend_load_node(txn, key_of(SPACE_NODE, ino, 0), &node);
 
-	return err ? err : rescue(fs, txn, &node);
+	return err ? err : rescue(volume, txn, &node);
 }
 
-int mend_revive(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, uint64_t size)
+int mend_revive(const struct volume_parts *volume, struct txn *txn, uint64_t ino, uint32_t type,
+		uint64_t size)
 {
-	struct node node = new_node(fs, txn, ino, type);
+	struct node node = new_node(volume, txn, ino, type);
 
 	node.size = size;
 	node.flags = S_ISREG(type) ? NODE_HAS_EXTENTS : 0;
-	return rescue(fs, txn, &node);
+	return rescue(volume, txn, &node);
 }

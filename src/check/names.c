@@ -6,7 +6,7 @@ int check_root(struct check *check)
 	if (census_node(check, ROOT_INO) || !found(check, PROBLEM_NO_ROOT, 0, "%" PRIu64 " entries",
 						   census_entries(check, ROOT_INO).entries))
 		return 0;
-	return MEND(check, mend_root(check->fs, txn));
+	return MEND(check, mend_root(&check->volume, txn));
 }
 
 static int try_match_back(struct txn *txn, const struct mention *mention, bool *matches)
@@ -26,7 +26,7 @@ static int choose_holder(struct check *check, struct mention *first, struct ment
 	     other++) {
 		struct mention chosen = *other;
 		bool matches;
-		int err = TRANSACT(check->fs->store, try_match_back(txn, other, &matches));
+		int err = TRANSACT(check->volume.store, try_match_back(txn, other, &matches));
 
 		if (err)
 			return err;
@@ -84,7 +84,7 @@ static int judge_group(struct check *check, struct mention *first, struct mentio
 	if (err || has_name ||
 	    !found(check, PROBLEM_NAMELESS_NODE, first->ino, "#%" PRIu64, (uint64_t)first->ino))
 		return err;
-	return MEND(check, mend_rescue_node(check->fs, txn, first->ino));
+	return MEND(check, mend_rescue_node(&check->volume, txn, first->ino));
 }
 
 int check_names(struct check *check)
@@ -172,7 +172,7 @@ static struct mention *live_directory(const struct check *check, uint64_t ino)
 static int rescue_entry(struct check *check, const struct record *record, void *context)
 {
 	(void)context;
-	return MEND(check, mend_rescue_entry(check->fs, txn, record->key));
+	return MEND(check, mend_rescue_entry(&check->volume, txn, record->key));
 }
 
 static int judge_directory(struct check *check, struct entry_count count)
@@ -184,7 +184,7 @@ static int judge_directory(struct check *check, struct entry_count count)
 		return 0;
 	if (census_node(check, ino))
 		return walk_records(check, keys_from(SPACE_ENTRY, ino, 0), rescue_entry, NULL);
-	return MEND(check, mend_revive(check->fs, txn, ino, S_IFDIR, 0));
+	return MEND(check, mend_revive(&check->volume, txn, ino, S_IFDIR, 0));
 }
 
 /* Climbs until it meets a directory that was climbed from before, so each is passed twice. */
@@ -197,7 +197,7 @@ static int climb(struct check *check, struct mention *start)
 		at->reach = REACH_VISITING;
 	if (at && at->reach == REACH_VISITING &&
 	    found(check, PROBLEM_DIRECTORY_LOOP, 0, "#%" PRIu64, (uint64_t)at->ino))
-		err = MEND(check, mend_rescue_entry(check->fs, txn, mention_key(at)));
+		err = MEND(check, mend_rescue_entry(&check->volume, txn, mention_key(at)));
 	for (at = start; at && at->reach == REACH_VISITING;
 	     at = live_directory(check, at->directory))
 		at->reach = REACH_SETTLED;

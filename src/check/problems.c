@@ -88,7 +88,8 @@ static void tell(struct check *check, struct problem problem, const char *detail
 
 	if (devices_outages(&check->devices) != check->outages)
 		return;
-	if (problem.ino && wants_path && !node_path(check->fs, problem.ino, path, sizeof path))
+	if (problem.ino && wants_path &&
+	    !names_path(check->volume.names, problem.ino, path, sizeof path))
 		problem.path = escape_name(subject, sizeof subject, path);
 	else if (problem.ino)
 		snprintf(subject, sizeof subject, "inode %" PRIu64, problem.ino);

@@ -1,16 +1,16 @@
 #include "check/report.h"
 
-#include "volume/internal.h"
+#include "volume/parts.h"
 
 static void describe_volume(const struct fs *fs, struct report *report)
 {
-	struct store *store = fs->store;
+	struct store *store = volume_parts(fs).store;
 	struct store_figures figures = store_figures(store);
 
-	report->superblock = fs->superblocks.stick;
+	report->superblock = store_stick(store)->superblock;
 	report->superblock.block_count = store_stick(store)->block_count;
-	report->is_clean = !fs->findings.unclean;
-	report->journal_damaged = fs->findings.journal_damaged;
+	report->is_clean = !volume_findings(fs)->unclean;
+	report->journal_damaged = volume_findings(fs)->journal_damaged;
 	report->free_blocks = store_stick(store)->free_count;
 	report->journal_blocks = (uint32_t)figures.journal_blocks;
 	report->nodes = store_totals(store)[TOTAL_NODES];
@@ -21,6 +21,12 @@ static void describe_volume(const struct fs *fs, struct report *report)
 	report->unmerged_count = figures.unmerged_count;
 	report->capacity_bytes = store_capacity_bytes(store);
 }
+
+struct measurement {
+	struct runtime *runtime;
+	struct store *store;
+	const struct fs_options *options;
+};
 
 /* A block that holds metadata. */
 struct used_block {
@@ -66,11 +72,12 @@ static size_t list_journal_blocks(const struct store *store, struct used_block *
 	return count;
 }
 
-static void put_in_order(struct fs *fs, const struct report *report, struct used_block *blocks)
+static void put_in_order(const struct measurement *measurement, const struct report *report,
+			 struct used_block *blocks)
 {
 	qsort(blocks, report->count, sizeof *blocks, compare_locations);
 	for (size_t left = report->count; report->kind == REPORT_AT_RANDOM && left > 1; left--) {
-		size_t pick = runtime_random(fs->runtime) % left;
+		size_t pick = runtime_random(measurement->runtime) % left;
 		struct used_block picked = blocks[pick];
 
 		blocks[pick] = blocks[left - 1];
@@ -96,18 +103,19 @@ static struct parts parts_to_read(const struct report *report, const struct used
 }
 
 /* May wait. */
-static int time_read(struct fs *fs, uint32_t block, struct range part, uint8_t *image, nanos *time)
+static int time_read(const struct measurement *measurement, uint32_t block, struct range part,
+		     uint8_t *image, nanos *time)
 {
 	if (range_is_empty(part))
 		return 0;
-	runtime_unlock_to_wait(fs->runtime);
+	runtime_unlock_to_wait(measurement->runtime);
 
-	nanos start = runtime_now(fs->runtime);
-	int err = flash_read(store_stick(fs->store), block, part.start, image + part.start,
+	nanos start = runtime_now(measurement->runtime);
+	int err = flash_read(store_stick(measurement->store), block, part.start, image + part.start,
 			     range_length(part));
 
-	*time = runtime_now(fs->runtime) - start;
-	fs_lock(fs);
+	*time = runtime_now(measurement->runtime) - start;
+	runtime_lock(measurement->runtime);
 	return err;
 }
 
@@ -126,8 +134,8 @@ static bool is_intact(const struct report *report, struct dirblock *block, const
 }
 
 /* The journal's blocks have been checked already, by the replay. */
-static void read_blocks(struct fs *fs, const struct used_block *blocks, uint8_t *image,
-			struct report *report)
+static void read_blocks(const struct measurement *measurement, const struct used_block *blocks,
+			uint8_t *image, struct report *report)
 {
 	uint64_t block_bytes = report->superblock.block_bytes, bytes = 0;
 
@@ -142,24 +150,26 @@ static void read_blocks(struct fs *fs, const struct used_block *blocks, uint8_t 
 						   .record_count =
 							   directory ? directory->record_count : 0,
 						   .is_journal = !directory };
-		reading->damaged = time_read(fs, block->location, parts.header, image,
+		reading->damaged = time_read(measurement, block->location, parts.header, image,
 					     &reading->header_time) ||
-				   time_read(fs, block->location, parts.content, image,
+				   time_read(measurement, block->location, parts.content, image,
 					     &reading->content_time) ||
 				   (directory && !is_intact(report, directory, image));
 		report->damaged_count += reading->damaged;
 		report->sorted_times[i] = reading_time(reading);
 		bytes += range_length(parts.header) + range_length(parts.content);
-		if (fs->options.progress)
-			fs->options.progress(fs->options.context, (i + 1) * block_bytes,
-					     report->count * block_bytes);
+		if (measurement->options->progress)
+			measurement->options->progress(measurement->options->context,
+						       (i + 1) * block_bytes,
+						       report->count * block_bytes);
 	}
 	report->summary = timing_summarize(report->sorted_times, report->count, bytes);
 }
 
-static int measure(struct fs *fs, struct report *report)
+static int measure(const struct measurement *measurement, struct report *report)
 {
-	size_t most = store_block_count(fs->store) + store_journal(fs->store)->chain_length;
+	size_t most = store_block_count(measurement->store) +
+		      store_journal(measurement->store)->chain_length;
 	struct used_block *blocks = calloc(most, sizeof *blocks);
 	uint8_t *image = io_alloc(report->superblock.block_bytes);
 
@@ -171,11 +181,11 @@ static int measure(struct fs *fs, struct report *report)
 	if (!err) {
 		/* Or the first block's time would include that of mapping the memory. */
 		memset(image, 0, report->superblock.block_bytes);
-		report->count = list_directory_blocks(fs->store, blocks);
+		report->count = list_directory_blocks(measurement->store, blocks);
 		report->directory_blocks = (uint32_t)report->count;
-		report->count += list_journal_blocks(fs->store, blocks + report->count);
-		put_in_order(fs, report, blocks);
-		read_blocks(fs, blocks, image, report);
+		report->count += list_journal_blocks(measurement->store, blocks + report->count);
+		put_in_order(measurement, report, blocks);
+		read_blocks(measurement, blocks, image, report);
 	}
 	free(image);
 	free(blocks);
@@ -204,9 +214,14 @@ int report_take(const struct devices *devices, enum report_kind kind,
 			devices->stick->name);
 	if (err)
 		return err;
+
+	struct volume_parts parts = volume_parts(fs);
+
 	fs_lock(fs);
 	describe_volume(fs, report);
-	err = fs_unlock(fs, ROOT_INO, measure(fs, report));
+	err = fs_unlock(
+		fs, ROOT_INO,
+		measure(&(struct measurement){ parts.runtime, parts.store, options }, report));
 	fs_close(fs);
 	if (!err)
 		return 0;

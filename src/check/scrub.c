@@ -153,10 +153,10 @@ static int on_verdict(void *context, size_t index, int verdict)
 
 static int verify_batch(struct scrub *scrub)
 {
-	return disk_sweep(scrub->check->fs->disk, &(struct sweep){ .count = batch_count(scrub),
-								   .unit_at = unit_at,
-								   .on_verdict = on_verdict,
-								   .context = scrub });
+	return disk_sweep(scrub->check->volume.disk, &(struct sweep){ .count = batch_count(scrub),
+								      .unit_at = unit_at,
+								      .on_verdict = on_verdict,
+								      .context = scrub });
 }
 
 int check_payload(struct check *check)
@@ -174,23 +174,23 @@ int check_payload(struct check *check)
 	} while (!err && scrub.overflowed);
 	report_damage(&scrub);
 	writer_free(&scrub.batch);
-	check->scrub_is_news = check->damaged_units || check->fs->damage.count ||
+	check->scrub_is_news = check->damaged_units || damage_known(check->volume.files)->count ||
 			       totals_of(check)[TOTAL_SCRUB_FINISHED_DAMAGE];
 	return err;
 }
 
 void record_scrub(struct check *check)
 {
-	struct fs *fs = check->fs;
-	const struct damage_list known = fs->damage;
-	uint64_t *totals = store_totals(fs->store);
+	const struct volume_parts *volume = &check->volume;
+	const struct damage_list known = *damage_known(volume->files);
+	uint64_t *totals = store_totals(volume->store);
 
 	for (size_t i = 0; i < known.count; i++)
-		damage_forget_read(fs, known.entries[i].ino, known.entries[i].bytes);
+		damage_forget_read(volume->files, known.entries[i].ino, known.entries[i].bytes);
 	for (uint64_t i = minus_or_zero(check->damaged_units, DAMAGE_REMEMBERED);
 	     i < check->damaged_units; i++)
-		damage_note(fs, check->damage[i % DAMAGE_REMEMBERED]);
-	totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)volume_now(fs).tv_sec;
+		damage_note(volume->files, check->damage[i % DAMAGE_REMEMBERED]);
+	totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)runtime_wall_clock(volume->runtime).tv_sec;
 	totals[TOTAL_SCRUB_FINISHED_DAMAGE] = check->damaged_units;
-	store_touch(fs->store);
+	store_touch(volume->store);
 }

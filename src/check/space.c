@@ -28,7 +28,7 @@ static int claim_room(struct check *check, const struct record *record, void *ro
 {
 	struct range run;
 
-	if (run_decode(space_geometry(check->fs->space), record, &run) ||
+	if (run_decode(space_geometry(check->volume.space), record, &run) ||
 	    rangeset_overlaps(&check->used, run))
 		return reject_record(check, PROBLEM_SHADOW_ROOM, 0, record->key);
 
@@ -38,21 +38,22 @@ static int claim_room(struct check *check, const struct record *record, void *ro
 }
 
 /* Deleting first tells the store that a block may have the key. */
-static int try_put_run(struct fs *fs, struct txn *txn, enum key_space space, struct range run)
+static int try_put_run(const struct volume_parts *volume, struct txn *txn, enum key_space space,
+		       struct range run)
 {
-	txn_delete(txn, run_key(space_geometry(fs->space), space, run));
-	run_insert(space_geometry(fs->space), txn, space, run);
+	txn_delete(txn, run_key(space_geometry(volume->space), space, run));
+	run_insert(space_geometry(volume->space), txn, space, run);
 	return 0;
 }
 
 /* What the shadow has written must not pass for free. Where a file has it, the shadow moves. */
 static int cover_shadow(struct check *check, const struct rangeset *room, struct range written)
 {
-	struct fs *fs = check->fs;
-	uint32_t sector = space_geometry(fs->space)->sector_bytes;
+	const struct volume_parts *volume = &check->volume;
+	uint32_t sector = space_geometry(volume->space)->sector_bytes;
 	struct range sectors = range_overlap(
 		(struct range){ round_down(written.start, sector), round_up(written.end, sector) },
-		space_geometry(fs->space)->payload);
+		space_geometry(volume->space)->payload);
 	int err = 0;
 
 	if (covers(room, written))
@@ -63,7 +64,7 @@ static int cover_shadow(struct check *check, const struct rangeset *room, struct
 	FOR_EACH_GAP(gap, &check->used, sectors)
 	{
 		if (is_mending(check) && found_on_disk(check, PROBLEM_SHADOW_ROOM, gap))
-			err = MEND(check, try_put_run(fs, txn, SPACE_SHADOW_ROOM, gap));
+			err = MEND(check, try_put_run(volume, txn, SPACE_SHADOW_ROOM, gap));
 		if (!err)
 			err = rangeset_add(&check->used, gap);
 	}
@@ -76,8 +77,8 @@ int check_shadow_room(struct check *check)
 	int err = walk_records(check, keys_of_space(SPACE_SHADOW_ROOM), claim_room, &room);
 
 	for (struct range written = { 0 };
-	     !err && check->fs->shadow &&
-	     rangeset_next(shadow_ranges(check->fs->shadow), written.end, &written);)
+	     !err && check->volume.shadow &&
+	     rangeset_next(shadow_ranges(check->volume.shadow), written.end, &written);)
 		err = cover_shadow(check, &room, written);
 	rangeset_clear(&room);
 	return err;
@@ -92,22 +93,22 @@ static int list_run(struct check *check, const struct record *record, void *list
 {
 	struct range run;
 
-	return run_decode(space_geometry(check->fs->space), record, &run) ?
+	return run_decode(space_geometry(check->volume.space), record, &run) ?
 		       0 :
 		       rangeset_add(listed, run);
 }
 
-static int try_unlist(struct fs *fs, struct txn *txn, struct range run)
+static int try_unlist(const struct volume_parts *volume, struct txn *txn, struct range run)
 {
-	txn_delete(txn, run_key(space_geometry(fs->space), SPACE_FREE, run));
-	txn_delete(txn, run_key(space_geometry(fs->space), SPACE_FREE_BY_SIZE, run));
+	txn_delete(txn, run_key(space_geometry(volume->space), SPACE_FREE, run));
+	txn_delete(txn, run_key(space_geometry(volume->space), SPACE_FREE_BY_SIZE, run));
 	return 0;
 }
 
 /* All the unused space around a run that is unused. Only its start is not exact. */
 static struct range widen(const struct check *check, struct range run)
 {
-	struct range payload = space_geometry(check->fs->space)->payload;
+	struct range payload = space_geometry(check->volume.space)->payload;
 
 	return rangeset_first_gap(&check->used,
 				  (struct range){ MAX(run.start - 1, payload.start), payload.end });
@@ -119,7 +120,7 @@ static int judge_run(struct check *check, const struct record *record, void *con
 	struct free_lists *lists = context;
 	struct range run;
 
-	if (run_decode(space_geometry(check->fs->space), record, &run))
+	if (run_decode(space_geometry(check->volume.space), record, &run))
 		return reject_record(check, PROBLEM_FREE_INDEX, 0, record->key);
 	if (rangeset_overlaps(&check->used, run)) {
 		found_on_disk(check, PROBLEM_FREE_IN_USE, run);
@@ -134,35 +135,35 @@ static int judge_run(struct check *check, const struct record *record, void *con
 		if (covers(&lists->listed, around))
 			found_on_disk(check, PROBLEM_FREE_INDEX, run);
 	}
-	return is_mending(check) ? MEND(check, try_unlist(check->fs, txn, run)) : 0;
+	return is_mending(check) ? MEND(check, try_unlist(&check->volume, txn, run)) : 0;
 }
 
-static int try_find_run(struct fs *fs, struct txn *txn, struct range run)
+static int try_find_run(const struct volume_parts *volume, struct txn *txn, struct range run)
 {
 	for (enum key_space space = SPACE_FREE; space <= SPACE_FREE_BY_SIZE; space++) {
 		struct record record;
 		struct range listed;
-		int err = txn_get(txn, run_key(space_geometry(fs->space), space, run), &record);
+		int err = txn_get(txn, run_key(space_geometry(volume->space), space, run), &record);
 
 		if (err)
 			return err;
-		if (run_decode(space_geometry(fs->space), &record, &listed) ||
+		if (run_decode(space_geometry(volume->space), &record, &listed) ||
 		    listed.start != run.start)
 			return -ENOENT;
 	}
 	return 0;
 }
 
-static int try_list(struct fs *fs, struct txn *txn, struct range run)
+static int try_list(const struct volume_parts *volume, struct txn *txn, struct range run)
 {
-	try_put_run(fs, txn, SPACE_FREE, run);
-	return try_put_run(fs, txn, SPACE_FREE_BY_SIZE, run);
+	try_put_run(volume, txn, SPACE_FREE, run);
+	return try_put_run(volume, txn, SPACE_FREE_BY_SIZE, run);
 }
 
 static int judge_unused(struct check *check, const struct rangeset *listed, struct range unused)
 {
-	struct fs *fs = check->fs;
-	int err = TRANSACT(fs->store, try_find_run(fs, txn, unused));
+	const struct volume_parts *volume = &check->volume;
+	int err = TRANSACT(volume->store, try_find_run(volume, txn, unused));
 
 	if (err != -ENOENT)
 		return err;
@@ -173,15 +174,15 @@ static int judge_unused(struct check *check, const struct rangeset *listed, stru
 	FOR_EACH_GAP(leak, listed, unused)
 	{
 		if (found_on_disk(check, PROBLEM_LEAKED_SPACE, leak))
-			err = space_pin(fs->space, leak);
+			err = space_pin(volume->space, leak);
 	}
-	return !err && is_mending(check) ? MEND(check, try_list(fs, txn, unused)) : err;
+	return !err && is_mending(check) ? MEND(check, try_list(volume, txn, unused)) : err;
 }
 
 /* Wrong runs go before the right ones come, so that no space is ever listed twice. */
 int check_free_space(struct check *check)
 {
-	struct range payload = space_geometry(check->fs->space)->payload;
+	struct range payload = space_geometry(check->volume.space)->payload;
 	struct key_range both = { keys_of_space(SPACE_FREE).first,
 				  keys_of_space(SPACE_FREE_BY_SIZE).last };
 	struct free_lists lists = { 0 };

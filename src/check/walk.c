@@ -6,7 +6,7 @@
 
 int walk_records(struct check *check, struct key_range keys, record_visitor *visit, void *context)
 {
-	struct scan scan = scan_over(check->fs->store, keys);
+	struct scan scan = scan_over(check->volume.store, keys);
 	int err;
 
 	while (!(err = scan_next(&scan)) && !(err = required(visit(check, &scan.record, context))))
@@ -36,7 +36,7 @@ static uint64_t bytes_before(const struct store *store, struct key key)
 
 static int visit_watched(struct check *check, const struct record *record, void *context)
 {
-	const struct store *store = check->fs->store;
+	const struct store *store = check->volume.store;
 	struct watched_walk *walk = context;
 
 	if (++walk->records % RECORDS_PER_PROGRESS == 0)
@@ -106,7 +106,8 @@ static bool append_part(struct check *check, struct span part)
 {
 	size_t count = check->segment.count;
 
-	if (part.length && !extents_decode(space_geometry(check->fs->space), part, &check->segment))
+	if (part.length &&
+	    !extents_decode(space_geometry(check->volume.space), part, &check->segment))
 		return true;
 	check->segment.count = count;
 	return false;

@@ -147,3 +147,21 @@ int devices_check_present(const struct devices *devices, unsigned outages_before
 				all[i]->name);
 	return 0;
 }
+
+int devices_check_writable(struct device *device, const struct superblock *superblock,
+			   struct error *error)
+{
+	if (device && superblock->read_only_compatible & ~KNOWN_READ_ONLY_FEATURES)
+		return FAIL(
+			error, -EROFS,
+			"%s has newer features than this MetaFS can write; upgrade MetaFS, or mount with -o ro",
+			device->name);
+	return device ? devices_check_not_reused(device, superblock, error) : 0;
+}
+
+int devices_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error)
+{
+	return FAIL(error, -ERANGE,
+		    "%s has shrunk to %s, and the volume needs %s; give it its size back",
+		    device->name, size_text(device->size_bytes).text, size_text(needed_bytes).text);
+}

@@ -33,6 +33,12 @@ int devices_identify(const struct devices *devices, struct superblocks *superblo
 int devices_check_not_reused(struct device *device, const struct superblock *superblock,
 			     struct error *error);
 
+/* The same, and refuses features that only a later release may write. `device` may be NULL. */
+int devices_check_writable(struct device *device, const struct superblock *superblock,
+			   struct error *error);
+/* Sets the error for a device that is smaller than its volume needs. */
+int devices_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error);
+
 /* How often any of them has gone. What was concluded meanwhile is void, so long work checks. */
 unsigned devices_outages(const struct devices *devices);
 /* -ENODEV if one is gone, or has been since devices_outages gave `outages_before`. */

@@ -60,7 +60,7 @@ int store_start(struct store *store)
 				store);
 }
 
-static void stop_tasks(struct store *store)
+void store_stop(struct store *store)
 {
 	store->closing = true;
 	event_signal(&store->progress);
@@ -70,7 +70,7 @@ static void stop_tasks(struct store *store)
 
 int store_finish(struct store *store)
 {
-	stop_tasks(store);
+	store_stop(store);
 	while (!store->failure && (!store->is_clean || store->cut_version != store->state.version))
 		commit_now(store, COMMIT_CLEAN);
 	return store->failure;
@@ -78,7 +78,7 @@ int store_finish(struct store *store)
 
 static void drop_all(struct store *store)
 {
-	stop_tasks(store);
+	store_stop(store);
 	store->writable = false;
 	blockmap_release_list(store, &store->retiring);
 	for (size_t i = 0; i < store->block_count; i++)

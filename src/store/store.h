@@ -120,6 +120,8 @@ int store_load(struct store *store, struct store *source,
 
 /* Starts committing and merging. */
 int store_start(struct store *store);
+/* Stops both, and writes nothing more. May wait. */
+void store_stop(struct store *store);
 /* Stops both, and commits what is left as a clean end. May wait. */
 int store_finish(struct store *store);
 

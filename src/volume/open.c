@@ -1,27 +1,9 @@
 /* Opening a volume: choosing between the stick and the shadow, healing, and starting the tasks. */
 #include "base/text.h"
-#include "volume/file.h"
+#include "volume/internal.h"
 
 /* Dirty payload is held to this much of the disk's time, and to 4/10 of the commit interval. */
 #define DIRTY_SPAN (2 * SECOND)
-
-int open_check_writable(struct device *device, const struct superblock *superblock,
-			struct error *error)
-{
-	if (device && superblock->read_only_compatible & ~KNOWN_READ_ONLY_FEATURES)
-		return FAIL(
-			error, -EROFS,
-			"%s has newer features than this MetaFS can write; upgrade MetaFS, or mount with -o ro",
-			device->name);
-	return device ? devices_check_not_reused(device, superblock, error) : 0;
-}
-
-int open_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error)
-{
-	return FAIL(error, -ERANGE,
-		    "%s has shrunk to %s, and the volume needs %s; give it its size back",
-		    device->name, size_text(device->size_bytes).text, size_text(needed_bytes).text);
-}
 
 static int check_parts(const struct fs *fs, struct error *error)
 {
@@ -82,7 +64,7 @@ static int attach_disk(struct fs *fs, struct error *error)
 	uint64_t disk_bytes = store_totals(fs->store)[TOTAL_DISK_BYTES];
 
 	if (disk_bytes > disk->size_bytes)
-		return open_refuse_shrunk(disk, disk_bytes, error);
+		return devices_refuse_shrunk(disk, disk_bytes, error);
 	fs->findings.disk_label = disk_label(fs->disk)->is_second_copy;
 
 	int err = shadow_attach(fs->shadow);
@@ -128,7 +110,7 @@ static int add_usual_features(struct fs *fs, struct error *error)
 	const struct {
 		struct device *device;
 		struct superblock *superblock;
-	} all[] = { { fs->devices.disk, &fs->superblocks.disk },
+	} all[] = { { fs->devices.disk, fs->disk ? disk_label(fs->disk) : NULL },
 		    { fs->devices.journal, &fs->superblocks.journal },
 		    { fs->devices.stick, &fs->superblocks.stick } };
 
@@ -143,17 +125,33 @@ static int add_usual_features(struct fs *fs, struct error *error)
 		if (err)
 			return refuse_unwritable(all[i].device, err, error);
 	}
-	if (fs->disk)
-		*disk_label(fs->disk) = fs->superblocks.disk;
 	return 0;
 }
 
-static struct write_activity write_activity(void *context)
+static struct write_activity write_activity(void *files)
 {
-	const struct fs *fs = context;
+	return files_write_activity(files);
+}
 
-	return (struct write_activity){ !fs->payload_failure && !writeback_is_empty(fs),
-					fs->writeback.batches_begun };
+static int add_names_and_files(struct fs *fs, struct error *error)
+{
+	const struct fs_options *options = &fs->options;
+
+	if (names_new(fs->runtime, fs->store, fs->space, options->short_cookies, &fs->names) ||
+	    files_new(&(struct files_config){ .runtime = fs->runtime,
+					      .store = fs->store,
+					      .space = fs->space,
+					      .names = fs->names,
+					      .disk = fs->disk,
+					      .shadow = fs->shadow,
+					      .commit_interval = options->commit_interval,
+					      .read_only = options->read_only,
+					      .reads_are_cached = options->reads_are_cached,
+					      .salvage = options->salvage,
+					      .for_repair = options->for_repair },
+		      &fs->files))
+		return FAIL(error, -ENOMEM, "out of memory");
+	return 0;
 }
 
 static int start_tasks(struct fs *fs)
@@ -162,36 +160,37 @@ static int start_tasks(struct fs *fs)
 	int err = fs->options.read_only ? 0 : store_start(fs->store);
 
 	if (!err && fs->devices.disk)
-		err = writeback_start(fs);
+		err = files_start_writeback(fs->files);
 	if (!err && tends && fs->devices.disk)
-		err = shadow_start(fs->shadow, &(struct shadow_schedule){ fs->options.shadow_delay,
-									  fs->options.cache_bytes,
-									  write_activity, fs });
-	return !err && tends ? reaper_start(fs) : err;
+		err = shadow_start(fs->shadow,
+				   &(struct shadow_schedule){ fs->options.shadow_delay,
+							      fs->options.cache_bytes,
+							      write_activity, fs->files });
+	return !err && tends ? files_start_reaper(fs->files) : err;
 }
 
 static int check_all_writable(const struct devices *devices, const struct superblocks *all,
 			      struct error *error)
 {
-	int err = open_check_writable(devices->stick, &all->stick, error);
+	int err = devices_check_writable(devices->stick, &all->stick, error);
 
 	if (!err)
-		err = open_check_writable(devices->disk, &all->disk, error);
-	return err ? err : open_check_writable(devices->journal, &all->journal, error);
+		err = devices_check_writable(devices->disk, &all->disk, error);
+	return err ? err : devices_check_writable(devices->journal, &all->journal, error);
 }
 
 static int open_volume(struct fs *fs, struct error *error)
 {
 	const struct devices *devices = &fs->devices;
-	struct superblocks *all = &fs->superblocks;
+	struct superblocks found;
 	unsigned outages = devices_outages(devices);
-	int err = devices_identify(devices, all, error);
-	bool upgrades = !fs->options.read_only && !(all->stick.compatible & FEATURE_ANNOTATIONS);
+	int err = devices_identify(devices, &found, error);
+	bool upgrades = !fs->options.read_only && !(found.stick.compatible & FEATURE_ANNOTATIONS);
 
 	if (!err && !fs->options.read_only)
-		err = check_all_writable(devices, all, error);
-	if (!err && devices->disk && (err = volume_add_disk(fs, &all->disk, false)))
-		error_set(error, "%s: out of memory", devices->disk->name);
+		err = check_all_writable(devices, &found, error);
+	if (!err && (err = volume_adopt_superblocks(fs, &found, false)))
+		error_set(error, "out of memory");
 	if (!err)
 		err = check_parts(fs, error);
 	if (!err && !fs->options.read_only)
@@ -203,7 +202,7 @@ static int open_volume(struct fs *fs, struct error *error)
 	if (!err && !fs->options.read_only)
 		err = add_usual_features(fs, error);
 	if (!err)
-		damage_load(fs);
+		err = add_names_and_files(fs, error);
 	if (!err && devices->disk && !fs->options.read_only)
 		space_recount_preallocated(fs->space);
 	fs->stick_written_before = store_stick(fs->store)->written_bytes;
@@ -217,8 +216,9 @@ static int open_volume(struct fs *fs, struct error *error)
 	 */
 	if (upgrades && devices->disk && !fs->options.for_repair)
 		shadow_area_grow(fs->space);
-	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &all->stick);
-	fs->findings.journal_superblock = tend_superblock(fs, devices->journal, &all->journal);
+	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &fs->superblocks.stick);
+	fs->findings.journal_superblock =
+		tend_superblock(fs, devices->journal, &fs->superblocks.journal);
 	store_state(fs->store)->healed += fs->findings.anchor && !fs->options.read_only;
 	return 0;
 }
@@ -248,20 +248,11 @@ int fs_close(struct fs *fs)
 
 	fs_lock(fs);
 	if (!fs->options.read_only) {
-		err = writeback_drain_all(fs);
-		/* No references outlive the mount, so all orphans can go. */
-		if (!err) {
-			files_drop_all(fs);
-			inodes_drop_all(fs);
-			reaper_wake(fs);
-		}
-		reaper_await(fs);
-		task_stop(&fs->reaper.task);
-		task_stop(&fs->writeback.task);
+		err = files_finish(fs->files);
 
 		int final = volume_finish(fs);
 
-		err = err ? err : final ? final : writeback_report_loss(fs);
+		err = err ? err : final ? final : files_report_loss(fs->files);
 	}
 	volume_free(fs);
 	return err;

@@ -42,7 +42,7 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 	bool fell_back;
 
 	if (fs->options.read_only) {
-		int err = restore_load_shadow(fs, &fell_back, error);
+		int err = reload_store_from_shadow(fs, &fell_back, error);
 
 		fs->findings.commits_lost |= fell_back;
 		return err;
@@ -53,7 +53,7 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 		 fs->findings.journal_damaged ? "damaged" : "behind the disk",
 		 fs->devices.disk->name);
 
-	int err = restore_reload(fs, error);
+	int err = reload_stick(fs, error);
 
 	if (!err && (err = replay(fs, &recovery)))
 		error_set(error,
@@ -86,7 +86,7 @@ static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *e
 		return true;
 	/* Of a journal that has left no trace, nothing can be said, unless it never began. */
 	return end->newest_version ? end->newest_version > shadow_stamp(fs->shadow).version :
-				     !restore_was_interrupted(fs);
+				     !reload_was_interrupted(fs);
 }
 
 static int choose_state(struct fs *fs, struct error *error)
@@ -101,11 +101,11 @@ static int choose_state(struct fs *fs, struct error *error)
 	if (err == -ENOMEM)
 		return FAIL(error, err, "%s: out of memory", fs->devices.stick->name);
 	if (err == -ERANGE)
-		return open_refuse_shrunk(fs->devices.stick,
-					  fs->superblocks.stick.first_block_offset +
-						  (uint64_t)store_stick(fs->store)->block_count *
-							  fs->superblocks.stick.block_bytes,
-					  error);
+		return devices_refuse_shrunk(fs->devices.stick,
+					     fs->superblocks.stick.first_block_offset +
+						     (uint64_t)store_stick(fs->store)->block_count *
+							     fs->superblocks.stick.block_bytes,
+					     error);
 
 	enum kinship kinship = err ? STICK_IS_CURRENT : kinship_of(fs);
 	bool shadow_is_better = fs->shadow && shadow_stamp(fs->shadow).sequence &&

@@ -8,6 +8,9 @@
  */
 #include "volume/scrub.h"
 
+#include "file/damage.h"
+#include "file/map.h"
+#include "names/nodes.h"
 #include "volume/internal.h"
 
 /* These bound a piece: the disk's work, its memory, and the search for files with payload. */
@@ -74,7 +77,7 @@ static void report(struct piece *piece, uint64_t ino, struct range bytes)
 	assert(has_room_to_report(piece));
 	result->damage[result->damage_count++] =
 		(struct metafs_damage){ ino, bytes.start, range_length(bytes),
-					volume_now(piece->fs).tv_sec };
+					runtime_wall_clock(piece->fs->runtime).tv_sec };
 	piece->damaged++;
 }
 
@@ -147,12 +150,12 @@ static int try_take_slices(struct txn *txn, struct piece *piece)
 	struct position *position = &piece->position;
 	struct segment *segment = &piece->segment;
 	struct node node;
-	int err = node_load(piece->fs, txn, position->ino, &node);
+	int err = node_load(piece->fs->names, txn, position->ino, &node);
 
 	if (!err && (!S_ISREG(node.mode) || position->offset >= node.size))
 		err = -ENOENT;
 	if (!err)
-		err = segment_load_next(piece->fs, txn, &node, position->offset, segment);
+		err = segment_load_next(piece->fs->space, txn, &node, position->offset, segment);
 	if (err)
 		return err;
 
@@ -205,14 +208,14 @@ static struct unit unit_at(void *context, size_t index)
 /* By B2. */
 static int report_if_confirmed(struct piece *piece, struct damage damage)
 {
-	int err = damage_confirm(piece->fs, &damage);
+	int err = damage_confirm(piece->fs->files, &damage);
 
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	if (damage.cause == METAFS_UNREADABLE)
 		piece->unreadable |= UINT64_C(1) << piece->result->damage_count;
 	report(piece, damage.ino, damage.bytes);
-	damage_note(piece->fs, damage);
+	damage_note(piece->fs->files, damage);
 	return 0;
 }
 
@@ -229,7 +232,7 @@ static int on_verdict(void *context, size_t index, int verdict)
 	piece->done_bytes += range_length(target->slice.live);
 	if (verdict)
 		return report_if_confirmed(piece, damage_of(target->ino, &target->slice, verdict));
-	damage_forget_read(piece->fs, target->ino, target->slice.live);
+	damage_forget_read(piece->fs->files, target->ino, target->slice.live);
 	return 0;
 }
 
@@ -262,7 +265,8 @@ static void save(const struct piece *piece, bool begins)
 	totals[TOTAL_SCRUB_BYTES] = bytes_before + piece->done_bytes;
 	totals[TOTAL_SCRUB_DAMAGE] = (begins ? 0 : totals[TOTAL_SCRUB_DAMAGE]) + piece->damaged;
 	if (ends) {
-		totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)volume_now(fs).tv_sec;
+		totals[TOTAL_SCRUB_FINISHED_SECONDS] =
+			(uint64_t)runtime_wall_clock(fs->runtime).tv_sec;
 		totals[TOTAL_SCRUB_FINISHED_DAMAGE] = totals[TOTAL_SCRUB_DAMAGE];
 		totals[TOTAL_SCRUB_DAMAGE] = 0;
 	}

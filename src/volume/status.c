@@ -1,12 +1,10 @@
 #include "volume/status.h"
 
-#include <linux/xattr.h>
 #include <stdio.h>
 
-#include "volume/file.h"
+#include "volume/internal.h"
 #include "volume/scrub.h"
 
-static_assert(DAMAGE_REMEMBERED <= METAFS_MAX_DAMAGE, "damage would be left out");
 static_assert((int)METAFS_ROLE_STICK == ROLE_STICK && (int)METAFS_ROLE_DISK == ROLE_DISK &&
 		      (int)METAFS_ROLE_JOURNAL == ROLE_JOURNAL,
 	      "the format's numbers");
@@ -27,8 +25,8 @@ int fs_statfs(struct fs *fs, struct statvfs *out)
 {
 	fs_lock(fs);
 
-	struct reaper_debt debt = reaper_debt(fs);
-	struct space_figures space = space_figures(fs->space, debt.bytes);
+	struct backlog backlog = files_deletion_backlog(fs->files);
+	struct space_figures space = space_figures(fs->space, backlog.bytes);
 	const uint64_t *totals = store_totals(fs->store);
 	uint64_t sector = space_geometry(fs->space)->sector_bytes,
 		 free_files = space.stick_free_bytes / BYTES_PER_FILE;
@@ -41,7 +39,7 @@ int fs_statfs(struct fs *fs, struct statvfs *out)
 		.f_blocks = total / sector,
 		.f_bfree = unused / sector,
 		.f_bavail = unused / sector,
-		.f_files = minus_or_zero(totals[TOTAL_NODES], debt.nodes) + free_files,
+		.f_files = minus_or_zero(totals[TOTAL_NODES], backlog.nodes) + free_files,
 		.f_ffree = free_files,
 		.f_favail = free_files,
 		.f_flag = space_check_writable(fs->space) ? ST_RDONLY : 0,
@@ -81,8 +79,8 @@ static void describe_disk(struct fs *fs, const struct statvfs *room, struct meta
 	status->disk_read_bytes = counters->read_bytes;
 	status->disk_written_bytes = counters->written_bytes;
 	if (counters->touched_at)
-		status->disk_touched_time =
-			volume_now(fs).tv_sec - (int64_t)seconds_since(fs, counters->touched_at);
+		status->disk_touched_time = runtime_wall_clock(fs->runtime).tv_sec -
+					    (int64_t)seconds_since(fs, counters->touched_at);
 
 	status->shadow_written_time = shadow_stamp(fs->shadow).written_seconds;
 	if (store_stick(fs->store)->device && shadow_is_behind(fs->shadow)) {
@@ -94,99 +92,6 @@ static void describe_disk(struct fs *fs, const struct statvfs *room, struct meta
 	status->buffer_limit_bytes = buffers.limit_bytes;
 	status->buffer_write_bytes = buffers.write_bytes;
 	status->buffer_read_bytes = buffers.read_bytes;
-}
-
-static void add_stream(struct metafs_status *status, struct metafs_stream_status stream)
-{
-	if (status->stream_count < METAFS_MAX_STREAMS)
-		status->streams[status->stream_count] = stream;
-	status->stream_count++;
-}
-
-static uint64_t declared_late_calls(const struct declaration *declaration)
-{
-	const struct file *file = declaration->file;
-	uint64_t late_calls = 0;
-
-	if (declaration->direction == METAFS_RECORD)
-		return file->write_pace.late_calls;
-	/* A cursor that is made by a seek takes the count over from the one before. */
-	for (size_t i = 0; i < CURSORS_PER_FILE; i++)
-		if (file->cursors[i].declared_rate)
-			late_calls = MAX(late_calls, file->cursors[i].pace.late_calls);
-	return late_calls;
-}
-
-static void add_if_paced(const struct fs *fs, struct metafs_status *status, const struct file *file,
-			 enum metafs_direction direction, const struct pace *pace)
-{
-	bool is_current =
-		pace->calls_in_progress || runtime_now(fs->runtime) - pace->left_at < PACE_MAX_GAP;
-
-	if (is_current && pace_rate(pace))
-		add_stream(status,
-			   (struct metafs_stream_status){ .ino = file->inode->ino,
-							  .bytes_per_second = pace_rate(pace),
-							  .late_calls = pace->late_calls,
-							  .direction = direction });
-}
-
-static bool declares_recording(const struct fs *fs, const struct file *file)
-{
-	const struct declaration *declaration;
-
-	if (!file->declarations)
-		return false;
-	LIST_FOREACH(declaration, &fs->files.declarations, link)
-		if (declaration->file == file && declaration->direction == METAFS_RECORD)
-			break;
-	return declaration;
-}
-
-static void list_streams(struct fs *fs, struct metafs_status *status)
-{
-	const struct declaration *declaration;
-	const struct file *file;
-
-	streams_expire(fs);
-	LIST_FOREACH(declaration, &fs->files.declarations, link)
-		add_stream(status, (struct metafs_stream_status){
-					   .ino = declaration->file->inode->ino,
-					   .bytes_per_second = declaration->bytes_per_second,
-					   .late_calls = declared_late_calls(declaration),
-					   .direction = declaration->direction,
-					   .declared = true });
-	TAILQ_FOREACH(file, &fs->files.all, in_all) {
-		for (size_t i = 0; i < CURSORS_PER_FILE; i++)
-			if (file->cursors[i].active && !file->cursors[i].declared_rate)
-				add_if_paced(fs, status, file, METAFS_PLAY, &file->cursors[i].pace);
-		if (!declares_recording(fs, file))
-			add_if_paced(fs, status, file, METAFS_RECORD, &file->write_pace);
-	}
-}
-
-/* Returns the problems that it stands for. */
-static uint32_t list_damage(struct fs *fs, struct metafs_status *status)
-{
-	static const uint32_t problems_by_cause[] = {
-		[METAFS_WRONG_CHECKSUM] = METAFS_FILES_DAMAGED,
-		[METAFS_UNREADABLE] = METAFS_FILES_DAMAGED | METAFS_DISK_UNREADABLE,
-		[METAFS_NOT_WRITTEN] = METAFS_WRITES_LOST,
-	};
-	uint32_t problems = 0;
-
-	damage_prune(fs);
-	for (size_t i = 0; i < fs->damage.count; i++) {
-		const struct damage *damage = &fs->damage.entries[i];
-
-		status->damage[i] =
-			(struct metafs_damage){ damage->ino, damage->bytes.start,
-						range_length(damage->bytes), damage->seconds };
-		status->damage_causes[i] = (uint8_t)damage->cause;
-		problems |= problems_by_cause[damage->cause];
-	}
-	status->damage_count = (uint32_t)fs->damage.count;
-	return problems;
 }
 
 static uint32_t stick_problems(const struct fs *fs, const struct metafs_status *status)
@@ -212,8 +117,7 @@ static uint32_t disk_problems(const struct fs *fs)
 					     store_totals(fs->store)[TOTAL_DISK_BYTES] != 0;
 
 	return (is_missing ? METAFS_DISK_MISSING : 0) |
-	       ((fs->disk && disk_failure(fs->disk)) || fs->payload_failure ? METAFS_DISK_FAILED :
-									      0) |
+	       (fs->disk && disk_failure(fs->disk) ? METAFS_DISK_FAILED : 0) |
 	       (fs->shadow && shadow_health(fs->shadow).has_failed ? METAFS_SHADOW_FAILED : 0);
 }
 
@@ -230,7 +134,7 @@ static uint32_t problems_of(const struct fs *fs, const struct metafs_status *sta
 int fs_status(struct fs *fs, struct metafs_status *status)
 {
 	const struct superblock *identity =
-		fs->devices.stick ? &fs->superblocks.stick : &fs->superblocks.disk;
+		fs->devices.stick ? &fs->superblocks.stick : disk_label(fs->disk);
 	struct statvfs room;
 	int err = fs_statfs(fs, &room);
 
@@ -246,8 +150,7 @@ int fs_status(struct fs *fs, struct metafs_status *status)
 	if (fs->devices.disk)
 		describe_disk(fs, &room, status);
 	status->scrub = scrub_status(fs);
-	list_streams(fs, status);
-	status->problems = list_damage(fs, status);
+	files_describe(fs->files, status);
 	status->problems |= problems_of(fs, status);
 	return fs_unlock(fs, ROOT_INO, 0);
 }
@@ -267,76 +170,4 @@ int fs_describe_device(struct fs *fs, struct metafs_device *query)
 			return 0;
 		}
 	return -ENOENT;
-}
-
-/*
- * The viewer's other groups are not known, and an ACL may take rights from anybody but the owner.
- * Where either could matter, the answer is -ENOENT.
- */
-static int check_listable(struct txn *txn, const struct node *directory, struct viewer viewer)
-{
-	const uint32_t owner = S_IRUSR | S_IXUSR, group = S_IRGRP | S_IXGRP,
-		       others = S_IROTH | S_IXOTH;
-	uint32_t needed = directory->uid == viewer.uid ? owner :
-			  directory->gid == viewer.gid ? group :
-							 group | others;
-	struct writer acl = { 0 };
-
-	if ((directory->mode & needed) != needed)
-		return -ENOENT;
-	if (directory->uid == viewer.uid)
-		return 0;
-
-	int err = xattr_get(txn, directory, XATTR_NAME_POSIX_ACL_ACCESS, &acl);
-
-	writer_free(&acl);
-	return err == -ENODATA ? 0 : err ? err : -ENOENT;
-}
-
-static int try_descend(struct fs *fs, struct txn *txn, struct viewer viewer, struct span name,
-		       uint64_t *ino)
-{
-	struct node directory;
-	struct entry entry;
-	int err = directory_load(fs, txn, *ino, &directory);
-
-	if (!err)
-		err = check_listable(txn, &directory, viewer);
-	if (!err)
-		err = entry_find(txn, *ino, name, &entry);
-	if (!err)
-		*ino = entry.ino;
-	return err;
-}
-
-/* Follows the very text that would be given out, so a rename meanwhile gives nothing away. */
-static bool viewer_can_find(struct fs *fs, struct viewer viewer, const char *path, uint64_t ino)
-{
-	uint64_t reached = ROOT_INO;
-
-	while (path[0] == '/' && path[1]) {
-		struct span name = { (const uint8_t *)path + 1, strcspn(path + 1, "/") };
-
-		if (TRANSACT(fs->store, try_descend(fs, txn, viewer, name, &reached)))
-			return false;
-		path += 1 + name.length;
-	}
-	return reached == ino;
-}
-
-int fs_path_for(struct fs *fs, struct viewer viewer, uint64_t ino, char *path, size_t size)
-{
-	if (!ino || ino > INO_MAX)
-		return -ENOENT;
-	fs_lock(fs);
-
-	int err = node_path(fs, ino, path, size);
-
-	if (viewer.uid && (err || !viewer_can_find(fs, viewer, path, ino)))
-		err = -ENOENT;
-	/* The path was built at the end of the buffer, and all of the buffer may be passed on. */
-	size_t length = err ? 0 : strlen(path);
-
-	memset(path + length, 0, size - length);
-	return fs_unlock(fs, ino, err);
 }

@@ -13,10 +13,6 @@ int fs_status(struct fs *fs, struct metafs_status *status);
 /* See METAFS_IOC_DEVICE. */
 int fs_describe_device(struct fs *fs, struct metafs_device *query);
 
-struct viewer {
-	uint32_t uid, gid;
-};
-
 /* As fs_path, but -ENOENT unless the viewer can surely list every directory on the way. */
 int fs_path_for(struct fs *fs, struct viewer viewer, uint64_t ino, char *path, size_t size);
 

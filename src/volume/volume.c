@@ -1,8 +1,5 @@
-/* The memory of an open volume, and how it fails. */
-#include <stdio.h>
-
-#include "base/text.h"
-#include "volume/file.h"
+/* Putting a volume's parts together, and taking them apart. */
+#include "volume/internal.h"
 
 static void on_store_change(void *context)
 {
@@ -10,10 +7,8 @@ static void on_store_change(void *context)
 
 	if (fs->shadow)
 		shadow_wake(fs->shadow);
-	if (store_failure(fs->store)) {
-		task_wake(&fs->writeback.task);
-		event_signal(&fs->progress);
-	}
+	if (fs->files && store_failure(fs->store))
+		files_wake(fs->files);
 }
 
 static void on_store_loss(void *context, struct key_range keys)
@@ -49,11 +44,9 @@ static int add_store(struct fs *fs)
 
 static bool await_deletions(void *context)
 {
-	struct fs *fs = context;
-	bool is_under_way = fs->reaper.busy || fs->reaper.again;
+	const struct fs *fs = context;
 
-	reaper_await(fs);
-	return is_under_way;
+	return files_await_deletions(fs->files);
 }
 
 static int sync_shadow(void *fs)
@@ -61,9 +54,11 @@ static int sync_shadow(void *fs)
 	return volume_sync_shadow(fs);
 }
 
-static int drain_writes(void *fs)
+static int drain_writes(void *context)
 {
-	return writeback_is_empty(fs) ? -ENOENT : writeback_drain_all(fs);
+	const struct fs *fs = context;
+
+	return files_have_buffered_writes(fs->files) ? files_drain_all(fs->files) : -ENOENT;
 }
 
 static void default_to(uint64_t *value, uint64_t usual)
@@ -87,15 +82,7 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 		fs->options.shadow_delay = DEFAULT_SHADOW_DELAY;
 	runtime_init(&fs->own_runtime);
 	fs->runtime = options->runtime ? options->runtime : &fs->own_runtime;
-	fs->progress = EVENT_INIT;
 	fs->opened_at = runtime_now(fs->runtime);
-	TAILQ_INIT(&fs->files.all);
-	TAILQ_INIT(&fs->files.idle);
-	TAILQ_INIT(&fs->files.resting);
-	TAILQ_INIT(&fs->files.warm);
-	TAILQ_INIT(&fs->writeback.open);
-	TAILQ_INIT(&fs->writeback.sealed);
-	TAILQ_INIT(&fs->writeback.written);
 	fs_lock(fs);
 	if (add_store(fs) ||
 	    space_new(fs->store, options->read_only,
@@ -112,28 +99,69 @@ void volume_free(struct fs *fs)
 {
 	if (fs->shadow)
 		shadow_stop(fs->shadow);
-	task_stop(&fs->reaper.task);
-	task_stop(&fs->writeback.task);
+	if (fs->files)
+		files_stop(fs->files);
 	if (fs->disk)
 		disk_stop(fs->disk);
-	files_drop_all(fs);
-	inodes_drop_all(fs);
-	store_destroy(fs->store);
+	if (fs->store)
+		store_stop(fs->store);
+	files_destroy(fs->files);
+	names_destroy(fs->names);
 	shadow_destroy(fs->shadow);
 	space_destroy(fs->space);
 	disk_destroy(fs->disk);
+	store_destroy(fs->store);
 	runtime_unlock(fs->runtime);
 	free(fs);
 }
 
-int volume_add_disk(struct fs *fs, const struct superblock *label, bool is_blank)
+int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblocks,
+			     bool disk_is_blank)
 {
-	int err = disk_new(fs->runtime, fs->devices.disk, label, &fs->disk);
+	fs->superblocks.stick = superblocks->stick;
+	fs->superblocks.journal = superblocks->journal;
+	if (!fs->devices.disk)
+		return 0;
+
+	int err = disk_new(fs->runtime, fs->devices.disk, &superblocks->disk, &fs->disk);
 
 	if (err)
 		return err;
 	space_attach_disk(fs->space, fs->disk);
-	return (is_blank ? shadow_new : shadow_open)(fs->disk, fs->store, fs->space, &fs->shadow);
+	return (disk_is_blank ? shadow_new : shadow_open)(fs->disk, fs->store, fs->space,
+							  &fs->shadow);
+}
+
+static int write_both_copies(struct device *device, const struct superblock *superblock)
+{
+	int err = device ? superblock_write(device, superblock, 0) : 0;
+
+	return err || !device ? err :
+				superblock_write(device, superblock,
+						 superblock_second_offset(superblock, 0));
+}
+
+int volume_begin_store(struct fs *fs, uint64_t salt)
+{
+	fs->superblocks.stick.salt = salt;
+	store_attach(fs->store, volume_store_devices(fs));
+
+	int err = store_create(fs->store);
+
+	if (!err)
+		err = write_both_copies(fs->devices.journal, &fs->superblocks.journal);
+	return err ? err : write_both_copies(fs->devices.stick, &fs->superblocks.stick);
+}
+
+struct volume_parts volume_parts(const struct fs *fs)
+{
+	return (struct volume_parts){ fs->runtime, fs->store, fs->disk, fs->space,
+				      fs->shadow,  fs->names, fs->files };
+}
+
+const struct findings *volume_findings(const struct fs *fs)
+{
+	return &fs->findings;
 }
 
 int volume_sync_shadow(struct fs *fs)
@@ -144,29 +172,6 @@ int volume_sync_shadow(struct fs *fs)
 int volume_finish(struct fs *fs)
 {
 	return fs->shadow ? shadow_finish(fs->shadow) : store_finish(fs->store);
-}
-
-void volume_fail_payload(struct fs *fs, const char *what, int err)
-{
-	if (fs->payload_failure)
-		return;
-	log_line(LOG_ERR, "%s: %s failed: %s; the volume is now read-only", fs->devices.disk->name,
-		 what, strerror(fs->devices.disk->is_gone ? ENODEV : -err));
-	fs->payload_failure = -EIO;
-	space_refuse_changes(fs->space);
-	throttle_break(disk_throttle(fs->disk));
-	buffers_wake_waiters(disk_buffers(fs->disk));
-	event_signal(&fs->progress);
-	shadow_wake(fs->shadow);
-}
-
-const char *volume_path_text(struct fs *fs, uint64_t ino, char text[static PATH_MAX])
-{
-	char path[PATH_MAX / 4];
-
-	if (node_path(fs, ino, path, sizeof path))
-		snprintf(path, sizeof path, "inode %" PRIu64, ino);
-	return escape_name(text, PATH_MAX, path);
 }
 
 void fs_lock(struct fs *fs)
@@ -180,52 +185,10 @@ int fs_unlock(struct fs *fs, uint64_t ino, int err)
 		char path[PATH_MAX];
 
 		log_line(LOG_ERR, "%s: its metadata is damaged; run check_metafs --repair",
-			 volume_path_text(fs, ino, path));
+			 names_path_text(fs->names, ino, path));
 		fs->metadata_errors++;
 		err = -EIO;
 	}
 	runtime_unlock(fs->runtime);
 	return err == -ENODEV ? -EIO : err;
-}
-
-int fs_commit(struct fs *fs)
-{
-	fs_lock(fs);
-	return fs_unlock(fs, ROOT_INO, store_sync(fs->store));
-}
-
-int fs_fsync(struct fs *fs, uint64_t ino)
-{
-	fs_lock(fs);
-
-	int err = writeback_drain(fs, ino);
-
-	if (!err)
-		err = writeback_check_whole(fs, ino);
-	return fs_unlock(fs, ino, err ? err : store_sync(fs->store));
-}
-
-static int sync_all(struct fs *fs)
-{
-	int err = writeback_drain_all(fs);
-
-	if (!err)
-		err = store_sync(fs->store);
-	return err ? err : writeback_report_loss(fs);
-}
-
-int fs_sync_all(struct fs *fs)
-{
-	fs_lock(fs);
-	return fs_unlock(fs, ROOT_INO, sync_all(fs));
-}
-
-int fs_sync_shadow(struct fs *fs)
-{
-	fs_lock(fs);
-	reaper_await(fs);
-
-	int err = sync_all(fs);
-
-	return fs_unlock(fs, ROOT_INO, err ? err : volume_sync_shadow(fs));
 }

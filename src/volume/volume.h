@@ -10,7 +10,9 @@
 
 #include "base/rangeset.h"
 #include "device/devices.h"
+#include "file/types.h"
 #include "metafs/ioctl.h"
+#include "names/types.h"
 #include "schema/schema.h"
 
 /* What a small file with a short name costs on the stick, at most; fs_statfs counts by it. */
@@ -72,16 +74,6 @@ int fs_sync_all(struct fs *fs);
 /* The same; then the shadow catches up. */
 int fs_sync_shadow(struct fs *fs);
 
-struct fs_attr {
-	struct stat stat;
-	uint32_t generation;
-	struct timespec birth; /* zero if it is unknown */
-	unsigned protection;
-};
-
-/* What chattr calls i and a. */
-enum { PROTECT_IMMUTABLE = 1 << 0, PROTECT_APPEND_ONLY = 1 << 1 };
-
 /*
  * A call that fills in an fs_attr for a name takes a reference to the node, which keeps it usable
  * after its last name is gone. "." finds a node by its number, and ".." a directory's parent.
@@ -96,16 +88,8 @@ uint64_t fs_next_referenced(struct fs *fs, uint64_t ino);
  * Without `with_attributes`, only the number and the type are set; with it, each entry that `emit`
  * accepts, but for "." and "..", takes a reference.
  */
-typedef bool fs_emit(void *context, const char *name, const struct fs_attr *attr, uint64_t cookie);
 int fs_readdir(struct fs *fs, uint64_t directory, uint64_t cookie, bool with_attributes,
 	       fs_emit *emit, void *context);
-
-struct fs_new_node {
-	uint32_t mode, umask; /* the umask gives way to an inherited ACL */
-	uint32_t uid, gid;
-	uint64_t rdev;
-	const char *target; /* of a symlink */
-};
 
 int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct fs_new_node *what,
 	      struct fs_attr *attr);
@@ -128,31 +112,8 @@ int fs_readlink(struct fs *fs, uint64_t ino, char target[static SYMLINK_MAX_BYTE
 /* One of the node's paths, from "/". Its start gives way to "..." if it is too long. */
 int fs_path(struct fs *fs, uint64_t ino, char *path, size_t size);
 
-enum {
-	SET_MODE = 1 << 0,
-	SET_UID = 1 << 1,
-	SET_GID = 1 << 2,
-	SET_SIZE = 1 << 3,
-	SET_ATIME = 1 << 4,
-	SET_MTIME = 1 << 5,
-	SET_PROTECTION = 1 << 6, /* by itself */
-};
-
-struct fs_attr_change {
-	unsigned which;
-	uint32_t mode, uid, gid;
-	unsigned protection;
-	uint64_t size;
-	struct timespec atime, mtime; /* UTIME_NOW works */
-};
-
 int fs_setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *change,
 	       struct fs_attr *attr);
-
-/* Beside XATTR_CREATE and XATTR_REPLACE: setting an access ACL also clears set-group-ID. */
-#define XATTR_CLEAR_SETGID 0x100
-
-bool acl_is_name(const char *name);
 
 /* With `size` 0 the first two only tell the length. The POSIX ACL names keep the mode in step. */
 int fs_getxattr(struct fs *fs, uint64_t ino, const char *name, void *value, size_t size,
@@ -170,13 +131,6 @@ int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t off
 int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
 	     size_t *done);
 
-enum write_origin {
-	WRITE_FROM_CALL,
-	/* For these two a write that gets only part of the way fails, with `*done` set. */
-	WRITE_FROM_DIRECT_CALL, /* O_DIRECT: the kernel would turn a short one into EIO */
-	WRITE_FROM_MAPPING,	/* its writer is long gone, so a failure counts as damage */
-};
-
 int fs_write_from(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
 		  enum write_origin origin, size_t *done);
 /* `mode`: FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_ZERO_RANGE. */
@@ -190,12 +144,6 @@ int fs_seek(struct fs *fs, uint64_t ino, uint64_t offset, int whence, uint64_t *
 int fs_next_cached_hole(struct fs *fs, uint64_t ino, uint64_t offset, struct range *hole);
 /* For a hole that gets into that cache without a read. */
 int fs_note_cached_hole(struct fs *fs, uint64_t ino, struct range hole);
-
-struct fs_extent {
-	struct range file;
-	uint64_t disk_offset;
-	bool preallocated;
-};
 
 /* The first run on the disk that ends after `offset`, or -ENOENT. Writes the file's buffers out. */
 int fs_next_extent(struct fs *fs, uint64_t ino, uint64_t offset, struct fs_extent *extent);

@@ -6,7 +6,7 @@
 #define CHANGE_NODE(number, change)                                                          \
 	do {                                                                                 \
 		struct node node;                                                            \
-		assert_ok(TRANSACT(fs->store, node_load(fs, txn, number, &node) ?:           \
+		assert_ok(TRANSACT(fs->store, node_load(fs->names, txn, number, &node) ?:    \
 						      ((change), node_put(txn, &node), 0))); \
 	} while (0)
 
@@ -17,7 +17,7 @@ static struct node node_of(struct fs *fs, uint64_t ino)
 {
 	struct node node;
 
-	assert_ok(TRANSACT(fs->store, node_load(fs, txn, ino, &node)));
+	assert_ok(TRANSACT(fs->store, node_load(fs->names, txn, ino, &node)));
 	return node;
 }
 
@@ -41,7 +41,7 @@ static struct range first_unit(struct fs *fs, uint64_t ino)
 	static struct segment segment;
 	struct node node = node_of(fs, ino);
 
-	assert_ok(TRANSACT(fs->store, segment_load(fs, txn, &node, 0, &segment)));
+	assert_ok(TRANSACT(fs->store, segment_load(fs->space, txn, &node, 0, &segment)));
 	return segment.slices[0].unit.disk;
 }
 
@@ -328,7 +328,7 @@ EDIT(preallocate_over_payload)
 
 	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, 4 * KiB, &taken)));
 	CHANGE_NODE(sample->note,
-		    prealloc_add(fs, txn, &node,
+		    prealloc_add(fs->space, txn, &node,
 				 (struct preallocation){ { 0, 4 * KiB }, taken.start }));
 }
 

@@ -5,6 +5,7 @@
 #include <err.h>
 #include <unistd.h>
 
+#include "names/nodes.h"
 #include "volume/internal.h"
 
 #define TRIMMED_BYTES 5000
@@ -18,7 +19,7 @@ static void must(int err, const char *what)
 static int try_begin_trim(struct fs *fs, struct txn *txn, uint64_t ino)
 {
 	struct node node;
-	int err = node_load_file(fs, txn, ino, &node);
+	int err = node_load_file(fs->names, txn, ino, &node);
 
 	if (err)
 		return err;

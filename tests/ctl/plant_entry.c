@@ -4,12 +4,13 @@
  */
 #include <err.h>
 
+#include "names/nodes.h"
 #include "volume/internal.h"
 
 static int try_plant(struct fs *fs, struct txn *txn, char **words, uint64_t cookie)
 {
 	struct node node;
-	int err = node_load(fs, txn, strtoull(words[2], NULL, 10), &node);
+	int err = node_load(fs->names, txn, strtoull(words[2], NULL, 10), &node);
 
 	if (err)
 		return err;

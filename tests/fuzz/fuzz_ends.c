@@ -185,7 +185,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	forge_superblocks(&input, STICK_SUPERBLOCK, devices.stick, &sample->superblocks.stick);
 	forge_superblocks(&input, JOURNAL_SUPERBLOCK, devices.journal,
 			  &sample->superblocks.journal);
-	forge_superblocks(&input, LABEL, devices.disk, &sample->superblocks.disk);
+	forge_superblocks(&input, LABEL, devices.disk,
+			  sample->disk ? disk_label(sample->disk) : NULL);
 	forge_anchors(&input, devices.stick, &sample->superblocks.stick);
 	if (devices.disk) {
 		forge_roots(&input, devices.disk, sample->shadow);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "admin/format.h"
+#include "admin/restore.h"
 #include "check/check.h"
 #include "check/report.h"
 #include "image.h"

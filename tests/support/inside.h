@@ -3,8 +3,10 @@
 #define METAFS_S_SUPPORT_INSIDE_H
 
 #include "disk/internal.h"
+#include "file/internal.h"
+#include "names/internal.h"
 #include "shadow/internal.h"
 #include "store/internal.h"
-#include "volume/file.h"
+#include "volume/internal.h"
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef METAFS_TESTS_RIG_H
 #define METAFS_TESTS_RIG_H
 
-#include "admin/format.h"
+#include "admin/restore.h"
 #include "support/memdev.h"
 
 /* Zero stands for a tiny volume, on which merges, checkpoints and evictions happen all the time. */

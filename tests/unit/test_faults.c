@@ -41,7 +41,8 @@ static bool is_at_work(struct memdev *memdev)
 
 static bool allocation_fails(void)
 {
-	if (fault.countdown && fault.only_in_writeback && !fault.rig->fs->writeback.task.running)
+	if (fault.countdown && fault.only_in_writeback &&
+	    !fault.rig->fs->files->writeback.task.running)
 		return false;
 	return fault.countdown && !model_is_allocating && !is_at_work(fault.rig->stick) &&
 	       !is_at_work(fault.rig->disk) && strikes(ALLOCATION);

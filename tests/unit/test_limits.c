@@ -323,7 +323,7 @@ TEST(df_counts_a_deletion_that_is_under_way_and_does_not_wait)
 
 	struct statvfs after = room_of(&rig);
 
-	assert_true(rig.fs->reaper.busy || rig.fs->reaper.again);
+	assert_true(rig.fs->files->reaper.busy || rig.fs->files->reaper.again);
 	assert_in_range(after.f_bavail, before.f_bavail + 2000, before.f_bavail + 2200);
 	assert_int_equal(after.f_files - after.f_ffree, 1);
 	rig_destroy(&rig);

@@ -419,7 +419,7 @@ TEST(a_recording_that_turns_to_bulk_work_owes_the_line_nothing)
 	struct stream show = { .ino = new_file(&bed), .records = true };
 
 	run_streams(&bed, &show, 1, BROADCAST, 60 * SECOND, NULL);
-	assert_in_range(inode_find(bed.rig.fs, show.ino)->file->share.served_bytes, 0,
+	assert_in_range(file_find(bed.rig.fs->files, show.ino)->share.served_bytes, 0,
 			bed.rig.fs->disk->throttle.served_bytes + PACE_PROBATION_BYTES);
 	rig_destroy(&bed.rig);
 }

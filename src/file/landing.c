@@ -1,5 +1,5 @@
 /* A sealed batch's way: a place on the disk, checksums, the scheduler, and at last the records. */
-#include "volume/file.h"
+#include "file/internal.h"
 
 /* A file that grows beside others gets room of its own from this size on, and more as it grows. */
 #define RESERVE_FROM_BYTES (1 * MiB)
@@ -29,7 +29,7 @@ static bool writes_over(const struct batch *batch, struct range disk)
 static struct range alike_in_use(const struct batch *batch, const struct preallocation *run,
 				 struct range range, bool *in_use)
 {
-	uint32_t sector = space_geometry(batch->fs->space)->sector_bytes;
+	uint32_t sector = sector_bytes(batch->files);
 	uint64_t at = range.start;
 
 	for (; at < range.end; at += sector) {
@@ -53,7 +53,7 @@ static int blame_free_space(struct batch *batch, int err)
 	return err;
 }
 
-static int allocate(struct fs *fs, struct txn *txn, struct batch *batch, uint64_t length,
+static int allocate(struct files *files, struct txn *txn, struct batch *batch, uint64_t length,
 		    struct range *disk)
 {
 	struct file *file = batch->file;
@@ -62,18 +62,18 @@ static int allocate(struct fs *fs, struct txn *txn, struct batch *batch, uint64_
 		CLAMP(RESERVE_GROWTH * file->written_bytes, RESERVE_MIN_BYTES, RESERVE_MAX_BYTES);
 
 	return blame_free_space(batch,
-				space_place(fs->space, txn, &batch->claim,
-					    has_own ? &file->reservation : &fs->writeback.pack,
+				space_place(files->space, txn, &batch->claim,
+					    has_own ? &file->reservation : &files->writeback.pack,
 					    length, refill, disk));
 }
 
 /* Finds a place for the start of `range`: where it was set aside if that is unwritten, or else new.
  */
-static int place_unit(struct fs *fs, struct txn *txn, struct batch *batch, const struct node *node,
-		      struct range range, struct range *disk)
+static int place_unit(struct files *files, struct txn *txn, struct batch *batch,
+		      const struct node *node, struct range range, struct range *disk)
 {
 	struct preallocation run;
-	int err = prealloc_next(fs, txn, node, range.start, &run);
+	int err = prealloc_next(files->space, txn, node, range.start, &run);
 
 	if (err && err != -ENOENT)
 		return err;
@@ -88,16 +88,16 @@ static int place_unit(struct fs *fs, struct txn *txn, struct batch *batch, const
 	} else if (!err) {
 		range.end = MIN(range.end, run.file.start);
 	}
-	return allocate(fs, txn, batch, range_length(range), disk);
+	return allocate(files, txn, batch, range_length(range), disk);
 }
 
 /* Progress is kept in the batch, so a miss on the stick loses none. */
-static int try_place(struct fs *fs, struct txn *txn, struct batch *batch)
+static int try_place(struct files *files, struct txn *txn, struct batch *batch)
 {
-	uint32_t sector = space_geometry(fs->space)->sector_bytes;
+	uint32_t sector = sector_bytes(files);
 	const struct window *window;
 	struct node node;
-	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
+	int err = node_load_file(files->names, txn, batch->file->ino, &node);
 
 	while (!err && (window = window_from(&batch->windows,
 					     round_down(batch->placed_up_to, WINDOW_BYTES)))) {
@@ -112,7 +112,7 @@ static int try_place(struct fs *fs, struct txn *txn, struct batch *batch)
 		struct range run = sectors_take_run(&left, sector);
 		struct unit unit = { .file_offset = window->offset + run.start };
 
-		err = place_unit(fs, txn, batch, &node,
+		err = place_unit(files, txn, batch, &node,
 				 (struct range){ unit.file_offset, window->offset + run.end },
 				 &unit.disk);
 		if (err)
@@ -130,27 +130,27 @@ static int try_place(struct fs *fs, struct txn *txn, struct batch *batch)
 	return err;
 }
 
-static void mark_written(struct fs *fs, struct batch *batch)
+static void mark_written(struct files *files, struct batch *batch)
 {
 	batch->state = BATCH_WRITTEN;
-	TAILQ_INSERT_TAIL(&fs->writeback.written, batch, in_queue);
-	task_wake(&fs->writeback.task);
+	TAILQ_INSERT_TAIL(&files->writeback.written, batch, in_queue);
+	task_wake(&files->writeback.task);
 }
 
 static void request_done(struct request *request, int err)
 {
 	struct batch *batch = ((struct batch_request *)request)->batch;
-	struct fs *fs = batch->fs;
+	struct files *files = batch->files;
 
-	buffers_invalidate(disk_buffers(fs->disk), request->range);
+	buffers_invalidate(disk_buffers(files->disk), request->range);
 	if (err && err != -ECANCELED)
-		volume_fail_payload(fs, "writing file contents", err);
+		writeback_fail(files, "writing file contents", err);
 	if (!err && !--batch->requests_left)
-		mark_written(fs, batch);
+		mark_written(files, batch);
 }
 
 /* One request for each stretch of units that lie side by side. */
-static int submit(struct fs *fs, struct batch *batch)
+static int submit(struct files *files, struct batch *batch)
 {
 	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
 	const struct unit *units = units_of(batch);
@@ -174,54 +174,54 @@ static int submit(struct fs *fs, struct batch *batch)
 			.is_write = true,
 			.done = request_done,
 		};
-		scheduler_submit(disk_scheduler(fs->disk), &next->request);
+		scheduler_submit(disk_scheduler(files->disk), &next->request);
 	}
 	batch->requests_left = batch->request_count;
 	return 0;
 }
 
-int batch_place(struct fs *fs, struct batch *batch)
+int batch_place(struct files *files, struct batch *batch)
 {
-	int err = TRANSACT(fs->store, try_place(fs, txn, batch));
+	int err = TRANSACT(files->store, try_place(files, txn, batch));
 	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
 
 	if (err)
 		return err;
 	if (!unit_count(batch)) { /* it only makes the file longer */
-		mark_written(fs, batch);
+		mark_written(files, batch);
 		return 0;
 	}
-	runtime_unlock(fs->runtime);
+	runtime_unlock(files->runtime);
 	for (size_t i = 0; i < unit_count(batch); i++)
 		units_of(batch)[i].checksum = checksum(pieces[i].iov_base, pieces[i].iov_len);
-	runtime_lock(fs->runtime);
-	return submit(fs, batch);
+	runtime_lock(files->runtime);
+	return submit(files, batch);
 }
 
-static int use_preallocation(struct fs *fs, struct txn *txn, struct node *node,
+static int use_preallocation(struct files *files, struct txn *txn, struct node *node,
 			     const struct unit *unit)
 {
 	struct preallocation run;
-	int err = required(prealloc_next(fs, txn, node, unit->file_offset, &run));
+	int err = required(prealloc_next(files->space, txn, node, unit->file_offset, &run));
 
 	if (!err)
-		prealloc_remove(fs, txn, node, &run, unit_in_file(unit));
+		prealloc_remove(files->space, txn, node, &run, unit_in_file(unit));
 	return err;
 }
 
-static int try_land(struct fs *fs, struct txn *txn, struct batch *batch)
+static int try_land(struct files *files, struct txn *txn, struct batch *batch)
 {
 	const struct unit *units = units_of(batch);
 	struct node node;
-	int err = node_load_file(fs, txn, batch->file->inode->ino, &node);
+	int err = node_load_file(files->names, txn, batch->file->ino, &node);
 
 	if (!err)
-		err = blame_free_space(batch, space_take_placed(fs->space, txn, &batch->claim));
+		err = blame_free_space(batch, space_take_placed(files->space, txn, &batch->claim));
 	for (size_t i = 0; !err && i < unit_count(batch); i++)
 		if (!rangeset_overlaps(&batch->claim.placed, units[i].disk))
-			err = use_preallocation(fs, txn, &node, &units[i]);
+			err = use_preallocation(files, txn, &node, &units[i]);
 	if (!err)
-		err = filemap_add(fs, txn, &node, units, unit_count(batch));
+		err = filemap_add(files->space, txn, &node, units, unit_count(batch));
 	if (err)
 		return err;
 	node.size = MAX(node.size, batch->file_size);
@@ -229,19 +229,19 @@ static int try_land(struct fs *fs, struct txn *txn, struct batch *batch)
 	return 0;
 }
 
-int batch_land(struct fs *fs, struct batch *batch)
+int batch_land(struct files *files, struct batch *batch)
 {
-	int err = TRANSACT(fs->store, try_land(fs, txn, batch));
+	int err = TRANSACT(files->store, try_land(files, txn, batch));
 
-	store_commit_since(fs->store, batch->born);
+	store_commit_since(files->store, batch->born);
 	if (!err)
-		space_settle(fs->space, &batch->claim);
+		space_settle(files->space, &batch->claim);
 	return err;
 }
 
-void batch_unplace(struct fs *fs, struct batch *batch)
+void batch_unplace(struct files *files, struct batch *batch)
 {
-	space_unplace(fs->space, &batch->claim);
+	space_unplace(files->space, &batch->claim);
 	writer_free(&batch->units);
 	writer_free(&batch->pieces);
 	batch->units = batch->pieces = (struct writer){ 0 };

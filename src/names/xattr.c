@@ -1,8 +1,7 @@
-/* Extended attributes. A long value continues in further records, so that any block size holds it.
- */
+/* Getting, listing and setting extended attributes. */
 #include <sys/xattr.h>
 
-#include "volume/internal.h"
+#include "names/internal.h"
 
 #define LIST_MAX_BYTES (64 * KiB)
 
@@ -108,11 +107,11 @@ int xattr_set(struct txn *txn, struct node *node, const char *name, const void *
 	return 0;
 }
 
-static int try_get(struct fs *fs, struct txn *txn, uint64_t ino, const char *name,
+static int try_get(struct names *names, struct txn *txn, uint64_t ino, const char *name,
 		   struct writer *value)
 {
 	struct node node;
-	int err = node_load(fs, txn, ino, &node);
+	int err = node_load(names, txn, ino, &node);
 
 	return err ? err : xattr_get(txn, &node, name, value);
 }
@@ -129,56 +128,52 @@ static int hand_over(int err, struct writer *found, void *out, size_t size, size
 	return err;
 }
 
-int fs_getxattr(struct fs *fs, uint64_t ino, const char *name, void *value, size_t size,
-		size_t *length)
+int names_getxattr(struct names *names, uint64_t ino, const char *name, void *value, size_t size,
+		   size_t *length)
 {
 	struct writer found = { 0 };
 
-	fs_lock(fs);
-
-	int err = fs_unlock(fs, ino, TRANSACT(fs->store, try_get(fs, txn, ino, name, &found)));
+	int err = TRANSACT(names->store, try_get(names, txn, ino, name, &found));
 
 	return hand_over(err, &found, value, size, length);
 }
 
-static int try_list(struct fs *fs, struct txn *txn, uint64_t ino, struct writer *names)
+static int try_list(struct names *names, struct txn *txn, uint64_t ino, struct writer *list)
 {
 	struct key_range keys = keys_from(SPACE_XATTR, ino, 0);
 	struct xattr_head head;
 	struct node node;
 	struct key key;
-	int err = node_load(fs, txn, ino, &node);
+	int err = node_load(names, txn, ino, &node);
 
-	names->length = 0;
+	list->length = 0;
 	if (err || !(node.flags & NODE_HAS_XATTRS))
 		return err;
 	while (!(err = next_head(txn, &keys, &key, &head))) {
-		put_bytes(names, head.name.data, head.name.length);
-		put_u8(names, '\0');
-		if (names->length > LIST_MAX_BYTES)
+		put_bytes(list, head.name.data, head.name.length);
+		put_u8(list, '\0');
+		if (list->length > LIST_MAX_BYTES)
 			return -E2BIG;
 	}
-	return err != -ENOENT ? err : names->failed ? -ENOMEM : 0;
+	return err != -ENOENT ? err : list->failed ? -ENOMEM : 0;
 }
 
-int fs_listxattr(struct fs *fs, uint64_t ino, char *names, size_t size, size_t *length)
+int names_listxattr(struct names *names, uint64_t ino, char *list, size_t size, size_t *length)
 {
 	struct writer found = { 0 };
 
-	fs_lock(fs);
+	int err = TRANSACT(names->store, try_list(names, txn, ino, &found));
 
-	int err = fs_unlock(fs, ino, TRANSACT(fs->store, try_list(fs, txn, ino, &found)));
-
-	return hand_over(err, &found, names, size, length);
+	return hand_over(err, &found, list, size, length);
 }
 
-static int try_set(struct fs *fs, struct txn *txn, uint64_t ino, const char *name,
+static int try_set(struct names *names, struct txn *txn, uint64_t ino, const char *name,
 		   const void *value, size_t length, int flags)
 {
 	struct xattr_head head;
 	struct node node;
 	struct key key;
-	int err = node_load(fs, txn, ino, &node);
+	int err = node_load(names, txn, ino, &node);
 
 	if (!err)
 		err = node_permits(&node, ACCESS_CHANGE);
@@ -194,35 +189,34 @@ static int try_set(struct fs *fs, struct txn *txn, uint64_t ino, const char *nam
 		return err;
 	if (flags & XATTR_CLEAR_SETGID)
 		node.mode &= ~(uint32_t)S_ISGID;
-	node.ctime = volume_now(fs);
+	node.ctime = runtime_wall_clock(names->runtime);
 	node_put(txn, &node);
 	return 0;
 }
 
-static int change(struct fs *fs, uint64_t ino, const char *name, const void *value, size_t length,
-		  int flags)
+static int change(struct names *names, uint64_t ino, const char *name, const void *value,
+		  size_t length, int flags)
 {
 	if (!*name || strlen(name) > NAME_MAX_BYTES)
 		return -ERANGE;
 	if (length > XATTR_MAX_BYTES)
 		return -E2BIG;
-	fs_lock(fs);
 
-	int err = space_admit(fs->space, value ? CHANGE_ADDS : CHANGE_REMOVES);
+	int err = space_admit(names->space, value ? CHANGE_ADDS : CHANGE_REMOVES);
 
 	if (!err)
-		err = TRANSACT(fs->store, try_set(fs, txn, ino, name, value, length, flags));
-	return fs_unlock(fs, ino, err);
+		err = TRANSACT(names->store, try_set(names, txn, ino, name, value, length, flags));
+	return err;
 }
 
-int fs_setxattr(struct fs *fs, uint64_t ino, const char *name, const void *value, size_t length,
-		int flags)
+int names_setxattr(struct names *names, uint64_t ino, const char *name, const void *value,
+		   size_t length, int flags)
 {
-	return change(fs, ino, name, length ? value : "", length, flags);
+	return change(names, ino, name, length ? value : "", length, flags);
 }
 
-int fs_removexattr(struct fs *fs, uint64_t ino, const char *name)
+int names_removexattr(struct names *names, uint64_t ino, const char *name)
 {
 	/* Removing an ACL that is not there succeeds, as on every Linux filesystem. */
-	return change(fs, ino, name, NULL, 0, acl_is_name(name) ? 0 : XATTR_REPLACE);
+	return change(names, ino, name, NULL, 0, acl_is_name(name) ? 0 : XATTR_REPLACE);
 }

@@ -1,5 +1,4 @@
-/* Reading and changing the map from a file's offsets to its units. */
-#include "volume/internal.h"
+#include "file/map.h"
 
 #define PARTS (SEGMENT_MAX_SLICES / PART_MAX_SLICES)
 /* A cut stops once its transaction has this many changes. */
@@ -11,7 +10,7 @@ static struct key_range part_keys(const struct node *node, uint64_t offset)
 				   extent_key(node->ino, offset, PARTS - 1) };
 }
 
-int segment_load(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
+int segment_load(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
 		 struct segment *segment)
 {
 	struct key_range keys = part_keys(node, offset);
@@ -21,17 +20,17 @@ int segment_load(struct fs *fs, struct txn *txn, const struct node *node, uint64
 	segment->offset = round_down(offset, SEGMENT_BYTES);
 	segment->count = 0;
 	if (!segment->offset && node->inline_map_bytes)
-		return extents_decode(space_geometry(fs->space),
+		return extents_decode(space_geometry(space),
 				      (struct span){ node->inline_map, node->inline_map_bytes },
 				      segment);
 	while (!err && node->flags & NODE_HAS_EXTENTS && !(err = txn_next(txn, &keys, &record)))
-		err = extents_decode(space_geometry(fs->space),
+		err = extents_decode(space_geometry(space),
 				     (struct span){ record.value, record.length }, segment);
 	return err == -ENOENT ? 0 : err;
 }
 
-int segment_load_next(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
-		      struct segment *segment)
+int segment_load_next(struct space *space, struct txn *txn, const struct node *node,
+		      uint64_t offset, struct segment *segment)
 {
 	struct key_range keys = keys_from(SPACE_EXTENT, node->ino, extent_key(0, offset, 0).minor);
 	struct record record;
@@ -43,11 +42,12 @@ int segment_load_next(struct fs *fs, struct txn *txn, const struct node *node, u
 			err = extent_key_decode(record.key, &offset);
 	}
 	if (!err)
-		err = segment_load(fs, txn, node, offset, segment);
+		err = segment_load(space, txn, node, offset, segment);
 	return !err && !segment->count ? -EUCLEAN : err;
 }
 
-int segment_store(struct fs *fs, struct txn *txn, struct node *node, const struct segment *segment)
+int segment_store(struct space *space, struct txn *txn, struct node *node,
+		  const struct segment *segment)
 {
 	struct key_range keys = part_keys(node, segment->offset);
 	uint8_t bytes[VALUE_PORTABLE_BYTES];
@@ -63,7 +63,7 @@ int segment_store(struct fs *fs, struct txn *txn, struct node *node, const struc
 	for (size_t first = 0; first < segment->count; first += PART_MAX_SLICES) {
 		struct writer out = WRITER_OVER(bytes);
 
-		extents_encode(space_geometry(fs->space), segment, first,
+		extents_encode(space_geometry(space), segment, first,
 			       MIN(segment->count - first, PART_MAX_SLICES), &out);
 		if (!segment->offset && segment->count <= PART_MAX_SLICES &&
 		    out.length <= INLINE_MAP_MAX_BYTES) {
@@ -97,16 +97,16 @@ size_t segment_index_after(const struct segment *segment, uint64_t offset)
 
 /* A change to one node's map. It gathers neighbouring units, to free them in one go. */
 struct edit {
-	struct fs *fs;
+	struct space *space;
 	struct txn *txn;
 	struct node *node;
 	struct range freed;
 	struct segment segment;
 };
 
-static void edit_init(struct edit *edit, struct fs *fs, struct txn *txn, struct node *node)
+static void edit_init(struct edit *edit, struct space *space, struct txn *txn, struct node *node)
 {
-	edit->fs = fs;
+	edit->space = space;
 	edit->txn = txn;
 	edit->node = node;
 	edit->freed = (struct range){ 0 };
@@ -114,7 +114,7 @@ static void edit_init(struct edit *edit, struct fs *fs, struct txn *txn, struct 
 
 static int edit_finish(struct edit *edit)
 {
-	return space_free(edit->fs->space, edit->txn, edit->freed);
+	return space_free(edit->space, edit->txn, edit->freed);
 }
 
 static int free_unit(struct edit *edit, struct range disk)
@@ -124,7 +124,7 @@ static int free_unit(struct edit *edit, struct range disk)
 
 	node->allocated_sectors =
 		minus_or_zero(node->allocated_sectors,
-			      range_length(disk) / space_geometry(edit->fs->space)->sector_bytes);
+			      range_length(disk) / space_geometry(edit->space)->sector_bytes);
 	if (disk.start == edit->freed.end)
 		disk.start = edit->freed.start;
 	else
@@ -179,16 +179,16 @@ static int cut_segment(struct edit *edit, struct range range)
 	return err;
 }
 
-int filemap_add(struct fs *fs, struct txn *txn, struct node *node, const struct unit *units,
+int filemap_add(struct space *space, struct txn *txn, struct node *node, const struct unit *units,
 		size_t count)
 {
 	struct edit edit;
 	struct segment *segment = &edit.segment;
 	int err = 0;
 
-	edit_init(&edit, fs, txn, node);
+	edit_init(&edit, space, txn, node);
 	for (size_t i = 0; !err && i < count;) {
-		err = segment_load(fs, txn, node, units[i].file_offset, segment);
+		err = segment_load(space, txn, node, units[i].file_offset, segment);
 		for (; !err && i < count && units[i].file_offset < segment->offset + SEGMENT_BYTES;
 		     i++) {
 			struct range live = unit_in_file(&units[i]);
@@ -199,19 +199,19 @@ int filemap_add(struct fs *fs, struct txn *txn, struct node *node, const struct 
 			insert_slice(segment, segment_index_after(segment, live.start),
 				     (struct slice){ units[i], live });
 			node->allocated_sectors +=
-				range_length(live) / space_geometry(fs->space)->sector_bytes;
+				range_length(live) / space_geometry(space)->sector_bytes;
 		}
 		if (!err)
-			err = segment_store(fs, txn, node, segment);
+			err = segment_store(space, txn, node, segment);
 	}
 	return err ? err : edit_finish(&edit);
 }
 
-struct cut cut_of(const struct fs *fs, uint64_t ino, struct range range)
+struct cut cut_of(const struct space *space, uint64_t ino, struct range range)
 {
 	return (struct cut){ ino,
 			     range,
-			     { round_up(range.start, space_geometry(fs->space)->sector_bytes),
+			     { round_up(range.start, space_geometry(space)->sector_bytes),
 			       range.end } };
 }
 
@@ -230,7 +230,8 @@ static int cut_slices(struct edit *edit, struct range *left)
 	struct segment *segment = &edit->segment;
 
 	while (!range_is_empty(*left) && has_budget(edit->txn)) {
-		int err = segment_load_next(edit->fs, edit->txn, edit->node, left->start, segment);
+		int err =
+			segment_load_next(edit->space, edit->txn, edit->node, left->start, segment);
 
 		if (err == -ENOENT || (!err && segment->offset >= left->end)) {
 			left->start = left->end;
@@ -239,7 +240,7 @@ static int cut_slices(struct edit *edit, struct range *left)
 		if (!err)
 			err = cut_segment(edit, *left);
 		if (!err)
-			err = segment_store(edit->fs, edit->txn, edit->node, segment);
+			err = segment_store(edit->space, edit->txn, edit->node, segment);
 		if (err)
 			return err;
 		left->start = segment->offset + SEGMENT_BYTES;
@@ -247,11 +248,12 @@ static int cut_slices(struct edit *edit, struct range *left)
 	return edit_finish(edit);
 }
 
-static int cut_preallocated(struct fs *fs, struct txn *txn, struct node *node, struct range *left)
+static int cut_preallocated(struct space *space, struct txn *txn, struct node *node,
+			    struct range *left)
 {
 	while (!range_is_empty(*left) && has_budget(txn)) {
 		struct preallocation run;
-		int err = prealloc_next(fs, txn, node, left->start, &run);
+		int err = prealloc_next(space, txn, node, left->start, &run);
 
 		if (err == -ENOENT || (!err && run.file.start >= left->end)) {
 			left->start = left->end;
@@ -262,8 +264,8 @@ static int cut_preallocated(struct fs *fs, struct txn *txn, struct node *node, s
 
 		struct range part = range_overlap(run.file, *left);
 
-		prealloc_remove(fs, txn, node, &run, part);
-		err = space_free(fs->space, txn, preallocation_on_disk(&run, part));
+		prealloc_remove(space, txn, node, &run, part);
+		err = space_free(space, txn, preallocation_on_disk(&run, part));
 		if (err)
 			return err;
 		left->start = part.end;
@@ -271,17 +273,17 @@ static int cut_preallocated(struct fs *fs, struct txn *txn, struct node *node, s
 	return 0;
 }
 
-int filemap_cut(struct fs *fs, struct txn *txn, struct node *node, const struct cut *cut,
+int filemap_cut(struct space *space, struct txn *txn, struct node *node, const struct cut *cut,
 		struct cut *rest)
 {
 	struct edit edit;
 
-	edit_init(&edit, fs, txn, node);
+	edit_init(&edit, space, txn, node);
 	*rest = *cut;
 
 	int err = cut_slices(&edit, &rest->slices);
 
-	return err ? err : cut_preallocated(fs, txn, node, &rest->preallocated);
+	return err ? err : cut_preallocated(space, txn, node, &rest->preallocated);
 }
 
 static uint64_t live_on_disk(const struct slice *slice)
@@ -289,14 +291,14 @@ static uint64_t live_on_disk(const struct slice *slice)
 	return slice->unit.disk.start + (slice->live.start - slice->unit.file_offset);
 }
 
-int filemap_next_run(struct fs *fs, struct txn *txn, const struct node *node, uint64_t offset,
+int filemap_next_run(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
 		     struct fs_extent *run)
 {
 	struct segment segment;
 	size_t index;
 
 	for (uint64_t from = offset;; from = segment.offset + SEGMENT_BYTES) {
-		int err = segment_load_next(fs, txn, node, from, &segment);
+		int err = segment_load_next(space, txn, node, from, &segment);
 
 		if (err)
 			return err;

@@ -1,13 +1,13 @@
 /* Reading payload: from the write buffer where it is newer, else from the disk, verified. */
-#include "volume/file.h"
+#include "file/internal.h"
 
 /* A window that is rewritten under a reader is looked up again, this often at most. */
 #define MAX_RACES 8
 
 /* One read within one window. */
 struct window_read {
-	struct fs *fs;
-	struct inode *inode;
+	struct files *files;
+	struct file_notes *notes;
 	uint64_t ino, window_offset;
 	bool is_for_reader; /* not for a write that needs the old bytes */
 	struct range range;
@@ -22,7 +22,7 @@ static sector_mask sectors_of(const struct window_read *read, struct range in_fi
 {
 	return sectors_touching((struct range){ in_file.start - read->window_offset,
 						in_file.end - read->window_offset },
-				space_geometry(read->fs->space)->sector_bytes);
+				sector_bytes(read->files));
 }
 
 /* Copies what is wanted of `sectors`, within `limit`, from bytes that start at `source_offset`. */
@@ -30,8 +30,7 @@ static void copy_sectors(const struct window_read *read, sector_mask sectors, st
 			 const uint8_t *source, uint64_t source_offset)
 {
 	while (sectors) {
-		struct range run =
-			sectors_take_run(&sectors, space_geometry(read->fs->space)->sector_bytes);
+		struct range run = sectors_take_run(&sectors, sector_bytes(read->files));
 
 		run = (struct range){ read->window_offset + run.start,
 				      read->window_offset + run.end };
@@ -61,10 +60,10 @@ static int find_slices(struct txn *txn, struct window_read *read)
 {
 	struct segment segment;
 	struct node node;
-	int err = node_load_file(read->fs, txn, read->ino, &node);
+	int err = node_load_file(read->files->names, txn, read->ino, &node);
 
 	if (!err)
-		err = segment_load(read->fs, txn, &node, read->window_offset, &segment);
+		err = segment_load(read->files->space, txn, &node, read->window_offset, &segment);
 	if (err)
 		return err;
 	read->slice_count = 0;
@@ -89,11 +88,11 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 	uint8_t scratch[WINDOW_BYTES];
 
 	if (is_whole_unit(read, slice))
-		return disk_read_unit(read->fs->disk, unit,
+		return disk_read_unit(read->files->disk, unit,
 				      read->out + (unit->file_offset - read->range.start),
 				      read->urgency);
 
-	int err = disk_read_unit(read->fs->disk, unit, scratch, read->urgency);
+	int err = disk_read_unit(read->files->disk, unit, scratch, read->urgency);
 
 	if (!err || is_damage(err))
 		copy_sectors(read, read->missing, slice->live, scratch, unit->file_offset);
@@ -103,13 +102,13 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 /* A bad unit is damage only if the file still has it: its space may have gone to another. */
 static int judge_bad_unit(struct window_read *read, struct damage damage)
 {
-	struct fs *fs = read->fs;
-	int err = damage_confirm(fs, &damage);
+	struct files *files = read->files;
+	int err = damage_confirm(files, &damage);
 
 	if (err)
 		return err == -ENOENT ? -EAGAIN : err;
-	damage_note(fs, damage);
-	return fs->options.salvage ? 0 : -EIO;
+	damage_note(files, damage);
+	return files->salvage ? 0 : -EIO;
 }
 
 static bool meets_hole(const struct window_read *read)
@@ -123,36 +122,36 @@ static bool meets_hole(const struct window_read *read)
 
 static int read_stored(struct window_read *read)
 {
-	struct fs *fs = read->fs;
-	int err = TRANSACT(fs->store, find_slices(txn, read));
+	struct files *files = read->files;
+	int err = TRANSACT(files->store, find_slices(txn, read));
 
 	if (err)
 		return err;
-	if (read->slice_count && !fs->devices.disk)
+	if (read->slice_count && !files->disk)
 		return -EIO;
 	if (read->slice_count != 1 ||
 	    range_length(range_overlap(read->slices[0].live, read->range)) <
 		    range_length(read->range))
 		copy_sectors(read, read->missing, read->range, NULL, 0);
 	if (read->is_for_reader && meets_hole(read))
-		err = inode_note_cached_hole(fs, read->inode, read->range);
+		err = cached_holes_add(files, read->notes, read->range);
 	for (size_t i = 0; !err && i < read->slice_count; i++) {
 		err = read_slice(read, &read->slices[i]);
 		if (!err)
-			damage_forget_read(fs, read->ino, read->slices[i].live);
+			damage_forget_read(files, read->ino, read->slices[i].live);
 		else if (is_damage(err))
 			err = judge_bad_unit(read, damage_of(read->ino, &read->slices[i], err));
 	}
 	return err;
 }
 
-static int read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
+static int read_window(struct files *files, struct file *file, struct range range, uint8_t *out,
 		       struct urgency urgency, bool is_for_reader)
 {
-	struct window_read read = { .fs = fs,
-				    .inode = file->inode,
+	struct window_read read = { .files = files,
+				    .notes = file->notes,
 				    .is_for_reader = is_for_reader,
-				    .ino = file->inode->ino,
+				    .ino = file->ino,
 				    .window_offset = round_down(range.start, WINDOW_BYTES),
 				    .range = range,
 				    .out = out,
@@ -171,10 +170,10 @@ static int read_window(struct fs *fs, struct file *file, struct range range, uin
 	return err == -EAGAIN ? -EIO : err;
 }
 
-int file_read_window(struct fs *fs, struct file *file, struct range range, uint8_t *out,
+int file_read_window(struct files *files, struct file *file, struct range range, uint8_t *out,
 		     struct urgency urgency)
 {
-	return read_window(fs, file, range, out, urgency, false);
+	return read_window(files, file, range, out, urgency, false);
 }
 
 struct prefetch {
@@ -186,14 +185,14 @@ struct prefetch {
 };
 
 /* Returns false if there was not room for all of it. */
-static bool prefetch_run(struct fs *fs, struct prefetch *prefetch, struct range disk,
+static bool prefetch_run(struct files *files, struct prefetch *prefetch, struct range disk,
 			 uint64_t file_offset, uint64_t file_end)
 {
-	uint64_t reached =
-		buffers_prefetch(disk_buffers(fs->disk), disk, prefetch->owner, prefetch->urgency);
+	uint64_t reached = buffers_prefetch(disk_buffers(files->disk), disk, prefetch->owner,
+					    prefetch->urgency);
 
 	if (prefetch->follows_trail)
-		readahead_follow(disk_readahead(fs->disk), disk, file_offset == 0);
+		readahead_follow(disk_readahead(files->disk), disk, file_offset == 0);
 	prefetch->left.start =
 		MAX(prefetch->left.start,
 		    reached == disk.end ? file_end : file_offset + (reached - disk.start));
@@ -201,15 +200,15 @@ static bool prefetch_run(struct fs *fs, struct prefetch *prefetch, struct range 
 }
 
 /* Progress is kept in `left`, so a miss on the stick loses none. */
-static int try_prefetch(struct fs *fs, struct txn *txn, struct prefetch *prefetch)
+static int try_prefetch(struct files *files, struct txn *txn, struct prefetch *prefetch)
 {
 	struct range *left = &prefetch->left;
 	struct segment segment;
 	struct node node;
-	int err = node_load_file(fs, txn, prefetch->ino, &node);
+	int err = node_load_file(files->names, txn, prefetch->ino, &node);
 
 	while (!err && !range_is_empty(*left) &&
-	       !(err = segment_load(fs, txn, &node, left->start, &segment))) {
+	       !(err = segment_load(files->space, txn, &node, left->start, &segment))) {
 		const struct slice *slice =
 			segment.slices + segment_index_after(&segment, left->start);
 		const struct slice *end = segment.slices + segment.count;
@@ -220,7 +219,7 @@ static int try_prefetch(struct fs *fs, struct txn *txn, struct prefetch *prefetc
 			while (++slice < end && slice->live.start < left->end &&
 			       slice->unit.disk.start == slice[-1].unit.disk.end)
 				;
-			if (!prefetch_run(fs, prefetch,
+			if (!prefetch_run(files, prefetch,
 					  (struct range){ first->unit.disk.start,
 							  slice[-1].unit.disk.end },
 					  first->unit.file_offset, slice[-1].live.end))
@@ -232,64 +231,66 @@ static int try_prefetch(struct fs *fs, struct txn *txn, struct prefetch *prefetc
 }
 
 /* Returns how much of the range is now on its way. What fails here is found by the read itself. */
-static struct range prefetch(struct fs *fs, struct prefetch wish)
+static struct range prefetch(struct files *files, struct prefetch wish)
 {
 	struct range range = wish.left;
 
 	if (!range_is_empty(range))
-		TRANSACT(fs->store, try_prefetch(fs, txn, &wish));
+		TRANSACT(files->store, try_prefetch(files, txn, &wish));
 	return (struct range){ range.start, MIN(wish.left.start, range.end) };
 }
 
 /* Queues all of a read at once, and what is likely to follow it. */
-static struct urgency start_fetching(struct fs *fs, struct file *file, struct cursor *cursor,
+static struct urgency start_fetching(struct files *files, struct file *file, struct cursor *cursor,
 				     struct range range, uint64_t size)
 {
-	struct ahead ahead = readahead_advance(disk_readahead(fs->disk), cursor, range, size);
-	struct urgency urgency = readahead_demand(disk_readahead(fs->disk), cursor);
-	uint64_t ino = file->inode->ino;
+	struct ahead ahead = readahead_advance(disk_readahead(files->disk), cursor, range, size);
+	struct urgency urgency = readahead_demand(disk_readahead(files->disk), cursor);
+	uint64_t ino = file->ino;
 
-	prefetch(fs, (struct prefetch){ .ino = ino,
-					.left = range,
-					.urgency = urgency,
-					.follows_trail = !cursor->declared_rate &&
-							 !pace_rate(&cursor->pace) });
+	prefetch(files, (struct prefetch){ .ino = ino,
+					   .left = range,
+					   .urgency = urgency,
+					   .follows_trail = !cursor->declared_rate &&
+							    !pace_rate(&cursor->pace) });
 	if (!range_is_empty(ahead.range))
 		readahead_covered(cursor,
-				  prefetch(fs, (struct prefetch){ .ino = ino,
-								  .left = ahead.range,
-								  .owner = cursor,
-								  .urgency = ahead.urgency }));
+				  prefetch(files, (struct prefetch){ .ino = ino,
+								     .left = ahead.range,
+								     .owner = cursor,
+								     .urgency = ahead.urgency }));
 	return urgency;
 }
 
-static int read_file(struct fs *fs, struct file *file, struct range range, uint64_t size,
+static int read_file(struct files *files, struct file *file, struct range range, uint64_t size,
 		     uint8_t *out, pid_t thread)
 {
 	struct urgency urgency = { LANE_READ, AT_ONCE };
-	nanos began = runtime_now(fs->runtime);
+	nanos began = runtime_now(files->runtime);
 	struct cursor *cursor = NULL;
 	int err = 0;
 
-	if (fs->devices.disk) {
-		const struct declaration *declared = stream_declared(fs, file, METAFS_PLAY, thread);
+	if (files->disk) {
+		const struct declaration *declared =
+			stream_declared(files, file, METAFS_PLAY, thread);
 
-		cursor = readahead_match(disk_readahead(fs->disk), file->cursors, range, thread);
+		cursor = readahead_match(disk_readahead(files->disk), file->cursors, range, thread);
 		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
-		readahead_face(disk_readahead(fs->disk), cursor, declared && declared->backwards);
+		readahead_face(disk_readahead(files->disk), cursor,
+			       declared && declared->backwards);
 		pace_enter(&cursor->pace, began);
-		readahead_await_turn(disk_readahead(fs->disk), cursor, size);
-		urgency = start_fetching(fs, file, cursor, range, size);
+		readahead_await_turn(disk_readahead(files->disk), cursor, size);
+		urgency = start_fetching(files, file, cursor, range, size);
 	}
 	for (uint64_t at = range.start; !err && at < range.end;) {
 		uint64_t end = MIN(round_down(at, WINDOW_BYTES) + WINDOW_BYTES, range.end);
 
-		err = read_window(fs, file, (struct range){ at, end }, out + (at - range.start),
+		err = read_window(files, file, (struct range){ at, end }, out + (at - range.start),
 				  urgency, true);
 		at = end;
 	}
 	if (cursor) {
-		nanos now = runtime_now(fs->runtime);
+		nanos now = runtime_now(files->runtime);
 
 		pace_leave(&cursor->pace, range_length(range), now);
 		pace_judge(&cursor->pace, range_length(range), cursor_rate(cursor), now - began);
@@ -297,24 +298,23 @@ static int read_file(struct fs *fs, struct file *file, struct range range, uint6
 	return err;
 }
 
-int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t offset, pid_t thread,
-	    size_t *done)
+int files_read(struct files *files, uint64_t ino, void *data, size_t length, uint64_t offset,
+	       pid_t thread, size_t *done)
 {
 	struct file *file;
 	struct node node;
 
 	*done = 0;
-	fs_lock(fs);
 
-	int err = TRANSACT(fs->store, node_load_file(fs, txn, ino, &node));
-	uint64_t size = err ? 0 : node_size(fs, &node);
+	int err = TRANSACT(files->store, node_load_file(files->names, txn, ino, &node));
+	uint64_t size = err ? 0 : file_size_of(files, &node);
 
 	length = MIN(length, minus_or_zero(size, offset));
-	if (length && !(err = file_acquire(fs, ino, &file))) {
-		err = read_file(fs, file, (struct range){ offset, offset + length }, size, data,
+	if (length && !(err = file_acquire(files, ino, &file))) {
+		err = read_file(files, file, (struct range){ offset, offset + length }, size, data,
 				thread);
-		file_release(fs, file);
+		file_release(files, file);
 		*done = err ? 0 : length;
 	}
-	return fs_unlock(fs, ino, err);
+	return err;
 }

@@ -3,7 +3,7 @@
  * share that top and come after it. Counting from the end keeps a listing right while what has been
  * listed is deleted, and needs no memory, so a cookie outlives the mount.
  */
-#include "volume/internal.h"
+#include "names/internal.h"
 
 #define COUNT_BITS 3
 #define GROUP_BITS (31 - COUNT_BITS)

@@ -1,6 +1,6 @@
-#include "volume/damage.h"
+#include "file/damage.h"
 
-#include "volume/file.h"
+#include "file/internal.h"
 
 struct damage damage_of(uint64_t ino, const struct slice *slice, int verdict)
 {
@@ -13,28 +13,28 @@ struct damage damage_of(uint64_t ino, const struct slice *slice, int verdict)
 	};
 }
 
-static bool is_overwritten_in_memory(struct fs *fs, uint64_t ino, struct range bytes)
+static bool is_overwritten_in_memory(struct files *files, uint64_t ino, struct range bytes)
 {
-	const struct inode *inode = inode_find(fs, ino);
+	const struct file *file = file_find(files, ino);
 	uint64_t window = round_down(bytes.start, WINDOW_BYTES);
-	sector_mask sectors =
-		sectors_touching((struct range){ bytes.start - window, bytes.end - window },
-				 space_geometry(fs->space)->sector_bytes);
+	sector_mask sectors = sectors_touching(
+		(struct range){ bytes.start - window, bytes.end - window }, sector_bytes(files));
 
-	return inode && inode->file && !(sectors & ~file_buffered_sectors(inode->file, window));
+	return file && !(sectors & ~file_buffered_sectors(file, window));
 }
 
-static int try_confirm(struct fs *fs, struct txn *txn, const struct damage *damage, bool needs_name)
+static int try_confirm(struct files *files, struct txn *txn, const struct damage *damage,
+		       bool needs_name)
 {
 	struct segment segment;
 	struct node node;
-	int err = node_load_file(fs, txn, damage->ino, &node);
+	int err = node_load_file(files->names, txn, damage->ino, &node);
 
 	if (!err && needs_name && !node.nlink)
 		err = -ENOENT;
 	if (err || damage->cause == METAFS_NOT_WRITTEN)
 		return err;
-	err = segment_load(fs, txn, &node, damage->bytes.start, &segment);
+	err = segment_load(files->space, txn, &node, damage->bytes.start, &segment);
 	if (err)
 		return err;
 	for (size_t i = segment_index_after(&segment, damage->bytes.start);
@@ -43,15 +43,15 @@ static int try_confirm(struct fs *fs, struct txn *txn, const struct damage *dama
 
 		if (slice->unit.disk.start == damage->disk_offset &&
 		    slice->unit.checksum == damage->checksum &&
-		    !is_overwritten_in_memory(fs, damage->ino, slice->live))
+		    !is_overwritten_in_memory(files, damage->ino, slice->live))
 			return 0;
 	}
 	return -ENOENT;
 }
 
-int damage_confirm(struct fs *fs, const struct damage *damage)
+int damage_confirm(struct files *files, const struct damage *damage)
 {
-	return TRANSACT(fs->store, try_confirm(fs, txn, damage, false));
+	return TRANSACT(files->store, try_confirm(files, txn, damage, false));
 }
 
 static struct key list_key(void)
@@ -81,10 +81,10 @@ static int try_save(struct txn *txn, const struct damage_list *list)
 }
 
 /* It reads nothing, so it does not wait. If it fails, this mount still has the list. */
-static void save(struct fs *fs)
+static void save(struct files *files)
 {
-	if (!fs->options.read_only)
-		TRANSACT(fs->store, try_save(txn, &fs->damage));
+	if (!files->read_only)
+		TRANSACT(files->store, try_save(txn, &files->damage));
 }
 
 static int try_load(struct txn *txn, struct damage_list *list)
@@ -109,9 +109,9 @@ static int try_load(struct txn *txn, struct damage_list *list)
 	return 0;
 }
 
-void damage_load(struct fs *fs)
+void damage_load(struct files *files)
 {
-	TRANSACT(fs->store, try_load(txn, &fs->damage));
+	TRANSACT(files->store, try_load(txn, &files->damage));
 }
 
 static void drop(struct damage_list *list, struct damage *entry)
@@ -131,9 +131,9 @@ static struct damage *find(struct damage_list *list, const struct damage *like)
 }
 
 /* Returns whether the log has yet to hear of it. */
-static bool remember(struct fs *fs, struct damage damage)
+static bool remember(struct files *files, struct damage damage)
 {
-	struct damage_list *list = &fs->damage;
+	struct damage_list *list = &files->damage;
 	struct damage *known = find(list, &damage);
 	bool is_news = !known || !known->is_logged;
 
@@ -148,39 +148,39 @@ static bool remember(struct fs *fs, struct damage damage)
 	}
 	if (known || list->count == DAMAGE_REMEMBERED)
 		drop(list, known ? known : list->entries);
-	damage.seconds = volume_now(fs).tv_sec;
+	damage.seconds = runtime_wall_clock(files->runtime).tv_sec;
 	damage.is_logged = true;
 	list->entries[list->count++] = damage;
-	save(fs);
+	save(files);
 	return is_news;
 }
 
-void damage_note(struct fs *fs, struct damage damage)
+void damage_note(struct files *files, struct damage damage)
 {
 	char path[PATH_MAX];
 
-	if (remember(fs, damage) && !fs->options.for_repair)
+	if (remember(files, damage) && !files->for_repair)
 		log_line(LOG_ERR, "%s: bytes %" PRIu64 " to %" PRIu64 " are damaged on %s: %s",
-			 volume_path_text(fs, damage.ino, path), damage.bytes.start,
-			 damage.bytes.end - 1, fs->devices.disk->name,
+			 names_path_text(files->names, damage.ino, path), damage.bytes.start,
+			 damage.bytes.end - 1, disk_device(files->disk)->name,
 			 damage.cause == METAFS_UNREADABLE ? "the disk cannot read them" :
 							     "their checksum is wrong");
 }
 
-void damage_note_lost_write(struct fs *fs, uint64_t ino, struct range bytes, int err)
+void damage_note_lost_write(struct files *files, uint64_t ino, struct range bytes, int err)
 {
 	char path[PATH_MAX];
 
-	if (remember(fs,
+	if (remember(files,
 		     (struct damage){ .ino = ino, .bytes = bytes, .cause = METAFS_NOT_WRITTEN }))
 		log_line(LOG_ERR, "%s: what was written from byte %" PRIu64 " on is lost: %s",
-			 volume_path_text(fs, ino, path), bytes.start, strerror(-err));
+			 names_path_text(files->names, ino, path), bytes.start, strerror(-err));
 }
 
 /* Takes `good` off either end of the file's entries. */
-static void forget(struct fs *fs, uint64_t ino, struct range good, bool of_lost_writes)
+static void forget(struct files *files, uint64_t ino, struct range good, bool of_lost_writes)
 {
-	struct damage_list *list = &fs->damage;
+	struct damage_list *list = &files->damage;
 	bool changed = false;
 
 	for (size_t i = list->count; i--;) {
@@ -200,31 +200,36 @@ static void forget(struct fs *fs, uint64_t ino, struct range good, bool of_lost_
 		changed = true;
 	}
 	if (changed)
-		save(fs);
+		save(files);
 }
 
-void damage_forget_read(struct fs *fs, uint64_t ino, struct range bytes)
+void damage_forget_read(struct files *files, uint64_t ino, struct range bytes)
 {
-	forget(fs, ino, bytes, false);
+	forget(files, ino, bytes, false);
 }
 
 /* Damage on the disk needs no such word: it goes with its unit. */
-void damage_forget_replaced(struct fs *fs, uint64_t ino, struct range bytes)
+void damage_forget_replaced(struct files *files, uint64_t ino, struct range bytes)
 {
-	forget(fs, ino, bytes, true);
+	forget(files, ino, bytes, true);
 }
 
-void damage_prune(struct fs *fs)
+void damage_prune(struct files *files)
 {
-	const struct damage_list before = fs->damage; /* it may change during a wait */
+	const struct damage_list before = files->damage; /* it may change during a wait */
 
 	for (const struct damage *at = before.entries; at < before.entries + before.count; at++) {
-		int err = TRANSACT(fs->store, try_confirm(fs, txn, at, true));
-		struct damage *entry = err == -ENOENT ? find(&fs->damage, at) : NULL;
+		int err = TRANSACT(files->store, try_confirm(files, txn, at, true));
+		struct damage *entry = err == -ENOENT ? find(&files->damage, at) : NULL;
 
 		if (entry) {
-			drop(&fs->damage, entry);
-			save(fs);
+			drop(&files->damage, entry);
+			save(files);
 		}
 	}
+}
+
+const struct damage_list *damage_known(const struct files *files)
+{
+	return &files->damage;
 }

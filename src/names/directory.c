@@ -1,5 +1,5 @@
 /* The entries of a directory: finding, adding, removing and listing them. */
-#include "volume/internal.h"
+#include "names/internal.h"
 
 enum { COOKIE_SELF = 1, COOKIE_PARENT = 2 };
 
@@ -10,9 +10,9 @@ int name_check(const char *name)
 	return span.length > NAME_MAX_BYTES ? -ENAMETOOLONG : name_is_valid(span) ? 0 : -EINVAL;
 }
 
-int directory_load(struct fs *fs, struct txn *txn, uint64_t ino, struct node *directory)
+int directory_load(struct names *names, struct txn *txn, uint64_t ino, struct node *directory)
 {
-	int err = node_load(fs, txn, ino, directory);
+	int err = node_load(names, txn, ino, directory);
 
 	if (err)
 		return err;
@@ -81,10 +81,10 @@ void entry_remove(struct txn *txn, const struct entry *entry)
 	txn_delete(txn, key_of(SPACE_BACK, entry->ino, entry->key.minor));
 }
 
-int directory_note(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, int change)
+int directory_note(struct names *names, struct txn *txn, uint64_t ino, uint32_t type, int change)
 {
 	struct node directory;
-	int err = directory_load(fs, txn, ino, &directory);
+	int err = directory_load(names, txn, ino, &directory);
 
 	if (err)
 		return err;
@@ -97,7 +97,7 @@ int directory_note(struct fs *fs, struct txn *txn, uint64_t ino, uint32_t type, 
 		return -EMLINK;
 	directory.size += (uint64_t)change;
 	directory.nlink += S_ISDIR(type) ? (uint32_t)change : 0;
-	directory.mtime = directory.ctime = volume_now(fs);
+	directory.mtime = directory.ctime = runtime_wall_clock(names->runtime);
 	node_put(txn, &directory);
 	return 0;
 }
@@ -112,52 +112,79 @@ static int parent_of(struct txn *txn, uint64_t ino, uint64_t *parent)
 }
 
 /* "." and "..", as a file handle asks for them. */
-static int find_by_number(struct fs *fs, struct txn *txn, uint64_t ino, bool wants_parent,
+static int find_by_number(struct names *names, struct txn *txn, uint64_t ino, bool wants_parent,
 			  struct node *node)
 {
 	int err = wants_parent ? parent_of(txn, ino, &ino) : 0;
 
 	if (!err)
-		err = node_load(fs, txn, ino, node);
+		err = node_load(names, txn, ino, node);
 	if (err || key_space(node->key) != SPACE_UNFINISHED)
 		return err;
 
 	/* An orphan that nobody holds may be half freed. */
-	const struct inode *inode = inode_find(fs, ino);
+	const struct inode *inode = inode_find(names, ino);
 
 	return inode && inode->references ? 0 : -ENOENT;
 }
 
-static int try_lookup(struct fs *fs, struct txn *txn, uint64_t directory, const char *name,
+static int try_lookup(struct names *names, struct txn *txn, uint64_t directory, const char *name,
 		      struct node *node)
 {
 	struct entry entry;
-	int err = inode_prepare(fs);
+	int err = inode_prepare(names);
 
 	if (!err && (!strcmp(name, ".") || !strcmp(name, "..")))
-		return find_by_number(fs, txn, directory, name[1], node);
+		return find_by_number(names, txn, directory, name[1], node);
 	if (!err)
 		err = name_check(name);
 	if (!err)
 		err = entry_find(txn, directory, span_of(name), &entry);
 	if (!err)
-		err = entry_check_sole(fs, txn, &entry);
+		err = entry_check_sole(names, txn, &entry);
 	return err ? err : node_of_entry(txn, &entry, node);
 }
 
-int fs_lookup(struct fs *fs, uint64_t directory, const char *name, struct fs_attr *attr)
+int names_lookup(struct names *names, uint64_t directory, const char *name, struct fs_attr *attr)
 {
 	struct node node;
 
 	if (directory > INO_MAX)
 		return -ESTALE;
-	fs_lock(fs);
 
-	int err = TRANSACT(fs->store, try_lookup(fs, txn, directory, name, &node));
+	int err = TRANSACT(names->store, try_lookup(names, txn, directory, name, &node));
 
 	if (!err)
-		node_hand_out(fs, &node, attr);
-	return fs_unlock(fs, directory, err);
+		node_hand_out(names, &node, attr);
+	return err;
+}
+
+static int try_lookup_key(struct names *names, struct txn *txn, struct key key, char *name,
+			  struct node *node)
+{
+	struct record record;
+	struct entry entry;
+	int err = txn_get(txn, key, &record);
+
+	if (!err)
+		err = entry_decode(&record, &entry);
+	if (err)
+		return err;
+	memcpy(name, entry.name.data, entry.name.length);
+	name[entry.name.length] = '\0';
+	err = node_of_entry(txn, &entry, node);
+	return err ? err : inode_prepare(names);
+}
+
+int names_lookup_key(struct names *names, struct key key, char name[static NAME_MAX_BYTES + 1],
+		     struct fs_attr *attr)
+{
+	struct node node;
+	int err = TRANSACT(names->store, try_lookup_key(names, txn, key, name, &node));
+
+	if (!err)
+		node_hand_out(names, &node, attr);
+	return err;
 }
 
 struct listing {
@@ -169,7 +196,7 @@ struct listing {
 	struct node node;
 };
 
-static int next_listed(struct fs *fs, struct txn *txn, struct listing *listing)
+static int next_listed(struct names *names, struct txn *txn, struct listing *listing)
 {
 	struct entry *entry = &listing->entry;
 	struct record record;
@@ -182,31 +209,31 @@ static int next_listed(struct fs *fs, struct txn *txn, struct listing *listing)
 	memcpy(listing->name, entry->name.data, entry->name.length);
 	listing->name[entry->name.length] = '\0';
 	listing->cookie = entry->key.minor;
-	err = entry_check_sole(fs, txn, entry);
-	if (!err && fs->options.short_cookies)
+	err = entry_check_sole(names, txn, entry);
+	if (!err && names->short_cookies)
 		err = cookie_shorten(txn, entry->key, &listing->cookie);
 	if (!err && listing->with_attributes)
 		err = entry->embeds_node ? node_decode(&record, &listing->node) :
 					   node_of_entry(txn, entry, &listing->node);
 	if (err == TXN_MISS)
 		listing->keys.first = record.key;
-	return err ? err : inode_prepare(fs);
+	return err ? err : inode_prepare(names);
 }
 
-static int list_entries(struct fs *fs, struct listing *listing, fs_emit *emit, void *context)
+static int list_entries(struct names *names, struct listing *listing, fs_emit *emit, void *context)
 {
 	int err;
 
-	while (!(err = TRANSACT(fs->store, next_listed(fs, txn, listing)))) {
+	while (!(err = TRANSACT(names->store, next_listed(names, txn, listing)))) {
 		struct fs_attr attr = { .stat = { .st_ino = listing->entry.ino,
 						  .st_mode = listing->entry.type } };
 
 		if (listing->with_attributes)
-			node_attr(fs, &listing->node, &attr);
+			node_attr(names, &listing->node, &attr);
 		if (!emit(context, listing->name, &attr, listing->cookie))
 			break;
 		if (listing->with_attributes)
-			node_hand_out(fs, &listing->node, &attr);
+			node_hand_out(names, &listing->node, &attr);
 	}
 	return err == -ENOENT ? 0 : err;
 }
@@ -217,8 +244,8 @@ static bool emit_dot(fs_emit *emit, void *context, uint64_t ino, uint64_t cookie
 		    &(struct fs_attr){ .stat = { .st_ino = ino, .st_mode = S_IFDIR } }, cookie);
 }
 
-int fs_readdir(struct fs *fs, uint64_t directory, uint64_t cookie, bool with_attributes,
-	       fs_emit *emit, void *context)
+int names_readdir(struct names *names, uint64_t directory, uint64_t cookie, bool with_attributes,
+		  fs_emit *emit, void *context)
 {
 	struct listing listing = { .keys = keys_from(SPACE_ENTRY, directory, cookie + 1),
 				   .with_attributes = with_attributes };
@@ -228,17 +255,16 @@ int fs_readdir(struct fs *fs, uint64_t directory, uint64_t cookie, bool with_att
 
 	if (cookie >= INT64_MAX || directory > INO_MAX)
 		return 0;
-	fs_lock(fs);
 	if (cookie < COOKIE_PARENT) {
-		err = TRANSACT(fs->store, parent_of(txn, directory, &parent));
+		err = TRANSACT(names->store, parent_of(txn, directory, &parent));
 		has_room = !err &&
 			   (cookie == COOKIE_SELF ||
 			    emit_dot(emit, context, directory, COOKIE_SELF)) &&
 			   emit_dot(emit, context, parent, COOKIE_PARENT);
 	}
-	if (has_room && fs->options.short_cookies)
-		err = TRANSACT(fs->store, cookie_resume(txn, directory, cookie, &listing.keys));
+	if (has_room && names->short_cookies)
+		err = TRANSACT(names->store, cookie_resume(txn, directory, cookie, &listing.keys));
 	if (has_room && !err)
-		err = list_entries(fs, &listing, emit, context);
-	return fs_unlock(fs, directory, err);
+		err = list_entries(names, &listing, emit, context);
+	return err;
 }

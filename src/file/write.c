@@ -1,5 +1,5 @@
 /* Taking writes into the buffer, a window at a time. */
-#include "volume/file.h"
+#include "file/internal.h"
 
 /* The kernel writes a mapping's pages back within 35 s, unless it has been told otherwise. */
 #define MAPPING_DELAY (60 * SECOND)
@@ -14,7 +14,7 @@ struct survey {
 
 /* One write within one window. Ranges count from the window's start. */
 struct piece {
-	struct fs *fs;
+	struct files *files;
 	struct file *file;
 	uint64_t window_offset;
 	struct range bytes;
@@ -37,7 +37,7 @@ static sector_mask sectors_of(const struct piece *piece, struct range in_file)
 
 	return sectors_touching((struct range){ part.start - piece->window_offset,
 						part.end - piece->window_offset },
-				space_geometry(piece->fs->space)->sector_bytes);
+				sector_bytes(piece->files));
 }
 
 static void survey_slices(struct piece *piece, const struct segment *segment, sector_mask replaced)
@@ -67,21 +67,21 @@ static void survey_slices(struct piece *piece, const struct segment *segment, se
 
 static int try_survey(struct txn *txn, struct piece *piece)
 {
-	struct fs *fs = piece->fs;
+	struct files *files = piece->files;
 	struct preallocation run = { .file.end = piece->window_offset };
 	sector_mask buffered = file_buffered_sectors(piece->file, piece->window_offset);
 	struct segment segment;
 	struct node node;
-	int err = node_load_file(fs, txn, piece->file->inode->ino, &node);
+	int err = node_load_file(files->names, txn, piece->file->ino, &node);
 
 	if (!err)
-		err = segment_load(fs, txn, &node, piece->window_offset, &segment);
+		err = segment_load(files->space, txn, &node, piece->window_offset, &segment);
 	if (err)
 		return err;
 	piece->survey = (struct survey){ 0 };
 	survey_slices(piece, &segment, buffered | piece->touched);
 	while (run.file.end < piece->window_offset + WINDOW_BYTES &&
-	       !(err = prealloc_next(fs, txn, &node, run.file.end, &run)))
+	       !(err = prealloc_next(files->space, txn, &node, run.file.end, &run)))
 		piece->survey.preallocated |= sectors_of(piece, run.file);
 	/* A preallocated sector is good for its first write only. */
 	piece->survey.preallocated &= ~buffered;
@@ -90,17 +90,17 @@ static int try_survey(struct txn *txn, struct piece *piece)
 
 static int read_inherited(struct piece *piece, sector_mask sectors, uint8_t *old)
 {
-	struct fs *fs = piece->fs;
-	struct urgency urgency = { LANE_READ, runtime_now(fs->runtime) };
+	struct files *files = piece->files;
+	struct urgency urgency = { LANE_READ, runtime_now(files->runtime) };
 	int err = 0;
 
 	for (sector_mask left = sectors; !err && left;) {
-		struct range run = sectors_take_run(&left, space_geometry(fs->space)->sector_bytes);
+		struct range run = sectors_take_run(&left, sector_bytes(files));
 
 		if (piece->window_offset + run.start >= piece->file_size)
 			memset(old + run.start, 0, range_length(run));
 		else
-			err = file_read_window(fs, piece->file,
+			err = file_read_window(files, piece->file,
 					       (struct range){ piece->window_offset + run.start,
 							       piece->window_offset + run.end },
 					       old + run.start, urgency);
@@ -112,7 +112,7 @@ static int read_inherited(struct piece *piece, sector_mask sectors, uint8_t *old
 
 static sector_mask partly_touched(const struct piece *piece)
 {
-	uint32_t sector = space_geometry(piece->fs->space)->sector_bytes;
+	uint32_t sector = sector_bytes(piece->files);
 	struct range whole = { round_up(piece->bytes.start, sector),
 			       round_down(piece->bytes.end, sector) };
 
@@ -121,23 +121,23 @@ static sector_mask partly_touched(const struct piece *piece)
 
 static int open_window(struct piece *piece, struct batch **batch, struct window **window)
 {
-	struct fs *fs = piece->fs;
+	struct files *files = piece->files;
 
 	for (;;) {
-		int err = fs->payload_failure ? -EIO : batch_open(fs, piece->file, batch);
+		int err = files->failure ? -EIO : batch_open(files, piece->file, batch);
 
 		if (err)
 			return err;
 		*window = window_at(&(*batch)->windows, piece->window_offset);
 		if (*window)
 			return 0;
-		err = window_add(&(*batch)->windows, disk_buffers(fs->disk), piece->window_offset,
-				 window);
+		err = window_add(&(*batch)->windows, disk_buffers(files->disk),
+				 piece->window_offset, window);
 		if (err != -EAGAIN)
 			return err;
-		fs->writeback.starved = true;
-		task_wake(&fs->writeback.task);
-		buffers_await_frame(disk_buffers(fs->disk));
+		files->writeback.starved = true;
+		task_wake(&files->writeback.task);
+		buffers_await_frame(disk_buffers(files->disk));
 	}
 }
 
@@ -146,8 +146,7 @@ static void fill_window(const struct piece *piece, struct window *window, const 
 	uint8_t *frame = frame_data(window->frame);
 
 	for (sector_mask left = piece->inherited & ~window->written; left;) {
-		struct range run =
-			sectors_take_run(&left, space_geometry(piece->fs->space)->sector_bytes);
+		struct range run = sectors_take_run(&left, sector_bytes(piece->files));
 
 		memcpy(frame + run.start, old + run.start, range_length(run));
 	}
@@ -161,16 +160,16 @@ static void fill_window(const struct piece *piece, struct window *window, const 
 static void enter_piece(const struct piece *piece, struct batch *batch, struct window *window,
 			const uint8_t *old, struct claim *claim)
 {
-	struct fs *fs = piece->fs;
+	struct files *files = piece->files;
 	struct file *file = piece->file;
-	uint32_t sector = space_geometry(fs->space)->sector_bytes;
+	uint32_t sector = sector_bytes(files);
 	sector_mask added = (piece->touched | piece->inherited) & ~window->written;
 	uint64_t new_bytes = sectors_bytes(added & ~piece->survey.preallocated, sector);
 	uint64_t cost = sectors_bytes(added, sector),
 		 start = piece->window_offset + piece->bytes.start;
 
 	if (!window->written)
-		space_claim_records(fs->space, &batch->claim, STICK_CLAIM_PER_WINDOW);
+		space_claim_records(files->space, &batch->claim, STICK_CLAIM_PER_WINDOW);
 	/* Only preallocated sectors are written where they belong; all others go side by side. */
 	if (added & piece->survey.preallocated && start != file->write_end)
 		cost += SEEK_COST_BYTES;
@@ -181,8 +180,8 @@ static void enter_piece(const struct piece *piece, struct batch *batch, struct w
 		file->write_end = piece->window_offset + piece->bytes.end;
 		file->size = MAX(file->size, file->write_end);
 	}
-	file_set_last(fs, file, piece->bytes.end % sector ? window : NULL);
-	batch_charge(fs, batch, cost, piece->is_last && piece->bytes.end == WINDOW_BYTES);
+	file_set_last(files, file, piece->bytes.end % sector ? window : NULL);
+	batch_charge(files, batch, cost, piece->is_last && piece->bytes.end == WINDOW_BYTES);
 }
 
 static bool needs_survey(const struct piece *piece, bool has_room)
@@ -219,23 +218,24 @@ static sector_mask sectors_to_rewrite(const struct piece *piece, sector_mask buf
 
 static int write_piece(struct piece *piece)
 {
-	struct fs *fs = piece->fs;
-	uint32_t sector = space_geometry(fs->space)->sector_bytes;
-	bool has_records = space_has_records_to_spare(fs->space),
-	     has_space = space_is_ample(fs->space, WINDOW_BYTES);
+	struct files *files = piece->files;
+	uint32_t sector = sector_bytes(files);
+	bool has_records = space_has_records_to_spare(files->space),
+	     has_space = space_is_ample(files->space, WINDOW_BYTES);
 	uint8_t old[WINDOW_BYTES];
 
 	piece->touched = sectors_touching(piece->bytes, sector);
 
 	int err = needs_survey(piece, has_space && has_records) ?
-			  TRANSACT(fs->store, try_survey(txn, piece)) :
+			  TRANSACT(files->store, try_survey(txn, piece)) :
 			  0;
 	const struct survey *survey = &piece->survey;
 	sector_mask buffered = file_buffered_sectors(piece->file, piece->window_offset);
 	bool overwrites = !(piece->touched & ~(survey->stored | survey->preallocated | buffered));
 
 	if (!err && !has_records)
-		err = space_admit_stream(fs->space, overwrites ? CHANGE_OVERWRITES : CHANGE_ADDS);
+		err = space_admit_stream(files->space,
+					 overwrites ? CHANGE_OVERWRITES : CHANGE_ADDS);
 	if (!err)
 		err = read_inherited(piece, partly_touched(piece), old);
 	if (err)
@@ -252,13 +252,13 @@ static int write_piece(struct piece *piece)
 	struct batch *batch;
 	struct claim claim = { 0 };
 
-	err = space_claim(fs->space, &claim, most_bytes, overwrites);
+	err = space_claim(files->space, &claim, most_bytes, overwrites);
 	if (err)
 		return err;
 	err = open_window(piece, &batch, &window);
 	if (!err)
 		enter_piece(piece, batch, window, old, &claim);
-	space_release(fs->space, &claim);
+	space_release(files->space, &claim);
 	return err;
 }
 
@@ -266,42 +266,51 @@ static int write_piece(struct piece *piece)
  * The kernel does not say when a mapping's page was changed. If the time has just been set, that
  * was most likely before, and the time stands.
  */
-static bool mtime_stands(struct fs *fs, struct inode *inode, enum write_origin origin)
+static bool mtime_stands(struct files *files, struct file_notes *notes, enum write_origin origin)
 {
 	if (origin != WRITE_FROM_MAPPING)
-		inode->mtime_set_at = 0;
-	return runtime_now(fs->runtime) - inode->mtime_set_at < MAPPING_DELAY;
+		notes->mtime_set_at = 0;
+	return runtime_now(files->runtime) - notes->mtime_set_at < MAPPING_DELAY;
 }
 
-static int try_stamp(struct fs *fs, struct txn *txn, struct file *file, uint64_t offset,
+void files_note_attr_change(struct files *files, uint64_t ino, const struct fs_attr_change *change)
+{
+	struct file_notes *notes = notes_find(files, ino);
+	bool is_chosen = change->which & SET_MTIME && change->mtime.tv_nsec != UTIME_NOW;
+
+	if (notes && change->which & (SET_MTIME | SET_SIZE))
+		notes->mtime_set_at = is_chosen ? runtime_now(files->runtime) : 0;
+}
+
+static int try_stamp(struct files *files, struct txn *txn, struct file *file, uint64_t offset,
 		     enum write_origin origin, struct node *node)
 {
-	int err = node_load_file(fs, txn, file->inode->ino, node);
+	int err = node_load_file(files->names, txn, file->ino, node);
 
 	if (!err)
-		err = node_permits(node,
-				   offset >= node_size(fs, node) ? ACCESS_APPEND : ACCESS_CHANGE);
+		err = node_permits(node, offset >= file_size_of(files, node) ? ACCESS_APPEND :
+									       ACCESS_CHANGE);
 	if (err)
 		return err;
-	node->ctime = volume_now(fs);
-	if (!mtime_stands(fs, file->inode, origin))
+	node->ctime = runtime_wall_clock(files->runtime);
+	if (!mtime_stands(files, file->notes, origin))
 		node->mtime = node->ctime;
 	node_put(txn, node);
 	return 0;
 }
 
-int file_write(struct fs *fs, struct file *file, struct range range, const uint8_t *data,
+int file_write(struct files *files, struct file *file, struct range range, const uint8_t *data,
 	       enum write_origin origin, size_t *done)
 {
 	struct node node;
-	int err = TRANSACT(fs->store, try_stamp(fs, txn, file, range.start, origin, &node));
-	uint64_t size = err ? 0 : node_size(fs, &node);
+	int err = TRANSACT(files->store, try_stamp(files, txn, file, range.start, origin, &node));
+	uint64_t size = err ? 0 : file_size_of(files, &node);
 
 	*done = 0;
 	for (uint64_t at = range.start; !err && at < range.end; at = range.start + *done) {
 		uint64_t window_offset = round_down(at, WINDOW_BYTES);
 		struct piece piece = {
-			.fs = fs,
+			.files = files,
 			.file = file,
 			.window_offset = window_offset,
 			.bytes = { at - window_offset,
@@ -319,18 +328,18 @@ int file_write(struct fs *fs, struct file *file, struct range range, const uint8
 	return err;
 }
 
-void file_compact(struct fs *fs, struct file *file, uint64_t offset)
+void file_compact(struct files *files, struct file *file, uint64_t offset)
 {
-	if (fs->devices.disk && offset % WINDOW_BYTES)
-		write_piece(&(struct piece){ .fs = fs,
+	if (files->disk && offset % WINDOW_BYTES)
+		write_piece(&(struct piece){ .files = files,
 					     .file = file,
 					     .window_offset = round_down(offset, WINDOW_BYTES),
 					     .file_size = FILE_MAX_BYTES });
 }
 
-static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_t offset)
+static enum writer_kind kind_of_writer(struct files *files, struct file *file, uint64_t offset)
 {
-	if (stream_record_rate(fs, file))
+	if (stream_record_rate(files, file))
 		return WRITER_STREAM;
 	if (file->written_bytes < PACE_PROBATION_BYTES)
 		return WRITER_NEW;
@@ -338,67 +347,61 @@ static enum writer_kind kind_of_writer(struct fs *fs, struct file *file, uint64_
 }
 
 /* Whether there is room for it is decided piece by piece. */
-static int await_turn(struct fs *fs, struct file *file, struct range range)
+static int await_turn(struct files *files, struct file *file, struct range range)
 {
-	enum writer_kind kind = kind_of_writer(fs, file, range.start);
+	enum writer_kind kind = kind_of_writer(files, file, range.start);
 
 	/* A reader lowers the limit, so the buffer can become full without a write. */
-	writeback_relieve(fs);
+	writeback_relieve(files);
 
-	int err = throttle_admit(disk_throttle(fs->disk), &file->share, kind, range_length(range));
+	int err =
+		throttle_admit(disk_throttle(files->disk), &file->share, kind, range_length(range));
 
 	return err ? err :
-		     (kind == WRITER_STREAM ? space_admit_stream : space_admit)(fs->space,
+		     (kind == WRITER_STREAM ? space_admit_stream : space_admit)(files->space,
 										CHANGE_REMOVES);
 }
 
-static int write_range(struct fs *fs, uint64_t ino, struct range range, const void *data,
+static int write_range(struct files *files, uint64_t ino, struct range range, const void *data,
 		       enum write_origin origin, size_t *done)
 {
-	nanos began = runtime_now(fs->runtime);
+	nanos began = runtime_now(files->runtime);
 	struct file *file;
-	int err = file_begin_change(fs, ino, &file);
+	int err = file_begin_change(files, ino, &file);
 
 	if (err)
 		return err;
-	pace_enter(&file->write_pace, runtime_now(fs->runtime));
-	stream_note_write(fs, file, range_length(range));
-	err = fs->devices.disk ? await_turn(fs, file, range) : -ENOSPC;
+	pace_enter(&file->write_pace, runtime_now(files->runtime));
+	stream_note_write(files, file, range_length(range));
+	err = files->disk ? await_turn(files, file, range) : -ENOSPC;
 	if (!err) {
-		file->interleaved |= file->written_bytes && fs->writeback.last_writer != ino;
-		fs->writeback.last_writer = ino;
+		file->interleaved |= file->written_bytes && files->writeback.last_writer != ino;
+		files->writeback.last_writer = ino;
 		file->written_bytes += range_length(range);
-		err = file_write(fs, file, range, data, origin, done);
+		err = file_write(files, file, range, data, origin, done);
 	}
-	pace_leave(&file->write_pace, *done, runtime_now(fs->runtime));
-	pace_judge(&file->write_pace, *done, stream_record_rate(fs, file),
-		   runtime_now(fs->runtime) - began);
-	file_end_change(fs, file);
+	pace_leave(&file->write_pace, *done, runtime_now(files->runtime));
+	pace_judge(&file->write_pace, *done, stream_record_rate(files, file),
+		   runtime_now(files->runtime) - began);
+	file_end_change(files, file);
 	return err;
 }
 
-int fs_write_from(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
-		  enum write_origin origin, size_t *done)
+int files_write(struct files *files, uint64_t ino, const void *data, size_t length, uint64_t offset,
+		enum write_origin origin, size_t *done)
 {
 	*done = 0;
 	if (offset > FILE_MAX_BYTES || length > FILE_MAX_BYTES - offset)
 		return -EFBIG;
 	if (!length)
 		return 0;
-	fs_lock(fs);
 
-	int err =
-		write_range(fs, ino, (struct range){ offset, offset + length }, data, origin, done);
+	int err = write_range(files, ino, (struct range){ offset, offset + length }, data, origin,
+			      done);
 
-	damage_forget_replaced(fs, ino, (struct range){ offset, offset + *done });
+	damage_forget_replaced(files, ino, (struct range){ offset, offset + *done });
 	if (err && origin == WRITE_FROM_MAPPING)
-		damage_note_lost_write(fs, ino, (struct range){ offset + *done, offset + length },
-				       err);
-	return fs_unlock(fs, ino, *done && origin == WRITE_FROM_CALL ? 0 : err);
-}
-
-int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
-	     size_t *done)
-{
-	return fs_write_from(fs, ino, data, length, offset, WRITE_FROM_CALL, done);
+		damage_note_lost_write(files, ino,
+				       (struct range){ offset + *done, offset + length }, err);
+	return *done && origin == WRITE_FROM_CALL ? 0 : err;
 }

@@ -1,26 +1,49 @@
 /* Reading and changing a node's attributes. */
-#include "volume/file.h"
+#include "names/internal.h"
 
-static int getattr(struct fs *fs, uint64_t ino, struct fs_attr *attr)
+void node_attr(struct names *names, const struct node *node, struct fs_attr *attr)
+{
+	struct inode *inode = S_ISREG(node->mode) ? inode_find(names, node->ino) : NULL;
+	uint64_t allocated = node->allocated_sectors * space_geometry(names->space)->sector_bytes;
+
+	*attr = (struct fs_attr){
+		.generation = node->generation,
+		.birth = { (time_t)(node->birth / SECOND), (long)(node->birth % SECOND) },
+		.protection = (node->flags & NODE_IMMUTABLE ? PROTECT_IMMUTABLE : 0) |
+			      (node->flags & NODE_APPEND_ONLY ? PROTECT_APPEND_ONLY : 0),
+	};
+	attr->stat = (struct stat){
+		.st_ino = node->ino,
+		.st_mode = node->mode,
+		.st_nlink = node->nlink,
+		.st_uid = node->uid,
+		.st_gid = node->gid,
+		.st_rdev = node->rdev,
+		.st_size = (off_t)node->size,
+		.st_blksize = WINDOW_BYTES,
+		.st_blocks = (blkcnt_t)(allocated / S_BLKSIZE),
+		.st_atim = node->atime,
+		.st_mtim = node->mtime,
+		.st_ctim = node->ctime,
+	};
+	if (inode)
+		names->hooks.add_buffered(names->hooks.context, inode->notes, &attr->stat);
+}
+
+int names_getattr(struct names *names, uint64_t ino, struct fs_attr *attr)
 {
 	struct node node;
-	int err = TRANSACT(fs->store, node_load(fs, txn, ino, &node));
+	int err = TRANSACT(names->store, node_load(names, txn, ino, &node));
 
 	if (!err)
-		node_attr(fs, &node, attr);
+		node_attr(names, &node, attr);
 	return err;
 }
 
-int fs_getattr(struct fs *fs, uint64_t ino, struct fs_attr *attr)
-{
-	fs_lock(fs);
-	return fs_unlock(fs, ino, getattr(fs, ino, attr));
-}
-
-static int try_readlink(struct fs *fs, struct txn *txn, uint64_t ino, char *target)
+static int try_readlink(struct names *names, struct txn *txn, uint64_t ino, char *target)
 {
 	struct node node;
-	int err = node_load(fs, txn, ino, &node);
+	int err = node_load(names, txn, ino, &node);
 
 	if (err || !S_ISLNK(node.mode))
 		return err ? err : -EINVAL;
@@ -29,10 +52,9 @@ static int try_readlink(struct fs *fs, struct txn *txn, uint64_t ino, char *targ
 	return 0;
 }
 
-int fs_readlink(struct fs *fs, uint64_t ino, char target[static SYMLINK_MAX_BYTES + 1])
+int names_readlink(struct names *names, uint64_t ino, char target[static SYMLINK_MAX_BYTES + 1])
 {
-	fs_lock(fs);
-	return fs_unlock(fs, ino, TRANSACT(fs->store, try_readlink(fs, txn, ino, target)));
+	return TRANSACT(names->store, try_readlink(names, txn, ino, target));
 }
 
 static struct timespec given_or(struct timespec given, struct timespec now)
@@ -40,10 +62,10 @@ static struct timespec given_or(struct timespec given, struct timespec now)
 	return given.tv_nsec == UTIME_NOW ? now : given;
 }
 
-int attr_apply(struct fs *fs, struct txn *txn, struct node *node,
+int attr_apply(struct names *names, struct txn *txn, struct node *node,
 	       const struct fs_attr_change *change)
 {
-	node->ctime = volume_now(fs);
+	node->ctime = runtime_wall_clock(names->runtime);
 	if (change->which & SET_SIZE)
 		node->mtime = node->ctime;
 	if (change->which & SET_MTIME)
@@ -78,11 +100,11 @@ static void protect(struct node *node, unsigned protection)
 		       (protection & PROTECT_APPEND_ONLY ? NODE_APPEND_ONLY : 0);
 }
 
-static int try_setattr(struct fs *fs, struct txn *txn, uint64_t ino,
+static int try_setattr(struct names *names, struct txn *txn, uint64_t ino,
 		       const struct fs_attr_change *change)
 {
 	struct node node;
-	int err = node_load(fs, txn, ino, &node);
+	int err = node_load(names, txn, ino, &node);
 
 	if (!err && change->which == SET_PROTECTION)
 		protect(&node, change->protection);
@@ -90,7 +112,7 @@ static int try_setattr(struct fs *fs, struct txn *txn, uint64_t ino,
 		err = node_permits(&node, goes_with_appending(&node, change) ? ACCESS_APPEND :
 									       ACCESS_CHANGE);
 	if (!err)
-		err = attr_apply(fs, txn, &node, change);
+		err = attr_apply(names, txn, &node, change);
 	if (!err)
 		node_put(txn, &node);
 	return err;
@@ -101,38 +123,15 @@ static bool time_is_valid(bool given, struct timespec time)
 	return !given || time.tv_nsec == UTIME_NOW || (time.tv_nsec >= 0 && time.tv_nsec < SECOND);
 }
 
-static int setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *change)
+bool attr_change_is_valid(const struct fs_attr_change *change)
 {
-	struct file *file;
-	int err;
-
-	if (!time_is_valid(change->which & SET_ATIME, change->atime) ||
-	    !time_is_valid(change->which & SET_MTIME, change->mtime))
-		return -EINVAL;
-	if (!(change->which & SET_SIZE)) {
-		err = space_admit(fs->space, CHANGE_OVERWRITES);
-		return err ? err : TRANSACT(fs->store, try_setattr(fs, txn, ino, change));
-	}
-	err = change->size > FILE_MAX_BYTES ? -EFBIG : file_begin_change(fs, ino, &file);
-	if (err)
-		return err;
-	err = file_truncate(fs, file, change);
-	file_end_change(fs, file);
-	return err;
+	return time_is_valid(change->which & SET_ATIME, change->atime) &&
+	       time_is_valid(change->which & SET_MTIME, change->mtime);
 }
 
-int fs_setattr(struct fs *fs, uint64_t ino, const struct fs_attr_change *change,
-	       struct fs_attr *attr)
+int names_setattr(struct names *names, uint64_t ino, const struct fs_attr_change *change)
 {
-	fs_lock(fs);
+	int err = space_admit(names->space, CHANGE_OVERWRITES);
 
-	int err = setattr(fs, ino, change);
-	struct inode *inode = err ? NULL : inode_find(fs, ino);
-
-	if (inode && change->which & (SET_MTIME | SET_SIZE))
-		inode->mtime_set_at =
-			change->which & SET_MTIME && change->mtime.tv_nsec != UTIME_NOW ?
-				runtime_now(fs->runtime) :
-				0;
-	return fs_unlock(fs, ino, err ? err : getattr(fs, ino, attr));
+	return err ? err : TRANSACT(names->store, try_setattr(names, txn, ino, change));
 }

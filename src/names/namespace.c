@@ -1,21 +1,21 @@
 /* Creating, linking, unlinking and renaming. Each is one transaction. */
 #include <stdio.h>
 
-#include "volume/file.h"
+#include "names/internal.h"
 
 /* Succeeds if the directory exists and has no such name. */
-static int check_vacant(struct fs *fs, struct txn *txn, uint64_t ino, const char *name,
+static int check_vacant(struct names *names, struct txn *txn, uint64_t ino, const char *name,
 			struct node *directory)
 {
 	struct entry entry;
 	int err = name_check(name);
 
 	if (!err)
-		err = directory_load(fs, txn, ino, directory);
+		err = directory_load(names, txn, ino, directory);
 	if (err)
 		return err;
 	err = entry_find(txn, ino, span_of(name), &entry);
-	return err == -ENOENT ? inode_prepare(fs) : err ? err : -EEXIST;
+	return err == -ENOENT ? inode_prepare(names) : err ? err : -EEXIST;
 }
 
 static int check_new_node(const struct fs_new_node *what)
@@ -38,10 +38,10 @@ static int check_new_node(const struct fs_new_node *what)
 }
 
 /* The caller gives it its record. */
-static int node_new(struct fs *fs, struct txn *txn, const struct node *directory,
+static int node_new(struct names *names, struct txn *txn, const struct node *directory,
 		    const struct fs_new_node *what, struct node *node)
 {
-	struct timespec now = volume_now(fs);
+	struct timespec now = runtime_wall_clock(names->runtime);
 
 	if (txn->totals[TOTAL_NEXT_INO] > INO_MAX)
 		return -ENOSPC;
@@ -68,105 +68,103 @@ static int node_new(struct fs *fs, struct txn *txn, const struct node *directory
 	return 0;
 }
 
-static int try_create(struct fs *fs, struct txn *txn, uint64_t parent, const char *name,
+static int try_create(struct names *names, struct txn *txn, uint64_t parent, const char *name,
 		      const struct fs_new_node *what, struct node *node)
 {
 	struct node directory;
-	int err = check_vacant(fs, txn, parent, name, &directory);
+	int err = check_vacant(names, txn, parent, name, &directory);
 
 	if (!err)
-		err = node_new(fs, txn, &directory, what, node);
+		err = node_new(names, txn, &directory, what, node);
 	if (!err)
 		err = entry_add(txn, parent, span_of(name), node);
-	return err ? err : directory_note(fs, txn, parent, node->mode, 1);
+	return err ? err : directory_note(names, txn, parent, node->mode, 1);
 }
 
 /*
  * After an unclean end the generation rises, so that the handles of files which were lost fit no
  * new ones. That end must show, however soon it comes: so a mount commits before its first node.
  */
-static int admit_new_node(struct fs *fs)
+static int admit_new_node(struct names *names)
 {
-	int err = space_admit(fs->space, CHANGE_ADDS);
+	int err = space_admit(names->space, CHANGE_ADDS);
 
-	return err ? err : store_announce_mount(fs->store);
+	return err ? err : store_announce_mount(names->store);
 }
 
-int fs_create(struct fs *fs, uint64_t directory, const char *name, const struct fs_new_node *what,
-	      struct fs_attr *attr)
+int names_create(struct names *names, uint64_t directory, const char *name,
+		 const struct fs_new_node *what, struct fs_attr *attr)
 {
 	struct node node;
 	int err = check_new_node(what);
 
-	fs_lock(fs);
 	if (!err)
-		err = admit_new_node(fs);
+		err = admit_new_node(names);
 	if (!err)
-		err = TRANSACT(fs->store, try_create(fs, txn, directory, name, what, &node));
+		err = TRANSACT(names->store, try_create(names, txn, directory, name, what, &node));
 	if (!err)
-		node_hand_out(fs, &node, attr);
-	return fs_unlock(fs, directory, err);
+		node_hand_out(names, &node, attr);
+	return err;
 }
 
-static int try_create_unnamed(struct fs *fs, struct txn *txn, uint64_t parent,
+static int try_create_unnamed(struct names *names, struct txn *txn, uint64_t parent,
 			      const struct fs_new_node *what, struct node *node)
 {
 	struct node directory;
-	int err = directory_load(fs, txn, parent, &directory);
+	int err = directory_load(names, txn, parent, &directory);
 
 	if (!err)
 		err = node_permits(&directory, ACCESS_APPEND);
 	if (!err)
-		err = node_new(fs, txn, &directory, what, node);
+		err = node_new(names, txn, &directory, what, node);
 	if (err)
 		return err;
 	node->nlink = 0;
 	node->key = key_of(SPACE_UNFINISHED, node->ino, UNFINISHED_ORPHAN);
 	node_insert(txn, node);
-	return inode_prepare(fs);
+	return inode_prepare(names);
 }
 
-int fs_create_unnamed(struct fs *fs, uint64_t directory, const struct fs_new_node *what,
-		      struct fs_attr *attr)
+int names_create_unnamed(struct names *names, uint64_t directory, const struct fs_new_node *what,
+			 struct fs_attr *attr)
 {
 	struct node node;
 
-	fs_lock(fs);
-
-	int err = S_ISREG(what->mode) ? admit_new_node(fs) : -EINVAL;
+	int err = S_ISREG(what->mode) ? admit_new_node(names) : -EINVAL;
 
 	if (!err)
-		err = TRANSACT(fs->store, try_create_unnamed(fs, txn, directory, what, &node));
+		err = TRANSACT(names->store,
+			       try_create_unnamed(names, txn, directory, what, &node));
 	if (!err) {
-		node_hand_out(fs, &node, attr);
+		node_hand_out(names, &node, attr);
 
-		struct inode *inode = inode_find(fs, node.ino);
+		struct inode *inode = inode_find(names, node.ino);
 
 		inode->is_orphan = inode->is_linkable = true;
 	}
-	return fs_unlock(fs, directory, err);
+	return err;
 }
 
-static bool is_linkable(struct fs *fs, uint64_t ino)
+static bool is_linkable(struct names *names, uint64_t ino)
 {
-	const struct inode *inode = inode_find(fs, ino);
+	const struct inode *inode = inode_find(names, ino);
 
 	return inode && inode->is_linkable && inode->references;
 }
 
-static int try_link(struct fs *fs, struct txn *txn, uint64_t ino, uint64_t parent, const char *name,
-		    struct node *node)
+static int try_link(struct names *names, struct txn *txn, uint64_t ino, uint64_t parent,
+		    const char *name, struct node *node)
 {
 	struct node directory;
-	int err = check_vacant(fs, txn, parent, name, &directory);
+	int err = check_vacant(names, txn, parent, name, &directory);
 
 	if (!err)
-		err = node_load(fs, txn, ino, node);
+		err = node_load(names, txn, ino, node);
 	if (err)
 		return err;
 	if (S_ISDIR(node->mode) || node_permits(node, ACCESS_CHANGE))
 		return -EPERM;
-	if (key_space(node->key) == SPACE_UNFINISHED && !is_linkable(fs, ino))
+	if (key_space(node->key) == SPACE_UNFINISHED && !is_linkable(names, ino))
 		return -ENOENT;
 	if (key_space(node->key) == SPACE_UNFINISHED)
 		txn_delete(txn, node->key);
@@ -179,29 +177,28 @@ static int try_link(struct fs *fs, struct txn *txn, uint64_t ino, uint64_t paren
 		node->key = key_of(SPACE_NODE, ino, 0);
 	}
 	node->nlink++;
-	node->ctime = volume_now(fs);
+	node->ctime = runtime_wall_clock(names->runtime);
 	err = entry_add(txn, parent, span_of(name), node);
-	return err ? err : directory_note(fs, txn, parent, node->mode, 1);
+	return err ? err : directory_note(names, txn, parent, node->mode, 1);
 }
 
-int fs_link(struct fs *fs, uint64_t ino, uint64_t directory, const char *name, struct fs_attr *attr)
+int names_link(struct names *names, uint64_t ino, uint64_t directory, const char *name,
+	       struct fs_attr *attr)
 {
 	struct node node;
 
-	fs_lock(fs);
-
-	int err = space_admit(fs->space, CHANGE_ADDS);
+	int err = space_admit(names->space, CHANGE_ADDS);
 
 	if (!err)
-		err = TRANSACT(fs->store, try_link(fs, txn, ino, directory, name, &node));
+		err = TRANSACT(names->store, try_link(names, txn, ino, directory, name, &node));
 	if (!err) {
-		node_hand_out(fs, &node, attr);
+		node_hand_out(names, &node, attr);
 
-		struct inode *inode = inode_find(fs, ino);
+		struct inode *inode = inode_find(names, ino);
 
 		inode->is_orphan = inode->is_linkable = false;
 	}
-	return fs_unlock(fs, directory, err);
+	return err;
 }
 
 static int find_named(struct txn *txn, uint64_t directory, const char *name, struct entry *entry)
@@ -212,7 +209,7 @@ static int find_named(struct txn *txn, uint64_t directory, const char *name, str
 }
 
 /* Sets `*orphan` to the node's number if that was its last name, and to 0 otherwise. */
-static int remove_name(struct fs *fs, struct txn *txn, const struct entry *entry,
+static int remove_name(struct names *names, struct txn *txn, const struct entry *entry,
 		       bool expects_directory, uint64_t *orphan)
 {
 	struct node node;
@@ -229,7 +226,7 @@ static int remove_name(struct fs *fs, struct txn *txn, const struct entry *entry
 	if (S_ISDIR(node.mode) && node.size)
 		return -ENOTEMPTY;
 	entry_remove(txn, entry);
-	node.ctime = volume_now(fs);
+	node.ctime = runtime_wall_clock(names->runtime);
 	node.nlink = entry->embeds_node ? 0 : (uint32_t)minus_or_zero(node.nlink, 1);
 	*orphan = node.nlink ? 0 : node.ino;
 	if (node.nlink) {
@@ -239,42 +236,30 @@ static int remove_name(struct fs *fs, struct txn *txn, const struct entry *entry
 		node.key = key_of(SPACE_UNFINISHED, node.ino, UNFINISHED_ORPHAN);
 		node_insert(txn, &node);
 	}
-	return directory_note(fs, txn, key_id(entry->key), node.mode, -1);
+	return directory_note(names, txn, key_id(entry->key), node.mode, -1);
 }
 
-static int try_remove(struct fs *fs, struct txn *txn, uint64_t directory, const char *name,
+static int try_remove(struct names *names, struct txn *txn, uint64_t directory, const char *name,
 		      bool expects_directory, uint64_t *orphan)
 {
 	struct entry entry;
 	int err = find_named(txn, directory, name, &entry);
 
-	return err ? err : remove_name(fs, txn, &entry, expects_directory, orphan);
+	return err ? err : remove_name(names, txn, &entry, expects_directory, orphan);
 }
 
-static int remove_named(struct fs *fs, uint64_t directory, const char *name, bool expects_directory)
+int names_remove(struct names *names, uint64_t directory, const char *name, bool expects_directory)
 {
 	uint64_t orphan = 0;
 
-	fs_lock(fs);
-
-	int err = space_admit(fs->space, CHANGE_REMOVES);
+	int err = space_admit(names->space, CHANGE_REMOVES);
 
 	if (!err)
-		err = TRANSACT(fs->store,
-			       try_remove(fs, txn, directory, name, expects_directory, &orphan));
+		err = TRANSACT(names->store,
+			       try_remove(names, txn, directory, name, expects_directory, &orphan));
 	if (!err && orphan)
-		inode_orphaned(fs, orphan);
-	return fs_unlock(fs, directory, err);
-}
-
-int fs_unlink(struct fs *fs, uint64_t directory, const char *name)
-{
-	return remove_named(fs, directory, name, false);
-}
-
-int fs_rmdir(struct fs *fs, uint64_t directory, const char *name)
-{
-	return remove_named(fs, directory, name, true);
+		inode_orphaned(names, orphan);
+	return err;
 }
 
 struct rename {
@@ -310,8 +295,8 @@ static int check_outside(struct txn *txn, uint64_t ino, uint64_t ancestor)
 }
 
 /* Takes the entry out of its directory, keeping the node in `node`. */
-static int lift(struct fs *fs, struct txn *txn, const struct entry *entry, uint64_t destination,
-		struct node *node)
+static int lift(struct names *names, struct txn *txn, const struct entry *entry,
+		uint64_t destination, struct node *node)
 {
 	int err = node_of_entry(txn, entry, node);
 
@@ -322,46 +307,40 @@ static int lift(struct fs *fs, struct txn *txn, const struct entry *entry, uint6
 	if (err)
 		return err;
 	entry_remove(txn, entry);
-	node->ctime = volume_now(fs);
-	return directory_note(fs, txn, key_id(entry->key), entry->type, -1);
+	node->ctime = runtime_wall_clock(names->runtime);
+	return directory_note(names, txn, key_id(entry->key), entry->type, -1);
 }
 
-static int set_down(struct fs *fs, struct txn *txn, uint64_t directory, const char *name,
+static int set_down(struct names *names, struct txn *txn, uint64_t directory, const char *name,
 		    struct node *node)
 {
 	int err = entry_add(txn, directory, span_of(name), node);
 
-	return err ? err : directory_note(fs, txn, directory, node->mode, 1);
+	return err ? err : directory_note(names, txn, directory, node->mode, 1);
 }
 
-static bool has_buffered_payload(struct fs *fs, uint64_t ino)
-{
-	const struct inode *inode = inode_find(fs, ino);
-
-	return inode && inode->file && !TAILQ_EMPTY(&inode->file->batches);
-}
-
-static int exchange(struct fs *fs, struct txn *txn, const struct rename *rename,
+static int exchange(struct names *names, struct txn *txn, const struct rename *rename,
 		    const struct entry *source, const struct entry *target)
 {
 	struct node first, second;
 	int err = S_ISDIR(target->type) ? check_outside(txn, rename->from, target->ino) : 0;
 
 	if (!err)
-		err = lift(fs, txn, source, rename->to, &first);
+		err = lift(names, txn, source, rename->to, &first);
 	if (!err)
-		err = lift(fs, txn, target, rename->to, &second);
+		err = lift(names, txn, target, rename->to, &second);
 	if (!err)
-		err = set_down(fs, txn, rename->to, rename->new_name, &first);
-	return err ? err : set_down(fs, txn, rename->from, rename->name, &second);
+		err = set_down(names, txn, rename->to, rename->new_name, &first);
+	return err ? err : set_down(names, txn, rename->from, rename->name, &second);
 }
 
 /* Returns -EINPROGRESS if payload has to land first: a file renamed over another must be whole. */
-static int try_rename(struct fs *fs, struct txn *txn, struct rename *rename)
+static int try_rename(struct names *names, struct txn *txn, struct rename *rename)
 {
+	const struct inode_hooks *hooks = &names->hooks;
 	struct entry source, target;
 	struct node node;
-	int err = directory_load(fs, txn, rename->to, &node);
+	int err = directory_load(names, txn, rename->to, &node);
 
 	rename->orphan = 0;
 	if (!err)
@@ -378,33 +357,28 @@ static int try_rename(struct fs *fs, struct txn *txn, struct rename *rename)
 			return 0;
 		rename->to_drain[0] = source.ino;
 		rename->to_drain[1] = rename->flags & RENAME_EXCHANGE ? target.ino : source.ino;
-		if (!rename->drained && (has_buffered_payload(fs, rename->to_drain[0]) ||
-					 has_buffered_payload(fs, rename->to_drain[1])))
+		if (!rename->drained &&
+		    (hooks->has_buffered_writes(hooks->context, rename->to_drain[0]) ||
+		     hooks->has_buffered_writes(hooks->context, rename->to_drain[1])))
 			return -EINPROGRESS;
-		if (writeback_check_whole(fs, source.ino))
+		if (hooks->has_lost_writes(hooks->context, source.ino))
 			return -EIO;
 		if (rename->flags & RENAME_EXCHANGE)
-			return exchange(fs, txn, rename, &source, &target);
-		err = remove_name(fs, txn, &target, S_ISDIR(source.type), &rename->orphan);
+			return exchange(names, txn, rename, &source, &target);
+		err = remove_name(names, txn, &target, S_ISDIR(source.type), &rename->orphan);
 		if (err)
 			return err;
 	}
-	err = lift(fs, txn, &source, rename->to, &node);
+	err = lift(names, txn, &source, rename->to, &node);
 	if (!err)
-		err = set_down(fs, txn, rename->to, rename->new_name, &node);
+		err = set_down(names, txn, rename->to, rename->new_name, &node);
 	return err || !rename->left ?
 		       err :
-		       try_create(fs, txn, rename->from, rename->name, rename->left, &node);
+		       try_create(names, txn, rename->from, rename->name, rename->left, &node);
 }
 
-int fs_rename(struct fs *fs, uint64_t directory, const char *name, uint64_t new_directory,
-	      const char *new_name, unsigned flags)
-{
-	return fs_rename_leaving(fs, directory, name, new_directory, new_name, flags, NULL);
-}
-
-int fs_rename_leaving(struct fs *fs, uint64_t directory, const char *name, uint64_t new_directory,
-		      const char *new_name, unsigned flags, const struct fs_new_node *left)
+int names_rename(struct names *names, uint64_t directory, const char *name, uint64_t new_directory,
+		 const char *new_name, unsigned flags, const struct fs_new_node *left)
 {
 	struct rename rename = { .from = directory,
 				 .to = new_directory,
@@ -415,21 +389,20 @@ int fs_rename_leaving(struct fs *fs, uint64_t directory, const char *name, uint6
 
 	if (flags && flags != RENAME_NOREPLACE && (flags != RENAME_EXCHANGE || left))
 		return -EINVAL;
-	fs_lock(fs);
 
-	int err = left ? admit_new_node(fs) : space_admit(fs->space, CHANGE_ALTERS);
+	int err = left ? admit_new_node(names) : space_admit(names->space, CHANGE_ALTERS);
 
 	if (!err)
-		err = TRANSACT(fs->store, try_rename(fs, txn, &rename));
+		err = TRANSACT(names->store, try_rename(names, txn, &rename));
 	if (err == -EINPROGRESS) {
 		rename.drained = true;
-		err = writeback_drain(fs, rename.to_drain[0]);
+		err = names->hooks.drain(names->hooks.context, rename.to_drain[0]);
 		if (!err)
-			err = writeback_drain(fs, rename.to_drain[1]);
+			err = names->hooks.drain(names->hooks.context, rename.to_drain[1]);
 		if (!err)
-			err = TRANSACT(fs->store, try_rename(fs, txn, &rename));
+			err = TRANSACT(names->store, try_rename(names, txn, &rename));
 	}
 	if (!err && rename.orphan)
-		inode_orphaned(fs, rename.orphan);
-	return fs_unlock(fs, directory, err);
+		inode_orphaned(names, rename.orphan);
+	return err;
 }

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "volume/file.h"
+#include "file/internal.h"
 
 #define LAPSE_AFTER (10 * SECOND)
 /* A recording that is further ahead of its declared rate is judged by its pace instead. */
@@ -21,13 +21,13 @@ static void withdraw(struct declaration *declaration)
 	free(declaration);
 }
 
-void streams_withdraw_all(struct fs *fs, struct file *file)
+void streams_withdraw_all(struct files *files, struct file *file)
 {
 	struct declaration *declaration, *next;
 
 	if (!file->declarations)
 		return;
-	LIST_FOREACH_SAFE(declaration, &fs->files.declarations, link, next)
+	LIST_FOREACH_SAFE(declaration, &files->declarations, link, next)
 		if (declaration->file == file)
 			withdraw(declaration);
 }
@@ -37,49 +37,49 @@ static bool has_thread(pid_t process, pid_t thread)
 	return process == thread || !tgkill(process, thread, 0) || errno == EPERM;
 }
 
-static bool has_lapsed(struct fs *fs, const struct declaration *declaration)
+static bool has_lapsed(struct files *files, const struct declaration *declaration)
 {
-	return runtime_now(fs->runtime) - declaration->active_at > LAPSE_AFTER;
+	return runtime_now(files->runtime) - declaration->active_at > LAPSE_AFTER;
 }
 
-void streams_expire(struct fs *fs)
+void streams_expire(struct files *files)
 {
 	struct declaration *declaration, *next;
 
-	LIST_FOREACH_SAFE(declaration, &fs->files.declarations, link, next)
-		if (has_lapsed(fs, declaration) ||
+	LIST_FOREACH_SAFE(declaration, &files->declarations, link, next)
+		if (has_lapsed(files, declaration) ||
 		    (kill(declaration->process, 0) && errno == ESRCH))
 			withdraw(declaration);
 }
 
-static struct declaration *find(struct fs *fs, const struct file *file,
+static struct declaration *find(struct files *files, const struct file *file,
 				enum metafs_direction direction, pid_t thread)
 {
 	struct declaration *declaration;
 
 	if (!file->declarations)
 		return NULL;
-	LIST_FOREACH(declaration, &fs->files.declarations, link)
+	LIST_FOREACH(declaration, &files->declarations, link)
 		if (declaration->file == file && declaration->direction == direction &&
-		    !has_lapsed(fs, declaration) &&
+		    !has_lapsed(files, declaration) &&
 		    (!thread || has_thread(declaration->process, thread)))
 			break;
 	return declaration;
 }
 
-struct declaration *stream_declared(struct fs *fs, struct file *file,
+struct declaration *stream_declared(struct files *files, struct file *file,
 				    enum metafs_direction direction, pid_t thread)
 {
-	struct declaration *declaration = find(fs, file, direction, thread);
+	struct declaration *declaration = find(files, file, direction, thread);
 
 	if (declaration)
-		declaration->active_at = runtime_now(fs->runtime);
+		declaration->active_at = runtime_now(files->runtime);
 	return declaration;
 }
 
-void stream_note_write(struct fs *fs, struct file *file, uint64_t bytes)
+void stream_note_write(struct files *files, struct file *file, uint64_t bytes)
 {
-	struct declaration *declaration = stream_declared(fs, file, METAFS_RECORD, 0);
+	struct declaration *declaration = stream_declared(files, file, METAFS_RECORD, 0);
 
 	if (!declaration)
 		return;
@@ -91,19 +91,19 @@ void stream_note_write(struct fs *fs, struct file *file, uint64_t bytes)
 		MIN(MAX(declaration->written_until, now) + lasts, now + 2 * MAX_AHEAD);
 }
 
-uint64_t stream_record_rate(struct fs *fs, struct file *file)
+uint64_t stream_record_rate(struct files *files, struct file *file)
 {
-	const struct declaration *declaration = find(fs, file, METAFS_RECORD, 0);
+	const struct declaration *declaration = find(files, file, METAFS_RECORD, 0);
 
-	if (declaration && declaration->written_until <= runtime_now(fs->runtime) + MAX_AHEAD)
+	if (declaration && declaration->written_until <= runtime_now(files->runtime) + MAX_AHEAD)
 		return declaration->bytes_per_second;
 
 	uint64_t rate = pace_rate(&file->write_pace);
-	bool is_fast = rate > scheduler_bytes_per_second(disk_scheduler(fs->disk)) / FAST_SHARE;
+	bool is_fast = rate > scheduler_bytes_per_second(disk_scheduler(files->disk)) / FAST_SHARE;
 
 	/* Copies over a network have a pace too. When the disk cannot carry all, the fast ones
 	 * yield. */
-	return is_fast && throttle_is_overrun(disk_throttle(fs->disk)) ? 0 : rate;
+	return is_fast && throttle_is_overrun(disk_throttle(files->disk)) ? 0 : rate;
 }
 
 static uint64_t cost_per_second(uint64_t bytes_per_second)
@@ -111,39 +111,39 @@ static uint64_t cost_per_second(uint64_t bytes_per_second)
 	return bytes_per_second + MIN(bytes_per_second, SEEK_COST_BYTES / SECONDS_PER_TURN);
 }
 
-static bool disk_can_carry(struct fs *fs, uint64_t bytes_per_second,
+static bool disk_can_carry(struct files *files, uint64_t bytes_per_second,
 			   const struct declaration *instead)
 {
 	uint64_t cost = cost_per_second(bytes_per_second);
 	const struct declaration *declaration;
 	size_t count = 0;
 
-	LIST_FOREACH(declaration, &fs->files.declarations, link) {
+	LIST_FOREACH(declaration, &files->declarations, link) {
 		cost += declaration == instead ? 0 : cost_per_second(declaration->bytes_per_second);
 		count += declaration != instead;
 	}
 	return count < DECLARATIONS_MAX &&
-	       cost <= scheduler_bytes_per_second(disk_scheduler(fs->disk)) / 100 *
+	       cost <= scheduler_bytes_per_second(disk_scheduler(files->disk)) / 100 *
 			       ADMITTED_PERCENT;
 }
 
-static int declare(struct fs *fs, struct file *file, pid_t process,
+static int declare(struct files *files, struct file *file, pid_t process,
 		   const struct metafs_stream_hint *hint)
 {
 	/* The cap is far above any disk, and keeps the product in range. */
 	uint64_t rate = div_up(
 		MIN(hint->bytes_per_second, 1024 * GiB) * (uint64_t)abs(hint->speed_percent), 100);
 
-	streams_expire(fs);
+	streams_expire(files);
 
-	struct declaration *declaration = find(fs, file, hint->direction, process);
+	struct declaration *declaration = find(files, file, hint->direction, process);
 
 	if (!rate) {
 		if (declaration)
 			withdraw(declaration);
 		return 0;
 	}
-	if (!disk_can_carry(fs, rate, declaration))
+	if (!disk_can_carry(files, rate, declaration))
 		return -EBUSY;
 	if (!declaration) {
 		declaration = malloc(sizeof *declaration);
@@ -152,12 +152,12 @@ static int declare(struct fs *fs, struct file *file, pid_t process,
 		*declaration = (struct declaration){ .file = file,
 						     .process = process,
 						     .direction = hint->direction };
-		LIST_INSERT_HEAD(&fs->files.declarations, declaration, link);
+		LIST_INSERT_HEAD(&files->declarations, declaration, link);
 		file->declarations++;
 	}
 	declaration->bytes_per_second = rate;
 	declaration->backwards = hint->speed_percent < 0;
-	declaration->active_at = runtime_now(fs->runtime);
+	declaration->active_at = runtime_now(files->runtime);
 	return 0;
 }
 
@@ -173,21 +173,20 @@ static bool hint_is_valid(const struct metafs_stream_hint *hint)
 	       speed <= METAFS_MAX_SPEED_PERCENT;
 }
 
-int fs_declare_stream(struct fs *fs, uint64_t ino, pid_t process,
-		      const struct metafs_stream_hint *hint)
+int files_declare_stream(struct files *files, uint64_t ino, pid_t process,
+			 const struct metafs_stream_hint *hint)
 {
 	struct file *file;
 	struct node node;
 
 	if (!hint_is_valid(hint) || process <= 0)
 		return -EINVAL;
-	fs_lock(fs);
 
-	int err = TRANSACT(fs->store, node_load_file(fs, txn, ino, &node));
+	int err = TRANSACT(files->store, node_load_file(files->names, txn, ino, &node));
 
-	if (!err && fs->devices.disk && !(err = file_acquire(fs, ino, &file))) {
-		err = declare(fs, file, process, hint);
-		file_release(fs, file);
+	if (!err && files->disk && !(err = file_acquire(files, ino, &file))) {
+		err = declare(files, file, process, hint);
+		file_release(files, file);
 	}
-	return fs_unlock(fs, ino, err);
+	return err;
 }

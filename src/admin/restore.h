@@ -1,0 +1,27 @@
+/* Making a new stick for a volume from its disk. It does not check what the stick holds: see
+ * provision.h. */
+#ifndef METAFS_ADMIN_RESTORE_H
+#define METAFS_ADMIN_RESTORE_H
+
+#include "admin/format.h"
+
+struct restoration {
+	struct layout layout;
+	int64_t shadow_seconds; /* when the shadow was written */
+	uint64_t nodes;
+	uint64_t losses; /* pieces of the shadow that were damaged, and are left out */
+	bool fell_back;	 /* the newest shadow was unreadable, and the one before it was used */
+};
+
+/* Refuses all that fs_restore would, and writes nothing. */
+int restore_plan(const struct devices *devices, const struct format_options *options,
+		 struct restoration *restoration, struct error *error);
+/* Fills a stick from the disk's shadow. The sticks before it are refused from then on. */
+int fs_restore(const struct devices *devices, const struct format_options *options,
+	       struct restoration *restoration, struct error *error);
+
+/* Gives a new stick or journal all that the disk's label says about the volume. */
+void restore_inherit_identity(struct superblock *superblock, const struct superblock *label,
+			      uint64_t generation);
+
+#endif

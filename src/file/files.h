@@ -1,0 +1,92 @@
+/*
+ * The contents of regular files: reading, writing, write-back, streams and freeing. volume/volume.h
+ * says what the calls mean, under the same names with `fs_`. Unless it says otherwise, all may
+ * wait.
+ *
+ * V1. Records point to payload only once it has been flushed.
+ * V2. A file's writes reach its records in batches, each whole and in order; a change of size or a
+ *     hole waits for the batches before it. So a cut leaves each file a prefix of its writes.
+ * V3. What write() accepts has claimed its space on the disk, on the stick and in the shadow.
+ */
+#ifndef METAFS_FILE_FILES_H
+#define METAFS_FILE_FILES_H
+
+#include "file/types.h"
+#include "metafs/ioctl.h"
+#include "names/names.h"
+#include "shadow/shadow.h"
+
+struct files;
+
+struct files_config {
+	struct runtime *runtime;
+	struct store *store;
+	struct space *space;
+	struct names *names;
+	struct disk *disk; /* NULL if there is none; then so is the shadow */
+	struct shadow *shadow;
+
+	nanos commit_interval;
+	bool read_only;
+	bool reads_are_cached; /* where a mapping can change them: see files_next_cached_hole */
+	bool salvage;	       /* reads return damaged contents as they are */
+	bool for_repair;       /* the checker reports damage itself */
+};
+
+/* Also loads the list of damage. */
+int files_new(const struct files_config *config, struct files **files);
+/* Drops what is still buffered. Its tasks and the disk must be stopped. */
+void files_destroy(struct files *files);
+
+int files_start_writeback(struct files *files);
+/* From then on, deleted and truncated files are freed. */
+int files_start_reaper(struct files *files);
+/* Writes out what is buffered, frees all orphans, and stops. No inode is referenced afterwards. */
+int files_finish(struct files *files);
+void files_stop(struct files *files);
+/* Call it when the store has failed. It does not wait. */
+void files_wake(struct files *files);
+
+int files_read(struct files *files, uint64_t ino, void *data, size_t length, uint64_t offset,
+	       pid_t thread, size_t *done);
+int files_write(struct files *files, uint64_t ino, const void *data, size_t length, uint64_t offset,
+		enum write_origin origin, size_t *done);
+/* Changes the size, and the other attributes with it. */
+int files_truncate(struct files *files, uint64_t ino, const struct fs_attr_change *change);
+/* Call it after any change of attributes: a time that somebody chose outlasts a mapping's
+ * write-back. */
+void files_note_attr_change(struct files *files, uint64_t ino, const struct fs_attr_change *change);
+int files_fallocate(struct files *files, uint64_t ino, int mode, uint64_t offset, uint64_t length);
+
+int files_seek(struct files *files, uint64_t ino, uint64_t offset, int whence, uint64_t *found);
+int files_next_extent(struct files *files, uint64_t ino, uint64_t offset, struct fs_extent *extent);
+int files_next_cached_hole(struct files *files, uint64_t ino, uint64_t offset, struct range *hole);
+int files_note_cached_hole(struct files *files, uint64_t ino, struct range hole);
+
+int files_declare_stream(struct files *files, uint64_t ino, pid_t process,
+			 const struct metafs_stream_hint *hint);
+
+/* Both return once what has been written so far is in the records: of one file, or of all. */
+int files_drain(struct files *files, uint64_t ino);
+int files_drain_all(struct files *files);
+/* These four do not wait. Whether buffered writes of a file have been given up. */
+bool files_has_lost_writes(struct files *files, uint64_t ino);
+/* -EIO if those of any file have, since the last call. */
+int files_report_loss(struct files *files);
+bool files_have_buffered_writes(const struct files *files);
+struct write_activity files_write_activity(const struct files *files);
+
+/* Returns once all that can be freed is; false, and at once, if there was nothing. */
+bool files_await_deletions(struct files *files);
+
+/* What has been deleted, and is yet to be freed. */
+struct backlog {
+	uint64_t nodes, bytes;
+};
+
+struct backlog files_deletion_backlog(struct files *files);
+
+/* Lists the streams and the damage, and adds the problems of file contents. */
+void files_describe(struct files *files, struct metafs_status *status);
+
+#endif

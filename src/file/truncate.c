@@ -1,0 +1,106 @@
+/* Changing a file's size. */
+#include "file/internal.h"
+
+/* If the first transaction cannot remove all, it leaves a record for whoever goes on, even after a
+ * cut. */
+static int try_shrink(struct files *files, struct txn *txn, struct node *node, uint64_t size)
+{
+	struct cut cut = cut_of(files->space, node->ino, (struct range){ size, FILE_MAX_BYTES }),
+		   rest;
+	int err = filemap_cut(files->space, txn, node, &cut, &rest);
+
+	if (!err && !cut_is_done(&rest)) {
+		node->flags |= NODE_TRIMMING;
+		txn_put(txn, key_of(SPACE_UNFINISHED, node->ino, UNFINISHED_TRIM),
+			&(struct writer){ 0 });
+	}
+	return err;
+}
+
+enum resizing { RESIZE_SHRINKS, RESIZE_GROWS, RESIZE_IN_BATCH };
+
+static int try_resize(struct files *files, struct txn *txn, uint64_t ino,
+		      const struct fs_attr_change *change, enum resizing how)
+{
+	struct node node;
+	int err = node_load_file(files->names, txn, ino, &node);
+
+	if (!err)
+		err = attr_apply(files->names, txn, &node, change);
+	if (!err && how == RESIZE_SHRINKS)
+		err = try_shrink(files, txn, &node, change->size);
+	if (err)
+		return err;
+	if (how != RESIZE_IN_BATCH)
+		node.size = change->size;
+	node_put(txn, &node);
+	return 0;
+}
+
+static int shrink(struct files *files, struct file *file, const struct fs_attr_change *change)
+{
+	int err = files_drain(files, file->ino);
+
+	if (!err)
+		err = TRANSACT(files->store,
+			       try_resize(files, txn, file->ino, change, RESIZE_SHRINKS));
+	if (err)
+		return err;
+	file->size = 0;
+	file_set_last(files, file, NULL);
+	damage_forget_replaced(files, file->ino, (struct range){ change->size, UINT64_MAX });
+	if (!change->size) {
+		file->notes->has_lost_writes = false;
+		cached_holes_forget(file->notes);
+	}
+	/* The size has changed for good; what is left over goes before the file can grow again. */
+	if (!reaper_finish_trim(files, file->ino))
+		file_compact(files, file, change->size);
+	return 0;
+}
+
+/* Behind buffered writes, a new size waits its turn in a batch. */
+int file_extend(struct files *files, struct file *file, const struct fs_attr_change *change)
+{
+	bool in_batch = !TAILQ_EMPTY(&file->batches);
+	struct batch *batch;
+	int err = TRANSACT(files->store, try_resize(files, txn, file->ino, change,
+						    in_batch ? RESIZE_IN_BATCH : RESIZE_GROWS));
+
+	if (err || !in_batch)
+		return err;
+	err = batch_open(files, file, &batch);
+	if (!err)
+		file->size = change->size;
+	return err;
+}
+
+static int resize(struct files *files, struct file *file, const struct fs_attr_change *change)
+{
+	struct node node;
+	int err = TRANSACT(files->store, node_load_file(files->names, txn, file->ino, &node));
+
+	if (!err)
+		err = node_permits(&node, ACCESS_CHANGE);
+	if (err)
+		return err;
+
+	uint64_t size = file_size_of(files, &node);
+	bool shrinks =
+		change->size < size || (change->size == size && node.flags & NODE_HAS_PREALLOCATED);
+
+	err = space_admit(files->space, shrinks ? CHANGE_REMOVES : CHANGE_OVERWRITES);
+	return err ? err : shrinks ? shrink(files, file, change) : file_extend(files, file, change);
+}
+
+int files_truncate(struct files *files, uint64_t ino, const struct fs_attr_change *change)
+{
+	struct file *file;
+	int err = change->size > FILE_MAX_BYTES ? -EFBIG : file_begin_change(files, ino, &file);
+
+	if (err)
+		return err;
+	err = resize(files, file, change);
+	file_end_change(files, file);
+	return err;
+}

@@ -1,0 +1,11 @@
+core_sources += files(
+  'acl.c',
+  'attr.c',
+  'cookie.c',
+  'directory.c',
+  'find.c',
+  'inode.c',
+  'namespace.c',
+  'path.c',
+  'xattr.c',
+)

@@ -1,0 +1,53 @@
+/* A volume as its parts, for those that format, restore, check or extract one. */
+#ifndef METAFS_VOLUME_PARTS_H
+#define METAFS_VOLUME_PARTS_H
+
+#include "file/files.h"
+#include "volume/volume.h"
+
+/* The disk and the shadow are NULL without a disk; the last two until the volume is open. */
+struct volume_parts {
+	struct runtime *runtime;
+	struct store *store;
+	struct disk *disk;
+	struct space *space;
+	struct shadow *shadow;
+	struct names *names;
+	struct files *files;
+};
+
+struct volume_parts volume_parts(const struct fs *fs);
+
+/* What fs_open found wrong. A writable volume has mended it, or will have when it is closed. */
+struct findings {
+	bool stick_superblock, journal_superblock, disk_label; /* one of the two copies */
+	bool anchor;					       /* one of the two blocks */
+	bool stick_behind;
+	bool journal_damaged;
+	bool commits_lost; /* neither the journal nor the shadow has them */
+	bool unclean;	   /* no fault: the last mount was cut short */
+};
+
+const struct findings *volume_findings(const struct fs *fs);
+
+/* The parts are called with the lock held, and so is all that follows. */
+void fs_lock(struct fs *fs);
+/*
+ * Returns `err` as callers of volume.h see it. Records that make no sense are logged with the path
+ * of `ino`, and are -EIO, as is a device that is gone.
+ */
+int fs_unlock(struct fs *fs, uint64_t ino, int err);
+
+/* Makes a volume that is not open, and has touched no device. It returns with the lock held. */
+int volume_new(const struct devices *devices, const struct fs_options *options, struct fs **fs);
+/* Frees any volume, and writes nothing. The lock goes with it. */
+void volume_free(struct fs *fs);
+/* Adds the disk too, if there is one, and reads its shadow's root unless it is blank. */
+int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblocks,
+			     bool disk_is_blank);
+/* Gives the stick a new salt and an empty store, and writes its superblocks. */
+int volume_begin_store(struct fs *fs, uint64_t salt);
+/* Ends the store cleanly, and has the shadow catch up. May wait. */
+int volume_finish(struct fs *fs);
+
+#endif

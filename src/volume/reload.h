@@ -1,0 +1,24 @@
+/* Filling a stick from the shadow: a new one on request, or the old one if it is behind or damaged.
+ */
+#ifndef METAFS_VOLUME_RELOAD_H
+#define METAFS_VOLUME_RELOAD_H
+
+#include "volume/parts.h"
+
+/* The shadow, opened as a read-only volume of its own. It shares the lock of the target. */
+struct source {
+	struct fs *fs;
+	struct shadow_stamp newest;
+	bool fell_back; /* the newest shadow was unreadable, and this is the one before it */
+};
+
+/* Close it whatever this returns. */
+int source_open(struct fs *target, struct device *disk, const struct superblock *label,
+		const struct fs_options *options, struct source *source, struct error *error);
+void source_close(struct fs *target, struct source *source);
+
+int source_check_fit(const struct fs *target, const struct source *source, struct error *error);
+/* The target's store must be replayed before it is used. */
+int source_fill_stick(struct fs *target, const struct source *source, struct error *error);
+
+#endif

@@ -1,0 +1,44 @@
+/* Making changes durable. */
+#include "volume/internal.h"
+
+int fs_commit(struct fs *fs)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ROOT_INO, store_sync(fs->store));
+}
+
+int fs_fsync(struct fs *fs, uint64_t ino)
+{
+	fs_lock(fs);
+
+	int err = files_drain(fs->files, ino);
+
+	if (!err && files_has_lost_writes(fs->files, ino))
+		err = -EIO;
+	return fs_unlock(fs, ino, err ? err : store_sync(fs->store));
+}
+
+static int sync_all(struct fs *fs)
+{
+	int err = files_drain_all(fs->files);
+
+	if (!err)
+		err = store_sync(fs->store);
+	return err ? err : files_report_loss(fs->files);
+}
+
+int fs_sync_all(struct fs *fs)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ROOT_INO, sync_all(fs));
+}
+
+int fs_sync_shadow(struct fs *fs)
+{
+	fs_lock(fs);
+	files_await_deletions(fs->files);
+
+	int err = sync_all(fs);
+
+	return fs_unlock(fs, ROOT_INO, err ? err : volume_sync_shadow(fs));
+}
