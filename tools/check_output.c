@@ -9,7 +9,7 @@
 
 static const char *const stage_names[STAGES] = {
 	[STAGE_FOUND] = "found",
-	[STAGE_MENDED] = "mended",
+	[STAGE_REPAIRED] = "mended",
 	[STAGE_LEFT] = "left",
 };
 
@@ -109,7 +109,7 @@ static void end_json(const struct check_output *output, const struct check_repor
 
 static void print_advice(const struct check_output *output, const struct check_report *report)
 {
-	uint64_t payload = report->found[PROBLEM_PAYLOAD];
+	uint64_t payload = report->found[PROBLEM_CONTENTS];
 
 	if (report->disk_missing)
 		puts("The data disk was not given, so its label and the shadow are unchecked; add --data.");

@@ -249,7 +249,7 @@ static int make_volume(const struct provision *request, const struct devices *de
 	struct cli_progress progress = { .activity = "Restoring" };
 	struct format_options format = request->format;
 	struct restoration result;
-	struct stick_room room;
+	struct stick_capacity capacity;
 
 	format.volume = (struct fs_options){ .progress = cli_show_progress, .context = &progress };
 
@@ -261,9 +261,9 @@ static int make_volume(const struct provision *request, const struct devices *de
 	if (!err)
 		err = provision_mark(devices, error);
 	if (!err)
-		err = provision_read_room(devices, &room, error);
+		err = provision_read_capacity(devices, &capacity, error);
 	if (!err)
-		summarize_volume(devices, &result.layout, &room);
+		summarize_volume(devices, &result.layout, &capacity);
 	return err;
 }
 

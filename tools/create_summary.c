@@ -141,21 +141,21 @@ static struct count_text count_text(uint64_t count)
 	return out;
 }
 
-static void print_room(const struct layout *layout, const struct stick_room *room)
+static void print_capacity(const struct layout *layout, const struct stick_capacity *capacity)
 {
 	if (!layout->disk_bytes) {
-		display_field("Room for", "%s files", count_text(room->files).text);
+		display_field("Room for", "%s files", count_text(capacity->files).text);
 		return;
 	}
 	display_field("Room for", "%s files, or %s of payload, or a share of each",
-		      count_text(room->files).text, size_text(room->payload_bytes).text);
-	if (room->payload_bytes < room->disk_free_bytes)
+		      count_text(capacity->files).text, size_text(capacity->contents_bytes).text);
+	if (capacity->contents_bytes < capacity->disk_free_bytes)
 		display_field("Warning",
 			      "the stick will be full before the disk is; use a larger stick");
 }
 
 void summarize_volume(const struct devices *devices, const struct layout *layout,
-		      const struct stick_room *room)
+		      const struct stick_capacity *capacity)
 {
 	const struct superblocks *all = &layout->superblocks;
 
@@ -170,6 +170,6 @@ void summarize_volume(const struct devices *devices, const struct layout *layout
 	else
 		display_field("Disk",
 			      "none: the volume holds names and attributes, but no payload");
-	print_room(layout, room);
+	print_capacity(layout, capacity);
 	print_fstab_line(devices, &all->stick);
 }

@@ -11,6 +11,6 @@ void summarize_fill(const struct fill_result *result);
 void summarize_restoration(const struct restoration *restoration);
 /* The geometry, the room on the stick, and a line for fstab. */
 void summarize_volume(const struct devices *devices, const struct layout *layout,
-		      const struct stick_room *room);
+		      const struct stick_capacity *capacity);
 
 #endif

@@ -15,24 +15,22 @@ static struct device *image_of(struct device *device)
 	return ((struct sparse *)device)->image;
 }
 
-static int sparse_read(struct device *device, const struct iovec *pieces, int count,
-		       uint64_t offset)
+static int sparse_read(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
-	return image_of(device)->ops->read(image_of(device), pieces, count, offset);
+	return image_of(device)->ops->read(image_of(device), iov, count, offset);
 }
 
-static int sparse_write(struct device *device, const struct iovec *pieces, int count,
-			uint64_t offset)
+static int sparse_write(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
 	struct sparse *sparse = (struct sparse *)device;
 	size_t length = 0;
 
 	for (int i = 0; i < count; i++) {
-		const uint8_t *data = pieces[i].iov_base;
+		const uint8_t *data = iov[i].iov_base;
 
-		if (data[0] || memcmp(data, data + 1, pieces[i].iov_len - 1) != 0)
-			return sparse->image->ops->write(sparse->image, pieces, count, offset);
-		length += pieces[i].iov_len;
+		if (data[0] || memcmp(data, data + 1, iov[i].iov_len - 1) != 0)
+			return sparse->image->ops->write(sparse->image, iov, count, offset);
+		length += iov[i].iov_len;
 	}
 	if (fallocate(sparse->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
 		      (off_t)length))

@@ -321,7 +321,8 @@ int provision_mark(const struct devices *devices, struct error *error)
 	return 0;
 }
 
-int provision_read_room(const struct devices *devices, struct stick_room *room, struct error *error)
+int provision_read_capacity(const struct devices *devices, struct stick_capacity *capacity,
+			    struct error *error)
 {
 	struct statvfs figures;
 	struct fs *fs;
@@ -337,10 +338,10 @@ int provision_read_room(const struct devices *devices, struct stick_room *room, 
 			error, err,
 			"%s cannot be read back: %s; check its connection, or use another stick",
 			devices->stick->name, strerror(-err));
-	*room = (struct stick_room){
+	*capacity = (struct stick_capacity){
 		.files = figures.f_ffree,
-		.payload_bytes = (uint64_t)figures.f_ffree * BYTES_PER_FILE / SEGMENT_RECORD_BYTES *
-				 SEGMENT_BYTES,
+		.contents_bytes = (uint64_t)figures.f_ffree * BYTES_PER_FILE /
+				  SEGMENT_RECORD_BYTES * SEGMENT_BYTES,
 		.disk_free_bytes = (uint64_t)figures.f_bfree * figures.f_frsize,
 	};
 	return 0;

@@ -27,13 +27,13 @@ bool provision_adopt_geometry(struct provision *request, const struct devices *d
 int provision_mark(const struct devices *devices, struct error *error);
 
 /* How many more files a stick can describe, or else how much more payload. */
-struct stick_room {
-	uint64_t files, payload_bytes;
+struct stick_capacity {
+	uint64_t files, contents_bytes;
 	uint64_t disk_free_bytes;
 };
 
 /* Asks the finished volume, so it also shows that the stick has kept what was written. */
-int provision_read_room(const struct devices *devices, struct stick_room *room,
-			struct error *error);
+int provision_read_capacity(const struct devices *devices, struct stick_capacity *capacity,
+			    struct error *error);
 
 #endif

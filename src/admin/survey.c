@@ -29,10 +29,10 @@ struct head {
 	const uint8_t *bytes;
 };
 
-static int head_read(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+static int head_read(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
-	assert(count == 1 && offset + pieces->iov_len <= device->size_bytes);
-	memcpy(pieces->iov_base, ((struct head *)device)->bytes + offset, pieces->iov_len);
+	assert(count == 1 && offset + iov->iov_len <= device->size_bytes);
+	memcpy(iov->iov_base, ((struct head *)device)->bytes + offset, iov->iov_len);
 	return 0;
 }
 

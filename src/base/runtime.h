@@ -2,7 +2,7 @@
  * One volume's lock, clock, chance and background tasks.
  *
  * R1. One lock guards all of a volume's memory. Unless it says otherwise, every function below
- *     src/fs/fs.h is called with it held.
+ *     volume/volume.h is called with it held.
  * R2. The lock is never held across device I/O or a wait. A function that lets go of it says
  *     "may wait"; what the caller read before may then be stale.
  * R3. A stepped runtime has no threads: whoever would wait runs the tasks instead, and the clock

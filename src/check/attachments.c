@@ -16,7 +16,7 @@ static const struct attachment attachments[] = {
 static int delete_record(struct check *check, const struct record *record, void *context)
 {
 	(void)context;
-	return MEND(check, mend_delete(txn, record->key));
+	return REPAIR(check, repair_delete(txn, record->key));
 }
 
 static int note_end(struct check *check, const struct node *node, const struct segment *segment,
@@ -37,7 +37,7 @@ static int revive_file(struct check *check, uint64_t ino)
 	if (err ||
 	    !found(check, PROBLEM_LOST_FILE, ino, "#%" PRIu64 ", %" PRIu64 " bytes", ino, size))
 		return err;
-	return MEND(check, mend_revive(&check->volume, txn, ino, S_IFREG, size));
+	return REPAIR(check, repair_revive(&check->volume, txn, ino, S_IFREG, size));
 }
 
 static int judge_owner(struct check *check, const struct attachment *attachment, uint64_t ino)
@@ -54,7 +54,7 @@ static int judge_owner(struct check *check, const struct attachment *attachment,
 	if (owner->flags & attachment->flag ||
 	    !found(check, PROBLEM_NODE_FLAGS, ino, "it has %s", attachment->name))
 		return 0;
-	return MEND(check, mend_flags(txn, mention_key(owner), attachment->flag));
+	return REPAIR(check, repair_flags(txn, mention_key(owner), attachment->flag));
 }
 
 /* Looks at one record of each owner. */
@@ -88,7 +88,7 @@ int check_owners(struct check *check)
 
 	/* A file that has just been revived is not in the census, but may own more. */
 	for (size_t i = 0; !err && i < COUNT_OF(attachments); i++)
-		if (!is_mending(check) || check->problems == before)
+		if (!is_repairing(check) || check->problems == before)
 			err = judge_owners(check, &attachments[i]);
 	return err;
 }
@@ -112,13 +112,13 @@ static int finish_xattr(struct check *check, struct xattr_walk *walk)
 static bool head_is_sound(const struct check *check, struct xattr_walk *walk,
 			  const struct record *record, struct xattr_head *head)
 {
-	if (record->key.minor % XATTR_PIECES || xattr_head_decode(record, head))
+	if (record->key.minor % XATTR_FRAGMENTS || xattr_head_decode(record, head))
 		return false;
 
 	uint64_t first = xattr_first_minor(totals_of(check)[TOTAL_HASH_SEED], head->name);
 	uint64_t hash = checksum(head->name.data, head->name.length);
 
-	if (round_down(record->key.minor, XATTR_COLLISIONS * XATTR_PIECES) != first)
+	if (round_down(record->key.minor, XATTR_COLLISIONS * XATTR_FRAGMENTS) != first)
 		return false;
 	if (walk->first_minor != first)
 		walk->name_count = 0;
@@ -130,13 +130,13 @@ static bool head_is_sound(const struct check *check, struct xattr_walk *walk,
 	return true;
 }
 
-static int judge_xattr_piece(struct check *check, const struct record *record, void *context)
+static int judge_xattr_fragment(struct check *check, const struct record *record, void *context)
 {
 	struct xattr_walk *walk = context;
 	struct xattr_head head;
 
 	if (walk->missing_bytes && record->key.minor == walk->next.minor &&
-	    record->length == MIN(walk->missing_bytes, XATTR_PIECE_BYTES)) {
+	    record->length == MIN(walk->missing_bytes, XATTR_FRAGMENT_BYTES)) {
 		walk->missing_bytes -= record->length;
 		walk->next.minor++;
 		return 0;
@@ -149,7 +149,7 @@ static int judge_xattr_piece(struct check *check, const struct record *record, v
 		return reject_record(check, PROBLEM_XATTR, key_id(record->key), record->key);
 	walk->head = record->key;
 	walk->next = key_after(record->key);
-	walk->missing_bytes = head.value_bytes - head.first_piece.length;
+	walk->missing_bytes = head.value_bytes - head.first_fragment.length;
 	return 0;
 }
 
@@ -165,7 +165,7 @@ static int judge_acls(struct check *check, const struct node *node)
 
 	if (err || !name || !found(check, PROBLEM_XATTR, node->ino, "%s", name))
 		return err;
-	return MEND(check, try_remove_xattr(txn, *node, name));
+	return REPAIR(check, try_remove_xattr(txn, *node, name));
 }
 
 int check_xattrs(struct check *check, const struct node *node)
@@ -175,8 +175,8 @@ int check_xattrs(struct check *check, const struct node *node)
 
 	struct xattr_walk walk = { 0 };
 	uint64_t before = check->problems;
-	int err =
-		walk_records(check, keys_from(SPACE_XATTR, node->ino, 0), judge_xattr_piece, &walk);
+	int err = walk_records(check, keys_from(SPACE_XATTR, node->ino, 0), judge_xattr_fragment,
+			       &walk);
 
 	if (!err)
 		err = finish_xattr(check, &walk);

@@ -3,7 +3,7 @@
 #include "check/internal.h"
 
 /* qsort takes as much memory again, so the table is first cut into pieces, where it lies. */
-#define SORT_PIECE_MENTIONS (UINT64_C(1) << 18)
+#define QSORT_MAX_MENTIONS (UINT64_C(1) << 18)
 
 struct census {
 	struct writer mentions, counts;
@@ -77,7 +77,7 @@ static int judge_name(struct check *check, struct census *census, const struct e
 	if (!found(check, is_misplaced ? PROBLEM_MISPLACED_ENTRY : PROBLEM_DUPLICATE_NAME,
 		   directory, "%s", escape_name(printable, sizeof printable, name)))
 		return 0;
-	return MEND(check, mend_entry_key(txn, entry->key));
+	return REPAIR(check, repair_entry_key(txn, entry->key));
 }
 
 static int take_entry(struct check *check, struct census *census, const struct record *record)
@@ -132,7 +132,7 @@ static void sort_mentions(struct mention *mentions, size_t count, struct range i
 	uint64_t middle = inos.start + range_length(inos) / 2;
 	size_t lower = 0;
 
-	if (count <= SORT_PIECE_MENTIONS || middle == inos.start) {
+	if (count <= QSORT_MAX_MENTIONS || middle == inos.start) {
 		if (count)
 			qsort(mentions, count, sizeof *mentions, by_node);
 		return;

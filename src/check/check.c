@@ -6,7 +6,7 @@
 
 static int (*const passes[])(struct check *) = {
 	check_census, check_root,     check_names,	 check_back_records, check_owners,
-	check_tree,   check_contents, check_shadow_room, check_free_space,
+	check_tree,   check_contents, check_shadow_area, check_free_space,
 };
 
 static void on_loss(void *context, struct key_range keys)
@@ -31,8 +31,8 @@ static int begin_stage(struct check *check, const struct devices *devices, enum 
 		.runtime = asked->runtime,
 		.cache_bytes = asked->cache_bytes,
 		.buffer_bytes = asked->buffer_bytes ? asked->buffer_bytes : BUFFERS_MIN_BYTES,
-		.read_only = stage != STAGE_MENDED,
-		.for_repair = stage == STAGE_MENDED,
+		.read_only = stage != STAGE_REPAIRED,
+		.for_repair = stage == STAGE_REPAIRED,
 		.accept_loss = true,
 		.on_loss = on_loss,
 		.progress = on_reload,
@@ -66,14 +66,14 @@ static int end_stage(struct check *check, int err, struct error *error)
 		volume_free(check->fs);
 		return -ENODEV;
 	}
-	if (!err && is_mending(check)) {
+	if (!err && is_repairing(check)) {
 		fs_unlock(check->fs, ROOT_INO, 0);
 		err = fs_close(check->fs);
 	} else {
 		volume_free(check->fs);
 	}
 	check->fs = NULL;
-	if (err && is_mending(check))
+	if (err && is_repairing(check))
 		return FAIL(
 			error, err,
 			"%s: the repair could not be finished: %s; run it again, or save the files with metafsctl extract",
@@ -111,7 +111,7 @@ static int look(struct check *check, const struct devices *devices, enum problem
 	if (!report->found[PROBLEM_DUPLICATE_INODE])
 		census_drop(check);
 	if (!err && scrub && devices->disk)
-		err = check_payload(check);
+		err = scrub_contents(check);
 	if (!err)
 		err = check_shadow(check);
 	report->left = check->problems;
@@ -121,7 +121,7 @@ static int look(struct check *check, const struct devices *devices, enum problem
 /* The shadow comes first: until it is level, it may point to free space. */
 static int separate_shared_units(struct check *check)
 {
-	int err = mend_media(check);
+	int err = repair_media(check);
 
 	check->may_copy = true;
 	if (!err)
@@ -131,7 +131,7 @@ static int separate_shared_units(struct check *check)
 }
 
 /* By C1. */
-static int mend_records(struct check *check)
+static int repair_records(struct check *check)
 {
 	for (int round = 0; round < ROUNDS_MAX; round++) {
 		uint64_t before = check->problems;
@@ -147,19 +147,19 @@ static int mend_records(struct check *check)
 	return -EUCLEAN;
 }
 
-static int mend(struct check *check, const struct devices *devices, struct error *error)
+static int repair(struct check *check, const struct devices *devices, struct error *error)
 {
 	static const enum problem_kind of_media[] = { PROBLEM_BLOCK, PROBLEM_SHADOW,
 						      PROBLEM_LABEL };
-	int err = begin_stage(check, devices, STAGE_MENDED, error);
+	int err = begin_stage(check, devices, STAGE_REPAIRED, error);
 
 	if (err)
 		return err;
 	err = check_blocks(check);
 	if (!err)
-		err = mend_records(check);
+		err = repair_records(check);
 	if (!err)
-		err = mend_media(check);
+		err = repair_media(check);
 	for (size_t i = 0; !err && i < COUNT_OF(of_media); i++)
 		if (check->report->found[of_media[i]])
 			found(check, of_media[i], 0, "%s",
@@ -168,7 +168,7 @@ static int mend(struct check *check, const struct devices *devices, struct error
 	return end_stage(check, err, error);
 }
 
-static bool may_mend(const struct check *check)
+static bool may_repair(const struct check *check)
 {
 	for (enum problem_kind kind = 0; check->options->only_healing && kind < PROBLEM_KINDS;
 	     kind++)
@@ -183,21 +183,21 @@ static int run(struct check *check, const struct devices *devices, struct error 
 	struct check_report *report = check->report;
 	int err = look(check, devices, STAGE_FOUND, options->scrub && !options->repair, error);
 	uint64_t before = report->problems;
-	bool has_work = (before || report->unclean || report->shadow_lags) && may_mend(check);
+	bool has_work = (before || report->unclean || report->shadow_lags) && may_repair(check);
 
 	if (err || !options->repair || (!has_work && !options->scrub))
 		return err;
 	if (has_work)
-		err = mend(check, devices, error);
+		err = repair(check, devices, error);
 	if (!err)
 		err = look(check, devices, STAGE_LEFT, options->scrub, error);
 	if (err)
 		return err;
-	report->repaired = minus_or_zero(before, report->left - report->found[PROBLEM_PAYLOAD]);
+	report->repaired = minus_or_zero(before, report->left - report->found[PROBLEM_CONTENTS]);
 	/* By C3, not if there is more wrong than file contents. */
-	if (!check->scrub_is_news || report->left != report->found[PROBLEM_PAYLOAD])
+	if (!check->scrub_is_news || report->left != report->found[PROBLEM_CONTENTS])
 		return 0;
-	err = begin_stage(check, devices, STAGE_MENDED, error);
+	err = begin_stage(check, devices, STAGE_REPAIRED, error);
 	if (err)
 		return err;
 	record_scrub(check);

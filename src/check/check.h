@@ -38,12 +38,12 @@ enum problem_kind {
 	PROBLEM_PAST_END,
 	PROBLEM_SECTOR_COUNT,
 	PROBLEM_SHARED_SPACE,
-	PROBLEM_SHADOW_ROOM,
+	PROBLEM_SHADOW_AREA,
 	PROBLEM_FREE_IN_USE,
 	PROBLEM_LEAKED_SPACE,
 	PROBLEM_FREE_INDEX,
 	PROBLEM_TOTAL,
-	PROBLEM_PAYLOAD,
+	PROBLEM_CONTENTS,
 	PROBLEM_KINDS,
 };
 
@@ -57,7 +57,7 @@ struct problem_type {
 extern const struct problem_type problem_types[PROBLEM_KINDS];
 
 /* One remedy may call for others, so what is mended need not match what was found. */
-enum problem_stage { STAGE_FOUND, STAGE_MENDED, STAGE_LEFT, STAGES };
+enum problem_stage { STAGE_FOUND, STAGE_REPAIRED, STAGE_LEFT, STAGES };
 
 /* All of its text is printable, and lasts for the call only. */
 struct problem {

@@ -12,7 +12,7 @@ static int try_move_unit(const struct volume_parts *volume, struct txn *txn, str
 {
 	struct segment segment;
 	struct node node;
-	int err = mend_load_node(txn, key, &node);
+	int err = repair_load_node(txn, key, &node);
 
 	if (!err)
 		err = segment_load(volume->space, txn, &node, unit->file_offset, &segment);
@@ -65,7 +65,7 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 		err = scheduler_write(disk_scheduler(volume->disk), LANE_WRITE,
 				      &(struct transfer){ place, data }, 1);
 		if (!err)
-			err = MEND(check, try_move_unit(volume, txn, node->key, unit, place));
+			err = REPAIR(check, try_move_unit(volume, txn, node->key, unit, place));
 	}
 	free(data);
 	return err;
@@ -77,7 +77,7 @@ static int claim_unit(struct check *check, const struct node *node, const struct
 		check->shared_units++;
 		if (check->may_copy)
 			return copy_unit(check, node, unit);
-		if (!is_mending(check))
+		if (!is_repairing(check))
 			found_shared(check, node, unit);
 	}
 	return rangeset_add(&check->used, unit->disk);
@@ -192,21 +192,22 @@ static int judge_node(struct check *check, struct node *node, void *context)
 
 	uint32_t links = (uint32_t)MIN(true_link_count(check, node), LINK_MAX_COUNT);
 	uint64_t size = node->size;
-	bool mend = is_mending(check) && node->flags != flags;
+	bool needs_repair = is_repairing(check) && node->flags != flags;
 
 	if (S_ISDIR(node->mode))
 		size = census_entries(check, node->ino).entries;
 	else if (holdings.end > round_up(size, sector) && !(node->flags & NODE_TRIMMING))
 		size = holdings.end;
-	mend |= differs(check, S_ISDIR(node->mode) ? PROBLEM_DIRECTORY_SIZE : PROBLEM_PAST_END,
+	needs_repair |=
+		differs(check, S_ISDIR(node->mode) ? PROBLEM_DIRECTORY_SIZE : PROBLEM_PAST_END,
 			node, node->size, size);
-	mend |= differs(check, PROBLEM_LINK_COUNT, node, node->nlink, links);
-	mend |= differs(check, PROBLEM_SECTOR_COUNT, node, node->allocated_sectors,
-			holdings.bytes / sector);
+	needs_repair |= differs(check, PROBLEM_LINK_COUNT, node, node->nlink, links);
+	needs_repair |= differs(check, PROBLEM_SECTOR_COUNT, node, node->allocated_sectors,
+				holdings.bytes / sector);
 	node->size = size;
 	node->nlink = links;
 	node->allocated_sectors = holdings.bytes / sector;
-	return mend ? MEND(check, mend_node(txn, node)) : 0;
+	return needs_repair ? REPAIR(check, repair_node(txn, node)) : 0;
 }
 
 int check_contents(struct check *check)

@@ -415,7 +415,7 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 				      .accept_loss = request->salvage,
 				      .on_loss = on_loss,
 				      .context = extractor };
-	struct statvfs room;
+	struct statvfs figures;
 	int err = fs_open(devices, &options, &extractor->fs, error);
 
 	if (err)
@@ -430,9 +430,9 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 	if (volume_findings(fs)->commits_lost)
 		extractor_fail(extractor, "the newest changes are lost; this is the state before",
 			       0);
-	if (!fs_statfs(fs, &room))
+	if (!fs_statfs(fs, &figures))
 		extractor->expected_bytes =
-			(uint64_t)(room.f_blocks - room.f_bfree) * room.f_frsize;
+			(uint64_t)(figures.f_blocks - figures.f_bfree) * figures.f_frsize;
 	err = copy_out(walk, error);
 	err = devices_check_present(devices, 0, error) ?: err;
 	if (request->progress)

@@ -65,9 +65,9 @@ struct check {
 	struct segment segment;
 };
 
-static inline bool is_mending(const struct check *check)
+static inline bool is_repairing(const struct check *check)
 {
-	return check->stage == STAGE_MENDED;
+	return check->stage == STAGE_REPAIRED;
 }
 
 static inline const uint64_t *totals_of(const struct check *check)
@@ -85,33 +85,33 @@ static inline uint32_t mention_type(const struct mention *mention)
 /* Reports a problem, and returns whether to mend it now. `ino` may be 0. */
 bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char *format, ...)
 	PRINTF_LIKE(4, 5);
-void found_damaged_payload(struct check *check, const struct damage *damage);
+void found_damaged_contents(struct check *check, const struct damage *damage);
 /* Reports a record, and deletes it if mending. */
 int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, struct key key);
 int verify_total(struct check *check, enum total total, const char *name, uint64_t expected);
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total);
 
-/* mend.c. Those that take a transaction are attempts for MEND. */
+/* repair.c. Those that take a transaction are attempts for REPAIR. */
 
-#define MEND(check, attempt) \
+#define REPAIR(check, attempt) \
 	(store_throttle((check)->volume.store) ? -EIO : TRANSACT((check)->volume.store, attempt))
 
-int mend_delete(struct txn *txn, struct key key);
-int mend_total(struct txn *txn, enum total total, uint64_t value);
-int mend_load_node(struct txn *txn, struct key key, struct node *node);
+int repair_delete(struct txn *txn, struct key key);
+int repair_total(struct txn *txn, enum total total, uint64_t value);
+int repair_load_node(struct txn *txn, struct key key, struct node *node);
 /* Gives the node at `wanted->key` the counts, size and flags of `wanted`. */
-int mend_node(struct txn *txn, const struct node *wanted);
-int mend_flags(struct txn *txn, struct key key, uint32_t flags);
-int mend_back(struct txn *txn, uint64_t ino, struct key entry_key);
-int mend_root(const struct volume_parts *volume, struct txn *txn);
+int repair_node(struct txn *txn, const struct node *wanted);
+int repair_flags(struct txn *txn, struct key key, uint32_t flags);
+int repair_back(struct txn *txn, uint64_t ino, struct key entry_key);
+int repair_root(const struct volume_parts *volume, struct txn *txn);
 /* Gives an entry the key that its name calls for, and a suffix if that name is taken. */
-int mend_entry_key(struct txn *txn, struct key key);
-int mend_renumber(struct txn *txn, struct key key);
+int repair_entry_key(struct txn *txn, struct key key);
+int repair_renumber(struct txn *txn, struct key key);
 /* These three put something into lost+found: an entry, a node without one, and a new node. */
-int mend_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct key key);
-int mend_rescue_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino);
-int mend_revive(const struct volume_parts *volume, struct txn *txn, uint64_t ino, uint32_t type,
-		uint64_t size);
+int repair_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct key key);
+int repair_rescue_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino);
+int repair_revive(const struct volume_parts *volume, struct txn *txn, uint64_t ino, uint32_t type,
+		  uint64_t size);
 
 /* walk.c */
 
@@ -162,7 +162,7 @@ int check_contents(struct check *check);
 
 /* space.c */
 
-int check_shadow_room(struct check *check);
+int check_shadow_area(struct check *check);
 int check_free_space(struct check *check);
 
 /* media.c */
@@ -171,11 +171,11 @@ void check_findings(struct check *check);
 int check_blocks(struct check *check);
 int check_shadow(struct check *check);
 /* Rewrites the damaged blocks, and makes the shadow whole and level. */
-int mend_media(struct check *check);
+int repair_media(struct check *check);
 
 /* scrub.c */
 
-int check_payload(struct check *check);
+int scrub_contents(struct check *check);
 /* Leaves the outcome in a writable volume, for its status to show. */
 void record_scrub(struct check *check);
 

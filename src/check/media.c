@@ -45,7 +45,7 @@ int check_blocks(struct check *check)
 		next = key_after(store_block_keys(store, index).last);
 		store_hold_block(block);
 		err = store_verify_block(store, block, &is_damaged);
-		if (is_damaged && !is_mending(check))
+		if (is_damaged && !is_repairing(check))
 			found(check, PROBLEM_BLOCK, 0, "block %u", block->location);
 		err = block->retired ? 0 : err;
 		done += block->fill_bytes;
@@ -76,7 +76,7 @@ int check_shadow(struct check *check)
 	return 0;
 }
 
-int mend_media(struct check *check)
+int repair_media(struct check *check)
 {
 	const struct volume_parts *volume = &check->volume;
 	int err = store_compact(volume->store);

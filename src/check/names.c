@@ -6,7 +6,7 @@ int check_root(struct check *check)
 	if (census_node(check, ROOT_INO) || !found(check, PROBLEM_NO_ROOT, 0, "%" PRIu64 " entries",
 						   census_entries(check, ROOT_INO).entries))
 		return 0;
-	return MEND(check, mend_root(&check->volume, txn));
+	return REPAIR(check, repair_root(&check->volume, txn));
 }
 
 static int try_match_back(struct txn *txn, const struct mention *mention, bool *matches)
@@ -48,7 +48,7 @@ static int reject_rival(struct check *check, struct mention *rival)
 	if (!found(check, PROBLEM_DUPLICATE_INODE, rival->ino, "the other is in directory %" PRIu64,
 		   key_id(key)))
 		return 0;
-	return MEND(check, mend_renumber(txn, key));
+	return REPAIR(check, repair_renumber(txn, key));
 }
 
 static int judge_link(struct check *check, const struct mention *holder, struct mention *link)
@@ -65,7 +65,7 @@ static int judge_link(struct check *check, const struct mention *holder, struct 
 	if (!found(check, PROBLEM_MISPLACED_ENTRY, link->ino,
 		   "its name in directory %" PRIu64 " has the cookie of another", key_id(key)))
 		return 0;
-	return MEND(check, mend_entry_key(txn, key));
+	return REPAIR(check, repair_entry_key(txn, key));
 }
 
 static int judge_group(struct check *check, struct mention *first, struct mention *end)
@@ -84,7 +84,7 @@ static int judge_group(struct check *check, struct mention *first, struct mentio
 	if (err || has_name ||
 	    !found(check, PROBLEM_NAMELESS_NODE, first->ino, "#%" PRIu64, (uint64_t)first->ino))
 		return err;
-	return MEND(check, mend_rescue_node(&check->volume, txn, first->ino));
+	return REPAIR(check, repair_rescue_node(&check->volume, txn, first->ino));
 }
 
 int check_names(struct check *check)
@@ -114,7 +114,7 @@ static int want_back(struct check *check, const struct mention *name)
 	if (!found(check, PROBLEM_BACK_RECORD, name->ino, "its entry is in directory %" PRIu64,
 		   (uint64_t)name->directory))
 		return 0;
-	return MEND(check, mend_back(txn, name->ino, mention_key(name)));
+	return REPAIR(check, repair_back(txn, name->ino, mention_key(name)));
 }
 
 /* Moves on to the first name whose back record is not before `key`. Those passed have none. */
@@ -172,7 +172,7 @@ static struct mention *live_directory(const struct check *check, uint64_t ino)
 static int rescue_entry(struct check *check, const struct record *record, void *context)
 {
 	(void)context;
-	return MEND(check, mend_rescue_entry(&check->volume, txn, record->key));
+	return REPAIR(check, repair_rescue_entry(&check->volume, txn, record->key));
 }
 
 static int judge_directory(struct check *check, struct entry_count count)
@@ -184,7 +184,7 @@ static int judge_directory(struct check *check, struct entry_count count)
 		return 0;
 	if (census_node(check, ino))
 		return walk_records(check, keys_from(SPACE_ENTRY, ino, 0), rescue_entry, NULL);
-	return MEND(check, mend_revive(&check->volume, txn, ino, S_IFDIR, 0));
+	return REPAIR(check, repair_revive(&check->volume, txn, ino, S_IFDIR, 0));
 }
 
 /* Climbs until it meets a directory that was climbed from before, so each is passed twice. */
@@ -197,7 +197,7 @@ static int climb(struct check *check, struct mention *start)
 		at->reach = REACH_VISITING;
 	if (at && at->reach == REACH_VISITING &&
 	    found(check, PROBLEM_DIRECTORY_LOOP, 0, "#%" PRIu64, (uint64_t)at->ino))
-		err = MEND(check, mend_rescue_entry(&check->volume, txn, mention_key(at)));
+		err = REPAIR(check, repair_rescue_entry(&check->volume, txn, mention_key(at)));
 	for (at = start; at && at->reach == REACH_VISITING;
 	     at = live_directory(check, at->directory))
 		at->reach = REACH_SETTLED;

@@ -68,7 +68,7 @@ const struct problem_type problem_types[PROBLEM_KINDS] = {
 				   "corrected the count of allocated sectors", false },
 	[PROBLEM_SHARED_SPACE] = { "shared-space", "payload lies in space that has another owner",
 				   "copied payload to a place of its own", false },
-	[PROBLEM_SHADOW_ROOM] = { "shadow-room", "the shadow's room is wrong",
+	[PROBLEM_SHADOW_AREA] = { "shadow-room", "the shadow's room is wrong",
 				  "corrected the shadow's room", false },
 	[PROBLEM_FREE_IN_USE] = { "free-in-use", "space that is in use is listed as free",
 				  "took space that is in use off the free list", false },
@@ -77,13 +77,13 @@ const struct problem_type problem_types[PROBLEM_KINDS] = {
 	[PROBLEM_FREE_INDEX] = { "free-index", "an index of the free space is wrong",
 				 "corrected an index of the free space", false },
 	[PROBLEM_TOTAL] = { "total", "a total is wrong", "corrected a total", false },
-	[PROBLEM_PAYLOAD] = { "payload", "payload is damaged", NULL, false },
+	[PROBLEM_CONTENTS] = { "payload", "payload is damaged", NULL, false },
 };
 
 static void tell(struct check *check, struct problem problem, const char *detail)
 {
 	const struct problem_type *type = &problem_types[problem.kind];
-	bool wants_path = check->problems < PATHS_MAX || problem.kind == PROBLEM_PAYLOAD;
+	bool wants_path = check->problems < PATHS_MAX || problem.kind == PROBLEM_CONTENTS;
 	char path[PATH_MAX], subject[4 * PATH_MAX] = "", text[sizeof subject + DETAIL_BYTES + 128];
 
 	if (devices_outages(&check->devices) != check->outages)
@@ -94,7 +94,7 @@ static void tell(struct check *check, struct problem problem, const char *detail
 	else if (problem.ino)
 		snprintf(subject, sizeof subject, "inode %" PRIu64, problem.ino);
 	snprintf(text, sizeof text, "%s%s%s (%s)", subject, *subject ? ": " : "",
-		 problem.stage == STAGE_MENDED ? type->remedy : type->finding, detail);
+		 problem.stage == STAGE_REPAIRED ? type->remedy : type->finding, detail);
 	problem.text = text;
 	check->problems++;
 	if (problem.stage == STAGE_FOUND) {
@@ -118,11 +118,11 @@ bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char
 	vsnprintf(detail, sizeof detail, format, arguments);
 	va_end(arguments);
 	tell(check, (struct problem){ .kind = kind, .stage = check->stage, .ino = ino }, detail);
-	return is_mending(check);
+	return is_repairing(check);
 }
 
 /* It is looked for once, after any repair, and so it is always news. */
-void found_damaged_payload(struct check *check, const struct damage *damage)
+void found_damaged_contents(struct check *check, const struct damage *damage)
 {
 	bool is_unreadable = damage->cause == METAFS_UNREADABLE;
 	char detail[DETAIL_BYTES];
@@ -130,7 +130,7 @@ void found_damaged_payload(struct check *check, const struct damage *damage)
 	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64 "%s", damage->bytes.start,
 		 damage->bytes.end - 1, is_unreadable ? " cannot be read" : "");
 	tell(check,
-	     (struct problem){ .kind = PROBLEM_PAYLOAD,
+	     (struct problem){ .kind = PROBLEM_CONTENTS,
 			       .stage = STAGE_FOUND,
 			       .ino = damage->ino,
 			       .bytes = damage->bytes,
@@ -143,7 +143,7 @@ int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, str
 	if (!found(check, kind, ino, "key %u:%" PRIu64 ":%" PRIx64, key_space(key), key_id(key),
 		   key.minor))
 		return 0;
-	return MEND(check, mend_delete(txn, key));
+	return REPAIR(check, repair_delete(txn, key));
 }
 
 int verify_total(struct check *check, enum total total, const char *name, uint64_t expected)
@@ -154,7 +154,7 @@ int verify_total(struct check *check, enum total total, const char *name, uint64
 	    !found(check, PROBLEM_TOTAL, 0, "%s: %" PRIu64 " instead of %" PRIu64, name, stated,
 		   expected))
 		return 0;
-	return MEND(check, mend_total(txn, total, expected));
+	return REPAIR(check, repair_total(txn, total, expected));
 }
 
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total)

@@ -108,7 +108,7 @@ static int gather(struct scrub *scrub)
 static void report_damage(struct scrub *scrub)
 {
 	if (scrub->pending.ino)
-		found_damaged_payload(scrub->check, &scrub->pending);
+		found_damaged_contents(scrub->check, &scrub->pending);
 	scrub->pending.ino = 0;
 }
 
@@ -159,7 +159,7 @@ static int verify_batch(struct scrub *scrub)
 								      .context = scrub });
 }
 
-int check_payload(struct check *check)
+int scrub_contents(struct check *check)
 {
 	size_t asked = check->options->scrub_batch_units;
 	struct scrub scrub = { .check = check,

@@ -24,17 +24,17 @@ static bool covers(const struct rangeset *set, struct range range)
 	return range_is_empty(rangeset_first_gap(set, range));
 }
 
-static int claim_room(struct check *check, const struct record *record, void *room)
+static int claim_area(struct check *check, const struct record *record, void *area)
 {
 	struct range run;
 
 	if (run_decode(space_geometry(check->volume.space), record, &run) ||
 	    rangeset_overlaps(&check->used, run))
-		return reject_record(check, PROBLEM_SHADOW_ROOM, 0, record->key);
+		return reject_record(check, PROBLEM_SHADOW_AREA, 0, record->key);
 
 	int err = rangeset_add(&check->used, run);
 
-	return err ? err : rangeset_add(room, run);
+	return err ? err : rangeset_add(area, run);
 }
 
 /* Deleting first tells the store that a block may have the key. */
@@ -47,40 +47,40 @@ static int try_put_run(const struct volume_parts *volume, struct txn *txn, enum 
 }
 
 /* What the shadow has written must not pass for free. Where a file has it, the shadow moves. */
-static int cover_shadow(struct check *check, const struct rangeset *room, struct range written)
+static int cover_shadow(struct check *check, const struct rangeset *area, struct range written)
 {
 	const struct volume_parts *volume = &check->volume;
 	uint32_t sector = space_geometry(volume->space)->sector_bytes;
 	struct range sectors = range_overlap(
 		(struct range){ round_down(written.start, sector), round_up(written.end, sector) },
-		space_geometry(volume->space)->payload);
+		space_geometry(volume->space)->usable);
 	int err = 0;
 
-	if (covers(room, written))
+	if (covers(area, written))
 		return 0;
 	check->shadow_strays = true;
-	if (!is_mending(check))
-		found_on_disk(check, PROBLEM_SHADOW_ROOM, written);
+	if (!is_repairing(check))
+		found_on_disk(check, PROBLEM_SHADOW_AREA, written);
 	FOR_EACH_GAP(gap, &check->used, sectors)
 	{
-		if (is_mending(check) && found_on_disk(check, PROBLEM_SHADOW_ROOM, gap))
-			err = MEND(check, try_put_run(volume, txn, SPACE_SHADOW_ROOM, gap));
+		if (is_repairing(check) && found_on_disk(check, PROBLEM_SHADOW_AREA, gap))
+			err = REPAIR(check, try_put_run(volume, txn, SPACE_SHADOW_AREA, gap));
 		if (!err)
 			err = rangeset_add(&check->used, gap);
 	}
 	return err;
 }
 
-int check_shadow_room(struct check *check)
+int check_shadow_area(struct check *check)
 {
-	struct rangeset room = { 0 };
-	int err = walk_records(check, keys_of_space(SPACE_SHADOW_ROOM), claim_room, &room);
+	struct rangeset area = { 0 };
+	int err = walk_records(check, keys_of_space(SPACE_SHADOW_AREA), claim_area, &area);
 
 	for (struct range written = { 0 };
 	     !err && check->volume.shadow &&
 	     rangeset_next(shadow_ranges(check->volume.shadow), written.end, &written);)
-		err = cover_shadow(check, &room, written);
-	rangeset_clear(&room);
+		err = cover_shadow(check, &area, written);
+	rangeset_clear(&area);
 	return err;
 }
 
@@ -108,10 +108,10 @@ static int try_unlist(const struct volume_parts *volume, struct txn *txn, struct
 /* All the unused space around a run that is unused. Only its start is not exact. */
 static struct range widen(const struct check *check, struct range run)
 {
-	struct range payload = space_geometry(check->volume.space)->payload;
+	struct range usable = space_geometry(check->volume.space)->usable;
 
 	return rangeset_first_gap(&check->used,
-				  (struct range){ MAX(run.start - 1, payload.start), payload.end });
+				  (struct range){ MAX(run.start - 1, usable.start), usable.end });
 }
 
 /* A run is right if it reaches from one used stretch to the next, so that no two touch. */
@@ -135,7 +135,7 @@ static int judge_run(struct check *check, const struct record *record, void *con
 		if (covers(&lists->listed, around))
 			found_on_disk(check, PROBLEM_FREE_INDEX, run);
 	}
-	return is_mending(check) ? MEND(check, try_unlist(&check->volume, txn, run)) : 0;
+	return is_repairing(check) ? REPAIR(check, try_unlist(&check->volume, txn, run)) : 0;
 }
 
 static int try_find_run(const struct volume_parts *volume, struct txn *txn, struct range run)
@@ -176,13 +176,13 @@ static int judge_unused(struct check *check, const struct rangeset *listed, stru
 		if (found_on_disk(check, PROBLEM_LEAKED_SPACE, leak))
 			err = space_pin(volume->space, leak);
 	}
-	return !err && is_mending(check) ? MEND(check, try_list(volume, txn, unused)) : err;
+	return !err && is_repairing(check) ? REPAIR(check, try_list(volume, txn, unused)) : err;
 }
 
 /* Wrong runs go before the right ones come, so that no space is ever listed twice. */
 int check_free_space(struct check *check)
 {
-	struct range payload = space_geometry(check->volume.space)->payload;
+	struct range usable = space_geometry(check->volume.space)->usable;
 	struct key_range both = { keys_of_space(SPACE_FREE).first,
 				  keys_of_space(SPACE_FREE_BY_SIZE).last };
 	struct free_lists lists = { 0 };
@@ -191,19 +191,19 @@ int check_free_space(struct check *check)
 
 	if (!err)
 		err = walk_records(check, both, judge_run, &lists);
-	FOR_EACH_GAP(unused, &check->used, payload)
+	FOR_EACH_GAP(unused, &check->used, usable)
 	{
 		gaps++;
 	}
 	if (lists.exact_records != 2 * gaps || check->problems != before) {
-		FOR_EACH_GAP(unused, &check->used, payload)
+		FOR_EACH_GAP(unused, &check->used, usable)
 		{
 			err = judge_unused(check, &lists.listed, unused);
 		}
 	}
 	rangeset_clear(&lists.listed);
-	check->report->free_bytes = range_length(payload) - check->used.total;
-	if (err || (check->problems != before && !is_mending(check)))
+	check->report->free_bytes = range_length(usable) - check->used.total;
+	if (err || (check->problems != before && !is_repairing(check)))
 		return err;
 	return verify_total(check, TOTAL_FREE_BYTES, "free bytes", check->report->free_bytes);
 }

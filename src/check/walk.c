@@ -134,7 +134,7 @@ static int visit_part(struct check *check, const struct record *record, void *co
 static int try_drop_inline_map(struct txn *txn, struct key key)
 {
 	struct node node;
-	int err = mend_load_node(txn, key, &node);
+	int err = repair_load_node(txn, key, &node);
 
 	if (err)
 		return err;
@@ -155,7 +155,7 @@ int walk_segments(struct check *check, const struct node *node, segment_visitor 
 	if (node->inline_map_bytes && !walk.first_is_inline &&
 	    found(check, PROBLEM_EXTENT, node->ino, "within the first %" PRIu64 " bytes",
 		  SEGMENT_BYTES))
-		err = MEND(check, try_drop_inline_map(txn, node->key));
+		err = REPAIR(check, try_drop_inline_map(txn, node->key));
 	if (!err && node->flags & NODE_HAS_EXTENTS)
 		err = walk_records(check, keys_from(SPACE_EXTENT, node->ino, 0), visit_part, &walk);
 	return err ? err : finish_segment(check, &walk);

@@ -37,14 +37,14 @@ static int diagnose(struct device *device, int err)
 	return is_gone ? -ENODEV : err == -ENODEV ? -EIO : err;
 }
 
-int device_readv(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+int device_readv(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
-	return diagnose(device, device->ops->read(device, pieces, count, offset));
+	return diagnose(device, device->ops->read(device, iov, count, offset));
 }
 
-int device_writev(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+int device_writev(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
-	return diagnose(device, device->ops->write(device, pieces, count, offset));
+	return diagnose(device, device->ops->write(device, iov, count, offset));
 }
 
 int device_read(struct device *device, void *data, size_t length, uint64_t offset)

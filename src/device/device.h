@@ -15,8 +15,8 @@ struct device;
 
 /* Each moves all it is asked to or returns a negative errno. */
 struct device_ops {
-	int (*read)(struct device *, const struct iovec *pieces, int count, uint64_t offset);
-	int (*write)(struct device *, const struct iovec *pieces, int count, uint64_t offset);
+	int (*read)(struct device *, const struct iovec *iov, int count, uint64_t offset);
+	int (*write)(struct device *, const struct iovec *iov, int count, uint64_t offset);
 	int (*flush)(struct device *);
 	/* The size now, which is more than at opening if the device has been enlarged. */
 	int (*measure)(struct device *, uint64_t *size_bytes);
@@ -42,8 +42,8 @@ struct device {
  * These give -ENODEV if the device is gone: it fails not only this request, but all. That says
  * nothing about what it holds, so callers must never take it for damage.
  */
-int device_readv(struct device *device, const struct iovec *pieces, int count, uint64_t offset);
-int device_writev(struct device *device, const struct iovec *pieces, int count, uint64_t offset);
+int device_readv(struct device *device, const struct iovec *iov, int count, uint64_t offset);
+int device_writev(struct device *device, const struct iovec *iov, int count, uint64_t offset);
 int device_read(struct device *device, void *data, size_t length, uint64_t offset);
 int device_write(struct device *device, const void *data, size_t length, uint64_t offset);
 int device_flush(struct device *device);

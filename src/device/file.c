@@ -4,37 +4,36 @@
 #include <limits.h>
 #include <unistd.h>
 
-typedef ssize_t vector_call(int fd, const struct iovec *pieces, int count, off_t offset);
+typedef ssize_t vector_call(int fd, const struct iovec *iov, int count, off_t offset);
 
-static int transfer(vector_call *call, int fd, const struct iovec *pieces, int count,
-		    uint64_t offset)
+static int transfer(vector_call *call, int fd, const struct iovec *iov, int count, uint64_t offset)
 {
 	size_t skip = 0; /* of the first piece, after a short transfer */
 
 	while (count) {
-		struct iovec rest = { (char *)pieces->iov_base + skip, pieces->iov_len - skip };
+		struct iovec rest = { (char *)iov->iov_base + skip, iov->iov_len - skip };
 		ssize_t moved = skip ? call(fd, &rest, 1, (off_t)offset) :
-				       call(fd, pieces, MIN(count, IOV_MAX), (off_t)offset);
+				       call(fd, iov, MIN(count, IOV_MAX), (off_t)offset);
 
 		if (moved < 0 && errno == EINTR)
 			continue;
 		if (moved <= 0)
 			return moved ? -errno : -EIO;
 		offset += (uint64_t)moved;
-		for (skip += (size_t)moved; count && skip >= pieces->iov_len; pieces++, count--)
-			skip -= pieces->iov_len;
+		for (skip += (size_t)moved; count && skip >= iov->iov_len; iov++, count--)
+			skip -= iov->iov_len;
 	}
 	return 0;
 }
 
-static int file_read(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+static int file_read(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
-	return transfer(preadv, file_device_of(device)->fd, pieces, count, offset);
+	return transfer(preadv, file_device_of(device)->fd, iov, count, offset);
 }
 
-static int file_write(struct device *device, const struct iovec *pieces, int count, uint64_t offset)
+static int file_write(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
-	return transfer(pwritev, file_device_of(device)->fd, pieces, count, offset);
+	return transfer(pwritev, file_device_of(device)->fd, iov, count, offset);
 }
 
 static int file_flush(struct device *device)

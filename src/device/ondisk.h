@@ -62,7 +62,7 @@ typedef struct {
 	uint8_t b[4];
 } be32;
 
-/* Laid out as the header of a record in an XFS log; fs/mark.h says why. */
+/* Laid out as the header of a record in an XFS log; mark.h says why. */
 struct ondisk_mark {
 	be32 magic, cycle, version, length;
 	uint8_t zero[284];
@@ -89,7 +89,7 @@ struct ondisk_journal_page {
 	le64 sequence, version, mount_id;
 	le64 link; /* the checksum of the page before */
 	le32 flags, next_block;
-	le32 payload_bytes, payload_offset; /* of the whole commit, and of this page's part in it */
+	le32 body_bytes, body_offset; /* of the whole commit, and of this page's part in it */
 };
 
 /* The block map holds the checksum of this header and the index behind it. */

@@ -3,7 +3,7 @@
 
 struct awaited_request {
 	struct request request;
-	struct iovec piece;
+	struct iovec vector;
 	struct event *event;
 	bool finished;
 	int err;
@@ -28,13 +28,13 @@ static int transfer_and_wait(struct scheduler *scheduler, enum lane lane, bool i
 	if (!all)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
-		all[i].piece =
+		all[i].vector =
 			(struct iovec){ transfers[i].data, range_length(transfers[i].range) };
 		all[i].event = &scheduler->transfer_done;
 		all[i].request = (struct request){ .urgency = { lane, deadline },
 						   .range = transfers[i].range,
-						   .pieces = &all[i].piece,
-						   .piece_count = 1,
+						   .iov = &all[i].vector,
+						   .iov_count = 1,
 						   .is_write = is_write,
 						   .goes_alone = !is_write,
 						   .done = awaited_done };
@@ -60,19 +60,17 @@ int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct tr
 	return transfer_and_wait(scheduler, lane, true, transfers, count);
 }
 
-static int read_in_lane(struct device *device, const struct iovec *pieces, int count,
-			uint64_t offset)
+static int read_in_lane(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
 	struct scheduled_device *view = (struct scheduled_device *)device;
-	uint64_t end = offset + pieces->iov_len;
+	uint64_t end = offset + iov->iov_len;
 	int err = 0;
 
 	assert(count == 1);
 	for (uint64_t at = offset; !err && at < end; at += TRANSFER_MAX_BYTES)
-		err = scheduler_read(
-			view->scheduler, view->lane,
-			(struct transfer){ { at, MIN(at + TRANSFER_MAX_BYTES, end) },
-					   (uint8_t *)pieces->iov_base + (at - offset) });
+		err = scheduler_read(view->scheduler, view->lane,
+				     (struct transfer){ { at, MIN(at + TRANSFER_MAX_BYTES, end) },
+							(uint8_t *)iov->iov_base + (at - offset) });
 	return err;
 }
 

@@ -11,7 +11,7 @@ struct fetch {
 	struct request request;
 	struct buffers *buffers;
 	struct frame *frames[FETCH_MAX_FRAMES];
-	struct iovec pieces[FETCH_MAX_FRAMES];
+	struct iovec iov[FETCH_MAX_FRAMES];
 };
 
 static int by_address(const struct frame *a, const struct frame *b)
@@ -203,7 +203,7 @@ static void fetch_done(struct request *request, int err)
 	struct fetch *fetch = (struct fetch *)request;
 	nanos now = runtime_now(fetch->buffers->scheduler->runtime);
 
-	for (int i = 0; i < request->piece_count; i++) {
+	for (int i = 0; i < request->iov_count; i++) {
 		struct frame *frame = fetch->frames[i];
 
 		frame->fetch = NULL;
@@ -234,7 +234,7 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 		frame->fetch = fetch;
 		set_state(buffers, frame, FRAME_LOADING);
 		fetch->frames[count] = frame;
-		fetch->pieces[count++] = (struct iovec){ frame->data, WINDOW_BYTES };
+		fetch->iov[count++] = (struct iovec){ frame->data, WINDOW_BYTES };
 		at += WINDOW_BYTES;
 	}
 	if (!count) {
@@ -244,8 +244,8 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 	fetch->buffers = buffers;
 	fetch->request = (struct request){ .urgency = urgency,
 					   .range = { range.start, at },
-					   .pieces = fetch->pieces,
-					   .piece_count = (int)count,
+					   .iov = fetch->iov,
+					   .iov_count = (int)count,
 					   .done = fetch_done };
 	scheduler_submit(buffers->scheduler, &fetch->request);
 	return at;
@@ -283,7 +283,7 @@ uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const voi
 
 static bool is_unwanted(const struct fetch *fetch)
 {
-	for (int i = 0; i < fetch->request.piece_count; i++)
+	for (int i = 0; i < fetch->request.iov_count; i++)
 		if (fetch->frames[i]->pins || fetch->frames[i]->owner)
 			return false;
 	return fetch->request.queued;

@@ -23,7 +23,7 @@ int disk_start(struct disk *disk, uint64_t buffer_bytes, nanos dirty_span)
 		err = buffers_init(&disk->buffers, &disk->scheduler, buffer_bytes);
 	if (err)
 		return err;
-	readahead_init(&disk->readahead, &disk->buffers, disk_payload_range(disk->used_bytes));
+	readahead_init(&disk->readahead, &disk->buffers, disk_usable_range(disk->used_bytes));
 	throttle_init(&disk->throttle, &disk->buffers, dirty_span);
 	return 0;
 }
@@ -63,7 +63,7 @@ uint64_t disk_used_bytes(const struct disk *disk)
 void disk_set_used_bytes(struct disk *disk, uint64_t bytes)
 {
 	disk->used_bytes = bytes;
-	disk->readahead.disk = disk_payload_range(bytes);
+	disk->readahead.disk = disk_usable_range(bytes);
 }
 
 int disk_failure(const struct disk *disk)

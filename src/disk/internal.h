@@ -27,7 +27,7 @@ struct scheduler {
 
 	unsigned at_drive; /* transfers or flushes */
 	nanos drive_began; /* on the first of them */
-	bool takes_sequel; /* the last of them does */
+	bool may_overlap;  /* the last of them does */
 
 	/* A turn is a series of writes from one lane, and the flush that ends it. */
 	struct request_list unflushed;

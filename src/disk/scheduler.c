@@ -84,9 +84,9 @@ void scheduler_wake_on_write(struct scheduler *scheduler, struct task *task)
 }
 
 /* Late enough not to overtake the read before it, and early enough to leave the drive no gap. */
-static nanos sequel_time(const struct scheduler *scheduler)
+static nanos overlap_time(const struct scheduler *scheduler)
 {
-	if (scheduler->at_drive != 1 || !scheduler->takes_sequel)
+	if (scheduler->at_drive != 1 || !scheduler->may_overlap)
 		return NEVER;
 	return scheduler->drive_began +
 	       (nanos)(OVERLAPPED_BYTES / 2 * SECOND / scheduler->bytes_per_second);
@@ -98,7 +98,7 @@ static void wake_for_work(struct scheduler *scheduler)
 		task_wake(&scheduler->tasks[0]);
 	else if (has_work(scheduler, LANE_READ))
 		for (size_t i = 0; i < COUNT_OF(scheduler->tasks); i++)
-			task_wake_at(&scheduler->tasks[i], sequel_time(scheduler));
+			task_wake_at(&scheduler->tasks[i], overlap_time(scheduler));
 }
 
 void scheduler_submit(struct scheduler *scheduler, struct request *request)
@@ -106,7 +106,7 @@ void scheduler_submit(struct scheduler *scheduler, struct request *request)
 	struct lane_queue *lane = &scheduler->lanes[request->urgency.lane];
 	struct request *before;
 
-	assert(request->piece_count <= IOV_MAX && !request->queued);
+	assert(request->iov_count <= IOV_MAX && !request->queued);
 	/* A lane saves up no credit while it has nothing to do. */
 	if (TAILQ_EMPTY(&lane->requests))
 		lane->pass = MAX(lane->pass, scheduler->pass);
@@ -205,8 +205,8 @@ static struct request *start_of_run(const struct scheduler *scheduler, struct re
 struct run {
 	struct request_list requests;
 	struct range range;
-	struct iovec pieces[IOV_MAX];
-	int piece_count;
+	struct iovec iov[IOV_MAX];
+	int iov_count;
 };
 
 static void gather(struct scheduler *scheduler, struct request *request, uint64_t most_bytes,
@@ -214,19 +214,19 @@ static void gather(struct scheduler *scheduler, struct request *request, uint64_
 {
 	TAILQ_INIT(&run->requests);
 	run->range.start = request->range.start;
-	run->piece_count = 0;
+	run->iov_count = 0;
 	do {
 		struct request *likely = TAILQ_NEXT(request, link);
 
-		memcpy(run->pieces + run->piece_count, request->pieces,
-		       (size_t)request->piece_count * sizeof *request->pieces);
-		run->piece_count += request->piece_count;
+		memcpy(run->iov + run->iov_count, request->iov,
+		       (size_t)request->iov_count * sizeof *request->iov);
+		run->iov_count += request->iov_count;
 		run->range.end = request->range.end;
 		scheduler_withdraw(scheduler, request);
 		TAILQ_INSERT_TAIL(&run->requests, request, link);
 		request = continuation(scheduler, request, likely);
 	} while (request && request->range.end - run->range.start <= most_bytes &&
-		 run->piece_count + request->piece_count <= IOV_MAX);
+		 run->iov_count + request->iov_count <= IOV_MAX);
 }
 
 static void finish(struct scheduler *scheduler, struct request_list *requests, int err)
@@ -284,11 +284,11 @@ static void note_failure(struct scheduler *scheduler, const char *what, int err)
 	scheduler->failure = -EIO;
 }
 
-static void go_to_drive(struct scheduler *scheduler, bool takes_sequel)
+static void go_to_drive(struct scheduler *scheduler, bool may_overlap)
 {
 	if (!scheduler->at_drive++)
 		scheduler->drive_began = runtime_now(scheduler->runtime);
-	scheduler->takes_sequel = takes_sequel;
+	scheduler->may_overlap = may_overlap;
 	wake_for_work(scheduler);
 	runtime_unlock(scheduler->runtime);
 }
@@ -324,7 +324,7 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 	scheduler->head = run.range.end;
 	go_to_drive(scheduler, is_alone && range_length(run.range) <= OVERLAPPED_BYTES);
 
-	int err = device_readv(device, run.pieces, run.piece_count, run.range.start);
+	int err = device_readv(device, run.iov, run.iov_count, run.range.start);
 	nanos took = charge(scheduler, lane, come_from_drive(scheduler));
 
 	scheduler->counters.read_bytes += range_length(run.range);
@@ -346,7 +346,7 @@ static void serve_write(struct scheduler *scheduler, struct request *first)
 		task_wake(scheduler->wake_on_write);
 	go_to_drive(scheduler, false);
 	if (!err)
-		err = device_writev(device, run.pieces, run.piece_count, run.range.start);
+		err = device_writev(device, run.iov, run.iov_count, run.range.start);
 
 	nanos start = come_from_drive(scheduler);
 
@@ -452,10 +452,10 @@ static nanos serve_reads(struct scheduler *scheduler)
 }
 
 /* The task that is at the drive looks at the queues again when it returns. */
-static nanos serve_sequel(struct scheduler *scheduler)
+static nanos serve_overlapped(struct scheduler *scheduler)
 {
 	struct request *next = TAILQ_FIRST(&scheduler->lanes[LANE_READ].requests);
-	nanos when = sequel_time(scheduler);
+	nanos when = overlap_time(scheduler);
 
 	if (!next || next->range.start != scheduler->head ||
 	    range_length(next->range) > OVERLAPPED_BYTES || !only_bulk_reads_wait(scheduler))
@@ -473,7 +473,7 @@ static nanos scheduler_step(void *context)
 	enum lane best = LANES;
 
 	if (scheduler->at_drive)
-		return serve_sequel(scheduler);
+		return serve_overlapped(scheduler);
 	if (!TAILQ_EMPTY(&scheduler->unflushed)) {
 		continue_turn(scheduler);
 		return AT_ONCE;

@@ -40,8 +40,8 @@ struct request {
 	TAILQ_ENTRY(request) link;
 	struct urgency urgency;
 	struct range range;
-	const struct iovec *pieces;
-	int piece_count; /* at most IOV_MAX */
+	const struct iovec *iov;
+	int iov_count; /* at most IOV_MAX */
 	bool is_write, queued;
 	bool goes_alone; /* joined to a neighbour, it would fail for that one's bad sector */
 	/* Called by the scheduler's task, with the lock. It must not wait. */

@@ -2,6 +2,12 @@
 
 #define MIN_LIMIT_COST (16 * MiB)
 #define FIRST_LIMIT_COST (96 * MiB)
+/*
+ * The share of the frames that bulk writers may fill. With the streams' 125 % of it, it just stays
+ * within the seven eighths that the buffers lend. Beside reads, over half is left for read-ahead.
+ */
+#define SIXTEENTHS_ALONE 11
+#define SIXTEENTHS_BESIDE_READS 7
 /* Streams may have all the frames that are lent, and are not stopped by a limit that has shrunk. */
 #define STREAM_MEMORY_PERCENT 125
 #define STREAM_COST_PERCENT 300
@@ -52,9 +58,10 @@ uint64_t throttle_dirty_cost(const struct throttle *throttle)
 static unsigned memory_percent(const struct throttle *throttle)
 {
 	const struct buffers *buffers = throttle->buffers;
-	size_t sixteenths = scheduler_is_reading(buffers->scheduler) ? 7 : 11;
+	size_t sixteenths = scheduler_is_reading(buffers->scheduler) ? SIXTEENTHS_BESIDE_READS :
+								       SIXTEENTHS_ALONE;
 
-	return (unsigned)(1600 * (uint64_t)buffers->counts[FRAME_LENT] /
+	return (unsigned)((uint64_t)buffers->counts[FRAME_LENT] * 16 * 100 /
 			  (buffers->frame_count * sixteenths));
 }
 
@@ -108,7 +115,8 @@ static void wait_in_line(struct throttle *throttle, struct throttle_share *write
 	struct throttle_waiter me = { .turn = EVENT_INIT }, *later;
 
 	throttle->waiter_count++;
-	/* Whoever has been away may catch up by one turn, and no more. */
+	/* A writer that was idle gets credit for at most TURN_BYTES, so it cannot starve the others
+	 * on its return. */
 	me.served_bytes = writer->served_bytes =
 		MAX(writer->served_bytes, minus_or_zero(throttle->served_bytes, TURN_BYTES));
 	TAILQ_FOREACH(later, &throttle->waiters, link)
@@ -133,7 +141,7 @@ static void wait_in_line(struct throttle *throttle, struct throttle_share *write
 	wake_first(throttle);
 }
 
-static void await_room(struct throttle *throttle, enum writer_kind kind)
+static void await_buffer_space(struct throttle *throttle, enum writer_kind kind)
 {
 	while (is_full(throttle, kind))
 		runtime_wait(runtime_of(throttle), &throttle->relieved);
@@ -154,12 +162,12 @@ int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enu
 {
 	if (kind == WRITER_STREAM || kind == WRITER_NEW) {
 		/* Not counted, or it would owe the line all of it if it turned to bulk work. */
-		await_room(throttle, kind);
+		await_buffer_space(throttle, kind);
 		return throttle->broken ? -EIO : 0;
 	}
 	if (kind == WRITER_APPENDING && writer == throttle->holder) {
 		throttle->holder_seen = NEVER;
-		await_room(throttle, kind);
+		await_buffer_space(throttle, kind);
 	} else {
 		wait_in_line(throttle, writer);
 		throttle->holder = kind == WRITER_APPENDING ? writer : NULL;

@@ -101,8 +101,8 @@ static void start_run(struct disk *disk, const struct sweep *sweep, size_t first
 	run->request = (struct request){
 		.urgency = { sweep->yields ? LANE_IDLE : LANE_READ, runtime_now(disk->runtime) },
 		.range = range,
-		.pieces = &run->memory,
-		.piece_count = 1,
+		.iov = &run->memory,
+		.iov_count = 1,
 		.done = run_done,
 	};
 	scheduler_submit(&disk->scheduler, &run->request);

@@ -3,13 +3,14 @@
 
 #include "file/internal.h"
 
-static int try_punch(struct files *files, struct txn *txn, const struct cut *cut, struct cut *rest)
+static int try_punch(struct files *files, struct txn *txn, const struct removal *removal,
+		     struct removal *rest)
 {
 	struct node node;
-	int err = node_load_file(files->names, txn, cut->ino, &node);
+	int err = node_load_file(files->names, txn, removal->ino, &node);
 
 	if (!err)
-		err = filemap_cut(files->space, txn, &node, cut, rest);
+		err = filemap_remove(files->space, txn, &node, removal, rest);
 	if (!err)
 		node_put(txn, &node);
 	return err;
@@ -36,16 +37,16 @@ static int punch(struct files *files, struct file *file, struct range range, uin
 	uint32_t sector = sector_bytes(files);
 	uint64_t first = MIN(round_up(range.start, sector), range.end);
 	struct range whole = { first, MAX(round_down(range.end, sector), first) };
-	struct cut cut = cut_of(files->space, file->ino, whole), rest;
+	struct removal removal = removal_of(files->space, file->ino, whole), rest;
 	int err = 0;
 
-	while (!err && !cut_is_done(&cut)) {
+	while (!err && !removal_is_done(&removal)) {
 		/* A hole splits runs, so it may add more records than it removes. */
 		err = space_admit(files->space, CHANGE_ALTERS);
 		if (!err)
-			err = TRANSACT(files->store, try_punch(files, txn, &cut, &rest));
+			err = TRANSACT(files->store, try_punch(files, txn, &removal, &rest));
 		if (!err)
-			cut = rest;
+			removal = rest;
 		file_set_last(files, file, NULL);
 	}
 	if (!err)

@@ -39,7 +39,7 @@ struct batch {
 
 	uint64_t placed_up_to; /* in the file */
 	struct writer units;   /* struct unit */
-	struct writer pieces;  /* struct iovec, one for each unit */
+	struct writer iov;     /* struct iovec, one for each unit */
 	struct batch_request *requests;
 	size_t request_count, requests_left;
 };
@@ -128,8 +128,8 @@ struct files {
 
 	struct {
 		struct task task;
-		struct key_range left; /* of SPACE_UNFINISHED, in this round */
-		struct cut cut;	       /* how far the first of those has got */
+		struct key_range left;	/* of SPACE_UNFINISHED, in this round */
+		struct removal removal; /* how far the first of those has got */
 		bool busy, again;
 	} reaper;
 

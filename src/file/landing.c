@@ -118,13 +118,13 @@ static int try_place(struct files *files, struct txn *txn, struct batch *batch)
 		if (err)
 			break;
 
-		struct iovec piece = { frame_data(window->frame) + run.start,
-				       range_length(unit.disk) };
+		struct iovec vector = { frame_data(window->frame) + run.start,
+					range_length(unit.disk) };
 
 		put_bytes(&batch->units, &unit, sizeof unit);
-		put_bytes(&batch->pieces, &piece, sizeof piece);
+		put_bytes(&batch->iov, &vector, sizeof vector);
 		batch->placed_up_to = unit_in_file(&unit).end;
-		if (batch->units.failed || batch->pieces.failed)
+		if (batch->units.failed || batch->iov.failed)
 			err = -ENOMEM;
 	}
 	return err;
@@ -152,7 +152,7 @@ static void request_done(struct request *request, int err)
 /* One request for each stretch of units that lie side by side. */
 static int submit(struct files *files, struct batch *batch)
 {
-	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
+	const struct iovec *iov = (const struct iovec *)batch->iov.data;
 	const struct unit *units = units_of(batch);
 	size_t count = unit_count(batch);
 
@@ -169,8 +169,8 @@ static int submit(struct files *files, struct batch *batch)
 		next->request = (struct request){
 			.urgency = batch->urgency,
 			.range = { units[first].disk.start, units[end - 1].disk.end },
-			.pieces = pieces + first,
-			.piece_count = (int)(end - first),
+			.iov = iov + first,
+			.iov_count = (int)(end - first),
 			.is_write = true,
 			.done = request_done,
 		};
@@ -183,7 +183,7 @@ static int submit(struct files *files, struct batch *batch)
 int batch_place(struct files *files, struct batch *batch)
 {
 	int err = TRANSACT(files->store, try_place(files, txn, batch));
-	const struct iovec *pieces = (const struct iovec *)batch->pieces.data;
+	const struct iovec *iov = (const struct iovec *)batch->iov.data;
 
 	if (err)
 		return err;
@@ -193,7 +193,7 @@ int batch_place(struct files *files, struct batch *batch)
 	}
 	runtime_unlock(files->runtime);
 	for (size_t i = 0; i < unit_count(batch); i++)
-		units_of(batch)[i].checksum = checksum(pieces[i].iov_base, pieces[i].iov_len);
+		units_of(batch)[i].checksum = checksum(iov[i].iov_base, iov[i].iov_len);
 	runtime_lock(files->runtime);
 	return submit(files, batch);
 }
@@ -243,7 +243,7 @@ void batch_unplace(struct files *files, struct batch *batch)
 {
 	space_unplace(files->space, &batch->claim);
 	writer_free(&batch->units);
-	writer_free(&batch->pieces);
-	batch->units = batch->pieces = (struct writer){ 0 };
+	writer_free(&batch->iov);
+	batch->units = batch->iov = (struct writer){ 0 };
 	batch->placed_up_to = 0;
 }

@@ -2,7 +2,7 @@
 
 #define PARTS (SEGMENT_MAX_SLICES / PART_MAX_SLICES)
 /* A cut stops once its transaction has this many changes. */
-#define CUT_MAX_CHANGES 256
+#define REMOVAL_MAX_CHANGES 256
 
 static struct key_range part_keys(const struct node *node, uint64_t offset)
 {
@@ -156,7 +156,7 @@ static int remove_slice(struct edit *edit, size_t index)
 	return free_unit(edit, unit.disk);
 }
 
-static int cut_segment(struct edit *edit, struct range range)
+static int remove_from_segment(struct edit *edit, struct range range)
 {
 	struct segment *segment = &edit->segment;
 	size_t index = segment_index_after(segment, range.start);
@@ -193,7 +193,7 @@ int filemap_add(struct space *space, struct txn *txn, struct node *node, const s
 		     i++) {
 			struct range live = unit_in_file(&units[i]);
 
-			err = cut_segment(&edit, live);
+			err = remove_from_segment(&edit, live);
 			if (err)
 				break;
 			insert_slice(segment, segment_index_after(segment, live.start),
@@ -207,25 +207,25 @@ int filemap_add(struct space *space, struct txn *txn, struct node *node, const s
 	return err ? err : edit_finish(&edit);
 }
 
-struct cut cut_of(const struct space *space, uint64_t ino, struct range range)
+struct removal removal_of(const struct space *space, uint64_t ino, struct range range)
 {
-	return (struct cut){ ino,
-			     range,
-			     { round_up(range.start, space_geometry(space)->sector_bytes),
-			       range.end } };
+	return (struct removal){ ino,
+				 range,
+				 { round_up(range.start, space_geometry(space)->sector_bytes),
+				   range.end } };
 }
 
-bool cut_is_done(const struct cut *cut)
+bool removal_is_done(const struct removal *removal)
 {
-	return range_is_empty(cut->slices) && range_is_empty(cut->preallocated);
+	return range_is_empty(removal->slices) && range_is_empty(removal->preallocated);
 }
 
 static bool has_budget(const struct txn *txn)
 {
-	return txn_change_count(txn) < CUT_MAX_CHANGES;
+	return txn_change_count(txn) < REMOVAL_MAX_CHANGES;
 }
 
-static int cut_slices(struct edit *edit, struct range *left)
+static int remove_slices(struct edit *edit, struct range *left)
 {
 	struct segment *segment = &edit->segment;
 
@@ -238,7 +238,7 @@ static int cut_slices(struct edit *edit, struct range *left)
 			break;
 		}
 		if (!err)
-			err = cut_segment(edit, *left);
+			err = remove_from_segment(edit, *left);
 		if (!err)
 			err = segment_store(edit->space, edit->txn, edit->node, segment);
 		if (err)
@@ -248,8 +248,8 @@ static int cut_slices(struct edit *edit, struct range *left)
 	return edit_finish(edit);
 }
 
-static int cut_preallocated(struct space *space, struct txn *txn, struct node *node,
-			    struct range *left)
+static int remove_preallocated(struct space *space, struct txn *txn, struct node *node,
+			       struct range *left)
 {
 	while (!range_is_empty(*left) && has_budget(txn)) {
 		struct preallocation run;
@@ -273,17 +273,17 @@ static int cut_preallocated(struct space *space, struct txn *txn, struct node *n
 	return 0;
 }
 
-int filemap_cut(struct space *space, struct txn *txn, struct node *node, const struct cut *cut,
-		struct cut *rest)
+int filemap_remove(struct space *space, struct txn *txn, struct node *node,
+		   const struct removal *removal, struct removal *rest)
 {
 	struct edit edit;
 
 	edit_init(&edit, space, txn, node);
-	*rest = *cut;
+	*rest = *removal;
 
-	int err = cut_slices(&edit, &rest->slices);
+	int err = remove_slices(&edit, &rest->slices);
 
-	return err ? err : cut_preallocated(space, txn, node, &rest->preallocated);
+	return err ? err : remove_preallocated(space, txn, node, &rest->preallocated);
 }
 
 static uint64_t live_on_disk(const struct slice *slice)

@@ -7,7 +7,7 @@
 #include "space/space.h"
 
 /* What is left to remove from a file. Only a range that is open-ended may start within a sector. */
-struct cut {
+struct removal {
 	uint64_t ino;
 	struct range slices, preallocated;
 };
@@ -31,11 +31,11 @@ int segment_store(struct space *space, struct txn *txn, struct node *node,
 int filemap_add(struct space *space, struct txn *txn, struct node *node, const struct unit *units,
 		size_t count);
 
-struct cut cut_of(const struct space *space, uint64_t ino, struct range range);
-bool cut_is_done(const struct cut *cut);
+struct removal removal_of(const struct space *space, uint64_t ino, struct range range);
+bool removal_is_done(const struct removal *removal);
 /* Removes as much as one transaction should, and says in `rest` what remains. */
-int filemap_cut(struct space *space, struct txn *txn, struct node *node, const struct cut *cut,
-		struct cut *rest);
+int filemap_remove(struct space *space, struct txn *txn, struct node *node,
+		   const struct removal *removal, struct removal *rest);
 /* The first run of slices that ends after `offset`, as far as it goes within its segment. */
 int filemap_next_run(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
 		     struct fs_extent *run);

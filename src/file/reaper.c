@@ -22,19 +22,19 @@ static int remove_xattrs(struct txn *txn, const struct node *node, bool *done)
 	return *done ? 0 : err;
 }
 
-static int try_reap(struct files *files, struct txn *txn, const struct cut *cut, struct cut *rest,
-		    bool *done)
+static int try_reap(struct files *files, struct txn *txn, const struct removal *removal,
+		    struct removal *rest, bool *done)
 {
 	struct record record;
 	struct node node;
-	int err = txn_get(txn, key_of(SPACE_UNFINISHED, cut->ino, UNFINISHED_ORPHAN), &record);
+	int err = txn_get(txn, key_of(SPACE_UNFINISHED, removal->ino, UNFINISHED_ORPHAN), &record);
 
 	*done = err == -ENOENT;
 	if (!err)
 		err = node_decode(&record, &node);
 	if (!err)
-		err = filemap_cut(files->space, txn, &node, cut, rest);
-	if (!err && cut_is_done(rest))
+		err = filemap_remove(files->space, txn, &node, removal, rest);
+	if (!err && removal_is_done(rest))
 		err = remove_xattrs(txn, &node, done);
 	if (err)
 		return err == -ENOENT ? 0 : err;
@@ -50,25 +50,25 @@ static int try_reap(struct files *files, struct txn *txn, const struct cut *cut,
 }
 
 /* The file cannot grow while it is marked, so it is right for two callers to take turns at this. */
-static int try_trim(struct files *files, struct txn *txn, const struct cut *cut, struct cut *rest,
-		    bool *done)
+static int try_trim(struct files *files, struct txn *txn, const struct removal *removal,
+		    struct removal *rest, bool *done)
 {
 	struct node node;
-	int err = node_load_file(files->names, txn, cut->ino, &node);
+	int err = node_load_file(files->names, txn, removal->ino, &node);
 
 	*done = !err && !(node.flags & NODE_TRIMMING);
 	if (err || *done)
 		return err;
 
-	struct cut beyond =
-		cut_of(files->space, node.ino, (struct range){ node.size, FILE_MAX_BYTES });
+	struct removal beyond =
+		removal_of(files->space, node.ino, (struct range){ node.size, FILE_MAX_BYTES });
 
-	beyond.slices.start = MAX(beyond.slices.start, cut->slices.start);
-	beyond.preallocated.start = MAX(beyond.preallocated.start, cut->preallocated.start);
-	err = filemap_cut(files->space, txn, &node, &beyond, rest);
+	beyond.slices.start = MAX(beyond.slices.start, removal->slices.start);
+	beyond.preallocated.start = MAX(beyond.preallocated.start, removal->preallocated.start);
+	err = filemap_remove(files->space, txn, &node, &beyond, rest);
 	if (err)
 		return err;
-	*done = cut_is_done(rest);
+	*done = removal_is_done(rest);
 	if (*done) {
 		node.flags &= ~(uint32_t)NODE_TRIMMING;
 		txn_delete(txn, key_of(SPACE_UNFINISHED, node.ino, UNFINISHED_TRIM));
@@ -77,32 +77,32 @@ static int try_trim(struct files *files, struct txn *txn, const struct cut *cut,
 	return 0;
 }
 
-typedef int step_attempt(struct files *, struct txn *, const struct cut *, struct cut *rest,
+typedef int step_attempt(struct files *, struct txn *, const struct removal *, struct removal *rest,
 			 bool *done);
 
 /* One transaction; `cut` is moved on. */
-static int step(struct files *files, step_attempt *attempt, struct cut *cut, bool *done)
+static int step(struct files *files, step_attempt *attempt, struct removal *removal, bool *done)
 {
-	struct cut rest = *cut;
-	int err = TRANSACT(files->store, attempt(files, txn, cut, &rest, done));
+	struct removal rest = *removal;
+	int err = TRANSACT(files->store, attempt(files, txn, removal, &rest, done));
 
 	if (!err)
-		*cut = rest;
+		*removal = rest;
 	return err;
 }
 
-static struct cut whole_file(const struct files *files, uint64_t ino)
+static struct removal whole_file(const struct files *files, uint64_t ino)
 {
-	return cut_of(files->space, ino, (struct range){ 0, FILE_MAX_BYTES });
+	return removal_of(files->space, ino, (struct range){ 0, FILE_MAX_BYTES });
 }
 
 int reaper_finish_trim(struct files *files, uint64_t ino)
 {
-	struct cut cut = whole_file(files, ino);
+	struct removal removal = whole_file(files, ino);
 	bool done;
 	int err;
 
-	while (!(err = step(files, try_trim, &cut, &done)) && !done &&
+	while (!(err = step(files, try_trim, &removal, &done)) && !done &&
 	       !(err = space_admit(files->space, CHANGE_REMOVES)))
 		;
 	return err;
@@ -118,11 +118,11 @@ void reaper_wake(struct files *files)
 
 void reaper_take(struct files *files, uint64_t ino)
 {
-	struct cut cut = whole_file(files, ino);
+	struct removal removal = whole_file(files, ino);
 	bool done = false;
 
 	if (files->reaper.task.runtime && !space_check_writable(files->space) &&
-	    (step(files, try_reap, &cut, &done) || !done))
+	    (step(files, try_reap, &removal, &done) || !done))
 		reaper_wake(files);
 }
 
@@ -168,26 +168,26 @@ struct backlog files_deletion_backlog(struct files *files)
 static bool work_on(struct files *files, struct key key)
 {
 	const struct inode *inode = inode_find(files->names, key_id(key));
-	struct cut *cut = &files->reaper.cut;
+	struct removal *removal = &files->reaper.removal;
 	bool is_orphan = key.minor == UNFINISHED_ORPHAN, done = true;
 
 	if (key.minor > UNFINISHED_TRIM) /* of a later release */
 		return true;
 	if (inode && (is_orphan || file_find(files, key_id(key)))) {
-		cut->ino = 0;
+		removal->ino = 0;
 		return true;
 	}
-	if (cut->ino != key_id(key) || !is_orphan)
-		*cut = whole_file(files, key_id(key));
+	if (removal->ino != key_id(key) || !is_orphan)
+		*removal = whole_file(files, key_id(key));
 
-	int err = step(files, is_orphan ? try_reap : try_trim, cut, &done);
+	int err = step(files, is_orphan ? try_reap : try_trim, removal, &done);
 
 	if (err)
 		log_line(LOG_ERR, "freeing inode %" PRIu64 " failed: %s; run check_metafs --repair",
 			 key_id(key), strerror(-err));
 	/* How far a truncation got says nothing about a later deletion of the same file. */
 	if (!is_orphan)
-		cut->ino = 0;
+		removal->ino = 0;
 	return done || err;
 }
 

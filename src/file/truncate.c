@@ -5,11 +5,12 @@
  * cut. */
 static int try_shrink(struct files *files, struct txn *txn, struct node *node, uint64_t size)
 {
-	struct cut cut = cut_of(files->space, node->ino, (struct range){ size, FILE_MAX_BYTES }),
-		   rest;
-	int err = filemap_cut(files->space, txn, node, &cut, &rest);
+	struct removal removal = removal_of(files->space, node->ino,
+					    (struct range){ size, FILE_MAX_BYTES }),
+		       rest;
+	int err = filemap_remove(files->space, txn, node, &removal, &rest);
 
-	if (!err && !cut_is_done(&rest)) {
+	if (!err && !removal_is_done(&rest)) {
 		node->flags |= NODE_TRIMMING;
 		txn_put(txn, key_of(SPACE_UNFINISHED, node->ino, UNFINISHED_TRIM),
 			&(struct writer){ 0 });

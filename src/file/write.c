@@ -7,13 +7,13 @@
 #define STICK_CLAIM_PER_WINDOW 64
 
 /* The sectors of a window, by what the records say of them. */
-struct survey {
+struct window_state {
 	sector_mask stored, preallocated;
 	bool is_wasteful; /* once the write has landed, it would have more dead sectors than live */
 };
 
 /* One write within one window. Ranges count from the window's start. */
-struct piece {
+struct window_write {
 	struct files *files;
 	struct file *file;
 	uint64_t window_offset;
@@ -26,113 +26,114 @@ struct piece {
 	sector_mask touched;
 	sector_mask
 		inherited; /* need their old contents: touched in part, or rewritten for space */
-	struct survey survey;
+	struct window_state state;
 };
 
-static sector_mask sectors_of(const struct piece *piece, struct range in_file)
+static sector_mask sectors_of(const struct window_write *write, struct range in_file)
 {
 	struct range part =
-		range_overlap(in_file, (struct range){ piece->window_offset,
-						       piece->window_offset + WINDOW_BYTES });
+		range_overlap(in_file, (struct range){ write->window_offset,
+						       write->window_offset + WINDOW_BYTES });
 
-	return sectors_touching((struct range){ part.start - piece->window_offset,
-						part.end - piece->window_offset },
-				sector_bytes(piece->files));
+	return sectors_touching((struct range){ part.start - write->window_offset,
+						part.end - write->window_offset },
+				sector_bytes(write->files));
 }
 
-static void survey_slices(struct piece *piece, const struct segment *segment, sector_mask replaced)
+static void read_slice_state(struct window_write *write, const struct segment *segment,
+			     sector_mask replaced)
 {
-	size_t first = segment_index_after(segment, piece->window_offset), end = first;
+	size_t first = segment_index_after(segment, write->window_offset), end = first;
 	int kept_sectors = 0;
 
 	while (end < segment->count &&
-	       segment->slices[end].live.start < piece->window_offset + WINDOW_BYTES)
+	       segment->slices[end].live.start < write->window_offset + WINDOW_BYTES)
 		end++;
 	for (size_t i = first; i < end; i++) {
 		const struct slice *slice = &segment->slices[i];
-		bool counts = sectors_of(piece, slice->live) & ~replaced;
+		bool counts = sectors_of(write, slice->live) & ~replaced;
 
 		for (size_t j = first; counts && j < i; j++)
 			counts = segment->slices[j].unit.disk.start != slice->unit.disk.start ||
-				 !(sectors_of(piece, segment->slices[j].live) & ~replaced);
+				 !(sectors_of(write, segment->slices[j].live) & ~replaced);
 		if (counts)
 			kept_sectors +=
-				__builtin_popcount(sectors_of(piece, unit_in_file(&slice->unit)));
-		piece->survey.stored |= sectors_of(piece, slice->live);
+				__builtin_popcount(sectors_of(write, unit_in_file(&slice->unit)));
+		write->state.stored |= sectors_of(write, slice->live);
 	}
-	int dead = kept_sectors - __builtin_popcount(piece->survey.stored & ~replaced);
+	int dead = kept_sectors - __builtin_popcount(write->state.stored & ~replaced);
 
-	piece->survey.is_wasteful = dead > __builtin_popcount(piece->survey.stored | replaced);
+	write->state.is_wasteful = dead > __builtin_popcount(write->state.stored | replaced);
 }
 
-static int try_survey(struct txn *txn, struct piece *piece)
+static int try_read_state(struct txn *txn, struct window_write *write)
 {
-	struct files *files = piece->files;
-	struct preallocation run = { .file.end = piece->window_offset };
-	sector_mask buffered = file_buffered_sectors(piece->file, piece->window_offset);
+	struct files *files = write->files;
+	struct preallocation run = { .file.end = write->window_offset };
+	sector_mask buffered = file_buffered_sectors(write->file, write->window_offset);
 	struct segment segment;
 	struct node node;
-	int err = node_load_file(files->names, txn, piece->file->ino, &node);
+	int err = node_load_file(files->names, txn, write->file->ino, &node);
 
 	if (!err)
-		err = segment_load(files->space, txn, &node, piece->window_offset, &segment);
+		err = segment_load(files->space, txn, &node, write->window_offset, &segment);
 	if (err)
 		return err;
-	piece->survey = (struct survey){ 0 };
-	survey_slices(piece, &segment, buffered | piece->touched);
-	while (run.file.end < piece->window_offset + WINDOW_BYTES &&
+	write->state = (struct window_state){ 0 };
+	read_slice_state(write, &segment, buffered | write->touched);
+	while (run.file.end < write->window_offset + WINDOW_BYTES &&
 	       !(err = prealloc_next(files->space, txn, &node, run.file.end, &run)))
-		piece->survey.preallocated |= sectors_of(piece, run.file);
+		write->state.preallocated |= sectors_of(write, run.file);
 	/* A preallocated sector is good for its first write only. */
-	piece->survey.preallocated &= ~buffered;
+	write->state.preallocated &= ~buffered;
 	return err == -ENOENT ? 0 : err;
 }
 
-static int read_inherited(struct piece *piece, sector_mask sectors, uint8_t *old)
+static int read_inherited(struct window_write *write, sector_mask sectors, uint8_t *old)
 {
-	struct files *files = piece->files;
+	struct files *files = write->files;
 	struct urgency urgency = { LANE_READ, runtime_now(files->runtime) };
 	int err = 0;
 
 	for (sector_mask left = sectors; !err && left;) {
 		struct range run = sectors_take_run(&left, sector_bytes(files));
 
-		if (piece->window_offset + run.start >= piece->file_size)
+		if (write->window_offset + run.start >= write->file_size)
 			memset(old + run.start, 0, range_length(run));
 		else
-			err = file_read_window(files, piece->file,
-					       (struct range){ piece->window_offset + run.start,
-							       piece->window_offset + run.end },
+			err = file_read_window(files, write->file,
+					       (struct range){ write->window_offset + run.start,
+							       write->window_offset + run.end },
 					       old + run.start, urgency);
 	}
 	if (!err)
-		piece->inherited |= sectors;
+		write->inherited |= sectors;
 	return err;
 }
 
-static sector_mask partly_touched(const struct piece *piece)
+static sector_mask partly_touched(const struct window_write *write)
 {
-	uint32_t sector = sector_bytes(piece->files);
-	struct range whole = { round_up(piece->bytes.start, sector),
-			       round_down(piece->bytes.end, sector) };
+	uint32_t sector = sector_bytes(write->files);
+	struct range whole = { round_up(write->bytes.start, sector),
+			       round_down(write->bytes.end, sector) };
 
-	return piece->touched & ~sectors_touching(whole, sector);
+	return write->touched & ~sectors_touching(whole, sector);
 }
 
-static int open_window(struct piece *piece, struct batch **batch, struct window **window)
+static int open_window(struct window_write *write, struct batch **batch, struct window **window)
 {
-	struct files *files = piece->files;
+	struct files *files = write->files;
 
 	for (;;) {
-		int err = files->failure ? -EIO : batch_open(files, piece->file, batch);
+		int err = files->failure ? -EIO : batch_open(files, write->file, batch);
 
 		if (err)
 			return err;
-		*window = window_at(&(*batch)->windows, piece->window_offset);
+		*window = window_at(&(*batch)->windows, write->window_offset);
 		if (*window)
 			return 0;
 		err = window_add(&(*batch)->windows, disk_buffers(files->disk),
-				 piece->window_offset, window);
+				 write->window_offset, window);
 		if (err != -EAGAIN)
 			return err;
 		files->writeback.starved = true;
@@ -141,113 +142,113 @@ static int open_window(struct piece *piece, struct batch **batch, struct window 
 	}
 }
 
-static void fill_window(const struct piece *piece, struct window *window, const uint8_t *old)
+static void fill_window(const struct window_write *write, struct window *window, const uint8_t *old)
 {
 	uint8_t *frame = frame_data(window->frame);
 
-	for (sector_mask left = piece->inherited & ~window->written; left;) {
-		struct range run = sectors_take_run(&left, sector_bytes(piece->files));
+	for (sector_mask left = write->inherited & ~window->written; left;) {
+		struct range run = sectors_take_run(&left, sector_bytes(write->files));
 
 		memcpy(frame + run.start, old + run.start, range_length(run));
 	}
-	if (piece->data)
-		memcpy(frame + piece->bytes.start, piece->data, range_length(piece->bytes));
+	if (write->data)
+		memcpy(frame + write->bytes.start, write->data, range_length(write->bytes));
 	else
-		memset(frame + piece->bytes.start, 0, range_length(piece->bytes));
+		memset(frame + write->bytes.start, 0, range_length(write->bytes));
 }
 
 /* Nothing here waits, so the batch never holds half of the piece. */
-static void enter_piece(const struct piece *piece, struct batch *batch, struct window *window,
-			const uint8_t *old, struct claim *claim)
+static void enter_write(const struct window_write *write, struct batch *batch,
+			struct window *window, const uint8_t *old, struct claim *claim)
 {
-	struct files *files = piece->files;
-	struct file *file = piece->file;
+	struct files *files = write->files;
+	struct file *file = write->file;
 	uint32_t sector = sector_bytes(files);
-	sector_mask added = (piece->touched | piece->inherited) & ~window->written;
-	uint64_t new_bytes = sectors_bytes(added & ~piece->survey.preallocated, sector);
+	sector_mask added = (write->touched | write->inherited) & ~window->written;
+	uint64_t new_bytes = sectors_bytes(added & ~write->state.preallocated, sector);
 	uint64_t cost = sectors_bytes(added, sector),
-		 start = piece->window_offset + piece->bytes.start;
+		 start = write->window_offset + write->bytes.start;
 
 	if (!window->written)
 		space_claim_records(files->space, &batch->claim, STICK_CLAIM_PER_WINDOW);
 	/* Only preallocated sectors are written where they belong; all others go side by side. */
-	if (added & piece->survey.preallocated && start != file->write_end)
+	if (added & write->state.preallocated && start != file->write_end)
 		cost += SEEK_COST_BYTES;
-	fill_window(piece, window, old);
+	fill_window(write, window, old);
 	window->written |= added;
 	claim_transfer(claim, &batch->claim, new_bytes);
-	if (piece->touched) {
-		file->write_end = piece->window_offset + piece->bytes.end;
+	if (write->touched) {
+		file->write_end = write->window_offset + write->bytes.end;
 		file->size = MAX(file->size, file->write_end);
 	}
-	file_set_last(files, file, piece->bytes.end % sector ? window : NULL);
-	batch_charge(files, batch, cost, piece->is_last && piece->bytes.end == WINDOW_BYTES);
+	file_set_last(files, file, write->bytes.end % sector ? window : NULL);
+	batch_charge(files, batch, cost, write->is_last && write->bytes.end == WINDOW_BYTES);
 }
 
-static bool needs_survey(const struct piece *piece, bool has_room)
+static bool needs_state(const struct window_write *write, bool has_space)
 {
-	bool appends = piece->window_offset + piece->bytes.start >= piece->file_size;
+	bool appends = write->window_offset + write->bytes.start >= write->file_size;
 
-	return !has_room || !piece->touched || piece->file_is_preallocated ||
-	       (!appends && range_length(piece->bytes) < WINDOW_BYTES);
+	return !has_space || !write->touched || write->file_is_preallocated ||
+	       (!appends && range_length(write->bytes) < WINDOW_BYTES);
 }
 
 /*
  * The sectors to write again beside the piece's own. Short of room, an overwrite takes all of its
  * window: so it gives back as much of the disk as it takes, and the window keeps a single extent.
  */
-static sector_mask sectors_to_rewrite(const struct piece *piece, sector_mask buffered,
+static sector_mask sectors_to_rewrite(const struct window_write *write, sector_mask buffered,
 				      bool overwrites, bool has_space, bool has_records)
 {
-	const struct survey *survey = &piece->survey;
-	const struct batch *last = TAILQ_LAST(&piece->file->batches, batch_list);
+	const struct window_state *state = &write->state;
+	const struct batch *last = TAILQ_LAST(&write->file->batches, batch_list);
 	const struct window *open = last && last->state == BATCH_OPEN ?
-					    window_at(&last->windows, piece->window_offset) :
+					    window_at(&last->windows, write->window_offset) :
 					    NULL;
-	sector_mask sectors = survey->is_wasteful ? survey->stored & ~buffered : 0;
+	sector_mask sectors = state->is_wasteful ? state->stored & ~buffered : 0;
 
-	if (overwrites && !has_space && piece->touched & survey->stored)
-		sectors |= survey->stored & ~buffered;
-	if (overwrites && !has_records && piece->touched & (survey->stored | buffered))
-		sectors |= survey->stored | buffered;
-	if (!has_records && piece->touched & survey->preallocated)
-		sectors |= survey->preallocated &
-			   sectors_of(piece, (struct range){ 0, piece->file_size });
-	return sectors & ~piece->touched & ~(open ? open->written : 0);
+	if (overwrites && !has_space && write->touched & state->stored)
+		sectors |= state->stored & ~buffered;
+	if (overwrites && !has_records && write->touched & (state->stored | buffered))
+		sectors |= state->stored | buffered;
+	if (!has_records && write->touched & state->preallocated)
+		sectors |= state->preallocated &
+			   sectors_of(write, (struct range){ 0, write->file_size });
+	return sectors & ~write->touched & ~(open ? open->written : 0);
 }
 
-static int write_piece(struct piece *piece)
+static int write_window(struct window_write *write)
 {
-	struct files *files = piece->files;
+	struct files *files = write->files;
 	uint32_t sector = sector_bytes(files);
 	bool has_records = space_has_records_to_spare(files->space),
 	     has_space = space_is_ample(files->space, WINDOW_BYTES);
 	uint8_t old[WINDOW_BYTES];
 
-	piece->touched = sectors_touching(piece->bytes, sector);
+	write->touched = sectors_touching(write->bytes, sector);
 
-	int err = needs_survey(piece, has_space && has_records) ?
-			  TRANSACT(files->store, try_survey(txn, piece)) :
+	int err = needs_state(write, has_space && has_records) ?
+			  TRANSACT(files->store, try_read_state(txn, write)) :
 			  0;
-	const struct survey *survey = &piece->survey;
-	sector_mask buffered = file_buffered_sectors(piece->file, piece->window_offset);
-	bool overwrites = !(piece->touched & ~(survey->stored | survey->preallocated | buffered));
+	const struct window_state *state = &write->state;
+	sector_mask buffered = file_buffered_sectors(write->file, write->window_offset);
+	bool overwrites = !(write->touched & ~(state->stored | state->preallocated | buffered));
 
 	if (!err && !has_records)
 		err = space_admit_stream(files->space,
 					 overwrites ? CHANGE_OVERWRITES : CHANGE_ADDS);
 	if (!err)
-		err = read_inherited(piece, partly_touched(piece), old);
+		err = read_inherited(write, partly_touched(write), old);
 	if (err)
 		return err;
-	read_inherited(piece,
-		       sectors_to_rewrite(piece, buffered, overwrites, has_space, has_records),
+	read_inherited(write,
+		       sectors_to_rewrite(write, buffered, overwrites, has_space, has_records),
 		       old);
-	if (!(piece->touched | piece->inherited))
+	if (!(write->touched | write->inherited))
 		return 0;
 
 	uint64_t most_bytes =
-		sectors_bytes((piece->touched | piece->inherited) & ~survey->preallocated, sector);
+		sectors_bytes((write->touched | write->inherited) & ~state->preallocated, sector);
 	struct window *window;
 	struct batch *batch;
 	struct claim claim = { 0 };
@@ -255,9 +256,9 @@ static int write_piece(struct piece *piece)
 	err = space_claim(files->space, &claim, most_bytes, overwrites);
 	if (err)
 		return err;
-	err = open_window(piece, &batch, &window);
+	err = open_window(write, &batch, &window);
 	if (!err)
-		enter_piece(piece, batch, window, old, &claim);
+		enter_write(write, batch, window, old, &claim);
 	space_release(files->space, &claim);
 	return err;
 }
@@ -309,7 +310,7 @@ int file_write(struct files *files, struct file *file, struct range range, const
 	*done = 0;
 	for (uint64_t at = range.start; !err && at < range.end; at = range.start + *done) {
 		uint64_t window_offset = round_down(at, WINDOW_BYTES);
-		struct piece piece = {
+		struct window_write write = {
 			.files = files,
 			.file = file,
 			.window_offset = window_offset,
@@ -321,9 +322,9 @@ int file_write(struct files *files, struct file *file, struct range range, const
 			.file_is_preallocated = node.flags & NODE_HAS_PREALLOCATED,
 		};
 
-		err = write_piece(&piece);
+		err = write_window(&write);
 		if (!err)
-			*done += range_length(piece.bytes);
+			*done += range_length(write.bytes);
 	}
 	return err;
 }
@@ -331,10 +332,11 @@ int file_write(struct files *files, struct file *file, struct range range, const
 void file_compact(struct files *files, struct file *file, uint64_t offset)
 {
 	if (files->disk && offset % WINDOW_BYTES)
-		write_piece(&(struct piece){ .files = files,
-					     .file = file,
-					     .window_offset = round_down(offset, WINDOW_BYTES),
-					     .file_size = FILE_MAX_BYTES });
+		write_window(
+			&(struct window_write){ .files = files,
+						.file = file,
+						.window_offset = round_down(offset, WINDOW_BYTES),
+						.file_size = FILE_MAX_BYTES });
 }
 
 static enum writer_kind kind_of_writer(struct files *files, struct file *file, uint64_t offset)

@@ -186,7 +186,7 @@ void batch_free(struct files *files, struct batch *batch)
 	window_set_clear(&batch->windows, disk_buffers(files->disk));
 	throttle_release(disk_throttle(files->disk), batch->cost, batch->state == BATCH_WRITTEN);
 	writer_free(&batch->units);
-	writer_free(&batch->pieces);
+	writer_free(&batch->iov);
 	free(batch->requests);
 	free(batch);
 	event_signal(&files->progress);
@@ -334,7 +334,7 @@ static struct batch *next_to_place(const struct files *files)
 
 /* What a bulk appender has written since lies right behind, and would cost a seek if it went later.
  */
-static struct batch *sequel_of(struct files *files, const struct batch *placed)
+static struct batch *next_to_follow(struct files *files, const struct batch *placed)
 {
 	struct batch *next = TAILQ_NEXT(placed, in_file);
 
@@ -428,7 +428,7 @@ static int place_batches(struct files *files)
 			handle_failure(files, batch, err);
 			return moved + 1;
 		}
-		batch = sequel_of(files, batch) ?: next_to_place(files);
+		batch = next_to_follow(files, batch) ?: next_to_place(files);
 	}
 	return moved;
 }
@@ -488,6 +488,6 @@ static nanos writeback_step(void *context)
 int files_start_writeback(struct files *files)
 {
 	scheduler_wake_on_write(disk_scheduler(files->disk), &files->writeback.task);
-	return task_start(&files->writeback.task, files->runtime, "metafs-payload", writeback_step,
+	return task_start(&files->writeback.task, files->runtime, "metafs-write", writeback_step,
 			  files);
 }

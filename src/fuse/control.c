@@ -74,7 +74,7 @@ static int scrub(struct fs *fs, struct metafs_scrub *piece)
 	if (piece->flags & ~METAFS_SCRUB_RESTART ||
 	    !is_zero(piece->reserved, COUNT_OF(piece->reserved)))
 		return -EINVAL;
-	return fs_scrub_piece(fs, piece->flags & METAFS_SCRUB_RESTART, piece);
+	return fs_scrub_step(fs, piece->flags & METAFS_SCRUB_RESTART, piece);
 }
 
 static int list_extents(struct fs *fs, fuse_ino_t ino, struct metafs_extents *list)

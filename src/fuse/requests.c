@@ -370,13 +370,13 @@ static void on_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t co
 
 static void on_statfs(fuse_req_t req, fuse_ino_t ino)
 {
-	struct statvfs room;
-	int err = fs_statfs(fs_of(req), &room);
+	struct statvfs figures;
+	int err = fs_statfs(fs_of(req), &figures);
 
 	if (err)
 		fuse_reply_err(req, -err);
 	else
-		fuse_reply_statfs(req, &room);
+		fuse_reply_statfs(req, &figures);
 }
 
 const struct fuse_lowlevel_ops mount_operations = {

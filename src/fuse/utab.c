@@ -21,7 +21,7 @@
 #define RETRY_MILLISECONDS 2000
 
 /* The thread owns this, since it may outlast the mount. */
-struct keeper {
+struct utab_writer {
 	int fd; /* a socket: it sends a byte after its first try, and ends when the peer shuts down
 		 */
 	dev_t number;
@@ -95,10 +95,10 @@ static bool await_input(int fd, int milliseconds)
 }
 
 /* Returns false at the end of the mount. `*utab` becomes the table's path, if that has changed. */
-static bool await_change(const struct keeper *keeper, struct libmnt_monitor *monitor,
+static bool await_change(const struct utab_writer *writer, struct libmnt_monitor *monitor,
 			 const char **utab)
 {
-	struct pollfd events[] = { { keeper->fd, POLLIN, 0 },
+	struct pollfd events[] = { { writer->fd, POLLIN, 0 },
 				   { monitor ? mnt_monitor_get_fd(monitor) : -1, POLLIN, 0 } };
 
 	TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), -1));
@@ -110,47 +110,47 @@ static bool await_change(const struct keeper *keeper, struct libmnt_monitor *mon
 
 static void *keep_entry(void *context)
 {
-	struct keeper *keeper = context;
-	const char *mountpoint = keeper->mountpoint;
+	struct utab_writer *writer = context;
+	const char *mountpoint = writer->mountpoint;
 	struct libmnt_monitor *monitor = watch_table();
 	bool is_entered = enter(mountpoint), was_entered = is_entered;
 
-	send(keeper->fd, "", 1, MSG_NOSIGNAL);
+	send(writer->fd, "", 1, MSG_NOSIGNAL);
 	for (;;) {
 		const char *utab = NULL;
 
 		/* A failed update counts as a change too, so to wait for one would be to spin. */
-		if (is_entered ? !await_change(keeper, monitor, &utab) :
-				 await_input(keeper->fd, RETRY_MILLISECONDS))
+		if (is_entered ? !await_change(writer, monitor, &utab) :
+				 await_input(writer->fd, RETRY_MILLISECONDS))
 			break;
 		if (is_entered && !(utab && lacks_entry(utab, mountpoint)))
 			continue;
-		if (is_still_mounted(mountpoint, keeper->number))
+		if (is_still_mounted(mountpoint, writer->number))
 			is_entered = enter(mountpoint);
 		was_entered |= is_entered;
 	}
 	if (was_entered)
 		update_table(mountpoint, NULL);
 	mnt_unref_monitor(monitor);
-	close(keeper->fd);
-	free(keeper);
+	close(writer->fd);
+	free(writer);
 	return NULL;
 }
 
-static int start_keeper(const char *mountpoint, dev_t number, int fd)
+static int start_writer(const char *mountpoint, dev_t number, int fd)
 {
-	struct keeper *keeper = malloc(sizeof *keeper);
+	struct utab_writer *writer = malloc(sizeof *writer);
 	pthread_t thread;
 
-	if (!keeper)
+	if (!writer)
 		return -ENOMEM;
-	*keeper = (struct keeper){ .fd = fd, .number = number };
-	snprintf(keeper->mountpoint, sizeof keeper->mountpoint, "%s", mountpoint);
+	*writer = (struct utab_writer){ .fd = fd, .number = number };
+	snprintf(writer->mountpoint, sizeof writer->mountpoint, "%s", mountpoint);
 
-	int err = -pthread_create(&thread, NULL, keep_entry, keeper);
+	int err = -pthread_create(&thread, NULL, keep_entry, writer);
 
 	if (err)
-		free(keeper);
+		free(writer);
 	else
 		pthread_detach(thread);
 	return err;
@@ -165,7 +165,7 @@ int utab_keep(const char *mountpoint, dev_t number)
 
 	int err = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -errno : 0;
 
-	if (!err && (err = start_keeper(mountpoint, number, ends[1]))) {
+	if (!err && (err = start_writer(mountpoint, number, ends[1]))) {
 		close(ends[0]);
 		close(ends[1]);
 	}
@@ -180,12 +180,12 @@ int utab_keep(const char *mountpoint, dev_t number)
 	return ends[0];
 }
 
-void utab_leave(int keeper_fd)
+void utab_leave(int writer_fd)
 {
-	if (keeper_fd < 0)
+	if (writer_fd < 0)
 		return;
-	shutdown(keeper_fd, SHUT_WR);
+	shutdown(writer_fd, SHUT_WR);
 	/* With no event asked for, only the hangup ends the wait. */
-	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ keeper_fd, 0, 0 }, 1, PATIENCE_MILLISECONDS));
-	close(keeper_fd);
+	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ writer_fd, 0, 0 }, 1, PATIENCE_MILLISECONDS));
+	close(writer_fd);
 }

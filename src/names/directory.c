@@ -250,21 +250,21 @@ int names_readdir(struct names *names, uint64_t directory, uint64_t cookie, bool
 	struct listing listing = { .keys = keys_from(SPACE_ENTRY, directory, cookie + 1),
 				   .with_attributes = with_attributes };
 	uint64_t parent;
-	bool has_room = true;
+	bool takes_more = true;
 	int err = 0;
 
 	if (cookie >= INT64_MAX || directory > INO_MAX)
 		return 0;
 	if (cookie < COOKIE_PARENT) {
 		err = TRANSACT(names->store, parent_of(txn, directory, &parent));
-		has_room = !err &&
-			   (cookie == COOKIE_SELF ||
-			    emit_dot(emit, context, directory, COOKIE_SELF)) &&
-			   emit_dot(emit, context, parent, COOKIE_PARENT);
+		takes_more = !err &&
+			     (cookie == COOKIE_SELF ||
+			      emit_dot(emit, context, directory, COOKIE_SELF)) &&
+			     emit_dot(emit, context, parent, COOKIE_PARENT);
 	}
-	if (has_room && names->short_cookies)
+	if (takes_more && names->short_cookies)
 		err = TRANSACT(names->store, cookie_resume(txn, directory, cookie, &listing.keys));
-	if (has_room && !err)
+	if (takes_more && !err)
 		err = list_entries(names, &listing, emit, context);
 	return err;
 }

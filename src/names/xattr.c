@@ -5,9 +5,9 @@
 
 #define LIST_MAX_BYTES (64 * KiB)
 
-static uint64_t piece_count(const struct xattr_head *head)
+static uint64_t fragment_count(const struct xattr_head *head)
 {
-	return MAX(div_up(head->value_bytes, XATTR_PIECE_BYTES), 1);
+	return MAX(div_up(head->value_bytes, XATTR_FRAGMENT_BYTES), 1);
 }
 
 /* Steps over the pieces without reading them. One that belongs to no head is damage. */
@@ -18,11 +18,12 @@ static int next_head(struct txn *txn, struct key_range *keys, struct key *key,
 	int err = txn_next(txn, keys, &record);
 
 	if (!err)
-		err = record.key.minor % XATTR_PIECES ? -EUCLEAN : xattr_head_decode(&record, head);
+		err = record.key.minor % XATTR_FRAGMENTS ? -EUCLEAN :
+							   xattr_head_decode(&record, head);
 	if (err)
 		return err;
 	*key = record.key;
-	keys->first.minor = key->minor + piece_count(head);
+	keys->first.minor = key->minor + fragment_count(head);
 	return 0;
 }
 
@@ -33,14 +34,14 @@ static int find(struct txn *txn, const struct node *node, const char *name, stru
 	uint64_t first = xattr_first_minor(txn->totals[TOTAL_HASH_SEED], span_of(name));
 	struct key vacant = key_of(SPACE_XATTR, node->ino, first);
 	struct key_range keys = { vacant, key_of(SPACE_XATTR, node->ino,
-						 first + XATTR_COLLISIONS * XATTR_PIECES - 1) };
+						 first + XATTR_COLLISIONS * XATTR_FRAGMENTS - 1) };
 	int err = node->flags & NODE_HAS_XATTRS ? 0 : -ENOENT;
 
 	while (!err && !(err = next_head(txn, &keys, key, head))) {
 		if (span_equal(head->name, span_of(name)))
 			return 0;
 		if (key->minor == vacant.minor)
-			vacant.minor += XATTR_PIECES;
+			vacant.minor += XATTR_FRAGMENTS;
 	}
 	*key = vacant;
 	return err != -ENOENT ? err : vacant.minor > keys.last.minor ? -ENOSPC : -ENODATA;
@@ -55,7 +56,7 @@ int xattr_get(struct txn *txn, const struct node *node, const char *name, struct
 	if (err)
 		return err;
 	value->length = 0;
-	put_bytes(value, head.first_piece.data, head.first_piece.length);
+	put_bytes(value, head.first_fragment.data, head.first_fragment.length);
 	while (value->length < head.value_bytes && !value->failed) {
 		struct record record;
 
@@ -63,15 +64,15 @@ int xattr_get(struct txn *txn, const struct node *node, const char *name, struct
 		err = required(txn_get(txn, key, &record));
 		if (err)
 			return err;
-		if (record.length != MIN(head.value_bytes - value->length, XATTR_PIECE_BYTES))
+		if (record.length != MIN(head.value_bytes - value->length, XATTR_FRAGMENT_BYTES))
 			return -EUCLEAN;
 		put_bytes(value, record.value, record.length);
 	}
 	return value->failed ? -ENOMEM : 0;
 }
 
-static void put_pieces(struct txn *txn, struct key key, const char *name, const uint8_t *value,
-		       size_t length)
+static void put_fragments(struct txn *txn, struct key key, const char *name, const uint8_t *value,
+			  size_t length)
 {
 	uint8_t bytes[VALUE_PORTABLE_BYTES];
 	struct writer out = WRITER_OVER(bytes);
@@ -81,11 +82,11 @@ static void put_pieces(struct txn *txn, struct key key, const char *name, const 
 	put_bytes(&out, name, strlen(name));
 	put_varint(&out, length);
 	do {
-		put_bytes(&out, value + at, MIN(length - at, XATTR_PIECE_BYTES));
+		put_bytes(&out, value + at, MIN(length - at, XATTR_FRAGMENT_BYTES));
 		txn_insert(txn, key, &out);
 		out.length = 0;
 		key.minor++;
-		at += XATTR_PIECE_BYTES;
+		at += XATTR_FRAGMENT_BYTES;
 	} while (at < length);
 }
 
@@ -98,10 +99,10 @@ int xattr_set(struct txn *txn, struct node *node, const char *name, const void *
 
 	if (err && err != -ENODATA)
 		return err;
-	for (uint64_t i = 0; !err && i < piece_count(&head); i++)
+	for (uint64_t i = 0; !err && i < fragment_count(&head); i++)
 		txn_delete(txn, (struct key){ key.major, key.minor + i });
 	if (value) {
-		put_pieces(txn, key, name, value, length);
+		put_fragments(txn, key, name, value, length);
 		node->flags |= NODE_HAS_XATTRS;
 	}
 	return 0;

@@ -21,7 +21,7 @@
 enum key_space {
 	SPACE_FREE = 1,	    /* (0, end sector): sectors */
 	SPACE_FREE_BY_SIZE, /* (size class, end sector): sectors */
-	SPACE_SHADOW_ROOM,  /* (0, end sector): sectors */
+	SPACE_SHADOW_AREA,  /* (0, end sector): sectors */
 	SPACE_UNFINISHED,   /* (inode, enum unfinished) */
 	SPACE_NODE,	    /* (inode, 0): the root, and nodes that have had several names */
 	SPACE_ENTRY,	    /* (directory, cookie): a name, and most often its node */
@@ -96,10 +96,10 @@ static inline int required(int err)
 /* The part of the disk that extents may use. */
 struct disk_geometry {
 	uint32_t sector_bytes;
-	struct range payload;
+	struct range usable;
 };
 
-static inline struct range disk_payload_range(uint64_t disk_bytes)
+static inline struct range disk_usable_range(uint64_t disk_bytes)
 {
 	if (!disk_bytes)
 		return (struct range){ 0 };
@@ -112,9 +112,9 @@ static inline struct range disk_payload_range(uint64_t disk_bytes)
 static inline struct range disk_run(const struct disk_geometry *disk, struct reader *in,
 				    uint64_t first, uint64_t count)
 {
-	uint64_t end = disk->payload.end / disk->sector_bytes;
+	uint64_t end = disk->usable.end / disk->sector_bytes;
 
-	if (first >= disk->payload.start / disk->sector_bytes && first < end && count &&
+	if (first >= disk->usable.start / disk->sector_bytes && first < end && count &&
 	    count <= end - first)
 		return (struct range){ first * disk->sector_bytes,
 				       (first + count) * disk->sector_bytes };

@@ -8,12 +8,12 @@
 struct xattr_head {
 	struct span name;
 	size_t value_bytes;
-	struct span first_piece;
+	struct span first_fragment;
 };
 
-#define XATTR_PIECE_BYTES 4096
-#define XATTR_PIECE_BITS 8
-#define XATTR_PIECES (UINT64_C(1) << XATTR_PIECE_BITS)
+#define XATTR_FRAGMENT_BYTES 4096
+#define XATTR_FRAGMENT_BITS 8
+#define XATTR_FRAGMENTS (UINT64_C(1) << XATTR_FRAGMENT_BITS)
 #define XATTR_COLLISIONS 256
 
 /* Of a record whose piece number is 0. */

@@ -1,7 +1,7 @@
 /* What a mount reads of the shadow, and what it concludes. */
 #include "shadow/internal.h"
 
-enum kinship shadow_compare(const struct shadow *shadow)
+enum lineage shadow_compare(const struct shadow *shadow)
 {
 	const struct shadow_root *root = &shadow->root;
 	const struct store_state *state = store_state(shadow->store);

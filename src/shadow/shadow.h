@@ -39,13 +39,13 @@ int shadow_read_stamp(struct device *device, const struct superblock *label,
 
 /* Opening a volume */
 
-enum kinship {
+enum lineage {
 	STICK_IS_CURRENT, /* it has all that the shadow has, and perhaps more */
 	STICK_IS_BEHIND,  /* or has gone another way */
 	DISK_IS_BEHIND,
 };
 
-enum kinship shadow_compare(const struct shadow *shadow);
+enum lineage shadow_compare(const struct shadow *shadow);
 /* Fills an empty store from the shadow alone. */
 int shadow_load(struct shadow *shadow);
 /* A last resort: turns to the root before, if there is one. What it leads to may be overwritten. */

@@ -26,7 +26,7 @@ static uint64_t preallocation_claim(const struct space *space, uint64_t more_byt
 
 static uint64_t shadow_headroom(const struct space *space)
 {
-	return MIN(range_length(space->geometry.payload) / SHADOW_HEADROOM_SHARE,
+	return MIN(range_length(space->geometry.usable) / SHADOW_HEADROOM_SHARE,
 		   SHADOW_HEADROOM_MAX_BYTES);
 }
 
@@ -124,12 +124,12 @@ static int make_space(struct space *space, enum change_kind kind, uint64_t bytes
 	int err = widen_shadow(space, bytes, reserve_bytes(space));
 
 	if (!err)
-		err = store_make_room(space->store, bytes, limits_for(space, kind));
+		err = store_make_space(space->store, bytes, limits_for(space, kind));
 	if (err != -ENOSPC)
 		return err;
 	space->hooks.await_deletions(space->hooks.context);
 	err = widen_shadow_by_all_means(space, kind, bytes);
-	return err ? err : store_make_room(space->store, bytes, limits_for(space, kind));
+	return err ? err : store_make_space(space->store, bytes, limits_for(space, kind));
 }
 
 static int admit(struct space *space, enum change_kind kind, uint64_t bytes)

@@ -15,7 +15,7 @@
 
 uint64_t reserve_bytes(const struct space *space)
 {
-	uint64_t disk = range_length(space->geometry.payload);
+	uint64_t disk = range_length(space->geometry.usable);
 	uint64_t least =
 		CLAMP(disk / SMALL_DISK_RESERVE_SHARE, RESERVE_MIN_BYTES, RESERVE_AMPLE_BYTES);
 

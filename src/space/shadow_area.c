@@ -38,7 +38,7 @@ bool shadow_area_is_too_small(const struct space *space)
 
 int shadow_area_load(struct space *space, bool is_lenient)
 {
-	struct scan scan = scan_over(space->store, keys_from(SPACE_SHADOW_ROOM, 0, 0));
+	struct scan scan = scan_over(space->store, keys_from(SPACE_SHADOW_AREA, 0, 0));
 	struct range run;
 	int err;
 
@@ -76,7 +76,7 @@ static int try_grow(struct space *space, struct txn *txn, uint64_t goal, uint64_
 	int err = space_allocate(space, txn, 0, length, taken);
 
 	if (!err)
-		run_insert(&space->geometry, txn, SPACE_SHADOW_ROOM, *taken);
+		run_insert(&space->geometry, txn, SPACE_SHADOW_AREA, *taken);
 	return err;
 }
 
@@ -129,7 +129,7 @@ static int try_shrink(struct space *space, struct txn *txn, const struct rangese
 		return 0;
 	txn_delete(txn, record.key);
 	if (run.start < released->start)
-		run_insert(&space->geometry, txn, SPACE_SHADOW_ROOM,
+		run_insert(&space->geometry, txn, SPACE_SHADOW_AREA,
 			   (struct range){ run.start, released->start });
 	err = space_free(space, txn, *released);
 	if (err == TXN_MISS)
@@ -140,7 +140,7 @@ static int try_shrink(struct space *space, struct txn *txn, const struct rangese
 
 void shadow_area_adjust(struct space *space, const struct rangeset *in_use)
 {
-	struct key_range keys = keys_from(SPACE_SHADOW_ROOM, 0, 0);
+	struct key_range keys = keys_from(SPACE_SHADOW_AREA, 0, 0);
 	struct range released;
 
 	if (space_check_writable(space))

@@ -40,7 +40,7 @@ int space_adopt_totals(struct space *space)
 	    totals[TOTAL_NEXT_INO] <= ROOT_INO)
 		return -EUCLEAN;
 	space->geometry =
-		(struct disk_geometry){ (uint32_t)sector_bytes, disk_payload_range(disk_bytes) };
+		(struct disk_geometry){ (uint32_t)sector_bytes, disk_usable_range(disk_bytes) };
 	if (space->disk)
 		disk_set_used_bytes(space->disk, disk_bytes);
 	return 0;
@@ -53,7 +53,7 @@ const struct disk_geometry *space_geometry(const struct space *space)
 
 int space_format(struct space *space, struct txn *txn)
 {
-	int err = space_free(space, txn, space->geometry.payload);
+	int err = space_free(space, txn, space->geometry.usable);
 
 	rangeset_clear(&space->allocator.pinned); /* nothing can point to any of it */
 	return err;
@@ -61,8 +61,8 @@ int space_format(struct space *space, struct txn *txn)
 
 static int try_grow_disk(struct space *space, struct txn *txn, uint64_t disk_bytes, uint64_t *gain)
 {
-	struct range before = disk_payload_range(txn->totals[TOTAL_DISK_BYTES]);
-	struct range added = { before.end, disk_payload_range(disk_bytes).end };
+	struct range before = disk_usable_range(txn->totals[TOTAL_DISK_BYTES]);
+	struct range added = { before.end, disk_usable_range(disk_bytes).end };
 
 	*gain = minus_or_zero(added.end, added.start);
 	if (!*gain)
@@ -80,7 +80,7 @@ int space_grow(struct space *space, uint64_t disk_bytes, uint64_t *gain_bytes)
 
 struct space_figures space_figures(const struct space *space, uint64_t freeing_bytes)
 {
-	uint64_t usable = range_length(space->geometry.payload), reserve = reserve_bytes(space);
+	uint64_t usable = range_length(space->geometry.usable), reserve = reserve_bytes(space);
 	uint64_t disk_bytes = minus_or_zero(usable, reserve),
 		 stick_bytes = stick_limit_bytes(space);
 
@@ -127,7 +127,7 @@ void space_recount_preallocated(struct space *space)
 			bytes += range_length(run.file);
 	scan_end(&scan);
 	*total = MIN(err == -ENOENT ? bytes : MAX(bytes, *total),
-		     range_length(space->geometry.payload));
+		     range_length(space->geometry.usable));
 }
 
 int space_pin(struct space *space, struct range range)

@@ -68,7 +68,8 @@ int store_capture(struct store *store, struct capture *capture)
 	if (!capture->blocks)
 		return -ENOMEM;
 	/* The stick must learn this mount's id before a copy carries it. */
-	if (store->last_mount_id != store->mount_id && store->cut_version == store->state.version)
+	if (store->last_mount_id != store->mount_id &&
+	    store->closed_version == store->state.version)
 		store_touch(store);
 	capture->block_count = store->block_count;
 	for (size_t i = 0; i < store->block_count; i++)

@@ -2,24 +2,24 @@
 #include "store/internal.h"
 
 /* A checksummed part of a block. */
-struct piece {
+struct block_part {
 	struct range bytes;
 	uint64_t checksum;
 };
 
-static struct piece header_of(const struct dirblock *block)
+static struct block_part header_of(const struct dirblock *block)
 {
-	return (struct piece){ { 0, block->header_bytes }, block->header_checksum };
+	return (struct block_part){ { 0, block->header_bytes }, block->header_checksum };
 }
 
-static struct piece piece_of(const struct chunk *chunk)
+static struct block_part part_of(const struct chunk *chunk)
 {
-	return (struct piece){ chunk->bytes, chunk->checksum };
+	return (struct block_part){ chunk->bytes, chunk->checksum };
 }
 
-static bool piece_holds(struct piece piece, const uint8_t *data)
+static bool part_holds(struct block_part part, const uint8_t *data)
 {
-	return checksum(data, range_length(piece.bytes)) == piece.checksum;
+	return checksum(data, range_length(part.bytes)) == part.checksum;
 }
 
 static struct range aligned(struct range bytes)
@@ -54,7 +54,7 @@ static const char *source_name(const struct store *store)
 	return store->stick.device ? store->stick.device->name : store->copies.name;
 }
 
-static void note_healing(struct store *store, struct dirblock *block, struct piece piece,
+static void note_healing(struct store *store, struct dirblock *block, struct block_part part,
 			 int stick_err)
 {
 	if (!store->stick.device || stick_err == -ENODEV || store->failure ||
@@ -62,7 +62,7 @@ static void note_healing(struct store *store, struct dirblock *block, struct pie
 		return;
 	log_line(LOG_WARNING, "%s: block %u %s at byte %" PRIu64 "; using the shadow's copy",
 		 source_name(store), block->location,
-		 stick_err == -EBADMSG ? "is damaged" : "cannot be read", piece.bytes.start);
+		 stick_err == -EBADMSG ? "is damaged" : "cannot be read", part.bytes.start);
 	block->needs_rewrite = true;
 	store->state.healed++;
 	task_wake(&store->merge_task);
@@ -70,35 +70,35 @@ static void note_healing(struct store *store, struct dirblock *block, struct pie
 
 /* Gives -EBADMSG for a wrong checksum. May wait. */
 static int fetch_from(struct store *store, const struct dirblock *block, enum source source,
-		      struct piece piece, uint8_t *out)
+		      struct block_part part, uint8_t *out)
 {
-	uint8_t *pages = io_alloc(range_length(aligned(piece.bytes)));
-	int err = pages ? read_from(store, block, source, piece.bytes, pages) : -ENOMEM;
+	uint8_t *pages = io_alloc(range_length(aligned(part.bytes)));
+	int err = pages ? read_from(store, block, source, part.bytes, pages) : -ENOMEM;
 
 	if (!err) {
-		memcpy(out, pages + piece.bytes.start % IO_ALIGN, range_length(piece.bytes));
-		err = piece_holds(piece, out) ? 0 : -EBADMSG;
+		memcpy(out, pages + part.bytes.start % IO_ALIGN, range_length(part.bytes));
+		err = part_holds(part, out) ? 0 : -EBADMSG;
 	}
 	free(pages);
 	return err;
 }
 
 /* Gives -EUCLEAN if no source has the piece whole, and -ENODEV if one is gone. May wait. */
-static int fetch(struct store *store, struct dirblock *block, struct piece piece, uint8_t *out)
+static int fetch(struct store *store, struct dirblock *block, struct block_part part, uint8_t *out)
 {
 	if (block->image) {
-		memcpy(out, block->image + piece.bytes.start, range_length(piece.bytes));
+		memcpy(out, block->image + part.bytes.start, range_length(part.bytes));
 		return 0;
 	}
-	int stick_err = fetch_from(store, block, FROM_STICK, piece, out);
+	int stick_err = fetch_from(store, block, FROM_STICK, part, out);
 
 	if (!stick_err || stick_err == -ENOMEM)
 		return stick_err;
 
-	int err = fetch_from(store, block, FROM_COPY, piece, out);
+	int err = fetch_from(store, block, FROM_COPY, part, out);
 
 	if (!err)
-		note_healing(store, block, piece, stick_err);
+		note_healing(store, block, part, stick_err);
 	if (!err || err == -ENOMEM)
 		return err;
 	return err == -ENODEV || stick_err == -ENODEV ? -ENODEV : -EUCLEAN;
@@ -243,7 +243,7 @@ static int install(struct store *store, const struct dirblock *block, struct chu
 static int load_chunk(struct store *store, struct dirblock *block, struct chunk *chunk)
 {
 	uint8_t *data = malloc(range_length(chunk->bytes));
-	int err = data ? fetch(store, block, piece_of(chunk), data) : -ENOMEM;
+	int err = data ? fetch(store, block, part_of(chunk), data) : -ENOMEM;
 
 	store->cache_misses++;
 	if (!err && !chunk->cached)
@@ -311,7 +311,7 @@ void cache_forget_block(struct store *store, struct dirblock *block)
 			evict(store, block->chunks[i].cached);
 }
 
-static int mend_chunk(struct store *store, struct dirblock *block, struct chunk *chunk,
+static int heal_chunk(struct store *store, struct dirblock *block, struct chunk *chunk,
 		      uint8_t *image, bool was_read)
 {
 	uint8_t *data = image + chunk->bytes.start;
@@ -319,8 +319,8 @@ static int mend_chunk(struct store *store, struct dirblock *block, struct chunk 
 
 	if (chunk->lost)
 		return 0;
-	if (!was_read || !piece_holds(piece_of(chunk), data))
-		err = fetch(store, block, piece_of(chunk), data);
+	if (!was_read || !part_holds(part_of(chunk), data))
+		err = fetch(store, block, part_of(chunk), data);
 	if (!err && store->config.on_loss && !index_records(store, block, chunk, data, NULL))
 		err = -EUCLEAN;
 	return err == -EUCLEAN ? give_up(store, block, chunk) : err;
@@ -336,17 +336,17 @@ int store_read_block(struct store *store, struct dirblock *block, uint8_t **out)
 	if (!err && block->chunk_count) {
 		/* In pieces, so that lookups need not wait for all of it. */
 		was_read = !block->image;
-		for (size_t at = 0; was_read && at < length; at += 4 * FLASH_PIECE_BYTES)
+		for (size_t at = 0; was_read && at < length; at += 4 * FLASH_TRANSFER_BYTES)
 			was_read = !read_from(
 				store, block, store->stick.device ? FROM_STICK : FROM_COPY,
-				(struct range){ at, MIN(at + 4 * FLASH_PIECE_BYTES, length) },
+				(struct range){ at, MIN(at + 4 * FLASH_TRANSFER_BYTES, length) },
 				image + at);
-		if (!was_read || !piece_holds(header_of(block), image))
+		if (!was_read || !part_holds(header_of(block), image))
 			err = fetch(store, block, header_of(block), image);
 		memset(image + block->fill_bytes, 0, length - block->fill_bytes);
 	}
 	for (uint32_t i = 0; !err && i < block->chunk_count; i++)
-		err = mend_chunk(store, block, &block->chunks[i], image, was_read);
+		err = heal_chunk(store, block, &block->chunks[i], image, was_read);
 	if (err)
 		free(image);
 	else

@@ -144,7 +144,7 @@ static void await_merge(struct store *store)
 	while (store->state.next_serial == serial && needs_merging(store) && !store->failure);
 }
 
-int store_make_room(struct store *store, uint64_t bytes, struct store_limits limits)
+int store_make_space(struct store *store, uint64_t bytes, struct store_limits limits)
 {
 	/* Others may keep adding changes; one round of the blocks has done what can be done. */
 	size_t rounds = 2 * store->block_count + 2;

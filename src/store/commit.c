@@ -128,7 +128,7 @@ static void close_open_commit(struct store *store)
 	store->uncommitted_bytes = 0;
 	store->switches.length = store->switch_count = 0;
 	store->open_sequence++;
-	store->cut_version = store->state.version;
+	store->closed_version = store->state.version;
 }
 
 static int write_commit(struct store *store, const struct commit *commit,
@@ -152,25 +152,24 @@ static int write_commit(struct store *store, const struct commit *commit,
 
 int commit_now(struct store *store, uint32_t flags)
 {
-	struct writer payload = { 0 };
+	struct writer body = { 0 };
 
 	if (checkpoint_is_due(store)) {
 		flags = COMMIT_CHECKPOINT; /* never the clean end, which vouches for the anchors */
-		checkpoint_encode(store, &payload);
+		checkpoint_encode(store, &body);
 	} else {
-		commit_encode(store, &payload);
+		commit_encode(store, &body);
 	}
-	int err = payload.failed ?
-			  -ENOMEM :
-			  journal_prepare(&store->journal, payload.length, store->must_restart);
+	int err = body.failed ? -ENOMEM :
+				journal_prepare(&store->journal, body.length, store->must_restart);
 
 	if (err) {
-		writer_free(&payload);
+		writer_free(&body);
 		store_fail(store, store->journal.flash->device, "preparing a commit", err);
 		return store->failure;
 	}
-	struct commit commit = { flags, store->state.version, store->mount_id, payload.data,
-				 payload.length };
+	struct commit commit = { flags, store->state.version, store->mount_id, body.data,
+				 body.length };
 	struct journal_position start = store->journal.next;
 	struct dirblock_list retired = store->retiring;
 
@@ -180,7 +179,7 @@ int commit_now(struct store *store, uint32_t flags)
 	close_open_commit(store);
 	if (!write_commit(store, &commit, &start)) {
 		if (flags & COMMIT_CHECKPOINT)
-			journal_trim(&store->journal, &start, payload.length);
+			journal_trim(&store->journal, &start, body.length);
 		store->journal_blocks = store->journal.chain_length;
 		store->durable_version = commit.version;
 		store->last_mount_id = store->mount_id;
@@ -188,7 +187,7 @@ int commit_now(struct store *store, uint32_t flags)
 	}
 	/* After a failure the bitmap no longer matters, by M5. */
 	blockmap_release_list(store, &retired);
-	writer_free(&payload);
+	writer_free(&body);
 	event_signal(&store->progress);
 	return store->failure;
 }
@@ -197,7 +196,7 @@ nanos commit_step(void *context)
 {
 	struct store *store = context;
 
-	if (!store->failure && store->cut_version != store->state.version)
+	if (!store->failure && store->closed_version != store->state.version)
 		commit_now(store, 0);
 	return NEVER;
 }

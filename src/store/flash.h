@@ -8,7 +8,7 @@
 
 #define NO_BLOCK UINT32_MAX
 /* Long writes go out in pieces, so that reads and commits get in between. */
-#define FLASH_PIECE_BYTES (256 * KiB)
+#define FLASH_TRANSFER_BYTES (256 * KiB)
 
 struct flash {
 	struct device *device;
@@ -43,9 +43,9 @@ static inline uint32_t flash_pages_per_block(const struct flash *flash)
 	return flash->superblock.block_bytes / flash->superblock.page_bytes;
 }
 
-static inline size_t flash_piece_bytes(const struct flash *flash)
+static inline size_t flash_transfer_bytes(const struct flash *flash)
 {
-	return round_up(FLASH_PIECE_BYTES, flash->superblock.page_bytes);
+	return round_up(FLASH_TRANSFER_BYTES, flash->superblock.page_bytes);
 }
 
 #endif

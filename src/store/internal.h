@@ -36,7 +36,7 @@ struct store {
 	struct anchors anchors;
 
 	uint64_t open_sequence; /* of the commit that takes new changes */
-	uint64_t cut_version, durable_version;
+	uint64_t closed_version, durable_version;
 	uint64_t mount_id, last_mount_id;
 	struct writer switches; /* for the open commit */
 	size_t switch_count;

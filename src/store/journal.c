@@ -17,14 +17,14 @@ static size_t page_room(const struct journal *journal)
 	return page_bytes(journal) - sizeof(struct ondisk_journal_page);
 }
 
-static uint64_t pages_for(const struct journal *journal, size_t payload_bytes)
+static uint64_t pages_for(const struct journal *journal, size_t body_bytes)
 {
-	return MAX(div_up(payload_bytes, page_room(journal)), 1);
+	return MAX(div_up(body_bytes, page_room(journal)), 1);
 }
 
-uint64_t journal_footprint(const struct journal *journal, size_t payload_bytes)
+uint64_t journal_footprint(const struct journal *journal, size_t body_bytes)
 {
-	return pages_for(journal, payload_bytes) * page_bytes(journal);
+	return pages_for(journal, body_bytes) * page_bytes(journal);
 }
 
 void journal_destroy(struct journal *journal)
@@ -43,13 +43,13 @@ static int chain_push(struct journal *journal, uint32_t block)
 	return 0;
 }
 
-int journal_prepare(struct journal *journal, size_t payload_bytes, bool restart)
+int journal_prepare(struct journal *journal, size_t body_bytes, bool restart)
 {
 	if (restart) {
 		journal->current = journal->chain_length;
 		journal->next.page = 0;
 	}
-	uint64_t last_page = journal->next.page + pages_for(journal, payload_bytes) - 1;
+	uint64_t last_page = journal->next.page + pages_for(journal, body_bytes) - 1;
 	size_t last = journal->current + last_page / flash_pages_per_block(journal->flash);
 
 	while (journal->chain_length <= last + 1) {
@@ -80,7 +80,7 @@ static void fill_page(struct journal *journal, const struct commit *commit, size
 {
 	const struct superblock *superblock = &journal->flash->superblock;
 	struct ondisk_journal_page *page = (struct ondisk_journal_page *)data;
-	size_t length = MIN(commit->payload_bytes - offset, page_room(journal));
+	size_t length = MIN(commit->body_bytes - offset, page_room(journal));
 
 	*page = (struct ondisk_journal_page){
 		.sequence = le64_of(journal->next.sequence),
@@ -89,11 +89,11 @@ static void fill_page(struct journal *journal, const struct commit *commit, size
 		.link = le64_of(journal->next.link),
 		.flags = le32_of(commit->flags),
 		.next_block = le32_of(journal->chain[journal->current + 1]),
-		.payload_bytes = le32_of((uint32_t)commit->payload_bytes),
-		.payload_offset = le32_of((uint32_t)offset),
+		.body_bytes = le32_of((uint32_t)commit->body_bytes),
+		.body_offset = le32_of((uint32_t)offset),
 	};
 	memcpy(page->uuid, superblock->uuid, UUID_BYTES);
-	memcpy(page + 1, commit->payload + offset, length);
+	memcpy(page + 1, commit->body + offset, length);
 	memset(data + sizeof *page + length, 0, page_room(journal) - length);
 	seal_set(page, superblock->page_bytes, JOURNAL_MAGIC, superblock->salt);
 	advance(journal, page);
@@ -101,13 +101,13 @@ static void fill_page(struct journal *journal, const struct commit *commit, size
 
 int journal_append(struct journal *journal, const struct commit *commit)
 {
-	size_t piece_bytes = MIN(flash_piece_bytes(journal->flash),
-				 journal_footprint(journal, commit->payload_bytes));
+	size_t piece_bytes = MIN(flash_transfer_bytes(journal->flash),
+				 journal_footprint(journal, commit->body_bytes));
 	uint8_t *piece = io_alloc(piece_bytes);
 	int err = piece ? 0 : -ENOMEM;
 
-	assert(commit->payload_bytes && commit->payload_bytes <= COMMIT_MAX_BYTES);
-	for (size_t offset = 0; !err && offset < commit->payload_bytes;) {
+	assert(commit->body_bytes && commit->body_bytes <= COMMIT_MAX_BYTES);
+	for (size_t offset = 0; !err && offset < commit->body_bytes;) {
 		struct journal_position start = journal->next;
 		size_t length = 0;
 
@@ -115,8 +115,7 @@ int journal_append(struct journal *journal, const struct commit *commit)
 			fill_page(journal, commit, offset, piece + length);
 			offset += page_room(journal);
 			length += page_bytes(journal);
-		} while (offset < commit->payload_bytes && length < piece_bytes &&
-			 journal->next.page);
+		} while (offset < commit->body_bytes && length < piece_bytes && journal->next.page);
 		err = flash_write(journal->flash, start.block, start.page * page_bytes(journal),
 				  piece, length);
 	}
@@ -126,7 +125,7 @@ int journal_append(struct journal *journal, const struct commit *commit)
 }
 
 void journal_trim(struct journal *journal, const struct journal_position *checkpoint,
-		  size_t payload_bytes)
+		  size_t body_bytes)
 {
 	size_t spent = 0;
 
@@ -136,7 +135,7 @@ void journal_trim(struct journal *journal, const struct journal_position *checkp
 	journal->current -= spent;
 	memmove(journal->chain, journal->chain + spent,
 		journal->chain_length * sizeof *journal->chain);
-	journal->bytes = journal_footprint(journal, payload_bytes);
+	journal->bytes = journal_footprint(journal, body_bytes);
 }
 
 const struct ondisk_journal_page *journal_page_at(const struct flash *flash, const void *data)
@@ -191,22 +190,22 @@ static bool continues(const struct journal *journal, const struct ondisk_journal
 {
 	return page && le64_get(page->sequence) == journal->next.sequence &&
 	       le64_get(page->link) == journal->next.link &&
-	       le32_get(page->payload_offset) == offset &&
-	       le32_get(page->payload_bytes) - 1 < COMMIT_MAX_BYTES &&
-	       (!offset || le32_get(page->payload_bytes) == commit->payload_bytes) &&
+	       le32_get(page->body_offset) == offset &&
+	       le32_get(page->body_bytes) - 1 < COMMIT_MAX_BYTES &&
+	       (!offset || le32_get(page->body_bytes) == commit->body_bytes) &&
 	       journal->chain_length <= FLASH_MAX_BLOCKS;
 }
 
 /* Returns -ENODATA if no whole commit comes next. */
-static int read_commit(struct journal *journal, struct page_reader *reader, struct writer *payload,
+static int read_commit(struct journal *journal, struct page_reader *reader, struct writer *body,
 		       struct commit *commit)
 {
-	payload->length = 0;
+	body->length = 0;
 	do {
 		const struct ondisk_journal_page *page;
 		int err = read_page(reader, journal->next.block, journal->next.page, &page);
 
-		if (!err && !continues(journal, page, commit, payload->length))
+		if (!err && !continues(journal, page, commit, body->length))
 			err = -ENODATA;
 		if (!err && journal->chain_length == journal->current + 1)
 			err = chain_push(journal, le32_get(page->next_block));
@@ -215,14 +214,14 @@ static int read_commit(struct journal *journal, struct page_reader *reader, stru
 		*commit = (struct commit){ .flags = le32_get(page->flags),
 					   .version = le64_get(page->version),
 					   .mount_id = le64_get(page->mount_id),
-					   .payload_bytes = le32_get(page->payload_bytes) };
-		put_bytes(payload, page + 1,
-			  MIN(commit->payload_bytes - payload->length, page_room(journal)));
-		if (payload->failed)
+					   .body_bytes = le32_get(page->body_bytes) };
+		put_bytes(body, page + 1,
+			  MIN(commit->body_bytes - body->length, page_room(journal)));
+		if (body->failed)
 			return -ENOMEM;
 		advance(journal, page);
-	} while (payload->length < commit->payload_bytes);
-	commit->payload = payload->data;
+	} while (body->length < commit->body_bytes);
+	commit->body = body->data;
 	return 0;
 }
 
@@ -295,9 +294,9 @@ int journal_replay(struct journal *journal, const struct journal_position *check
 		.block_limit =
 			superblock_blocks_within(&flash->superblock, flash->device->size_bytes),
 		.data = io_alloc(READ_MAX_BYTES),
-		.next_bytes = FLASH_PIECE_BYTES,
+		.next_bytes = FLASH_TRANSFER_BYTES,
 	};
-	struct writer payload = { 0 };
+	struct writer body = { 0 };
 	int err = reader.data ? chain_push(journal, checkpoint->block) : -ENOMEM;
 
 	*end = (struct journal_end){ 0 };
@@ -306,7 +305,7 @@ int journal_replay(struct journal *journal, const struct journal_position *check
 		struct journal before = *journal;
 		struct commit commit;
 
-		err = read_commit(journal, &reader, &payload, &commit);
+		err = read_commit(journal, &reader, &body, &commit);
 		if (!err && first != !!(commit.flags & COMMIT_CHECKPOINT))
 			err = -ENODATA;
 		if (err) {
@@ -321,7 +320,7 @@ int journal_replay(struct journal *journal, const struct journal_position *check
 	}
 	if (err == -ENODATA)
 		err = search_past_end(journal, &reader, end);
-	writer_free(&payload);
+	writer_free(&body);
 	free(reader.data);
 	return err;
 }

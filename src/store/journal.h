@@ -24,8 +24,8 @@ struct journal_position {
 struct commit {
 	uint32_t flags; /* COMMIT_* */
 	uint64_t version, mount_id;
-	const uint8_t *payload;
-	size_t payload_bytes;
+	const uint8_t *body;
+	size_t body_bytes;
 };
 
 struct journal {
@@ -40,15 +40,15 @@ struct journal {
 void journal_destroy(struct journal *journal);
 
 /* What a commit takes up, in whole pages. */
-uint64_t journal_footprint(const struct journal *journal, size_t payload_bytes);
+uint64_t journal_footprint(const struct journal *journal, size_t body_bytes);
 
 /* Allocates the blocks for the next commit. With `restart`, it begins in a fresh one. */
-int journal_prepare(struct journal *journal, size_t payload_bytes, bool restart);
+int journal_prepare(struct journal *journal, size_t body_bytes, bool restart);
 /* Writes and flushes the prepared commit. Without the lock. */
 int journal_append(struct journal *journal, const struct commit *commit);
 /* Releases the blocks before that of a checkpoint which has been anchored. */
 void journal_trim(struct journal *journal, const struct journal_position *checkpoint,
-		  size_t payload_bytes);
+		  size_t body_bytes);
 
 struct journal_end {
 	bool torn;		  /* a commit was begun after the last whole one */

@@ -66,7 +66,7 @@ static void search_block(const struct flash *flash, uint32_t block, void *buffer
 			search->newest_sequence = le64_get(page->sequence);
 			search->newest_version = le64_get(page->version);
 		}
-		if (le32_get(page->flags) & COMMIT_CHECKPOINT && !le32_get(page->payload_offset))
+		if (le32_get(page->flags) & COMMIT_CHECKPOINT && !le32_get(page->body_offset))
 			add_checkpoint(search, (struct journal_position){ le64_get(page->sequence),
 									  le64_get(page->link),
 									  block, number });

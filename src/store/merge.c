@@ -187,12 +187,12 @@ int merge_write_block(struct store *store, struct dirblock *block)
 
 	if (!err)
 		block->location = location;
-	for (size_t at = 0; !err && at < length; at += flash_piece_bytes(stick)) {
+	for (size_t at = 0; !err && at < length; at += flash_transfer_bytes(stick)) {
 		if (store->closing || store->failure)
 			return -ECANCELED;
 		runtime_unlock(store->runtime);
 		err = flash_write(stick, location, at, block->image + at,
-				  MIN(flash_piece_bytes(stick), length - at));
+				  MIN(flash_transfer_bytes(stick), length - at));
 		runtime_lock(store->runtime);
 		/* A device's own ENOSPC, as from a sparse image, is no reason to try again. */
 		if (err)

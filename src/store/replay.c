@@ -104,7 +104,7 @@ static int changes_decode(struct store *store, uint64_t sequence, struct reader 
 			return -EUCLEAN;
 	}
 	store->open_sequence = sequence + 1;
-	store->cut_version = store->durable_version = store->state.version;
+	store->closed_version = store->durable_version = store->state.version;
 	return reader.in.failed ? -EUCLEAN : 0;
 }
 
@@ -143,7 +143,7 @@ static int commit_decode(struct store *store, uint64_t sequence, struct reader i
 static int apply_commit(void *context, uint64_t sequence, const struct commit *commit)
 {
 	struct store *store = context;
-	struct reader in = reader_over(commit->payload, commit->payload_bytes);
+	struct reader in = reader_over(commit->body, commit->body_bytes);
 
 	store->last_mount_id = commit->mount_id;
 	store->is_clean = commit->flags & COMMIT_CLEAN;

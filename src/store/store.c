@@ -71,7 +71,8 @@ void store_stop(struct store *store)
 int store_finish(struct store *store)
 {
 	store_stop(store);
-	while (!store->failure && (!store->is_clean || store->cut_version != store->state.version))
+	while (!store->failure &&
+	       (!store->is_clean || store->closed_version != store->state.version))
 		commit_now(store, COMMIT_CLEAN);
 	return store->failure;
 }
@@ -174,7 +175,7 @@ void store_commit_since(struct store *store, nanos moment)
 void store_touch(struct store *store)
 {
 	/* After a failure no commit is cut, and every change is news for the shadow. */
-	if (store->state.version++ != store->cut_version && !store->failure)
+	if (store->state.version++ != store->closed_version && !store->failure)
 		return;
 	store_commit_since(store, runtime_now(store->runtime));
 	store_notify(store);
@@ -187,7 +188,7 @@ int store_sync(struct store *store)
 	while (store->durable_version < version && !store->failure) {
 		if (store->closing)
 			return -ECANCELED;
-		if (store->cut_version < version)
+		if (store->closed_version < version)
 			task_wake(&store->commit_task);
 		runtime_wait(store->runtime, &store->progress);
 	}

@@ -166,7 +166,7 @@ struct store_limits {
 };
 
 /* Returns -ENOSPC unless `bytes` more fit. May wait. */
-int store_make_room(struct store *store, uint64_t bytes, struct store_limits limits);
+int store_make_space(struct store *store, uint64_t bytes, struct store_limits limits);
 /* Has the block with the most changes merged soon. */
 void store_request_merge(struct store *store);
 /* Merges all changes, and rewrites every block that needs it, unless it was never started. May

@@ -39,7 +39,7 @@ static int check_parts(const struct fs *fs, struct error *error)
 }
 
 /* Returns whether a copy is damaged, and rewrites it if it may. */
-static bool tend_superblock(struct fs *fs, struct device *device,
+static bool heal_superblock(struct fs *fs, struct device *device,
 			    const struct superblock *superblock)
 {
 	const uint64_t offsets[] = { 0, superblock_second_offset(superblock, 0) };
@@ -156,17 +156,17 @@ static int add_names_and_files(struct fs *fs, struct error *error)
 
 static int start_tasks(struct fs *fs)
 {
-	bool tends = !fs->options.read_only && !fs->options.for_repair;
+	bool does_upkeep = !fs->options.read_only && !fs->options.for_repair;
 	int err = fs->options.read_only ? 0 : store_start(fs->store);
 
 	if (!err && fs->devices.disk)
 		err = files_start_writeback(fs->files);
-	if (!err && tends && fs->devices.disk)
+	if (!err && does_upkeep && fs->devices.disk)
 		err = shadow_start(fs->shadow,
 				   &(struct shadow_schedule){ fs->options.shadow_delay,
 							      fs->options.cache_bytes,
 							      write_activity, fs->files });
-	return !err && tends ? files_start_reaper(fs->files) : err;
+	return !err && does_upkeep ? files_start_reaper(fs->files) : err;
 }
 
 static int check_all_writable(const struct devices *devices, const struct superblocks *all,
@@ -216,9 +216,9 @@ static int open_volume(struct fs *fs, struct error *error)
 	 */
 	if (upgrades && devices->disk && !fs->options.for_repair)
 		shadow_area_grow(fs->space);
-	fs->findings.stick_superblock = tend_superblock(fs, devices->stick, &fs->superblocks.stick);
+	fs->findings.stick_superblock = heal_superblock(fs, devices->stick, &fs->superblocks.stick);
 	fs->findings.journal_superblock =
-		tend_superblock(fs, devices->journal, &fs->superblocks.journal);
+		heal_superblock(fs, devices->journal, &fs->superblocks.journal);
 	store_state(fs->store)->healed += fs->findings.anchor && !fs->options.read_only;
 	return 0;
 }

@@ -14,7 +14,7 @@ void recover_leap_generation(struct fs *fs)
 		GENERATION_LEAP + runtime_random(fs->runtime) % GENERATION_LEAP;
 }
 
-static enum kinship kinship_of(const struct fs *fs)
+static enum lineage lineage_of(const struct fs *fs)
 {
 	return fs->devices.disk ? shadow_compare(fs->shadow) : STICK_IS_CURRENT;
 }
@@ -26,7 +26,7 @@ static int check_totals(void *fs)
 
 static bool is_behind_shadow(void *fs)
 {
-	return kinship_of(fs) == STICK_IS_BEHIND;
+	return lineage_of(fs) == STICK_IS_BEHIND;
 }
 
 static int replay(struct fs *fs, struct recovery *recovery)
@@ -107,11 +107,11 @@ static int choose_state(struct fs *fs, struct error *error)
 							     fs->superblocks.stick.block_bytes,
 					     error);
 
-	enum kinship kinship = err ? STICK_IS_CURRENT : kinship_of(fs);
+	enum lineage lineage = err ? STICK_IS_CURRENT : lineage_of(fs);
 	bool shadow_is_better = fs->shadow && shadow_stamp(fs->shadow).sequence &&
-				(err || kinship == STICK_IS_BEHIND);
+				(err || lineage == STICK_IS_BEHIND);
 
-	if (kinship == DISK_IS_BEHIND)
+	if (lineage == DISK_IS_BEHIND)
 		return FAIL(
 			error, -ESTALE,
 			"%s is older than %s: is it an earlier copy? Use the newer disk, or make a stick for this one with create_metafs --restore",

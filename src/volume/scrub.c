@@ -14,9 +14,9 @@
 #include "volume/internal.h"
 
 /* These bound a piece: the disk's work, its memory, and the search for files with payload. */
-#define PIECE_COST_BYTES (2 * TRANSFER_MAX_BYTES)
-#define PIECE_MAX_SLICES 2048
-#define PIECE_MAX_STEPS 4096
+#define STEP_COST_BYTES (2 * TRANSFER_MAX_BYTES)
+#define STEP_MAX_SLICES 2048
+#define STEP_MAX_SEARCHES 4096
 /* The position rides along with other commits, and asks for one of its own only this often. */
 #define SAVE_EVERY_BYTES (16 * GiB)
 
@@ -32,14 +32,14 @@ struct target {
 	struct slice slice;
 };
 
-struct piece {
+struct scrub_step {
 	struct fs *fs;
 	struct metafs_scrub *result;
 	struct position position;
 	uint64_t cost, done_bytes, damaged;
 	uint64_t unreadable; /* as in metafs_scrub_status */
 	size_t count;
-	struct target targets[PIECE_MAX_SLICES];
+	struct target targets[STEP_MAX_SLICES];
 	struct segment segment;
 };
 
@@ -53,57 +53,57 @@ static struct position saved_position(const struct fs *fs)
 struct metafs_scrub_status scrub_status(const struct fs *fs)
 {
 	const uint64_t *totals = store_totals(fs->store);
-	uint64_t payload_bytes = space_figures(fs->space, 0).contents_bytes;
+	uint64_t contents_bytes = space_figures(fs->space, 0).contents_bytes;
 
 	return (struct metafs_scrub_status){
 		.under_way = totals[TOTAL_SCRUB_INO] != 0,
 		.done_bytes = totals[TOTAL_SCRUB_BYTES],
-		.expected_bytes = MAX(payload_bytes, totals[TOTAL_SCRUB_BYTES]),
+		.expected_bytes = MAX(contents_bytes, totals[TOTAL_SCRUB_BYTES]),
 		.damaged = totals[TOTAL_SCRUB_DAMAGE],
 		.finished_time = (int64_t)totals[TOTAL_SCRUB_FINISHED_SECONDS],
 		.finished_damaged = totals[TOTAL_SCRUB_FINISHED_DAMAGE],
 	};
 }
 
-static bool has_room_to_report(const struct piece *piece)
+static bool can_report_more(const struct scrub_step *step)
 {
-	return piece->result->damage_count < METAFS_MAX_DAMAGE;
+	return step->result->damage_count < METAFS_MAX_DAMAGE;
 }
 
-static void report(struct piece *piece, uint64_t ino, struct range bytes)
+static void report(struct scrub_step *step, uint64_t ino, struct range bytes)
 {
-	struct metafs_scrub *result = piece->result;
+	struct metafs_scrub *result = step->result;
 
-	assert(has_room_to_report(piece));
+	assert(can_report_more(step));
 	result->damage[result->damage_count++] =
 		(struct metafs_damage){ ino, bytes.start, range_length(bytes),
-					runtime_wall_clock(piece->fs->runtime).tv_sec };
-	piece->damaged++;
+					runtime_wall_clock(step->fs->runtime).tv_sec };
+	step->damaged++;
 }
 
 /* Reading a block heals it from the shadow, if need be. */
-static int verify_next_block(struct piece *piece)
+static int verify_next_block(struct scrub_step *step)
 {
-	struct store *store = piece->fs->store;
-	struct shadow *shadow = piece->fs->shadow;
+	struct store *store = step->fs->store;
+	struct shadow *shadow = step->fs->shadow;
 	struct dirblock *block = NULL;
 	uint8_t *image = NULL;
 
 	for (size_t i = 0; i < store_block_count(store); i++)
-		if (store_block_at(store, i)->serial >= piece->position.offset &&
+		if (store_block_at(store, i)->serial >= step->position.offset &&
 		    (!block || store_block_at(store, i)->serial < block->serial))
 			block = store_block_at(store, i);
 	if (!block) {
-		piece->position = (struct position){ STICK_INO + 1, 0 };
+		step->position = (struct position){ STICK_INO + 1, 0 };
 		return shadow ? shadow_scrub(shadow, NULL) : 0;
 	}
-	piece->position.offset = block->serial + 1;
+	step->position.offset = block->serial + 1;
 	store_hold_block(block);
 
 	int err = block->fill_bytes ? store_read_block(store, block, &image) : 0;
 
 	if (err == -EUCLEAN && !block->retired)
-		report(piece, 0, (struct range){ 0 });
+		report(step, 0, (struct range){ 0 });
 	free(image);
 	if (!err || err == -EUCLEAN)
 		err = shadow ? shadow_scrub(shadow, block) : 0;
@@ -111,22 +111,22 @@ static int verify_next_block(struct piece *piece)
 	return err;
 }
 
-static bool is_full(const struct piece *piece)
+static bool is_full(const struct scrub_step *step)
 {
-	return piece->count == PIECE_MAX_SLICES || piece->cost >= PIECE_COST_BYTES;
+	return step->count == STEP_MAX_SLICES || step->cost >= STEP_COST_BYTES;
 }
 
-static void add_target(struct piece *piece, const struct slice *slice)
+static void add_target(struct scrub_step *step, const struct slice *slice)
 {
 	struct range disk = slice->unit.disk;
-	struct range before = piece->count ? piece->targets[piece->count - 1].slice.unit.disk :
-					     (struct range){ disk.start, disk.start };
+	struct range before = step->count ? step->targets[step->count - 1].slice.unit.disk :
+					    (struct range){ disk.start, disk.start };
 
-	piece->cost += sweep_reads_through(before, disk) ? minus_or_zero(disk.end, before.end) :
-							   range_length(disk) + SEEK_COST_BYTES;
-	piece->targets[piece->count++] =
-		(struct target){ .ino = piece->position.ino, .slice = *slice };
-	piece->position.offset = slice->live.end;
+	step->cost += sweep_reads_through(before, disk) ? minus_or_zero(disk.end, before.end) :
+							  range_length(disk) + SEEK_COST_BYTES;
+	step->targets[step->count++] =
+		(struct target){ .ino = step->position.ino, .slice = *slice };
+	step->position.offset = slice->live.end;
 }
 
 /* Moves on to the first node that has a name, unless it is at one. */
@@ -145,35 +145,35 @@ static int try_find_node(struct txn *txn, struct position *position)
 }
 
 /* Takes from one segment; -ENOENT if the node has no more. */
-static int try_take_slices(struct txn *txn, struct piece *piece)
+static int try_take_slices(struct txn *txn, struct scrub_step *step)
 {
-	struct position *position = &piece->position;
-	struct segment *segment = &piece->segment;
+	struct position *position = &step->position;
+	struct segment *segment = &step->segment;
 	struct node node;
-	int err = node_load(piece->fs->names, txn, position->ino, &node);
+	int err = node_load(step->fs->names, txn, position->ino, &node);
 
 	if (!err && (!S_ISREG(node.mode) || position->offset >= node.size))
 		err = -ENOENT;
 	if (!err)
-		err = segment_load_next(piece->fs->space, txn, &node, position->offset, segment);
+		err = segment_load_next(step->fs->space, txn, &node, position->offset, segment);
 	if (err)
 		return err;
 
 	size_t i = segment_index_after(segment, position->offset);
 
-	while (i < segment->count && !is_full(piece))
-		add_target(piece, &segment->slices[i++]);
+	while (i < segment->count && !is_full(step))
+		add_target(step, &segment->slices[i++]);
 	if (i == segment->count)
 		position->offset = segment->offset + SEGMENT_BYTES;
 	return 0;
 }
 
-static int gather(struct piece *piece)
+static int gather(struct scrub_step *step)
 {
-	struct store *store = piece->fs->store;
-	struct position *position = &piece->position;
+	struct store *store = step->fs->store;
+	struct position *position = &step->position;
 
-	for (int steps = 0; steps < PIECE_MAX_STEPS && !is_full(piece); steps++) {
+	for (int searches = 0; searches < STEP_MAX_SEARCHES && !is_full(step); searches++) {
 		int err = TRANSACT(store, try_find_node(txn, position));
 
 		if (err == -ENOENT) {
@@ -182,19 +182,19 @@ static int gather(struct piece *piece)
 		}
 		if (err)
 			return err;
-		err = TRANSACT(store, try_take_slices(txn, piece));
+		err = TRANSACT(store, try_take_slices(txn, step));
 		if (err == -EUCLEAN) {
 			/* A piece of its own, so that the position says whether it has been
 			 * counted. */
-			if (piece->count)
+			if (step->count)
 				return 0;
-			report(piece, position->ino, (struct range){ 0 });
+			report(step, position->ino, (struct range){ 0 });
 		} else if (err && err != -ENOENT) {
 			return err;
 		}
 		if (err)
 			*position = (struct position){ position->ino + 1, 0 };
-		if (piece->damaged)
+		if (step->damaged)
 			break;
 	}
 	return 0;
@@ -202,50 +202,50 @@ static int gather(struct piece *piece)
 
 static struct unit unit_at(void *context, size_t index)
 {
-	return ((struct piece *)context)->targets[index].slice.unit;
+	return ((struct scrub_step *)context)->targets[index].slice.unit;
 }
 
 /* By B2. */
-static int report_if_confirmed(struct piece *piece, struct damage damage)
+static int report_if_confirmed(struct scrub_step *step, struct damage damage)
 {
-	int err = damage_confirm(piece->fs->files, &damage);
+	int err = damage_confirm(step->fs->files, &damage);
 
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	if (damage.cause == METAFS_UNREADABLE)
-		piece->unreadable |= UINT64_C(1) << piece->result->damage_count;
-	report(piece, damage.ino, damage.bytes);
-	damage_note(piece->fs->files, damage);
+		step->unreadable |= UINT64_C(1) << step->result->damage_count;
+	report(step, damage.ino, damage.bytes);
+	damage_note(step->fs->files, damage);
 	return 0;
 }
 
 /* Gives -ENOBUFS, and moves the position back, once the result can list no more damage. */
 static int on_verdict(void *context, size_t index, int verdict)
 {
-	struct piece *piece = context;
-	const struct target *target = &piece->targets[index];
+	struct scrub_step *step = context;
+	const struct target *target = &step->targets[index];
 
-	if (!has_room_to_report(piece)) {
-		piece->position = (struct position){ target->ino, target->slice.live.start };
+	if (!can_report_more(step)) {
+		step->position = (struct position){ target->ino, target->slice.live.start };
 		return -ENOBUFS;
 	}
-	piece->done_bytes += range_length(target->slice.live);
+	step->done_bytes += range_length(target->slice.live);
 	if (verdict)
-		return report_if_confirmed(piece, damage_of(target->ino, &target->slice, verdict));
-	damage_forget_read(piece->fs->files, target->ino, target->slice.live);
+		return report_if_confirmed(step, damage_of(target->ino, &target->slice, verdict));
+	damage_forget_read(step->fs->files, target->ino, target->slice.live);
 	return 0;
 }
 
-static int verify_next_files(struct piece *piece)
+static int verify_next_files(struct scrub_step *step)
 {
-	int err = gather(piece);
+	int err = gather(step);
 
-	if (!err && piece->count)
-		err = disk_sweep(piece->fs->disk, &(struct sweep){ .yields = true,
-								   .count = piece->count,
-								   .unit_at = unit_at,
-								   .on_verdict = on_verdict,
-								   .context = piece });
+	if (!err && step->count)
+		err = disk_sweep(step->fs->disk, &(struct sweep){ .yields = true,
+								  .count = step->count,
+								  .unit_at = unit_at,
+								  .on_verdict = on_verdict,
+								  .context = step });
 	return err == -ENOBUFS ? 0 : err;
 }
 
@@ -253,17 +253,17 @@ static int verify_next_files(struct piece *piece)
  * Outside a transaction, since one would cost a commit, and the shadow a catching-up, every few
  * seconds for a day. A store that is not clean commits its totals at the unmount in any case.
  */
-static void save(const struct piece *piece, bool begins)
+static void save(const struct scrub_step *step, bool begins)
 {
-	struct fs *fs = piece->fs;
+	struct fs *fs = step->fs;
 	uint64_t *totals = store_totals(fs->store);
 	uint64_t bytes_before = begins ? 0 : totals[TOTAL_SCRUB_BYTES];
-	bool ends = !piece->position.ino;
+	bool ends = !step->position.ino;
 
-	totals[TOTAL_SCRUB_INO] = piece->position.ino;
-	totals[TOTAL_SCRUB_OFFSET] = piece->position.offset;
-	totals[TOTAL_SCRUB_BYTES] = bytes_before + piece->done_bytes;
-	totals[TOTAL_SCRUB_DAMAGE] = (begins ? 0 : totals[TOTAL_SCRUB_DAMAGE]) + piece->damaged;
+	totals[TOTAL_SCRUB_INO] = step->position.ino;
+	totals[TOTAL_SCRUB_OFFSET] = step->position.offset;
+	totals[TOTAL_SCRUB_BYTES] = bytes_before + step->done_bytes;
+	totals[TOTAL_SCRUB_DAMAGE] = (begins ? 0 : totals[TOTAL_SCRUB_DAMAGE]) + step->damaged;
 	if (ends) {
 		totals[TOTAL_SCRUB_FINISHED_SECONDS] =
 			(uint64_t)runtime_wall_clock(fs->runtime).tv_sec;
@@ -271,23 +271,23 @@ static void save(const struct piece *piece, bool begins)
 		totals[TOTAL_SCRUB_DAMAGE] = 0;
 	}
 	if (!space_check_writable(fs->space) &&
-	    (ends || piece->damaged || store_is_clean(fs->store) ||
+	    (ends || step->damaged || store_is_clean(fs->store) ||
 	     bytes_before / SAVE_EVERY_BYTES != totals[TOTAL_SCRUB_BYTES] / SAVE_EVERY_BYTES))
 		store_touch(fs->store);
 }
 
-static int scrub_piece(struct piece *piece, bool restart)
+static int take_step(struct scrub_step *step, bool restart)
 {
-	struct fs *fs = piece->fs;
+	struct fs *fs = step->fs;
 	struct position from = saved_position(fs);
 	bool begins = restart || !from.ino;
 
 	if (!fs->devices.disk && store_totals(fs->store)[TOTAL_DISK_BYTES])
 		return -ENODEV;
-	piece->position = begins ? (struct position){ STICK_INO, 0 } : from;
+	step->position = begins ? (struct position){ STICK_INO, 0 } : from;
 
-	int err = piece->position.ino == STICK_INO ? verify_next_block(piece) :
-						     verify_next_files(piece);
+	int err =
+		step->position.ino == STICK_INO ? verify_next_block(step) : verify_next_files(step);
 	struct position now = saved_position(fs);
 
 	if (err)
@@ -297,25 +297,25 @@ static int scrub_piece(struct piece *piece, bool restart)
 		return -ENODEV;
 	if (now.ino != from.ino || now.offset != from.offset)
 		return -EBUSY;
-	save(piece, begins);
-	piece->result->status = scrub_status(fs);
-	piece->result->status.unreadable = piece->unreadable;
-	return piece->position.ino || space_check_writable(fs->space) ? 0 : store_sync(fs->store);
+	save(step, begins);
+	step->result->status = scrub_status(fs);
+	step->result->status.unreadable = step->unreadable;
+	return step->position.ino || space_check_writable(fs->space) ? 0 : store_sync(fs->store);
 }
 
-int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result)
+int fs_scrub_step(struct fs *fs, bool restart, struct metafs_scrub *result)
 {
-	struct piece *piece = calloc(1, sizeof *piece);
+	struct scrub_step *step = calloc(1, sizeof *step);
 
-	if (!piece)
+	if (!step)
 		return -ENOMEM;
-	piece->fs = fs;
-	piece->result = result;
+	step->fs = fs;
+	step->result = result;
 	*result = (struct metafs_scrub){ 0 };
 	fs_lock(fs);
 
-	int err = scrub_piece(piece, restart), seen_err = fs_unlock(fs, ROOT_INO, err);
+	int err = take_step(step, restart), seen_err = fs_unlock(fs, ROOT_INO, err);
 
-	free(piece);
+	free(step);
 	return err == -ENODEV ? err : seen_err;
 }

@@ -5,7 +5,7 @@
 #include "volume/volume.h"
 
 /* See METAFS_IOC_SCRUB. Called as the functions of fs.h are. */
-int fs_scrub_piece(struct fs *fs, bool restart, struct metafs_scrub *result);
+int fs_scrub_step(struct fs *fs, bool restart, struct metafs_scrub *result);
 
 /* With the lock. */
 struct metafs_scrub_status scrub_status(const struct fs *fs);

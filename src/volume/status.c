@@ -67,15 +67,16 @@ static void describe_store(const struct fs *fs, struct metafs_status *status)
 	status->stick_healed = store_state(fs->store)->healed;
 }
 
-static void describe_disk(struct fs *fs, const struct statvfs *room, struct metafs_status *status)
+static void describe_disk(struct fs *fs, const struct statvfs *figures,
+			  struct metafs_status *status)
 {
 	const struct disk_counters *counters = scheduler_counters(disk_scheduler(fs->disk));
 	struct buffer_use buffers = buffers_use(disk_buffers(fs->disk));
 
 	status->flags |= METAFS_HAS_DISK;
 	status->disk_bytes = store_totals(fs->store)[TOTAL_DISK_BYTES];
-	status->disk_capacity_bytes = (uint64_t)room->f_blocks * room->f_frsize;
-	status->disk_free_bytes = (uint64_t)room->f_bavail * room->f_frsize;
+	status->disk_capacity_bytes = (uint64_t)figures->f_blocks * figures->f_frsize;
+	status->disk_free_bytes = (uint64_t)figures->f_bavail * figures->f_frsize;
 	status->disk_read_bytes = counters->read_bytes;
 	status->disk_written_bytes = counters->written_bytes;
 	if (counters->touched_at)
@@ -135,20 +136,21 @@ int fs_status(struct fs *fs, struct metafs_status *status)
 {
 	const struct superblock *identity =
 		fs->devices.stick ? &fs->superblocks.stick : disk_label(fs->disk);
-	struct statvfs room;
-	int err = fs_statfs(fs, &room);
+	struct statvfs figures;
+	int err = fs_statfs(fs, &figures);
 
 	if (err)
 		return err;
-	*status = (struct metafs_status){ .flags = room.f_flag & ST_RDONLY ? METAFS_READ_ONLY : 0,
-					  .files = room.f_files - room.f_ffree,
-					  .free_files = room.f_ffree };
+	*status =
+		(struct metafs_status){ .flags = figures.f_flag & ST_RDONLY ? METAFS_READ_ONLY : 0,
+					.files = figures.f_files - figures.f_ffree,
+					.free_files = figures.f_ffree };
 	fs_lock(fs);
 	memcpy(status->uuid, identity->uuid, UUID_BYTES);
 	memcpy(status->label, identity->label, sizeof identity->label);
 	describe_store(fs, status);
 	if (fs->devices.disk)
-		describe_disk(fs, &room, status);
+		describe_disk(fs, &figures, status);
 	status->scrub = scrub_status(fs);
 	files_describe(fs->files, status);
 	status->problems |= problems_of(fs, status);

@@ -61,7 +61,7 @@ int fs_open(const struct devices *devices, const struct fs_options *options, str
 /* Writes everything out, and frees the volume whatever it returns. */
 int fs_close(struct fs *fs);
 
-int fs_statfs(struct fs *fs, struct statvfs *room);
+int fs_statfs(struct fs *fs, struct statvfs *figures);
 /* Takes up what the devices have gained in size, durably. */
 int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes);
 

@@ -355,7 +355,7 @@ EDIT(share_photo)
 
 EDIT(delete_room)
 {
-	struct scan scan = scan_over(fs->store, keys_of_space(SPACE_SHADOW_ROOM));
+	struct scan scan = scan_over(fs->store, keys_of_space(SPACE_SHADOW_AREA));
 
 	while (!scan_next(&scan))
 		delete_record(fs, scan.record.key);
@@ -366,7 +366,7 @@ EDIT(put_room_over_bystander)
 {
 	struct range unit = first_unit(fs, sample->bystander);
 
-	DO(run_insert(space_geometry(fs->space), txn, SPACE_SHADOW_ROOM, unit));
+	DO(run_insert(space_geometry(fs->space), txn, SPACE_SHADOW_AREA, unit));
 }
 
 EDIT(free_bystander)
@@ -558,8 +558,8 @@ const struct damage_case damage_cases[] = {
 	RECORDS(PAST_END, shorten_photo, all_is_there),
 	RECORDS(SECTOR_COUNT, overcount_sectors, all_is_there),
 	RECORDS(SHARED_SPACE, share_photo, both_have_photo),
-	RECORDS(SHADOW_ROOM, delete_room, all_is_there),
-	RECORDS(SHADOW_ROOM, put_room_over_bystander, all_is_there),
+	RECORDS(SHADOW_AREA, delete_room, all_is_there),
+	RECORDS(SHADOW_AREA, put_room_over_bystander, all_is_there),
 	RECORDS(FREE_IN_USE, free_bystander, all_is_there),
 	RECORDS(LEAKED_SPACE, leak, all_is_there),
 	RECORDS(FREE_INDEX, delete_size_index, all_is_there),

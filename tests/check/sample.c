@@ -28,7 +28,7 @@ static void add_filler(struct rig *rig)
 
 void sample_make(struct sample *sample, struct rig_shape shape, uint64_t seed)
 {
-	static const uint8_t long_value[2 * XATTR_PIECE_BYTES + 5];
+	static const uint8_t long_value[2 * XATTR_FRAGMENT_BYTES + 5];
 	struct rig *rig = &sample->rig;
 	struct fs_attr attr;
 

@@ -20,7 +20,7 @@ static void remember(void *context, const struct problem *problem)
 	snprintf(outcome->lines + length, sizeof outcome->lines - length, "%d %s\n", problem->stage,
 		 problem->text);
 	/* Losses are told in the middle of a read, which must not wait. */
-	if (outcome->commits_each_remedy && problem->stage == STAGE_MENDED &&
+	if (outcome->commits_each_remedy && problem->stage == STAGE_REPAIRED &&
 	    problem->kind != PROBLEM_RECORDS_LOST)
 		runtime_sleep(&outcome->rig->runtime, DEFAULT_COMMIT_INTERVAL);
 }
@@ -129,7 +129,7 @@ static void test_found_and_repaired(void **state)
 
 TEST(test_every_kind_has_a_case)
 {
-	bool has_case[PROBLEM_KINDS] = { [PROBLEM_PAYLOAD] = true };
+	bool has_case[PROBLEM_KINDS] = { [PROBLEM_CONTENTS] = true };
 
 	for (size_t i = 0; i < damage_case_count; i++)
 		has_case[damage_cases[i].kind] = true;
@@ -160,7 +160,7 @@ static int cut_here(void *context, const struct memdev_request *request)
 /* These are the problems that lose data, or lead a mount to. */
 static void assert_no_worse(const struct outcome *before, const struct outcome *after)
 {
-	static const enum problem_kind grave[] = { PROBLEM_PAYLOAD, PROBLEM_SHARED_SPACE,
+	static const enum problem_kind grave[] = { PROBLEM_CONTENTS, PROBLEM_SHARED_SPACE,
 						   PROBLEM_FREE_IN_USE, PROBLEM_RECORDS_LOST,
 						   PROBLEM_COMMITS_LOST };
 

@@ -33,7 +33,7 @@ static uint32_t problems(struct rig *rig)
 static void scrub_to_the_end(struct rig *rig)
 {
 	do
-		assert_ok(fs_scrub_piece(rig->fs, false, &piece));
+		assert_ok(fs_scrub_step(rig->fs, false, &piece));
 	while (piece.status.under_way);
 }
 
@@ -148,13 +148,13 @@ TEST(a_scrub_does_not_commit_each_piece)
 	struct rig rig;
 
 	start_with_film(&rig);
-	assert_ok(fs_scrub_piece(rig.fs, false, &piece));
+	assert_ok(fs_scrub_step(rig.fs, false, &piece));
 	rig_idle(&rig, 60 * SECOND);
 
 	uint64_t writes = rig.stick->counts[MEMDEV_WRITE];
 
 	while (!piece.status.done_bytes) {
-		assert_ok(fs_scrub_piece(rig.fs, false, &piece));
+		assert_ok(fs_scrub_step(rig.fs, false, &piece));
 		rig_idle(&rig, 60 * SECOND);
 	}
 	assert_int_equal(rig.stick->counts[MEMDEV_WRITE], writes);

@@ -33,8 +33,7 @@ static int keep_commit(void *context, uint64_t sequence, const struct commit *co
 
 	(void)sequence;
 	MUST(forgery->commit_count < COMMITS_MAX);
-	put_bytes(&forgery->payloads[forgery->commit_count], commit->payload,
-		  commit->payload_bytes);
+	put_bytes(&forgery->payloads[forgery->commit_count], commit->body, commit->body_bytes);
 	forgery->commits[forgery->commit_count++] = *commit;
 	return 0;
 }
@@ -126,14 +125,14 @@ static void forge_block(struct forgery *forgery, size_t index)
 
 static void forge_commit(struct forgery *forgery, size_t index)
 {
-	struct writer *payload = &forgery->payloads[index], head = { 0 };
-	size_t length = MIN(payload->length, COMMIT_HEAD_BYTES);
+	struct writer *body = &forgery->payloads[index], head = { 0 };
+	size_t length = MIN(body->length, COMMIT_HEAD_BYTES);
 
-	put_bytes(&head, payload->data, length);
+	put_bytes(&head, body->data, length);
 	if (edit_piece(forgery->input, (struct piece){ COMMIT_HEAD, index, forgery->commit_count },
 		       &head))
-		splice_bytes(payload, 0, length, &head);
-	edit_piece(forgery->input, (struct piece){ COMMIT, index, forgery->commit_count }, payload);
+		splice_bytes(body, 0, length, &head);
+	edit_piece(forgery->input, (struct piece){ COMMIT, index, forgery->commit_count }, body);
 	writer_free(&head);
 }
 
@@ -149,7 +148,7 @@ static void forge_page(const struct forgery *forgery, struct pen *pen, size_t in
 	struct ondisk_journal_page *page = (struct ondisk_journal_page *)data;
 	const struct journal *journal = &forgery->sample->journal;
 	const struct superblock *superblock = &journal->flash->superblock;
-	const struct writer *payload = &forgery->payloads[index];
+	const struct writer *body = &forgery->payloads[index];
 	const struct commit *commit = &forgery->commits[index];
 	struct piece piece = { PAGE, pen->pages++ % PAGES_MAX, PAGES_MAX };
 	const struct devices *devices = &forgery->devices;
@@ -161,12 +160,12 @@ static void forge_page(const struct forgery *forgery, struct pen *pen, size_t in
 		.link = le64_of(pen->at.link),
 		.flags = le32_of(commit->flags),
 		.next_block = le32_of(journal->chain[(pen->at.block + 1) % journal->chain_length]),
-		.payload_bytes = le32_of((uint32_t)payload->length),
-		.payload_offset = le32_of((uint32_t)offset),
+		.body_bytes = le32_of((uint32_t)body->length),
+		.body_offset = le32_of((uint32_t)offset),
 	};
 	memcpy(page->uuid, superblock->uuid, UUID_BYTES);
-	memcpy(page + 1, payload->data + offset,
-	       MIN(payload->length - offset, sizeof data - sizeof *page));
+	memcpy(page + 1, body->data + offset,
+	       MIN(body->length - offset, sizeof data - sizeof *page));
 	edit_fixed(forgery->input, piece, page->uuid, sizeof *page - sizeof page->seal);
 	seal_set(page, sizeof data, JOURNAL_MAGIC, superblock->salt);
 	pen->at.link = le64_get(page->seal.checksum);

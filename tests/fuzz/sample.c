@@ -44,11 +44,11 @@ static uint64_t add_node(struct fs *fs, uint64_t directory, const char *name, ui
 
 static void add_payload(struct fs *fs, uint64_t ino, uint64_t offset, size_t length)
 {
-	static const uint8_t payload[2 * WINDOW_BYTES] = { 1, 2, 3 };
+	static const uint8_t body[2 * WINDOW_BYTES] = { 1, 2, 3 };
 	size_t done;
 
 	if (fs->devices.disk)
-		MUST(!fs_write(fs, ino, payload, length, offset, &done) && !fs_fsync(fs, ino));
+		MUST(!fs_write(fs, ino, body, length, offset, &done) && !fs_fsync(fs, ino));
 }
 
 static void add_xattr(struct fs *fs, uint64_t ino, const char *name, size_t length)

@@ -241,7 +241,7 @@ TEST(room_that_the_shadow_cannot_give_back_is_not_waited_for)
 	struct statvfs room;
 
 	begin_forging(SAMPLE_CLEAN);
-	PLANT(key_of(SPACE_SHADOW_ROOM, 0, 11 * MiB / SECTOR_MIN_BYTES),
+	PLANT(key_of(SPACE_SHADOW_AREA, 0, 11 * MiB / SECTOR_MIN_BYTES),
 	      6 * MiB / SECTOR_MIN_BYTES);
 	assert_ok(end_forging_and_mount());
 	assert_ok(fs_statfs(fs, &room));

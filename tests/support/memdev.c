@@ -80,15 +80,15 @@ static struct page *exchange(struct memdev *memdev, uint64_t offset, struct page
 }
 
 /* Takes the lock if the request is to be carried out. */
-static int begin(struct memdev *memdev, enum memdev_operation operation, const struct iovec *pieces,
+static int begin(struct memdev *memdev, enum memdev_operation operation, const struct iovec *iov,
 		 int count, uint64_t offset)
 {
 	struct memdev_request request = { memdev, operation, offset, 0,
-					  operation == MEMDEV_WRITE ? pieces->iov_base : NULL };
+					  operation == MEMDEV_WRITE ? iov->iov_base : NULL };
 
 	for (int i = 0; i < count; i++) {
-		assert((uintptr_t)pieces[i].iov_base % PAGE == 0 && pieces[i].iov_len % PAGE == 0);
-		request.length += pieces[i].iov_len;
+		assert((uintptr_t)iov[i].iov_base % PAGE == 0 && iov[i].iov_len % PAGE == 0);
+		request.length += iov[i].iov_len;
 	}
 	assert(offset % PAGE == 0);
 
@@ -104,17 +104,16 @@ static int begin(struct memdev *memdev, enum memdev_operation operation, const s
 	return -EIO;
 }
 
-static int memdev_read(struct device *device, const struct iovec *pieces, int count,
-		       uint64_t offset)
+static int memdev_read(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
 	struct memdev *memdev = (struct memdev *)device;
-	int verdict = begin(memdev, MEMDEV_READ, pieces, count, offset);
+	int verdict = begin(memdev, MEMDEV_READ, iov, count, offset);
 
 	if (verdict)
 		return MIN(verdict, 0);
 	for (int i = 0; i < count; i++)
-		for (size_t at = 0; at < pieces[i].iov_len; at += PAGE, offset += PAGE)
-			memcpy((uint8_t *)pieces[i].iov_base + at, data_at(memdev, offset), PAGE);
+		for (size_t at = 0; at < iov[i].iov_len; at += PAGE, offset += PAGE)
+			memcpy((uint8_t *)iov[i].iov_base + at, data_at(memdev, offset), PAGE);
 	pthread_mutex_unlock(&memdev->lock);
 	return 0;
 }
@@ -134,17 +133,16 @@ static void write_page(struct memdev *memdev, uint64_t offset, const uint8_t *da
 	memdev->written_bytes += PAGE;
 }
 
-static int memdev_write(struct device *device, const struct iovec *pieces, int count,
-			uint64_t offset)
+static int memdev_write(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
 	struct memdev *memdev = (struct memdev *)device;
-	int verdict = begin(memdev, MEMDEV_WRITE, pieces, count, offset);
+	int verdict = begin(memdev, MEMDEV_WRITE, iov, count, offset);
 
 	if (verdict)
 		return MIN(verdict, 0);
 	for (int i = 0; i < count; i++)
-		for (size_t at = 0; at < pieces[i].iov_len; at += PAGE, offset += PAGE)
-			write_page(memdev, offset, (const uint8_t *)pieces[i].iov_base + at,
+		for (size_t at = 0; at < iov[i].iov_len; at += PAGE, offset += PAGE)
+			write_page(memdev, offset, (const uint8_t *)iov[i].iov_base + at,
 				   !i && !at);
 	pthread_mutex_unlock(&memdev->lock);
 	return 0;

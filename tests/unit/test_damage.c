@@ -11,7 +11,7 @@ static struct {
 	struct rig rig;
 	uint64_t film;
 	struct metafs_status status;
-	struct metafs_scrub piece;
+	struct metafs_scrub vector;
 	const struct memdev *gone;
 	int reads_until_gone;
 	uint64_t bad_offset; /* on the disk; 0: none */
@@ -71,8 +71,8 @@ static int scrub(void)
 	int err;
 
 	do
-		err = fs_scrub_piece(the.rig.fs, false, &the.piece);
-	while (!err && the.piece.status.under_way);
+		err = fs_scrub_step(the.rig.fs, false, &the.vector);
+	while (!err && the.vector.status.under_way);
 	return err;
 }
 
@@ -201,11 +201,11 @@ TEST(a_second_reading_is_not_joined_to_a_bad_neighbour)
 	struct fs *fs = the.rig.fs;
 	uint8_t *data = io_alloc(2 * UNIT);
 	uint64_t bad = the.bad_offset = place_of_unit(5);
-	struct iovec piece = { data, UNIT };
+	struct iovec vector = { data, UNIT };
 	struct request neighbour = { .urgency = { LANE_READ, 0 },
 				     .range = { bad, bad + UNIT },
-				     .pieces = &piece,
-				     .piece_count = 1,
+				     .iov = &vector,
+				     .iov_count = 1,
 				     .done = ignore_result };
 
 	fs_lock(fs);
@@ -223,7 +223,7 @@ TEST(an_overwrite_mends_a_file_before_it_has_reached_the_disk)
 	assert_ok(rig_write(&the.rig, the.film, 1, (struct range){ 2 * UNIT, 3 * UNIT }, NULL));
 	assert_ok(problems());
 	assert_ok(scrub());
-	assert_int_equal(the.piece.status.finished_damaged, 0);
+	assert_int_equal(the.vector.status.finished_damaged, 0);
 	assert_true(the.rig.fs->disk->throttle.dirty_cost > 0);
 }
 
@@ -269,8 +269,8 @@ TEST(a_scrub_mends_every_page_of_the_shadow)
 			rig_remount(&copy);
 			memdev_flip(copy.disk, page);
 			do
-				assert_ok(fs_scrub_piece(copy.fs, false, &the.piece));
-			while (the.piece.status.under_way);
+				assert_ok(fs_scrub_step(copy.fs, false, &the.vector));
+			while (the.vector.status.under_way);
 			assert_non_null(strstr(log_taken(), "shadow is damaged"));
 			rig_idle(&copy, SECOND);
 			rig_copy(&after, &copy, NULL);

@@ -11,7 +11,7 @@
 
 struct job {
 	struct request request;
-	struct iovec piece;
+	struct iovec vector;
 	struct drive *drive;
 };
 
@@ -65,13 +65,13 @@ static void submit(struct drive *drive, enum lane lane, uint64_t piece_number)
 	struct job *job = &drive->jobs[drive->submitted++];
 	uint64_t start = piece_number * PIECE_BYTES;
 
-	*job = (struct job){ .piece = { io_alloc(PIECE_BYTES), PIECE_BYTES }, .drive = drive };
-	assert_non_null(job->piece.iov_base);
-	memset(job->piece.iov_base, 0, PIECE_BYTES);
+	*job = (struct job){ .vector = { io_alloc(PIECE_BYTES), PIECE_BYTES }, .drive = drive };
+	assert_non_null(job->vector.iov_base);
+	memset(job->vector.iov_base, 0, PIECE_BYTES);
 	job->request = (struct request){ .urgency = { lane, NEVER },
 					 .range = { start, start + PIECE_BYTES },
-					 .pieces = &job->piece,
-					 .piece_count = 1,
+					 .iov = &job->vector,
+					 .iov_count = 1,
 					 .is_write = lane == LANE_WRITE,
 					 .done = on_done };
 	scheduler_submit(&drive->scheduler, &job->request);
@@ -107,7 +107,7 @@ static void drive_finish(struct drive *drive)
 	scheduler_stop(&drive->scheduler);
 	runtime_unlock(&drive->runtime);
 	for (size_t i = 0; i < drive->submitted; i++)
-		free(drive->jobs[i].piece.iov_base);
+		free(drive->jobs[i].vector.iov_base);
 	device_close(&drive->disk->device);
 }
 
@@ -116,8 +116,8 @@ TEST(a_lone_reader_keeps_two_transfers_at_the_drive)
 	struct drive drive;
 
 	drive_start(&drive);
-	for (uint64_t piece = 0; piece < 4; piece++)
-		submit(&drive, LANE_READ, piece);
+	for (uint64_t vector = 0; vector < 4; vector++)
+		submit(&drive, LANE_READ, vector);
 	assert_arrivals_stop_at(&drive, 2);
 	allow_answers(&drive, 1);
 	assert_arrivals_stop_at(&drive, 3);
@@ -132,8 +132,8 @@ TEST(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive)
 		struct drive drive;
 
 		drive_start(&drive);
-		for (uint64_t piece = 0; piece < 4; piece++)
-			submit(&drive, LANE_READ, piece);
+		for (uint64_t vector = 0; vector < 4; vector++)
+			submit(&drive, LANE_READ, vector);
 		await_count(&drive, &drive.arrived, 2);
 		submit(&drive, newcomers[i], 100);
 		allow_answers(&drive, 1);

@@ -39,8 +39,8 @@ static int model_disk(void *context, const struct memdev_request *request)
 	struct range range = { request->offset, bed->head };
 	const struct fs *fs = bed->rig.fs;
 
-	return is_write && fs && range.start >= space_geometry(fs->space)->payload.start &&
-			       range.end <= space_geometry(fs->space)->payload.end &&
+	return is_write && fs && range.start >= space_geometry(fs->space)->usable.start &&
+			       range.end <= space_geometry(fs->space)->usable.end &&
 			       !rangeset_overlaps(shadow_area(fs->space), range) ?
 		       MEMDEV_PRETEND :
 		       0;

@@ -11,19 +11,19 @@
 #define SUFFIX_MAX 999
 #define SUFFIX_BYTES sizeof ".999"
 
-int mend_delete(struct txn *txn, struct key key)
+int repair_delete(struct txn *txn, struct key key)
 {
 	txn_delete(txn, key);
 	return 0;
 }
 
-int mend_total(struct txn *txn, enum total total, uint64_t value)
+int repair_total(struct txn *txn, enum total total, uint64_t value)
 {
 	txn->totals[total] = value;
 	return 0;
 }
 
-int mend_load_node(struct txn *txn, struct key key, struct node *node)
+int repair_load_node(struct txn *txn, struct key key, struct node *node)
 {
 	struct record record;
 	int err = required(txn_get(txn, key, &record));
@@ -31,10 +31,10 @@ int mend_load_node(struct txn *txn, struct key key, struct node *node)
 	return err ? err : node_decode(&record, node);
 }
 
-int mend_node(struct txn *txn, const struct node *wanted)
+int repair_node(struct txn *txn, const struct node *wanted)
 {
 	struct node node;
-	int err = mend_load_node(txn, wanted->key, &node);
+	int err = repair_load_node(txn, wanted->key, &node);
 
 	if (err)
 		return err;
@@ -46,10 +46,10 @@ int mend_node(struct txn *txn, const struct node *wanted)
 	return 0;
 }
 
-int mend_flags(struct txn *txn, struct key key, uint32_t flags)
+int repair_flags(struct txn *txn, struct key key, uint32_t flags)
 {
 	struct node node;
-	int err = mend_load_node(txn, key, &node);
+	int err = repair_load_node(txn, key, &node);
 
 	if (err)
 		return err;
@@ -58,7 +58,7 @@ int mend_flags(struct txn *txn, struct key key, uint32_t flags)
 	return 0;
 }
 
-int mend_back(struct txn *txn, uint64_t ino, struct key entry_key)
+int repair_back(struct txn *txn, uint64_t ino, struct key entry_key)
 {
 	/* Deleting first tells the store that a block may have the key. */
 	txn_delete(txn, key_of(SPACE_BACK, ino, entry_key.minor));
@@ -82,7 +82,7 @@ static struct node new_node(const struct volume_parts *volume, struct txn *txn, 
 			      .ctime = now };
 }
 
-int mend_root(const struct volume_parts *volume, struct txn *txn)
+int repair_root(const struct volume_parts *volume, struct txn *txn)
 {
 	struct node root = new_node(volume, txn, ROOT_INO, S_IFDIR);
 
@@ -195,7 +195,7 @@ static int lift_entry(struct txn *txn, struct key key, struct node *node)
 	return err == -ENOENT ? 0 : err;
 }
 
-int mend_entry_key(struct txn *txn, struct key key)
+int repair_entry_key(struct txn *txn, struct key key)
 {
 	struct node node;
 	int err = lift_entry(txn, key, &node);
@@ -203,23 +203,24 @@ int mend_entry_key(struct txn *txn, struct key key)
 	return err ? err : add_name(txn, key_id(key), node.name, &node);
 }
 
-int mend_renumber(struct txn *txn, struct key key)
+int repair_renumber(struct txn *txn, struct key key)
 {
 	struct node node;
-	int err = txn->totals[TOTAL_NEXT_INO] > INO_MAX ? -ENOSPC : mend_load_node(txn, key, &node);
+	int err =
+		txn->totals[TOTAL_NEXT_INO] > INO_MAX ? -ENOSPC : repair_load_node(txn, key, &node);
 
 	if (err)
 		return err;
 	node.ino = txn->totals[TOTAL_NEXT_INO]++;
 	node.flags = 0;
 	node_put(txn, &node);
-	return mend_back(txn, node.ino, key);
+	return repair_back(txn, node.ino, key);
 }
 
 static int count_in(struct txn *txn, struct key directory_key, uint32_t mode)
 {
 	struct node directory;
-	int err = mend_load_node(txn, directory_key, &directory);
+	int err = repair_load_node(txn, directory_key, &directory);
 
 	if (err)
 		return err;
@@ -277,7 +278,7 @@ static int rescue(const struct volume_parts *volume, struct txn *txn, struct nod
 	return err ? err : count_in(txn, key, node->mode);
 }
 
-int mend_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct key key)
+int repair_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct key key)
 {
 	struct node node;
 	int err = lift_entry(txn, key, &node);
@@ -285,16 +286,16 @@ int mend_rescue_entry(const struct volume_parts *volume, struct txn *txn, struct
 	return err ? err : rescue(volume, txn, &node);
 }
 
-int mend_rescue_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino)
+int repair_rescue_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino)
 {
 	struct node node;
-	int err = mend_load_node(txn, key_of(SPACE_NODE, ino, 0), &node);
+	int err = repair_load_node(txn, key_of(SPACE_NODE, ino, 0), &node);
 
 	return err ? err : rescue(volume, txn, &node);
 }
 
-int mend_revive(const struct volume_parts *volume, struct txn *txn, uint64_t ino, uint32_t type,
-		uint64_t size)
+int repair_revive(const struct volume_parts *volume, struct txn *txn, uint64_t ino, uint32_t type,
+		  uint64_t size)
 {
 	struct node node = new_node(volume, txn, ino, type);
 
