@@ -1,13 +1,24 @@
 cmocka = dependency('cmocka')
 
 subdir('support')
-subdir('unit')
-subdir('mount')
+
+# A folder of src/ each.
+subdir('base')
+subdir('store')
+subdir('disk')
+subdir('space')
+subdir('shadow')
+subdir('names')
+subdir('file')
+subdir('volume')
+subdir('admin')
 subdir('check')
-subdir('compat')
+subdir('fuse')
+subdir('client')
+
+# The programs, and the product as a whole.
 subdir('tools')
 subdir('install')
-subdir('ctl')
-subdir('client')
-subdir('bench')
+subdir('compat')
 subdir('fuzz')
+subdir('bench')

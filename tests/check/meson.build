@@ -14,3 +14,20 @@ test(
   suite: 'check',
   timeout: 300,
 )
+
+stick_model = files('../../bench/mediasim/model.c')
+libm = meson.get_compiler('c').find_library('m')
+
+foreach name, more : {'fill': [], 'probe': stick_model, 'report': []}
+  test(
+    'check-' + name,
+    executable(
+      'test_' + name,
+      ['test_@0@.c'.format(name), more],
+      include_directories: '../../bench',
+      dependencies: [support, libm],
+    ),
+    suite: 'check',
+    timeout: 120,
+  )
+endforeach

@@ -8,3 +8,17 @@ support = declare_dependency(
   include_directories: '..',
   dependencies: [cmocka, core],
 )
+
+workload = declare_dependency(
+  link_with: static_library('metafs-test-workload', 'model.c', 'workload.c', dependencies: support),
+  dependencies: support,
+)
+
+# For the tests that run programs.
+pytest = find_program('/usr/bin/python3')
+pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
+mount_env = {
+  'METAFS_BUILD': meson.project_build_root(),
+  'METAFS_LIBFUSE': fuse.version(),
+  'PYTHONPATH': meson.current_source_dir(),
+}

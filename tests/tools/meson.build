@@ -1,20 +1,3 @@
-stick_model = files('../../bench/mediasim/model.c')
-libm = meson.get_compiler('c').find_library('m')
-
-foreach name, more : {'fill': [], 'probe': stick_model, 'report': []}
-  test(
-    'tools-' + name,
-    executable(
-      'test_' + name,
-      ['test_@0@.c'.format(name), more],
-      include_directories: '../../bench',
-      dependencies: [support, libm],
-    ),
-    suite: 'tools',
-    timeout: 120,
-  )
-endforeach
-
 foreach name : ['bad_input', 'block_reports', 'create', 'devices']
   test(
     'tools-' + name,
@@ -28,3 +11,5 @@ foreach name : ['bad_input', 'block_reports', 'create', 'devices']
     timeout: 300,
   )
 endforeach
+
+subdir('metafsctl')

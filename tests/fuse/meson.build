@@ -1,13 +1,4 @@
-# Other folders whose tests mount use these three too.
-pytest = find_program('/usr/bin/python3')
-pytest_args = ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider']
-mount_env = {
-  'METAFS_BUILD': meson.project_build_root(),
-  'METAFS_LIBFUSE': fuse.version(),
-  'PYTHONPATH': meson.current_source_dir(),
-}
-
-foreach name : ['access', 'applications', 'damage', 'extras', 'mappings', 'names', 'payload', 'programs', 'servers']
+foreach name : ['access', 'applications', 'contents', 'damage', 'extras', 'mappings', 'names', 'programs', 'servers']
   test(
     'mount-' + name,
     pytest,
@@ -32,3 +23,21 @@ foreach name, selection : {'pjdfstest': 'pjdfstest', 'fsx': 'fsx', 'faults': 'fa
     timeout: 900,
   )
 endforeach
+
+# It is not sanitized, since it is loaded into programs that are not, too.
+fuse_faults = shared_module(
+  'fuse_faults',
+  'fuse_faults.c',
+  dependencies: fuse.partial_dependency(compile_args: true),
+  override_options: 'b_sanitize=none',
+)
+
+test(
+  'mount-daemon',
+  pytest,
+  args: [pytest_args, files('test_daemon.py')],
+  env: mount_env,
+  depends: [check_metafs, create_metafs, fuse_faults, fuse_metafs, metafsctl, system_helpers],
+  suite: 'mount',
+  timeout: 300,
+)

@@ -1,6 +1,6 @@
 /* A device that is gone, a sector that cannot be read, and a wrong checksum are three things. */
 #include "support/inside.h"
-#include "unit/verify.h"
+#include "support/verify.h"
 #include "volume/scrub.h"
 #include "volume/status.h"
 

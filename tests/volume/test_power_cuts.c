@@ -4,8 +4,8 @@
  * alone. METAFS_CUTS sets the least number of cuts.
  */
 #include "support/inside.h"
-#include "unit/verify.h"
-#include "unit/workload.h"
+#include "support/verify.h"
+#include "support/workload.h"
 
 /* A flush is told by what was written before it. */
 enum flush_kind {

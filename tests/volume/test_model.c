@@ -1,7 +1,7 @@
 /* Random operations against the reference, across remounts, on volumes of several shapes. */
 #include "support/inside.h"
-#include "unit/verify.h"
-#include "unit/workload.h"
+#include "support/verify.h"
+#include "support/workload.h"
 
 /* What the stick has been through, and whether it was treated as flash must be. */
 struct watch {

@@ -24,7 +24,7 @@ def faults(scratch, monkeypatch):
     folder = scratch / "faults"
     folder.mkdir()
     monkeypatch.setenv("METAFS_FAULTS", str(folder))
-    monkeypatch.setenv("LD_PRELOAD", str(BUILD / "tests/install/libfuse_faults.so"))
+    monkeypatch.setenv("LD_PRELOAD", str(BUILD / "tests/fuse/libfuse_faults.so"))
     monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
     return folder
 

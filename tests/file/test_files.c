@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "support/inside.h"
-#include "unit/verify.h"
+#include "support/verify.h"
 
 static uint64_t new_file(struct rig *rig, const char *name, uint64_t bytes)
 {

@@ -1,21 +1,9 @@
-workload = declare_dependency(
-  link_with: static_library('metafs-test-workload', 'model.c', 'workload.c', dependencies: support),
-  dependencies: support,
-)
-
-foreach name : ['base', 'cookies', 'damage', 'files', 'full', 'limits', 'model', 'recovery', 'shadow', 'store']
+foreach name : ['model', 'recovery', 'watching']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: workload)
   test(name, program, suite: 'unit', timeout: 300)
 endforeach
 
-foreach name : ['scheduler', 'threads']
-  program = executable('test_' + name, 'test_' + name + '.c', dependencies: support)
-  test(name, program, suite: ['unit', 'threads'], timeout: 300)
-endforeach
-
-streams = executable('test_streams', 'test_streams.c', dependencies: support)
-test('streams', streams, suite: 'unit', timeout: 300)
-test('aged volume', streams, args: 'aged*', suite: 'slow', timeout: 600)
+test('threads', executable('test_threads', 'test_threads.c', dependencies: workload), suite: ['unit', 'threads'], timeout: 300)
 
 wrapped = []
 foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']

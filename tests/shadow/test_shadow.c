@@ -1,7 +1,7 @@
 /* The shadow: when it catches up, and what it saves when the stick is lost, behind or damaged. */
 #include "support/inside.h"
-#include "unit/verify.h"
-#include "unit/workload.h"
+#include "support/verify.h"
+#include "support/workload.h"
 
 struct fixture {
 	struct rig rig;

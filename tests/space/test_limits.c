@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "support/inside.h"
-#include "unit/verify.h"
+#include "support/verify.h"
 #include "volume/status.h"
 
 #define FILM_BYTES (24 * MiB)

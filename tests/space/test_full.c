@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "support/inside.h"
-#include "unit/verify.h"
+#include "support/verify.h"
 
 #define MAX_FILES 4096
 

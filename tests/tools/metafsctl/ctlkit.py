@@ -10,7 +10,7 @@ from mountkit import BUILD, KiB, Volume, program, run
 
 UNHEALTHY, TROUBLE, USAGE, STOPPED = 4, 8, 16, 32
 UNIT = 128 * KiB
-HELPERS = BUILD / "tests" / "ctl"
+HELPERS = BUILD / "tests" / "tools" / "metafsctl"
 
 
 def ctl(*arguments, **options):

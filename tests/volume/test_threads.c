@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "disk/buffers.h"
-#include "unit/verify.h"
+#include "support/verify.h"
 
 #define THREADS 8
 #define DIRECTORIES 4

@@ -1,4 +1,4 @@
-#include "unit/workload.h"
+#include "support/workload.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "unit/model.h"
+#include "support/model.h"
 
 #define ITEMS(list, type) ((type *)(list).data)
 #define ITEM_COUNT(list, type) ((list).length / sizeof(type))

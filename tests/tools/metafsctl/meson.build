@@ -1,5 +1,3 @@
-test('ctl-watching', executable('test_watching', 'test_watching.c', dependencies: support), suite: 'ctl', timeout: 300)
-
 plant_entry = executable('plant_entry', 'plant_entry.c', dependencies: core)
 declare_rates = executable('declare_rates', 'declare_rates.c', dependencies: libmetafs_stream)
 

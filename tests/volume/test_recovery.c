@@ -1,6 +1,6 @@
 /* Opening a volume after a crash, without its anchors, or as an earlier release left it. */
 #include "support/inside.h"
-#include "unit/verify.h"
+#include "support/verify.h"
 
 static const uint8_t zeros[32 * KiB];
 

@@ -2,7 +2,7 @@
 #ifndef METAFS_TESTS_WORKLOAD_H
 #define METAFS_TESTS_WORKLOAD_H
 
-#include "unit/model.h"
+#include "support/model.h"
 
 struct workload {
 	struct rig *rig;

@@ -4,8 +4,8 @@
  * METAFS_STRIDE tries only every so many.
  */
 #include "support/inside.h"
-#include "unit/verify.h"
-#include "unit/workload.h"
+#include "support/verify.h"
+#include "support/workload.h"
 
 #define STEPS 90
 #define ALLOCATION MEMDEV_OPERATIONS

@@ -1,0 +1,1 @@
+test('scheduler', executable('test_scheduler', 'test_scheduler.c', dependencies: workload), suite: ['unit', 'threads'], timeout: 300)

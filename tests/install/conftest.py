@@ -1,1 +1,0 @@
-from mountfixtures import *  # noqa: F403
