@@ -1,4 +1,4 @@
-/* Words for people: the log of a running volume, and the reason why a call failed. */
+/* Messages for users: the log of a running volume, and the reason why a call failed. */
 #ifndef METAFS_BASE_LOG_H
 #define METAFS_BASE_LOG_H
 
@@ -12,7 +12,7 @@ void log_line(int priority, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Set it before threads start. */
 void log_set_sink(void (*sink)(int priority, const char *line));
 
-/* Names the device or option at fault, and the way out. */
+/* An error message. It names the device or option at fault, and what to do about it. */
 struct error {
 	char text[1024];
 };

@@ -33,7 +33,7 @@ struct rangeset {
 	size_t count;	/* ranges */
 };
 
-/* Both take any overlap with the set, and leave it unchanged when they give -ENOMEM. */
+/* `range` may overlap the set in any way. On -ENOMEM, both leave the set unchanged. */
 int rangeset_add(struct rangeset *set, struct range range);
 int rangeset_remove(struct rangeset *set, struct range range);
 

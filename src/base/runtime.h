@@ -1,5 +1,5 @@
 /*
- * One volume's lock, clock, chance and background tasks.
+ * One volume's lock, clock, random numbers and background tasks.
  *
  * R1. One lock guards all of a volume's memory. Unless it says otherwise, every function below
  *     volume/volume.h is called with it held.
@@ -33,7 +33,7 @@ struct event {
 #define EVENT_INIT ((struct event){ PTHREAD_COND_INITIALIZER })
 
 struct task {
-	/* Does a bounded piece of work, and returns when it wants to run next. */
+	/* Does a bounded amount of work, and returns when it wants to run next. */
 	nanos (*step)(void *context);
 	void *context;
 	struct runtime *runtime; /* NULL unless started */
@@ -48,7 +48,7 @@ struct runtime {
 	pthread_mutex_t lock;
 	struct task *tasks;
 	bool stepped;
-	nanos clock;	 /* if stepped; a device double may advance it */
+	nanos clock;	 /* if stepped; a simulated device may advance it */
 	uint64_t chance; /* if stepped */
 	/* Optional. Called by any thread that is about to wait, with or without the lock. */
 	void (*before_wait)(void);

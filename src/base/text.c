@@ -46,7 +46,7 @@ int parse_size(const char *what, const char *text, uint64_t *bytes, struct error
 	return 0;
 }
 
-/* Takes any start of a unit's name. 0 if there is none. */
+/* The seconds in a unit, given any prefix of its name; 0 if no unit matches. */
 static double unit_seconds(const char *unit, size_t length)
 {
 	static const struct {

@@ -22,8 +22,8 @@ struct size_text size_text(uint64_t bytes);
 
 /*
  * Makes any bytes safe for a terminal, a log and JSON: printable UTF-8 stays, a backslash is
- * doubled, and every other byte becomes \xNN. Cuts the text short if it does not fit; four times
- * the name's length plus one always does. Returns `out`.
+ * doubled, and every other byte becomes \xNN. Truncates the text if it does not fit; four times the
+ * name's length plus one always does. Returns `out`.
  */
 char *escape_name(char *out, size_t size, const char *name);
 

@@ -59,7 +59,7 @@ int device_write(struct device *device, const void *data, size_t length, uint64_
 	return device_writev(device, &(struct iovec){ (void *)data, length }, 1, offset);
 }
 
-/* The kernel may complete a flush by itself, so one that succeeds is no sign of life. */
+/* The kernel may complete a flush by itself, so success does not show that the device is there. */
 int device_flush(struct device *device)
 {
 	int err = device->ops->flush(device);

@@ -13,7 +13,7 @@
 
 struct device;
 
-/* Each moves all it is asked to or returns a negative errno. */
+/* Each transfers all that it is asked to, or returns a negative errno. */
 struct device_ops {
 	int (*read)(struct device *, const struct iovec *iov, int count, uint64_t offset);
 	int (*write)(struct device *, const struct iovec *iov, int count, uint64_t offset);
@@ -64,8 +64,7 @@ int device_open(const char *path, enum device_access access, struct device **dev
 /* From now on, whoever finds this device locked waits for it. Only for one from device_open. */
 void device_announce_closing(struct device *device);
 
-/* Waits until no daemon is finishing with the device at `path`. Returns -EBUSY if one is staying.
- */
+/* Waits for a daemon that is closing the device at `path`. -EBUSY if it stays in use. */
 int device_await_release(const char *path);
 
 /* Whether some MetaFS program has the device open. */

@@ -39,7 +39,10 @@ int devices_check_writable(struct device *device, const struct superblock *super
 /* Sets the error for a device that is smaller than its volume needs. */
 int devices_refuse_shrunk(const struct device *device, uint64_t needed_bytes, struct error *error);
 
-/* How often any of them has gone. What was concluded meanwhile is void, so long work checks. */
+/*
+ * How often any of them has been disconnected. Long work checks this, since what it concluded
+ * during an outage is unreliable.
+ */
 unsigned devices_outages(const struct devices *devices);
 /* -ENODEV if one is gone, or has been since devices_outages gave `outages_before`. */
 int devices_check_present(const struct devices *devices, unsigned outages_before,

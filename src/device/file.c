@@ -8,7 +8,7 @@ typedef ssize_t vector_call(int fd, const struct iovec *iov, int count, off_t of
 
 static int transfer(vector_call *call, int fd, const struct iovec *iov, int count, uint64_t offset)
 {
-	size_t skip = 0; /* of the first piece, after a short transfer */
+	size_t skip = 0; /* of the first iovec, after a short transfer */
 
 	while (count) {
 		struct iovec rest = { (char *)iov->iov_base + skip, iov->iov_len - skip };
@@ -55,7 +55,7 @@ static void file_close(struct device *device)
 {
 	struct file_device *file = file_device_of(device);
 
-	/* The claim goes first: whoever waits for the lock will want it next. */
+	/* Close the O_EXCL descriptor first: whoever waits for the lock opens one next. */
 	if (file->claim_fd >= 0)
 		close(file->claim_fd);
 	if (file->fd >= 0)

@@ -10,7 +10,10 @@ int foreign_find_content(struct device *device, char *found, size_t size)
 				     found, size);
 }
 
-/* md and bcache begin here. MetaFS has a root here on the disk, and nothing on flash. */
+/*
+ * md and bcache put their superblocks in the second page. MetaFS has a shadow root there on the
+ * disk, and nothing on flash.
+ */
 static bool second_page_is_strange(struct device *device)
 {
 	alignas(IO_ALIGN) struct ondisk_root page;

@@ -7,11 +7,14 @@
 
 /* Names what a device without a superblock holds. In both, `found` is empty if there is nothing. */
 int foreign_find_content(struct device *device, char *found, size_t size);
-/* Names what has been made over a device with this superblock; formatters leave one copy alone. */
+/*
+ * Names what another program has formatted over a device that still has this superblock. Formatters
+ * leave one of its two copies intact.
+ */
 void foreign_find_reuse(struct device *device, const struct superblock *superblock, char *found,
 			size_t size);
 
-/* Goes by the device's end alone, where MetaFS stores no file contents. */
+/* Detects an array member. It looks only at the device's end, which has no file contents. */
 void foreign_find_membership(const char *path, struct membership *membership);
 int foreign_refuse_member(const char *path, const struct membership *membership,
 			  struct error *error);

@@ -1,4 +1,6 @@
 /*
+ * Locking a device against other MetaFS programs.
+ *
  * umount(8) returns while the daemon is still writing, so "in use" and "about to be free" must be
  * told apart. A user of a device locks two bytes: OWNED until it closes the device, STAYING until
  * it begins to finish.
@@ -31,7 +33,10 @@ static int test_byte(int fd, enum lock_byte byte)
 	return lock.l_type == F_UNLCK ? 0 : -EBUSY;
 }
 
-/* It keeps an eye on STAYING, since the next daemon may take the device between two looks. */
+/*
+ * Waits for OWNED to be released. It checks STAYING on every poll, since another daemon may take
+ * the device between two polls.
+ */
 static int await_release(int fd)
 {
 	nanos start = monotonic_now(), staying_since = start;

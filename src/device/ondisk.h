@@ -28,7 +28,7 @@
 
 /* Keeps counters that only ever rise from wrapping round. */
 #define COUNTER_MAX (UINT64_MAX / 4)
-/* A recovery counts on from what it finds, which is forged if it leaves no room for that. */
+/* Recovery continues from the counters that it finds; one above this is taken as forged. */
 #define COUNTER_CREDIBLE (COUNTER_MAX / 2)
 
 /* Blocks 0 and 1 of the stick. */

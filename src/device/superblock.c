@@ -2,7 +2,7 @@
 
 #include <stdalign.h>
 
-/* The second copy on flash: one for each power of two that a block size rounds up to. */
+/* Possible offsets of the second copy on flash: the block size, rounded up to a power of two. */
 #define FLASH_PLACES 12
 static_assert(BLOCK_MIN_BYTES << (FLASH_PLACES - 1) == BLOCK_MAX_BYTES, "a place for each size");
 
@@ -137,14 +137,14 @@ static int read_copy(struct device *device, uint64_t offset, struct superblock *
 
 	if (!err)
 		err = decode(&raw, superblock);
-	/* A superblock out of its place is payload: an image that somebody stored on the volume. */
+	/* A superblock at the wrong offset is file contents: an image stored on the volume. */
 	if (!err && offset && offset != superblock_second_offset(superblock, device->size_bytes))
 		err = -ENODATA;
 	superblock->is_second_copy = offset;
 	return err;
 }
 
-/* The disk's end comes first, since the other places lie in a disk's payload. */
+/* The disk's end is tried first, since on a disk the other offsets hold file contents. */
 static uint64_t second_place(const struct device *device, unsigned index)
 {
 	return index ? BLOCK_MIN_BYTES << (index - 1) : disk_tail(device->size_bytes);

@@ -18,7 +18,7 @@ struct superblock {
 
 	/* The rest is for the stick and the journal only. */
 	uint64_t generation; /* rises with each replacement of the stick */
-	uint64_t salt;	     /* seeds the seals, so that an earlier filling of the device is void */
+	uint64_t salt;	     /* seeds the checksums, so that data of earlier formats fails */
 	uint64_t first_block_offset;
 	uint32_t block_bytes, page_bytes;
 	uint32_t block_count; /* at format; checkpoints have the current one */
@@ -33,7 +33,7 @@ void role_use_mount_options(void);
 
 /* Sets the offset and count of the blocks, which are aligned to the whole device. */
 void superblock_lay_out(struct superblock *superblock, uint64_t start_bytes, uint64_t size_bytes);
-/* How many blocks a device of this size has room for. */
+/* How many blocks fit on a device of this size. */
 uint32_t superblock_blocks_within(const struct superblock *superblock, uint64_t size_bytes);
 
 /* Where the second copy lies; `size_bytes` matters for the disk only. */
@@ -48,7 +48,7 @@ bool superblock_copy_is_good(struct device *device, const struct superblock *sup
 			     uint64_t offset);
 /* Writes and flushes one copy. */
 int superblock_write(struct device *device, const struct superblock *superblock, uint64_t offset);
-/* Sets flags in both copies, unless they are set. After a cut, the next call finishes it. */
+/* Sets flags in both copies, unless they are set. After a power cut, the next call finishes. */
 int superblock_add_features(struct device *device, struct superblock *superblock,
 			    uint64_t compatible, uint64_t size_bytes);
 /* Erases second copies of earlier formats, which could otherwise stand in for a damaged first. */
