@@ -2,7 +2,7 @@
 
 /* An extent starts with its kind; above the kind's bits, a device number, which is 0 so far. */
 enum extent_kind {
-	EXTENT_RUN,   /* whole units that follow each other, cut at each window's end */
+	EXTENT_RUN,   /* whole units that follow each other, split at each window's end */
 	EXTENT_SLICE, /* a part of one unit */
 };
 

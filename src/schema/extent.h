@@ -77,7 +77,7 @@ static inline unsigned size_class(uint64_t length)
 	return 63 - (unsigned)__builtin_clzll(length);
 }
 
-/* A record of SPACE_FREE, SPACE_FREE_BY_SIZE or SPACE_SHADOW_ROOM. */
+/* A record of SPACE_FREE, SPACE_FREE_BY_SIZE or SPACE_SHADOW_AREA. */
 int run_decode(const struct disk_geometry *disk, const struct record *record, struct range *run);
 struct key run_key(const struct disk_geometry *disk, enum key_space space, struct range run);
 void run_insert(const struct disk_geometry *disk, struct txn *txn, enum key_space space,

@@ -9,7 +9,7 @@ enum field {
 	FIELD_GENERATION,
 	FIELD_TARGET,
 	FIELD_INLINE_MAP,
-	FIELD_BIRTH, /* against no other time, since a writer that does not know it changes those */
+	FIELD_BIRTH, /* absolute: an older writer would change the other times without it */
 	FIELDS,
 };
 

@@ -57,7 +57,7 @@ struct node {
 	uint8_t inline_map[INLINE_MAP_MAX_BYTES]; /* the extents of segment 0, if they are few */
 };
 
-/* To a directory, a new entry is appended. */
+/* Adding an entry to a directory counts as ACCESS_APPEND. */
 enum node_access { ACCESS_APPEND, ACCESS_CHANGE };
 
 /* The kernel enforces chattr's flags for other filesystems, but not for FUSE. */

@@ -28,13 +28,12 @@ enum key_space {
 	SPACE_BACK,	    /* (inode, cookie): the directory that has this name of the node */
 	SPACE_EXTENT,	    /* (inode, segment << 8 | part): extents */
 	SPACE_PREALLOCATED, /* (inode, end sector in the file): a run set aside */
-	SPACE_XATTR,	    /* (inode, hash << 16 | collision << 8 | piece) */
+	SPACE_XATTR,	    /* (inode, hash << 16 | collision << 8 | fragment) */
 	SPACE_DAMAGE,	    /* (0, 0): the latest damage to files */
 };
 
 enum unfinished {
-	UNFINISHED_ORPHAN, /* the node itself: it has no name, and goes when it is no longer in use
-			    */
+	UNFINISHED_ORPHAN, /* the node itself: it has no name, and is freed once unused */
 	UNFINISHED_TRIM,   /* empty: the file may have extents past its size, which must go */
 };
 
@@ -107,8 +106,7 @@ static inline struct range disk_usable_range(uint64_t disk_bytes)
 			       round_down(disk_bytes, DISK_END_BYTES) - DISK_END_BYTES };
 }
 
-/* Sectors as read from a record, in bytes; fails the reader unless they lie in the payload range.
- */
+/* Converts a record's sectors to bytes; fails the reader unless they are in the usable range. */
 static inline struct range disk_run(const struct disk_geometry *disk, struct reader *in,
 				    uint64_t first, uint64_t count)
 {

@@ -1,5 +1,7 @@
-/* Extended attributes, as records. A long value continues in further ones, so any block size holds
- * it. */
+/*
+ * Extended attributes, as records. A long value is split into fragments, one in each record, so
+ * that it fits any block size.
+ */
 #ifndef METAFS_SCHEMA_XATTR_H
 #define METAFS_SCHEMA_XATTR_H
 
@@ -16,7 +18,7 @@ struct xattr_head {
 #define XATTR_FRAGMENTS (UINT64_C(1) << XATTR_FRAGMENT_BITS)
 #define XATTR_COLLISIONS 256
 
-/* Of a record whose piece number is 0. */
+/* Of a record whose fragment number is 0. */
 int xattr_head_decode(const struct record *record, struct xattr_head *head);
 /* The lowest minor key that an attribute of this name may have. */
 uint64_t xattr_first_minor(uint64_t seed, struct span name);

@@ -29,7 +29,9 @@ static int read_anchor(const struct flash *stick, uint32_t block, uint32_t page,
 	return 0;
 }
 
-/* Sequence numbers rise from page 0 to the newest anchor; past it lies an earlier lap, or nothing.
+/*
+ * Binary search. Sequence numbers rise from page 0 to the newest anchor; the pages after it are
+ * empty, or left from before the block wrapped round.
  */
 static int newest_in(const struct flash *stick, uint32_t block, struct anchor *newest)
 {

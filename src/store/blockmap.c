@@ -1,4 +1,4 @@
-/* Which block answers for which keys, and how many changes wait for each. */
+/* The block map: which directory block covers which keys, and how many changes each has. */
 #include "store/internal.h"
 
 size_t store_block_index(const struct store *store, struct key key)

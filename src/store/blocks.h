@@ -8,7 +8,7 @@
 size_t store_block_count(const struct store *store);
 /* Where in the map the block for a key is. A merge changes that. */
 size_t store_block_index(const struct store *store, struct key key);
-/* The keys that the block at `index` of the map answers for. */
+/* The keys that the block at `index` of the map covers. */
 struct key_range store_block_keys(const struct store *store, size_t index);
 struct dirblock *store_block_at(const struct store *store, size_t index);
 
@@ -23,7 +23,7 @@ void store_release_block(struct store *store, struct dirblock *block);
 int store_read_block(struct store *store, struct dirblock *block, uint8_t **image);
 /*
  * Reads it likewise, and counts its records. It is damaged if the next merge has to rewrite it for
- * a reason that `on_loss` has not heard of. May wait.
+ * a reason that was not reported to `on_loss`. May wait.
  */
 int store_verify_block(struct store *store, struct dirblock *block, bool *is_damaged);
 
@@ -39,7 +39,8 @@ struct block_copies {
 	void *context;
 };
 
-/* From then on, a new block's image stays in memory until store_drop_image says that it has a copy.
+/*
+ * From then on, a new block's image stays in memory until store_drop_image says that it has a copy.
  */
 void store_use_copies(struct store *store, struct block_copies copies);
 void store_drop_image(struct store *store, struct dirblock *block);

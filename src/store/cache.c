@@ -83,7 +83,7 @@ static int fetch_from(struct store *store, const struct dirblock *block, enum so
 	return err;
 }
 
-/* Gives -EUCLEAN if no source has the piece whole, and -ENODEV if one is gone. May wait. */
+/* Gives -EUCLEAN if no source has the part intact, and -ENODEV if one is gone. May wait. */
 static int fetch(struct store *store, struct dirblock *block, struct block_part part, uint8_t *out)
 {
 	if (block->image) {
@@ -334,7 +334,7 @@ int store_read_block(struct store *store, struct dirblock *block, uint8_t **out)
 	bool was_read = false;
 
 	if (!err && block->chunk_count) {
-		/* In pieces, so that lookups need not wait for all of it. */
+		/* In several reads, so that lookups need not wait for all of it. */
 		was_read = !block->image;
 		for (size_t at = 0; was_read && at < length; at += 4 * FLASH_TRANSFER_BYTES)
 			was_read = !read_from(

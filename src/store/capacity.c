@@ -20,7 +20,8 @@ static struct budget budget_of(uint64_t block_bytes, uint64_t block_count, bool 
 		budget.changes_bytes * 5 / 4 + block_count * MAP_BYTES_PER_BLOCK;
 	uint64_t merge_blocks = div_up(budget.changes_bytes * 8 / 7, block_bytes) + 3;
 
-	/* Two checkpoints' worth before the next is due, the next itself, and blocks partly used.
+	/*
+	 * Twice a checkpoint's size until the next is due, that next one, and partly used blocks.
 	 */
 	if (!journal_elsewhere)
 		budget.journal_blocks = div_up(3 * checkpoint_bytes, block_bytes) + 5;
@@ -146,7 +147,7 @@ static void await_merge(struct store *store)
 
 int store_make_space(struct store *store, uint64_t bytes, struct store_limits limits)
 {
-	/* Others may keep adding changes; one round of the blocks has done what can be done. */
+	/* Bounded, since others may keep adding changes after every block has been merged. */
 	size_t rounds = 2 * store->block_count + 2;
 
 	while (!store->failure) {

@@ -1,4 +1,4 @@
-/* Cutting commits and checkpoints, and making them durable. replay.c reads them back. */
+/* Closing commits and checkpoints, and making them durable. replay.c reads them back. */
 #include "store/internal.h"
 
 static void state_encode(const struct store *store, struct writer *out)
@@ -155,7 +155,7 @@ int commit_now(struct store *store, uint32_t flags)
 	struct writer body = { 0 };
 
 	if (checkpoint_is_due(store)) {
-		flags = COMMIT_CHECKPOINT; /* never the clean end, which vouches for the anchors */
+		flags = COMMIT_CHECKPOINT; /* not CLEAN, which implies good anchors */
 		checkpoint_encode(store, &body);
 	} else {
 		commit_encode(store, &body);

@@ -37,7 +37,9 @@ void dirblock_put_reference(struct writer *out, const struct dirblock *block)
 	put_u64(out, block->header_checksum);
 }
 
-/* An index stays in memory. All chunks but the last have an eighth of the smallest block or more.
+/*
+ * Bounds the chunk index, which stays in memory. Every chunk but the last holds at least an eighth
+ * of the smallest block size.
  */
 static size_t header_max_bytes(uint32_t fill_bytes)
 {

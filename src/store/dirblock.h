@@ -19,7 +19,7 @@ struct chunk {
 
 struct dirblock {
 	/* What the block map says. */
-	struct key first; /* it answers for all keys from here to the next block's */
+	struct key first; /* it covers all keys from here to the next block's */
 	uint64_t serial, header_checksum;
 	uint32_t location; /* NO_BLOCK: the one block of an empty store */
 	uint32_t header_bytes, fill_bytes, record_count;
@@ -32,7 +32,7 @@ struct dirblock {
 	size_t pending_count, pending_deletions;
 	bool needs_rewrite, loss_logged;
 
-	uint8_t *image; /* all its bytes, from its birth until it has a copy */
+	uint8_t *image; /* all its bytes, kept until it has a copy */
 
 	unsigned references;
 	bool retired;
@@ -44,7 +44,7 @@ static inline size_t dirblock_value_max(uint32_t block_bytes)
 	return MIN(VALUE_MAX_BYTES, block_bytes / 4);
 }
 
-/* A merge splits what is larger, which leaves an eighth of a block for its header and for luck. */
+/* A merge splits records that exceed this, leaving an eighth for the header and as a margin. */
 static inline size_t dirblock_split_bytes(uint32_t block_bytes)
 {
 	return block_bytes / 8 * 7;

@@ -7,7 +7,7 @@
 #include "device/superblock.h"
 
 #define NO_BLOCK UINT32_MAX
-/* Long writes go out in pieces, so that reads and commits get in between. */
+/* Long writes are split at this size, so that reads and commits can run in between. */
 #define FLASH_TRANSFER_BYTES (256 * KiB)
 
 struct flash {

@@ -1,4 +1,4 @@
-/* What the files of this folder share. */
+/* The store's private state, and the functions that its files share. */
 #ifndef METAFS_STORE_INTERNAL_H
 #define METAFS_STORE_INTERNAL_H
 
@@ -85,18 +85,23 @@ void store_fail(struct store *store, const struct device *device, const char *wh
 int blockmap_switch(struct store *store, size_t index, size_t replaced, struct dirblock **blocks,
 		    size_t count, uint64_t merged_below);
 void blockmap_release_list(struct store *store, struct dirblock_list *list);
-/* These keep the blocks' shares of the changes right. The first returns what it replaces;
- * a new change, unlike one that is replayed, learns from that whether its key is fresh. */
+/*
+ * Both keep each block's counts of pending changes right. The first returns the change that it
+ * replaces. With `is_new` (not replayed), the change inherits `fresh` from that one.
+ */
 struct change *blockmap_put_change(struct store *store, struct change *change, bool is_new);
 void blockmap_drop_change(struct store *store, struct change *change);
 
 /* weight.c */
 
-/* A change is weighed while it is among the store's. It takes over from `replaced`, if not NULL. */
+/*
+ * Weighing sets `hidden_bytes`, and adds it to the store's sum for as long as the change is there.
+ * The value is inherited from `replaced`, if that is not NULL.
+ */
 void change_weigh(struct store *store, const struct dirblock *block, struct change *change,
 		  const struct change *replaced);
 void change_unweigh(struct store *store, const struct change *change);
-/* Replaces the estimates, which a replay or a merge leaves. May wait. */
+/* Replaces estimated weights, which a replay or a merge leaves, by exact ones. May wait. */
 void changes_weigh_all(struct store *store);
 
 /* cache.c */

@@ -266,7 +266,9 @@ static int search_past_end(const struct journal *journal, struct page_reader *re
 
 	if (at.block == NO_BLOCK && journal->current + 1 < journal->chain_length)
 		at.block = journal->chain[journal->current + 1];
-	/* A block that is lost whole takes its successor's number with it. That was allocated next.
+	/*
+	 * If a whole block is lost, so is the pointer to its successor. Blocks are allocated in
+	 * order, so try those that follow it.
 	 */
 	for (uint32_t i = 1;
 	     !err && at.block == NO_BLOCK && i <= MIN(NEIGHBOURS_SEARCHED, reader->block_limit - 1);
@@ -274,7 +276,7 @@ static int search_past_end(const struct journal *journal, struct page_reader *re
 		at.block = (journal->next.block + i) % reader->block_limit;
 		err = search_block(reader, &at, page_bytes(journal), end);
 	}
-	/* Forged pages can lead round in a ring, which Brent's method ends. */
+	/* Forged pages can form a cycle, which Brent's algorithm detects. */
 	for (uint32_t steps = 1, marker = NO_BLOCK;
 	     !err && at.block != NO_BLOCK && at.block != marker; steps++) {
 		if (is_power_of_two(steps))

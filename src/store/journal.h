@@ -3,9 +3,10 @@
  * does not know what they mean.
  *
  * J1. Each page names the block after its own, which is therefore allocated before the page is
- * written. J2. Each page carries the checksum of the page before, so leftovers never continue the
- * chain. J3. One commit is in flight at a time. So a good page of a later commit proves that a bad
- * one was once whole: it is damage, not a cut.
+ *     written.
+ * J2. Each page carries the checksum of the page before, so leftovers never continue the chain.
+ * J3. One commit is in flight at a time. So a good page of a later commit proves that a bad one was
+ *     once whole: it is damage, not a power cut.
  */
 #ifndef METAFS_STORE_JOURNAL_H
 #define METAFS_STORE_JOURNAL_H
@@ -76,10 +77,11 @@ struct journal_search {
 	uint64_t newest_sequence, newest_version; /* of the latest page; 0 if there is none */
 };
 
-/* For when the anchors are lost or in doubt: it reads the start of every block. Without the lock.
- */
+/* For when the anchors are lost or in doubt. Reads each block's start. Without the lock. */
 int journal_search(const struct flash *flash, struct journal_search *search);
-/* Whether the block that a restart would take next has a checkpoint from `sequence` on. Likewise.
+/*
+ * Whether the block that a restart would take next begins with a checkpoint numbered `sequence` or
+ * later. Without the lock.
  */
 bool journal_restarted_since(const struct flash *flash, uint64_t sequence);
 

@@ -13,7 +13,10 @@ struct first_page {
 	uint32_t block;
 };
 
-/* NULL unless the page can be read, and has a credible sequence. Most are told by their start. */
+/*
+ * NULL unless the page can be read, and has a credible sequence. The magic number is read first,
+ * which rules out most pages cheaply.
+ */
 static const struct ondisk_journal_page *page_in(const struct flash *flash, uint32_t block,
 						 uint32_t number, void *buffer)
 {
@@ -34,7 +37,9 @@ static int latest_first(const void *a, const void *b)
 		       ((const struct first_page *)a)->sequence);
 }
 
-/* Of two with one sequence, the one that opens a block was written after a cut had hit the other.
+/*
+ * Of two checkpoints with the same sequence, prefer the one at the start of a block: it was written
+ * after a power cut had interrupted the other.
  */
 static bool is_likelier(const struct journal_position *a, const struct journal_position *b)
 {

@@ -46,7 +46,7 @@ static int add_record(struct load *load, const struct record *record)
 	return err;
 }
 
-/* Reads the block whole first: chunk by chunk, a disk would lose a turn for each. */
+/* Reads the block whole first: chunk by chunk, a disk would lose a rotation for each. */
 static int copy_block(struct load *load, struct store *source, size_t index)
 {
 	struct dirblock *block = source->blocks[index];

@@ -16,7 +16,10 @@ struct merge {
 	size_t block_count;
 };
 
-/* For its own sake: it is damaged, its changes would fill a block, or half of it is deleted. */
+/*
+ * Whether a block needs a merge even though all changes are below the threshold: it is damaged, its
+ * changes would fill a block, or half of it is deleted.
+ */
 static bool is_ripe(const struct store *store, const struct dirblock *block)
 {
 	uint64_t overcount = block->pending_count * RECORD_OVERHEAD_BYTES * 2 / 3;
@@ -49,7 +52,7 @@ static void freeze(struct merge *merge, struct key_range keys, struct record_wri
 	}
 }
 
-/* The changes, as a stream that a block's records are woven into. */
+/* A sorted stream of changes, to be interleaved with a block's records. */
 struct weave {
 	struct record_reader changes;
 	struct record change;
@@ -141,7 +144,7 @@ static int take_block_before(struct merge *merge)
 	return !err && merge->records.out.failed ? -ENOMEM : err;
 }
 
-/* Takes neighbours as well until there is enough for M6. */
+/* Takes neighbouring blocks too, until the records fill a third of a block (M6). */
 static int take_blocks(struct merge *merge)
 {
 	const struct store *store = merge->store;
@@ -201,7 +204,7 @@ int merge_write_block(struct store *store, struct dirblock *block)
 	return err;
 }
 
-/* Deals the records out evenly. */
+/* Writes the records, spread evenly over the new blocks. */
 static int write_blocks(struct merge *merge)
 {
 	struct store *store = merge->store;
@@ -243,7 +246,7 @@ static int write_blocks(struct merge *merge)
 
 /*
  * A new block's image stays in memory until the shadow has it, in case the stick fails. If the
- * shadow does not keep up, the images of earlier merges give way.
+ * shadow does not keep up, the images of earlier merges are dropped.
  */
 static void shed_images(struct store *store)
 {

@@ -1,5 +1,4 @@
-/* Finding the journal's newest whole state: by its anchors or, if they are in doubt, by a search.
- */
+/* Finding the journal's newest whole state: by its anchors or, if in doubt, by a search. */
 #include "store/internal.h"
 
 struct attempt {
@@ -43,7 +42,9 @@ static void accept_found(const struct attempt *attempt, const struct journal_pos
 {
 	struct recovery *recovery = attempt->recovery;
 
-	/* Commits follow only a checkpoint that was anchored. If none does, a power cut came first.
+	/*
+	 * Commits follow only an anchored checkpoint, so then its anchor was lost. If none follows,
+	 * a power cut came before the anchor was written.
 	 */
 	recovery->anchors_are_damaged =
 		!has_anchors || recovery->end.newest_sequence > checkpoint->sequence;
@@ -97,7 +98,7 @@ int store_recover(struct store *store, struct store_devices devices,
 
 	if (err != -ENOMEM && err != -ERANGE && (err || anchors_are_in_doubt(&attempt)))
 		err = search_and_replay(&attempt, err);
-	/* After an unclean end, one anchor block may lag for no fault of its own. */
+	/* After a power cut, one anchor block may lag without being damaged. */
 	recovery->anchors_are_damaged |= store->anchors.degraded && (err || store->is_clean);
 	return err;
 }

@@ -129,7 +129,10 @@ static int commit_decode(struct store *store, uint64_t sequence, struct reader i
 		size_t replaced = get_bounded(&in, store->block_count - index);
 		uint64_t merged_below = get_bounded(&in, sequence);
 
-		/* A merge begins once the last is committed. So no change outlasts two switches. */
+		/*
+		 * A merge starts only after the one before is committed, so no change outlasts two
+		 * switches.
+		 */
 		err = replaced && merged_below > store->switched_in ?
 			      blocks_decode(store, &in, index, replaced, merged_below) :
 			      -EUCLEAN;
@@ -214,7 +217,7 @@ int store_replay(struct store *store, struct journal_end *end)
 int store_replay_from(struct store *store, const struct journal_position *checkpoint,
 		      struct journal_end *end)
 {
-	/* Each anchor has had a commit, so this is above any that is left in the two blocks. */
+	/* There are no more anchors than commits, so this exceeds any left in the two blocks. */
 	store->anchors = (struct anchors){ .sequence = checkpoint->sequence, .degraded = true };
 	return replay(store, checkpoint, end);
 }

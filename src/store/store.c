@@ -174,7 +174,7 @@ void store_commit_since(struct store *store, nanos moment)
 
 void store_touch(struct store *store)
 {
-	/* After a failure no commit is cut, and every change is news for the shadow. */
+	/* After a failure no commit is closed, so the shadow must be told of every change. */
 	if (store->state.version++ != store->closed_version && !store->failure)
 		return;
 	store_commit_since(store, runtime_now(store->runtime));

@@ -2,13 +2,13 @@
  * An ordered record store on flash: immutable directory blocks, overlaid by the changes that are
  * not yet merged into them, which the journal keeps safe. See txn.h for reading and writing.
  *
- * M1. A commit holds every transaction applied before it was cut, and no other.
+ * M1. A commit holds every transaction applied before it was closed, and no other.
  * M2. A directory block is flushed before the commit that names it.
  * M3. A block is reused only once the commit that retired it is durable, and nobody is reading it.
  * M4. The journal is freed only up to a checkpoint that both anchor blocks point to.
  * M5. After a failed write or flush nothing more is written. Memory stays consistent, so it can be
  *     read, and saved to the shadow.
- * M6. Every block is a third full, unless it is the only one. So bytes tell how much room is left.
+ * M6. Every block is a third full, unless it is the only one. So bytes tell what capacity is left.
  */
 #ifndef METAFS_STORE_STORE_H
 #define METAFS_STORE_STORE_H
@@ -30,7 +30,7 @@
 struct store_state {
 	uint64_t version; /* counts transactions and block switches */
 	uint64_t next_serial;
-	uint64_t healed; /* pieces of the stick mended from a second copy, ever */
+	uint64_t healed; /* parts of the stick healed from a second copy, ever */
 	/* The shadow's root when the writing mount began: this stick descends from it. */
 	uint64_t base_sequence, base_mount_id;
 	uint64_t totals[STORE_TOTALS];
@@ -42,10 +42,9 @@ struct store_config {
 	uint64_t cache_bytes;
 	nanos commit_interval;
 	enum write_strategy strategy;
-	/* Optional. Hears of keys whose records are damaged beyond healing; they then read as
-	 * absent. */
+	/* Optional. Called with keys that are damaged beyond healing; they then read as absent. */
 	void (*on_loss)(void *context, struct key_range keys);
-	/* Optional. Hears of a new commit's worth of changes, of new blocks, and of failure. */
+	/* Optional. Called on a commit's first change, on new blocks, and on failure. */
 	void (*on_change)(void *context);
 	void *context;
 };
@@ -127,7 +126,7 @@ int store_finish(struct store *store);
 
 /* Returns once all that has been applied is durable. May wait. */
 int store_sync(struct store *store);
-/* Has all that is applied committed within the interval after `moment`. */
+/* Schedules a commit, so that all that is applied is durable one interval after `moment`. */
 void store_commit_since(struct store *store, nanos moment);
 /* Counts as a change, so that the next commit is not left out. */
 void store_touch(struct store *store);
@@ -137,15 +136,14 @@ int store_announce_mount(struct store *store);
 
 /* Whether a writer would be slowed down, for a task that must not wait. */
 bool store_is_congested(const struct store *store);
-/* Slows a writer down as unmerged changes near their limit. May wait. Returns the failure, if any.
- */
+/* Slows a writer down as unmerged changes near their limit. May wait. Returns any failure. */
 int store_throttle(struct store *store);
 
 /* Bytes that are promised to transactions which must not fail. */
 void store_claim(struct store *store, uint64_t bytes);
 void store_release_claim(struct store *store, uint64_t bytes);
 
-/* An upper bound on the bytes of all records, with the claims; and how many there is room for. */
+/* An upper bound on the bytes of all records, with the claims; and the capacity for them. */
 uint64_t store_used_bytes(const struct store *store);
 uint64_t store_capacity_bytes(const struct store *store);
 /* The same for a stick that is yet to be formatted. */
@@ -158,8 +156,8 @@ bool store_can_merge_all(const struct store *store);
 uint64_t store_live_bytes(const struct store *store);
 
 /*
- * Live bytes decide whether there is room, so a refusal costs no merge. Used bytes must stay below
- * the ceiling, and merges see to that. The gap between the two limits is what pays for a merge.
+ * Live bytes decide whether a change fits, so refusing one needs no merge. Merges keep used bytes
+ * below their limit. The gap between the two limits is the least that merging can then free.
  */
 struct store_limits {
 	uint64_t live_bytes, used_bytes;
@@ -169,11 +167,13 @@ struct store_limits {
 int store_make_space(struct store *store, uint64_t bytes, struct store_limits limits);
 /* Has the block with the most changes merged soon. */
 void store_request_merge(struct store *store);
-/* Merges all changes, and rewrites every block that needs it, unless it was never started. May
- * wait. */
+/*
+ * Merges all changes, and rewrites every block that needs it, unless it was never started. May
+ * wait.
+ */
 int store_compact(struct store *store);
 
-/* Takes up what the stick has gained in size. */
+/* Starts to use the blocks that the stick has gained by being enlarged. */
 int store_grow(struct store *store, uint64_t stick_bytes);
 
 #endif

@@ -228,7 +228,7 @@ static void release_pins(struct txn *txn)
 
 bool txn_retry(struct txn *txn, int *err)
 {
-	/* After a lost change, nothing that the attempt concluded counts. */
+	/* If a change could not be staged, the attempt's result cannot be trusted. */
 	if (txn->out_of_memory)
 		*err = -ENOMEM;
 	if (!*err)

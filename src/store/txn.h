@@ -27,7 +27,7 @@ struct txn {
 	struct dirblock *missed_block;
 	struct key missed_key;
 	SLIST_HEAD(, txn_pin)
-	pins; /* what was loaded stays, so the attempts get further each time */
+	pins; /* keeps loaded chunks cached for the retries */
 };
 
 void txn_begin(struct txn *txn, struct store *store);

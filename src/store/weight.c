@@ -1,14 +1,15 @@
 /*
- * What the records would weigh after merging, told without merging: each change knows the size of
- * the record that it hides. So a deletion makes room at once, and costs no erase block.
+ * Estimates the size of the records after merging, without merging. A change's weight is the size
+ * of the record that it hides. So a deletion frees capacity at once, and costs no erase block.
  */
 #include "store/internal.h"
 
 /* What the key and the length of a name's records take in a block. */
 #define USUAL_KEY_BYTES 12
 /*
- * Records of one kind differ by some bytes, and deleting a file should make room for the next. The
- * next merge takes the bonus back, so in all it gets only a small share of the capacity.
+ * Extra credit for each deletion: records of one kind differ by some bytes, and deleting a file
+ * should free enough for the next. A merge takes the credit back, so its sum is limited to a small
+ * share of the capacity.
  */
 #define DELETION_BONUS_BYTES 8
 #define BONUS_MAX_SHARE 128
