@@ -1,4 +1,4 @@
-/* Transfers for callers that have nothing to do until they are done. */
+/* Blocking reads and writes through the scheduler. */
 #include "disk/internal.h"
 
 struct awaited_request {

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-/* Read-ahead that nobody has come for in this time gives way to other read-ahead. */
+/* Read-ahead that stays unread for this long may be evicted for other read-ahead. */
 #define FORSAKEN_AFTER (20 * SECOND)
 #define FETCH_MAX_FRAMES (TRANSFER_MAX_BYTES / WINDOW_BYTES / 2)
 
@@ -109,7 +109,7 @@ static struct frame *oldest_unpinned(const struct buffers *buffers, enum frame_s
 	return frame;
 }
 
-/* Whose read-ahead may be taken, besides what is forsaken. */
+/* Whose read-ahead may be evicted, besides any that is older than FORSAKEN_AFTER. */
 enum claim { TAKES_NONE, TAKES_BULK, TAKES_ANY };
 
 static struct frame *wanted_last(const struct buffers *buffers, bool spare_streams)
@@ -132,7 +132,9 @@ static struct frame *victim_ahead(const struct buffers *buffers, enum claim clai
 	return !frame && claim == TAKES_ANY ? wanted_last(buffers, false) : frame;
 }
 
-/* Returns a free frame. The kernel keeps what it has read, so few spent frames are worth keeping.
+/*
+ * Returns a free frame, or NULL. The kernel caches what it has read, so few frames that have been
+ * read (FRAME_SPENT) are worth keeping.
  */
 static struct frame *find_frame(struct buffers *buffers, enum claim claim)
 {
@@ -154,7 +156,7 @@ static struct frame *find_frame(struct buffers *buffers, enum claim claim)
 
 struct frame *buffers_borrow(struct buffers *buffers)
 {
-	/* The last eighth is what keeps reads going. */
+	/* An eighth of the frames is never lent, so that reads can go on. */
 	bool has_share = buffers->counts[FRAME_LENT] >= buffers->frame_count / 8 * 7;
 	struct frame *frame = has_share ? NULL : find_frame(buffers, TAKES_ANY);
 

@@ -1,7 +1,7 @@
 /*
- * The memory that payload passes through: a fixed number of frames, which the write buffer borrows
- * and the read cache fills the rest of. The cache is keyed by disk address and knows nothing of
- * files or checksums; its readers verify what they take.
+ * The memory that file contents pass through: a fixed number of frames, which the write buffer
+ * borrows and the read cache fills the rest of. The cache is keyed by disk address and knows
+ * nothing of files or checksums; its readers verify what they take.
  */
 #ifndef METAFS_DISK_BUFFERS_H
 #define METAFS_DISK_BUFFERS_H
@@ -31,10 +31,10 @@ uint8_t *frame_data(const struct frame *frame);
 void buffers_await_frame(struct buffers *buffers);
 void buffers_wake_waiters(struct buffers *buffers);
 
-/* Queues reads for as much of `range` as there is room for, and returns how far that is. */
+/* Queues reads for as much of `range` as there are frames for, and returns how far that is. */
 uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const void *owner,
 			  struct urgency urgency);
-/* Cancels the reads of `owner` that have not begun, and lets its frames go first. */
+/* Cancels the reads of `owner` that have not begun, and has its frames evicted first. */
 void buffers_abandon(struct buffers *buffers, const void *owner);
 /* Call it once a range has been written. */
 void buffers_invalidate(struct buffers *buffers, struct range range);

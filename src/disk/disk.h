@@ -18,7 +18,7 @@ int disk_new(struct runtime *runtime, struct device *device, const struct superb
 int disk_start(struct disk *disk, uint64_t buffer_bytes, nanos dirty_span);
 /* Fails the requests that are still queued. May wait. */
 void disk_stop(struct disk *disk);
-/* It must be stopped, and have all its frames back. */
+/* It must be stopped, and all borrowed frames must have been given back. */
 void disk_destroy(struct disk *disk);
 
 struct runtime *disk_runtime(const struct disk *disk);

@@ -1,4 +1,4 @@
-/* What the files of this folder share. */
+/* The private state of the disk's parts, and the functions that they share. */
 #ifndef METAFS_DISK_INTERNAL_H
 #define METAFS_DISK_INTERNAL_H
 
@@ -18,7 +18,7 @@ struct lane_queue {
 struct scheduler {
 	struct runtime *runtime;
 	struct device *device;
-	struct task tasks[2]; /* alike; whichever is free sends the sequel */
+	struct task tasks[2]; /* alike; the free one sends an overlapped read */
 	struct lane_queue lanes[LANES];
 	nanos pass; /* that of the lane served last */
 	uint64_t head, sweep;
@@ -27,7 +27,7 @@ struct scheduler {
 
 	unsigned at_drive; /* transfers or flushes */
 	nanos drive_began; /* on the first of them */
-	bool may_overlap;  /* the last of them does */
+	bool may_overlap;  /* the last of them may be overlapped by another read */
 
 	/* A turn is a series of writes from one lane, and the flush that ends it. */
 	struct request_list unflushed;
@@ -56,7 +56,7 @@ enum frame_state {
 	FRAME_FREE,
 	FRAME_LENT,    /* to the write buffer */
 	FRAME_LOADING, /* part of a fetch */
-	FRAME_AHEAD,   /* read for somebody who has not come for it yet */
+	FRAME_AHEAD,   /* read ahead, and not yet used */
 	FRAME_SPENT,   /* the first to be evicted */
 	FRAME_STALE,   /* out of the cache, until its last pin goes */
 	FRAME_STATES,
@@ -111,7 +111,7 @@ struct trail {
 
 struct readahead {
 	struct buffers *buffers;
-	struct range disk; /* where payload may lie */
+	struct range disk; /* where file contents may lie */
 	TAILQ_HEAD(, cursor) active;
 	size_t active_count;
 	TAILQ_HEAD(, turn_waiter) line;
@@ -128,12 +128,12 @@ struct throttle {
 	nanos span;
 	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
 	uint64_t sample_cost;
-	nanos sample_start, emptied_at; /* a sample ends, void, when the disk has nothing to do */
+	nanos sample_start, emptied_at; /* a sample is discarded when the disk runs idle */
 	nanos busy_at;
 	bool had_backlog;
 	TAILQ_HEAD(, throttle_waiter) waiters; /* the least served first */
 	size_t waiter_count;
-	uint64_t served_bytes; /* the standing of the one admitted last */
+	uint64_t served_bytes; /* of the writer that was admitted last */
 	struct event relieved;
 
 	/* An appender's turn lasts for several calls, so that its batches are worth their seek. */

@@ -9,7 +9,7 @@
 
 #define PACE_MAX_BYTES_PER_SECOND (32 * MiB)
 #define PACE_MIN_EVIDENCE (80 * MILLISECOND)
-/* Until it has moved this much, a newcomer gets the benefit of the doubt. */
+/* A new reader or writer is treated as a possible stream until it has moved this much. */
 #define PACE_PROBATION_BYTES (1 * MiB)
 #define PACE_MEMORY_BYTES (32 * MiB)
 #define PACE_MAX_GAP (10 * SECOND)
@@ -51,11 +51,11 @@ static inline uint64_t pace_rate(const struct pace *pace)
 	if (pace->away < PACE_MIN_EVIDENCE ||
 	    pace->bytes * SECOND / (uint64_t)pace->away > PACE_MAX_BYTES_PER_SECOND)
 		return 0;
-	/* A stream makes up for the time that it was held, so its true rate is over all of it. */
+	/* A stream catches up after a delay, so its true rate includes the time in its calls. */
 	return MAX(pace->bytes * SECOND / (uint64_t)(pace->away + pace->inside), pace->bytes > 0);
 }
 
-/* A stream's call is late if it took longer than its bytes last. `rate` is 0 for bulk work. */
+/* A stream's call is late if it took longer than `bytes` take at `rate` (0 for bulk work). */
 static inline void pace_judge(struct pace *pace, uint64_t bytes, uint64_t rate, nanos took)
 {
 	if (rate && took > PACE_GRACE && (uint64_t)took > bytes * SECOND / rate)

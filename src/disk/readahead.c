@@ -14,8 +14,9 @@
 #define DEMAND_DELAY (100 * MILLISECOND)
 
 /*
- * Bulk readers that compete take turns of a whole window, since sharing the disk finely would cost
- * all of them seeks. Out of turn, a reader gets one call through for each PATIENCE.
+ * Bulk readers that compete take turns of a whole read-ahead window, since sharing the disk finely
+ * would cost all of them seeks. A reader that waits for its turn still gets one call through after
+ * each PATIENCE.
  */
 #define CROWDED_BYTES (MAX_WINDOW_BYTES / 2)
 #define PATIENCE SECOND
@@ -71,7 +72,7 @@ static bool continues(const struct cursor *cursor, uint64_t offset)
 	uint64_t slack = MAX(SLACK_BYTES, cursor->declared_rate);
 	uint64_t low = cursor->backwards ? cursor->asked.start : cursor->position;
 
-	/* One read is no run yet: only its very neighbour continues it. */
+	/* One read shows no pattern yet, so only a read close to it continues the cursor. */
 	if (range_is_empty(cursor->asked) && !cursor->declared_rate && cursor->run_bytes < slack)
 		slack = WINDOW_BYTES;
 	return cursor->used_at && offset + slack >= low &&
@@ -136,8 +137,10 @@ static uint64_t window_bytes(const struct readahead *readahead, const struct cur
 {
 	uint64_t rate = cursor_rate(cursor), window = 0;
 
-	/* Streams often start together, and a late one looks greedy at first: both must grow
-	 * gently. */
+	/*
+	 * Grow gently: streams often start together, and a delayed one looks like bulk work at
+	 * first.
+	 */
 	if (rate)
 		window = MIN(MAX(FIRST_WINDOW_BYTES, cursor->declared_rate) + proven_bytes,
 			     STREAM_SECONDS_AHEAD * rate);
@@ -157,7 +160,7 @@ static uint64_t lead_bytes(const struct cursor *cursor)
 	return minus_or_zero(cursor->asked.end, cursor->position);
 }
 
-/* What others have queued must fill the lane; a reader does not wait for itself. */
+/* Whether others wait for a turn or fill the lane. The reader's own reads do not count. */
 static bool is_crowded(const struct readahead *readahead, const struct cursor *cursor)
 {
 	return !TAILQ_EMPTY(&readahead->line) ||
@@ -184,8 +187,10 @@ void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, ui
 		TAILQ_INSERT_BEFORE(later, &me, link);
 	else
 		TAILQ_INSERT_TAIL(&readahead->line, &me, link);
-	/* The kernel has several calls under way for one reader; the first to be served ends the
-	 * wait. */
+	/*
+	 * The kernel has several calls under way for one reader; the first to be served ends the
+	 * wait.
+	 */
 	while (cursor->ticket == me.ticket && now_of(readahead) < give_up) {
 		bool is_first = TAILQ_FIRST(&readahead->line) == &me;
 
@@ -265,7 +270,7 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 	/* One window is being read, one is queued, and those before are still being used up. */
 	if (cursor->has_turn)
 		window = share_bytes(readahead, 4);
-	/* Out of turn, a miss fetches enough for the calls until then. */
+	/* Without a turn, only a miss fetches, and only enough to last until the turn comes. */
 	if (!rate && !cursor->has_turn && is_crowded(readahead, cursor)) {
 		if (cursor->asked.end >= read.end)
 			return ahead;

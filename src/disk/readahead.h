@@ -32,15 +32,14 @@ static inline uint64_t cursor_rate(const struct cursor *cursor)
 
 struct readahead;
 
-/* The cursor that a read continues. If there is none, the thread has sought, and gets a new one. */
+/* The cursor that a read continues. If there is none, it is a seek, and gets a new cursor. */
 struct cursor *readahead_match(struct readahead *readahead, struct cursor *cursors,
 			       struct range read, pid_t thread);
 
 /* What was read ahead in the other direction is dropped. */
 void readahead_face(struct readahead *readahead, struct cursor *cursor, bool backwards);
 
-/* Holds a bulk reader back while others have the disk. Call it before readahead_advance. May wait.
- */
+/* Delays a bulk reader while others have the disk. Call before readahead_advance. May wait. */
 void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size);
 
 struct ahead {
@@ -59,7 +58,7 @@ struct urgency readahead_demand(const struct readahead *readahead, const struct 
 /* Forgets the cursor, and drops what was read for it. */
 void readahead_retire(struct readahead *readahead, struct cursor *cursor);
 
-/* Hears of every stretch of the disk that bulk work reads, and reads on if it follows a trail. */
+/* Call it for each range of the disk that bulk work reads. It reads ahead along a trail. */
 void readahead_follow(struct readahead *readahead, struct range on_disk, bool starts_file);
 
 #endif

@@ -10,8 +10,8 @@ static const unsigned weights[LANES] = {
 #define OVERDUE_WEIGHT 80
 
 /*
- * A flush costs half a rotation or more, but until it the drive's cache stands between a new
- * request and the platter. So a turn is as long as the company allows.
+ * A flush costs half a rotation or more, but until it is done, a new request waits behind the
+ * writes in the drive's cache. So a write turn is the longer, the less other work there is.
  */
 #define TURN_CONTESTED_BYTES (8 * MiB)
 #define TURN_BESIDE_STREAMS_BYTES (24 * MiB)
@@ -20,12 +20,14 @@ static const unsigned weights[LANES] = {
 #define ALONE_AFTER (300 * MILLISECOND)
 #define TURN_MAX_TIME (500 * MILLISECOND)
 
-/* A reader that waits for each answer needs a moment to ask again; a write turn would cost it more.
+/*
+ * How long the disk waits for a synchronous reader's next request. Starting a write turn in that
+ * gap would delay the reader far more.
  */
 #define ANTICIPATION (2 * MILLISECOND)
 /* Readers in different parts of the disk get two requests for each seek between them. */
 #define FOLLOW_DISTANCE_SHARE 8
-/* A read and its sequel together keep a newcomer waiting no longer than one transfer does. */
+/* Two overlapped reads together delay a new request no longer than one transfer does. */
 #define OVERLAPPED_BYTES (TRANSFER_MAX_BYTES / 2)
 #define SAMPLE_BYTES (8 * OVERLAPPED_BYTES)
 #define URGENT (150 * MILLISECOND)
@@ -83,7 +85,10 @@ void scheduler_wake_on_write(struct scheduler *scheduler, struct task *task)
 	scheduler->wake_on_write = task;
 }
 
-/* Late enough not to overtake the read before it, and early enough to leave the drive no gap. */
+/*
+ * When to send an overlapped read: late enough not to overtake the read before it, and early enough
+ * that the drive does not run idle.
+ */
 static nanos overlap_time(const struct scheduler *scheduler)
 {
 	if (scheduler->at_drive != 1 || !scheduler->may_overlap)
@@ -408,8 +413,10 @@ static void continue_turn(struct scheduler *scheduler)
 	struct request *next = next_in(scheduler, scheduler->turn_lane);
 	struct request *urgent = next_in(scheduler, LANE_STREAM);
 
-	/* A drive serves a read before its cache is empty; a flush would make the stream wait for
-	 * that. */
+	/*
+	 * Serve an urgent stream read within the turn: a drive reads before its write cache is
+	 * empty, whereas a flush would make the stream wait for all of it.
+	 */
 	if (urgent && !urgent->is_write && scheduler->turn_lane != LANE_STREAM &&
 	    urgent->urgency.deadline < runtime_now(scheduler->runtime) + URGENT &&
 	    scheduler->lanes[LANE_STREAM].pass <= scheduler->lanes[scheduler->turn_lane].pass +

@@ -1,12 +1,12 @@
 /*
- * What moves the disk's head.
+ * The disk scheduler: it decides the order of all reads, writes and flushes.
  *
- * S1. A write is done only once it has been flushed, so whoever hears of it may commit records
- *     that point to it, and a commit never has to touch the disk.
+ * S1. A write is reported done only once it has been flushed, so the caller may commit records that
+ *     point to it, and a commit never has to touch the disk.
  * S2. Lanes share the disk's time by weight. Streams weigh most, and no lane starves.
  * S3. After a failed write or flush, every later write fails.
  * S4. The drive has one thing to do at a time, except that a bulk read which has the disk to itself
- *     is joined by its sequel. So no read overlaps a write.
+ *     may be overlapped by the read that continues it. So no read overlaps a write.
  */
 #ifndef METAFS_DISK_SCHEDULER_H
 #define METAFS_DISK_SCHEDULER_H
@@ -43,7 +43,7 @@ struct request {
 	const struct iovec *iov;
 	int iov_count; /* at most IOV_MAX */
 	bool is_write, queued;
-	bool goes_alone; /* joined to a neighbour, it would fail for that one's bad sector */
+	bool goes_alone; /* never joined, so a neighbour's bad sector cannot fail it */
 	/* Called by the scheduler's task, with the lock. It must not wait. */
 	void (*done)(struct request *request, int err);
 };
@@ -72,7 +72,7 @@ int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer 
 int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,
 		    size_t count);
 
-/* A view of the disk whose reads go through one lane. Unlike a real device, it wants the lock. */
+/* A view of the disk whose reads go through one lane. Unlike a device, it needs the lock held. */
 struct scheduled_device {
 	struct device device;
 	struct scheduler *scheduler;

@@ -13,13 +13,12 @@
 #define STREAM_COST_PERCENT 300
 #define OVERRUN_MEMORY_PERCENT 112
 #define OVERRUN_COST_PERCENT 150
-/* With this much waiting the disk is busy, and nothing is lost by admitting one writer at a time.
- */
+/* With the buffer this full the disk is busy, so admitting one writer at a time costs nothing. */
 #define TURNS_FROM_PERCENT 30
-/* A flush may empty the buffer at a stroke; the holder gets this long to fill it again. */
+/* A flush may empty the buffer at once; the writer whose turn it is gets this long to refill. */
 #define REFILL_TIME (100 * MILLISECOND)
 #define TURN_BYTES (4 * TRANSFER_MAX_BYTES)
-/* Turns get shorter when a round of the line would move more than this. */
+/* Turns get shorter when one turn for each waiting writer would move more than this. */
 #define ROUND_BYTES (2 * GiB)
 #define TURN_ABSENCE (20 * MILLISECOND)
 #define BACKLOG_PERCENT 90
@@ -97,7 +96,7 @@ static void wake_first(struct throttle *throttle)
 		event_signal(&TAILQ_FIRST(&throttle->waiters)->turn);
 }
 
-/* When the first in line may go, for all that can be told now. */
+/* The earliest time at which the first waiting writer may go, as things stand. */
 static nanos vacant_at(const struct throttle *throttle, nanos now)
 {
 	if (is_full(throttle, WRITER_APPENDING))
@@ -115,8 +114,10 @@ static void wait_in_line(struct throttle *throttle, struct throttle_share *write
 	struct throttle_waiter me = { .turn = EVENT_INIT }, *later;
 
 	throttle->waiter_count++;
-	/* A writer that was idle gets credit for at most TURN_BYTES, so it cannot starve the others
-	 * on its return. */
+	/*
+	 * A writer that was idle gets credit for at most TURN_BYTES, so it cannot starve the others
+	 * on its return.
+	 */
 	me.served_bytes = writer->served_bytes =
 		MAX(writer->served_bytes, minus_or_zero(throttle->served_bytes, TURN_BYTES));
 	TAILQ_FOREACH(later, &throttle->waiters, link)
@@ -161,7 +162,7 @@ int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enu
 		   uint64_t bytes)
 {
 	if (kind == WRITER_STREAM || kind == WRITER_NEW) {
-		/* Not counted, or it would owe the line all of it if it turned to bulk work. */
+		/* Not added to served_bytes, or it would queue last if it turned to bulk work. */
 		await_buffer_space(throttle, kind);
 		return throttle->broken ? -EIO : 0;
 	}
@@ -189,7 +190,10 @@ void throttle_charge(struct throttle *throttle, uint64_t cost)
 	throttle->had_backlog |= throttle_percent(throttle) >= BACKLOG_PERCENT;
 }
 
-/* Only a backlog shows what the disk can do; without one it shows what it was given. */
+/*
+ * Adapts the limit to the disk's speed. Only samples with a backlog count: the others show the
+ * writers' speed instead.
+ */
 static void measure(struct throttle *throttle, uint64_t cost)
 {
 	nanos now = runtime_now(runtime_of(throttle)), took = now - throttle->sample_start;
@@ -198,8 +202,7 @@ static void measure(struct throttle *throttle, uint64_t cost)
 		uint64_t limit = limit_at(throttle, throttle->sample_cost * 1000 /
 							    (uint64_t)(took / MILLISECOND));
 
-		/* What the limit loses, writers must sit out; so it falls more slowly than it
-		 * rises. */
+		/* Lowering the limit stalls writers, so it falls more slowly than it rises. */
 		if (throttle->sample_start && throttle->had_backlog)
 			throttle->limit_cost = limit > throttle->limit_cost ?
 						       (throttle->limit_cost + limit) / 2 :

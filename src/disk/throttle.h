@@ -1,13 +1,13 @@
 /*
- * Keeps dirty payload to what the disk clears in a set time, at the speed it has lately shown.
- * Bulk writers take turns; streams pass them, on a margin of their own.
+ * Limits buffered file contents to what the disk can write in a set time, at its recent speed. Bulk
+ * writers take turns; streams skip the queue, and have a higher limit.
  */
 #ifndef METAFS_DISK_THROTTLE_H
 #define METAFS_DISK_THROTTLE_H
 
 #include "disk/buffers.h"
 
-/* One file's standing in the line. Zero-initialised, it is new. */
+/* How much one file has written, which orders the queue. Zero-initialised, it is new. */
 struct throttle_share {
 	uint64_t served_bytes;
 };
@@ -23,7 +23,7 @@ bool throttle_is_overrun(const struct throttle *throttle);
 
 enum writer_kind {
 	WRITER_STREAM,
-	WRITER_NEW, /* it may yet turn out to be a stream, so it waits for room but not in line */
+	WRITER_NEW, /* may yet prove a stream, so it waits for buffer space but not for a turn */
 	WRITER_APPENDING,
 	WRITER_SCATTERED,
 };
@@ -32,7 +32,7 @@ enum writer_kind {
 int throttle_admit(struct throttle *throttle, struct throttle_share *writer, enum writer_kind kind,
 		   uint64_t bytes);
 void throttle_charge(struct throttle *throttle, uint64_t cost);
-/* `written` is false for payload that was dropped instead. */
+/* `written` is false for file contents that were dropped instead. */
 void throttle_release(struct throttle *throttle, uint64_t cost, bool written);
 /* Nothing more will be written, so nobody may wait for it. */
 void throttle_break(struct throttle *throttle);

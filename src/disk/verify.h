@@ -30,7 +30,9 @@ struct sweep {
 	bool yields; /* to all other work on the disk; otherwise it keeps the disk busy */
 	size_t count;
 	struct unit (*unit_at)(void *context, size_t index);
-	/* Hears of each in turn. A result other than 0 ends the sweep, and is returned. May wait.
+	/*
+	 * Called for each unit in order. A result other than 0 ends the sweep, and is returned. May
+	 * wait.
 	 */
 	int (*on_verdict)(void *context, size_t index, int verdict);
 	void *context;
