@@ -1,10 +1,10 @@
-/* What the files of this folder share. */
+/* The shadow's private state, and the functions that its files share. */
 #ifndef METAFS_SHADOW_INTERNAL_H
 #define METAFS_SHADOW_INTERNAL_H
 
 #include "shadow/shadow.h"
 
-/* Bytes that lie in the shadow's area, in the order of their ranges. */
+/* Bytes that lie in the shadow area, in the order of their ranges. */
 struct blob {
 	struct rangeset ranges;
 	uint64_t bytes, checksum;
@@ -34,7 +34,7 @@ struct copy_table {
 struct catching_up {
 	struct task task;
 	struct shadow_schedule schedule;
-	nanos behind_since; /* 0 if it is not */
+	nanos behind_since; /* 0 if it is up to date */
 	nanos own_touch; /* when the last round left the disk, if nothing else was being written */
 	nanos retry_at;
 	uint64_t wanted, begun, finished; /* rounds */

@@ -1,4 +1,4 @@
-/* What a mount reads of the shadow, and what it concludes. */
+/* Loading the shadow at a mount, and telling its lineage. */
 #include "shadow/internal.h"
 
 enum lineage shadow_compare(const struct shadow *shadow)

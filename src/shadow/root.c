@@ -116,7 +116,7 @@ static int read_end(struct shadow *shadow, bool far, uint64_t below)
 
 static int read_newest_root(struct shadow *shadow)
 {
-	/* The far end costs two long seeks, and by H3 it knows nothing new. */
+	/* Read the far end only if need be: it costs two long seeks, and by H3 is no newer. */
 	int err = read_end(shadow, false, UINT64_MAX);
 
 	shadow->ends_damaged = err;

@@ -1,8 +1,7 @@
-/* When the shadow catches up: soon if the disk is awake anyway, and otherwise after a long delay.
- */
+/* When the shadow catches up: soon if the disk is awake anyway, otherwise after a long delay. */
 #include "shadow/internal.h"
 
-/* While the disk is in use. Of the 30 s that are promised, it leaves 10 for the writing. */
+/* The lag allowed while the disk is in use. Of the 30 s promised, it leaves 10 for writing. */
 #define AWAKE_LAG (20 * SECOND)
 #define AWAKE_POLL (2 * SECOND)
 #define RETRY_DELAY (10 * SECOND)
@@ -106,7 +105,10 @@ static nanos run_round(struct shadow *shadow, nanos now)
 		rounds->behind_since = shadow_is_behind(shadow) ? now : 0;
 	rounds->retry_at = err ? now_of(shadow) + RETRY_DELAY : 0;
 
-	/* Contents that landed during the round are due like any other, whoever wrote last. */
+	/*
+	 * If file contents were written during the round, the disk is awake for them too, even if
+	 * the shadow wrote last.
+	 */
 	bool was_alone =
 		!before.is_pending && write_activity(shadow).batches_begun == before.batches_begun;
 

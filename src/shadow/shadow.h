@@ -2,12 +2,13 @@
  * A copy of the store on the disk: its directory blocks verbatim, a checkpoint, a table of where
  * those lie, and a root that points to the table.
  *
- * H1. The shadow writes only within its area, and never over
- *     anything that the newest root leads to.
+ * H1. The shadow writes only within its area, and never over anything that the newest root leads
+ *     to.
  * H2. A root is written after all that it leads to is flushed, and after the stick has the same
  *     state, unless the stick has failed.
  * H3. A root goes to the far end of the disk first, so a good one at the near end is the newest.
- *     One that a cut has left at the far end alone is retracted before its area is used again.
+ *     One that a power cut has left at the far end alone is retracted before its area is used
+ *     again.
  */
 #ifndef METAFS_SHADOW_SHADOW_H
 #define METAFS_SHADOW_SHADOW_H
@@ -24,7 +25,7 @@ struct shadow_stamp {
 	int64_t written_seconds;
 };
 
-/* Reads the newest root; finding none is no error. The three stay the caller's. */
+/* Reads the newest root; finding none is no error. The caller still owns disk, store and space. */
 int shadow_open(struct disk *disk, struct store *store, struct space *space,
 		struct shadow **shadow);
 /* For a disk that is being formatted: the first catching up writes its labels too. */
@@ -41,7 +42,7 @@ int shadow_read_stamp(struct device *device, const struct superblock *label,
 
 enum lineage {
 	STICK_IS_CURRENT, /* it has all that the shadow has, and perhaps more */
-	STICK_IS_BEHIND,  /* or has gone another way */
+	STICK_IS_BEHIND,  /* or is from another history */
 	DISK_IS_BEHIND,
 };
 
@@ -75,7 +76,7 @@ struct shadow_schedule {
 int shadow_start(struct shadow *shadow, const struct shadow_schedule *schedule);
 /* May wait. */
 void shadow_stop(struct shadow *shadow);
-/* Call it when the store has changed, or has failed, or writing has. */
+/* Call it when the store has changed or failed, or writing to the disk has failed. */
 void shadow_wake(struct shadow *shadow);
 
 bool shadow_is_behind(const struct shadow *shadow);
@@ -87,7 +88,7 @@ int shadow_move_far_end(struct shadow *shadow);
 int shadow_finish(struct shadow *shadow);
 
 struct shadow_health {
-	nanos behind_since; /* 0 if it is not, or has not noticed yet */
+	nanos behind_since; /* 0 if it is up to date, or has not noticed yet */
 	bool has_failed;    /* to catch up; or it is damaged, and the volume is read-only */
 };
 
@@ -97,7 +98,7 @@ struct shadow_health shadow_health(const struct shadow *shadow);
 
 /*
  * For a volume in use, a part at a time: one block's copy or, for NULL, the rest. It reads through
- * the idle lane. Damage is logged, and is no error: the next catching up repairs it. May wait.
+ * the idle lane. Damage is logged, and is no error: the next catching up heals it. May wait.
  */
 int shadow_scrub(struct shadow *shadow, const struct dirblock *block);
 /* Reads all that the root leads to, forgets what is damaged, and returns how many parts that is. */

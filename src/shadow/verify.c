@@ -139,7 +139,7 @@ int shadow_scrub(struct shadow *shadow, const struct dirblock *block)
 	return 0;
 }
 
-/* A cut may tear the root that it interrupts, or leave the far end ahead, or not yet written. */
+/* A power cut may tear the root being written, or leave the far end ahead or not yet written. */
 bool shadow_ends_are_damaged(const struct shadow *shadow)
 {
 

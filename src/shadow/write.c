@@ -179,7 +179,7 @@ static int retract_far_root(struct successor *next)
 	return err;
 }
 
-/* A good label is left alone: it may be the only one, and a cut could tear it. */
+/* A good label is left alone: it may be the only one, and a power cut could tear it. */
 static int repair_label(struct successor *next, bool far)
 {
 	alignas(IO_ALIGN) struct ondisk_superblock label;
@@ -297,8 +297,10 @@ int shadow_write(struct shadow *shadow)
 		err = store_commit_captured(shadow->store);
 	if (!err) {
 		err = write_root(&next, repair_ends);
-		/* A root may have reached one end; from then on its part of the area must be left
-		 * alone too. */
+		/*
+		 * A root may have reached one end; from then on its part of the area must be left
+		 * alone too.
+		 */
 		if (err)
 			disk_refuse_writes(shadow->disk);
 	}

@@ -1,11 +1,10 @@
-/* Whether the stick, and the shadow's area, have space for the records of one more change. */
+/* Whether the stick, and the shadow area, have space for the records of one more change. */
 #include "space/internal.h"
 
 /* More than a transaction usually adds. The headroom takes the exceptions. */
 #define TRANSACTION_BYTES (4 * KiB)
 #define STICK_HEADROOM_SHARE 16
-/* The shadow's headroom: what it can take beyond its limit, and more as far as the disk is large.
- */
+/* The shadow area's headroom: a margin beyond its limit, plus a capped share of the disk. */
 #define SHADOW_MARGIN_BYTES (96 * KiB)
 #define SHADOW_HEADROOM_SHARE 512
 #define SHADOW_HEADROOM_MAX_BYTES (4 * MiB)
@@ -35,7 +34,7 @@ uint64_t promised_record_bytes(const struct space *space)
 	return shadow_headroom(space) + preallocation_claim(space, 0);
 }
 
-/* No kind gets the last quarter of the headroom, which keeps merges far apart at any limit. */
+/* No kind of change gets the last quarter of the headroom, so merges stay rare at any limit. */
 static struct store_limits limits_within(const struct space *space, enum change_kind kind,
 					 uint64_t ceiling, uint64_t headroom)
 {
@@ -113,7 +112,7 @@ static int widen_shadow_by_all_means(struct space *space, enum change_kind kind,
 	if (kind == CHANGE_OVERWRITES)
 		return widen_shadow(space, bytes, reserve / 2);
 
-	/* Only new files are worth waking the disk for. */
+	/* Reclaiming may wake the disk, which is worth it only for CHANGE_ADDS. */
 	int err = kind == CHANGE_ADDS ? reclaim(space, reserve + WINDOW_BYTES, false) : 0;
 
 	return err && err != -ENOSPC ? err : widen_shadow(space, bytes, reserve);

@@ -1,6 +1,6 @@
 #include "space/allocator.h"
 
-/* With less than this on offer, other files' reservations are asked to give way. */
+/* If the best run found is shorter than this, space is taken from a reservation. */
 #define SCARCE_BYTES (1 * MiB)
 /* Usable runs that a search looks at in each class before it settles for the best so far. */
 #define RUNS_PER_CLASS 16
@@ -104,7 +104,7 @@ static int usable_at(const struct allocator *allocator, const struct free_index 
 	return err == -ENOENT ? 0 : err;
 }
 
-/* Takes the far half from the largest reservation, if that beats `length`. */
+/* Releases the far half of the largest reservation, if that half is longer than `length`. */
 static int give_way(struct allocator *allocator, uint64_t length, uint64_t sector_bytes)
 {
 	struct reservation *largest = LIST_FIRST(&allocator->reservations), *each;

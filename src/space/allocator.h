@@ -1,6 +1,6 @@
 /*
- * Chooses where payload goes. Which space is free is kept in records, by the caller; this adds what
- * only memory knows: free space that must not be handed out.
+ * Chooses where file contents go. The caller keeps the free runs in records; this adds what only
+ * memory knows: free space that must not be handed out.
  *
  * All offsets and lengths are bytes, and multiples of the sector size.
  */
@@ -23,8 +23,7 @@ struct free_index {
 struct allocator {
 	struct rangeset held;
 	struct rangeset pinned, pinned_earlier;
-	bool pinned_unknown; /* any free space may be pinned: the last mount took the sets with it
-			      */
+	bool pinned_unknown; /* the last mount's pins are lost, so treat all as pinned */
 	uint64_t claimed_bytes, placed_bytes;
 	LIST_HEAD(, reservation) reservations;
 };
@@ -45,7 +44,7 @@ int allocator_find(struct allocator *allocator, const struct free_index *index, 
 int allocator_place(struct allocator *allocator, const struct free_index *index,
 		    struct reservation *reservation, uint64_t length, uint64_t refill,
 		    uint64_t sector_bytes, struct range *placed);
-/* The records now have a placed range, or never will. */
+/* Stops holding a placed range, once the records have it or never will. */
 void allocator_settle(struct allocator *allocator, struct range placed);
 void allocator_unreserve(struct allocator *allocator, struct reservation *reservation);
 

@@ -1,8 +1,10 @@
 /* Promising disk space, and getting more of it when there is too little. */
 #include "space/internal.h"
 
-/* Once overwrites have used the reserve up, reusing it costs a commit. So a small disk holds back
- * more than its share. */
+/*
+ * The reserve is a share of the disk. Once overwrites have used it up, reusing it costs a commit,
+ * so a small disk keeps a larger share.
+ */
 #define RESERVE_SHARE 256
 #define SMALL_DISK_RESERVE_SHARE 32
 #define RESERVE_MIN_BYTES (1 * MiB)

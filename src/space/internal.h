@@ -1,4 +1,4 @@
-/* What the files of this folder share. */
+/* The private state of space accounting, and the functions that its files share. */
 #ifndef METAFS_SPACE_INTERNAL_H
 #define METAFS_SPACE_INTERNAL_H
 
@@ -44,19 +44,21 @@ int reclaim(struct space *space, uint64_t bytes, bool patient);
 
 /* admission.c */
 
-/* How much the shadow's area must be able to take beyond the store as it is. */
+/* How much the shadow area must be able to take beyond the store as it is. */
 uint64_t promised_record_bytes(const struct space *space);
 /* What the records may come to before new files are refused for the stick's sake. */
 uint64_t stick_limit_bytes(const struct space *space);
 
 /* shadow_area.c */
 
-/* Makes it fit the store and `more_bytes`, as far as `keep_bytes` of the disk stay available. May
- * wait. */
+/*
+ * Grows the shadow area to fit the store and `more_bytes`, as far as `keep_bytes` of the disk stay
+ * available. May wait.
+ */
 int shadow_area_grow_by(struct space *space, uint64_t more_bytes, uint64_t keep_bytes);
-/* What it would give back if the shadow caught up. */
+/* What the shadow area would give back if the shadow caught up. */
 uint64_t shadow_area_surplus_bytes(const struct space *space);
-/* How far the store may grow within it. */
+/* How far the store may grow and still fit the shadow area. */
 uint64_t shadow_area_store_limit(const struct space *space);
 
 #endif

@@ -20,8 +20,7 @@ static uint64_t needed_bytes(const struct space *space, uint64_t more_bytes)
 {
 	uint64_t bytes = store_used_bytes(space->store) + more_bytes;
 
-	/* A quarter more covers the padding of the smallest blocks, the table and the tombstones.
-	 */
+	/* A quarter more covers the padding of small blocks, the table and the deletions. */
 	return 2 * (bytes + bytes / 4 + fixed_bytes(space));
 }
 

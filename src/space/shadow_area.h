@@ -10,8 +10,10 @@
 const struct rangeset *shadow_area(const struct space *space);
 bool shadow_area_is_too_small(const struct space *space);
 
-/* These three may wait. The first reads it from the records, and passes over bad ones if
- * `is_lenient`. */
+/*
+ * These three may wait. The first reads it from the records, and passes over bad ones if
+ * `is_lenient`.
+ */
 int shadow_area_load(struct space *space, bool is_lenient);
 /* As far as it should and can, even into half of the disk's reserve. */
 int shadow_area_grow(struct space *space);

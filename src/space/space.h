@@ -37,8 +37,10 @@ int space_adopt_totals(struct space *space);
 const struct disk_geometry *space_geometry(const struct space *space);
 /* For a new volume: all of the disk is free. */
 int space_format(struct space *space, struct txn *txn);
-/* Takes up what the disk has gained. The gain stays pinned, since the old far end is in it. May
- * wait. */
+/*
+ * Adds the space that an enlarged disk has gained. It stays pinned, since it includes the old label
+ * and roots at the far end. May wait.
+ */
 int space_grow(struct space *space, uint64_t disk_bytes, uint64_t *gain_bytes);
 
 struct space_figures {
@@ -53,12 +55,11 @@ struct space_figures space_figures(const struct space *space, uint64_t freeing_b
 
 /* Admitting changes to the records */
 
-/* 0, or -EROFS: the volume is read-only, a device has failed, or space_refuse_changes was called.
- */
+/* -EROFS if the volume is read-only, a device has failed, or after space_refuse_changes. */
 int space_check_writable(const struct space *space);
 void space_refuse_changes(struct space *space);
 
-/* As the stick or the shadow's area fills up, these are refused in this order. */
+/* As the stick or the shadow area fills up, these are refused in this order. */
 enum change_kind {
 	CHANGE_ADDS,
 	CHANGE_ALTERS,	   /* renames and holes, which may add a little */
@@ -91,7 +92,7 @@ int space_claim(struct space *space, struct claim *claim, uint64_t bytes, bool o
 /* For the records of a change that has been admitted. */
 void space_claim_records(struct space *space, struct claim *claim, uint64_t bytes);
 void claim_transfer(struct claim *from, struct claim *to, uint64_t disk_bytes);
-/* Gives up to `disk_bytes` back, once they have been allocated or are not needed. */
+/* Releases at most `disk_bytes` of a claim, once they have been allocated or are not needed. */
 void space_release_bytes(struct space *space, struct claim *claim, uint64_t disk_bytes);
 /* Gives all of it back. What has been placed must have been settled, or it stays held. */
 void space_release(struct space *space, struct claim *claim);
@@ -103,13 +104,17 @@ struct reservation {
 	bool listed;
 };
 
-/* Gives up to `length` of a claim addresses from a reservation, which grows by `refill` when short.
+/*
+ * Assigns addresses to at most `length` bytes of a claim. They come from a reservation, which grows
+ * by `refill` when it is short.
  */
 int space_place(struct space *space, struct txn *txn, struct claim *claim,
 		struct reservation *reservation, uint64_t length, uint64_t refill,
 		struct range *placed);
 void space_unreserve(struct space *space, struct reservation *reservation);
-/* Takes what has been placed out of the free runs. Once the transaction has succeeded, settle it.
+/*
+ * Takes what has been placed out of the free runs. After the transaction, if it has succeeded, call
+ * space_settle.
  */
 int space_take_placed(struct space *space, struct txn *txn, const struct claim *claim);
 void space_settle(struct space *space, struct claim *claim);
@@ -118,8 +123,7 @@ void space_unplace(struct space *space, struct claim *claim);
 
 /* Taking and freeing, within a transaction */
 
-/* Finds up to `length`, at `goal` if that is free. The caller has made sure that it is available.
- */
+/* Finds up to `length`, at `goal` if that is free. The caller has checked that it is available. */
 int space_find(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
 	       struct range *found);
 int space_take(struct space *space, struct txn *txn, struct range range);
