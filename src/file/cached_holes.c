@@ -1,7 +1,7 @@
 /* The holes that the kernel has read, for as long as it holds their inode. */
 #include "file/internal.h"
 
-/* Beyond this, a range is joined to the next, which costs a seek time but no truth. */
+/* Beyond this, a range is joined to the next. That slows lseek, but its answers stay right. */
 #define MAX_RANGES 65536
 
 int cached_holes_add(struct files *files, struct file_notes *notes, struct range hole)

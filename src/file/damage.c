@@ -130,7 +130,7 @@ static struct damage *find(struct damage_list *list, const struct damage *like)
 	return NULL;
 }
 
-/* Returns whether the log has yet to hear of it. */
+/* Adds it to the list. Returns whether it still has to be logged. */
 static bool remember(struct files *files, struct damage damage)
 {
 	struct damage_list *list = &files->damage;
@@ -208,7 +208,7 @@ void damage_forget_read(struct files *files, uint64_t ino, struct range bytes)
 	forget(files, ino, bytes, false);
 }
 
-/* Damage on the disk needs no such word: it goes with its unit. */
+/* Only lost writes: damage on the disk is dropped once its unit is no longer in the file. */
 void damage_forget_replaced(struct files *files, uint64_t ino, struct range bytes)
 {
 	forget(files, ino, bytes, true);

@@ -26,7 +26,7 @@ struct damage_list {
 	uint64_t encounters; /* in this mount, repeated ones too */
 };
 
-/* What a bad verdict means for a slice of a file. */
+/* Describes a slice whose read failed with `verdict`: -EBADMSG for a wrong checksum. */
 struct damage damage_of(uint64_t ino, const struct slice *slice, int verdict);
 /* -ENOENT if the file no longer needs that unit: it has been overwritten, or its space reused. */
 int damage_confirm(struct files *files, const struct damage *damage);

@@ -109,7 +109,8 @@ static int set_aside(struct files *files, uint64_t ino, struct range range)
 	uint64_t at = round_down(range.start, sector), end = round_up(range.end, sector), goal = 0;
 	int err = 0;
 
-	/* The search starts a sector early, so that a file which grows in steps stays in one piece.
+	/*
+	 * The search starts a sector early, so that a file which grows in steps stays in one run.
 	 */
 	for (uint64_t from = minus_or_zero(at, sector); !err && at < end; from = at) {
 		struct fs_extent next;
@@ -140,8 +141,7 @@ static int reshape(struct files *files, struct file *file, int mode, struct rang
 		err = node_permits(&node, zeroes ? ACCESS_CHANGE : ACCESS_APPEND);
 	if (err)
 		return err;
-	/* Holes are filled before the punch as well, so that a full disk is found before bytes are
-	 * lost. */
+	/* Preallocate before the punch too, so that a full disk fails before bytes are lost. */
 	if (!(mode & FALLOC_FL_PUNCH_HOLE))
 		err = set_aside(files, file->ino, range);
 	if (!err && zeroes)

@@ -1,4 +1,4 @@
-/* The life of a file's memory. FUSE tells of no close, so it ends by disuse. */
+/* Creating, locking and freeing struct file. FUSE reports no close, so an unused one expires. */
 #include "file/internal.h"
 
 #define EXPIRY (10 * SECOND)

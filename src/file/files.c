@@ -40,7 +40,7 @@ static int drain(void *files, uint64_t ino)
 	return files_drain(files, ino);
 }
 
-/* A file wakes the reaper itself, when its last batch has come back from the disk. */
+/* If there is a struct file, it wakes the reaper itself once its last batch is freed. */
 static void on_abandoned(void *files, uint64_t ino)
 {
 	struct file *file = file_find(files, ino);

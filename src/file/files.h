@@ -3,9 +3,10 @@
  * says what the calls mean, under the same names with `fs_`. Unless it says otherwise, all may
  * wait.
  *
- * V1. Records point to payload only once it has been flushed.
+ * V1. Records point to file contents only once they have been flushed.
  * V2. A file's writes reach its records in batches, each whole and in order; a change of size or a
- *     hole waits for the batches before it. So a cut leaves each file a prefix of its writes.
+ *     hole waits for the batches before it. So a power cut leaves each file a prefix of its
+ *     writes.
  * V3. What write() accepts has claimed its space on the disk, on the stick and in the shadow.
  */
 #ifndef METAFS_FILE_FILES_H
@@ -53,8 +54,10 @@ int files_write(struct files *files, uint64_t ino, const void *data, size_t leng
 		enum write_origin origin, size_t *done);
 /* Changes the size, and the other attributes with it. */
 int files_truncate(struct files *files, uint64_t ino, const struct fs_attr_change *change);
-/* Call it after any change of attributes: a time that somebody chose outlasts a mapping's
- * write-back. */
+/*
+ * Call it after any change of attributes, so that an mtime that was set explicitly survives the
+ * write-back of a mapping.
+ */
 void files_note_attr_change(struct files *files, uint64_t ino, const struct fs_attr_change *change);
 int files_fallocate(struct files *files, uint64_t ino, int mode, uint64_t offset, uint64_t length);
 

@@ -30,7 +30,7 @@ struct batch {
 	struct urgency urgency;
 	bool awaited;
 	unsigned failed_tries;	 /* for lack of memory */
-	bool met_bad_free_space; /* which is no fault of its file */
+	bool met_bad_free_space; /* the free-space records failed it, not its file */
 
 	struct window_set windows;
 	uint64_t file_size;
@@ -59,7 +59,7 @@ struct declaration {
 struct file_notes {
 	struct file *file;
 	struct rangeset *cached_holes;
-	nanos mtime_set_at; /* when it was given a time of somebody's choice; 0 if written since */
+	nanos mtime_set_at;   /* when its mtime was set explicitly; 0 if written since */
 	bool has_lost_writes; /* fsync says so until the file is emptied or forgotten */
 };
 
@@ -78,7 +78,7 @@ struct file {
 	struct event unlocked;
 
 	struct batch_list batches; /* oldest first; only the last can be open */
-	uint64_t size;		   /* with them; 0 if there are none */
+	uint64_t size;		   /* including the batches; 0 if there are none */
 	/* One batch has failed, so by V2 all are dropped. Until they are, it takes no more. */
 	bool is_failing;
 	unsigned failures;
@@ -218,7 +218,8 @@ void damage_load(struct files *files);
 
 /* writeback.c */
 
-/* Nothing more is written, and the volume turns read-only. `what` completes "DEVICE: ... failed".
+/*
+ * Nothing more is written, and the volume turns read-only. `what` completes "DEVICE: ... failed".
  */
 void writeback_fail(struct files *files, const char *what, int err);
 /* Gets open batches moving if the write buffer is nearly full. */
@@ -250,7 +251,8 @@ void batch_unplace(struct files *files, struct batch *batch);
 
 /* stream.c */
 
-/* The declaration that covers a transfer, which counts as its activity; or NULL. Thread 0 is any.
+/*
+ * The declaration that covers a transfer, which counts as its activity; or NULL. Thread 0 is any.
  */
 struct declaration *stream_declared(struct files *files, struct file *file,
 				    enum metafs_direction direction, pid_t thread);

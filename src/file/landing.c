@@ -1,7 +1,7 @@
-/* A sealed batch's way: a place on the disk, checksums, the scheduler, and at last the records. */
+/* Placing a sealed batch on the disk, writing it, and landing it in the records. */
 #include "file/internal.h"
 
-/* A file that grows beside others gets room of its own from this size on, and more as it grows. */
+/* A file that grows beside others gets a reservation from this size on, larger as it grows. */
 #define RESERVE_FROM_BYTES (1 * MiB)
 #define RESERVE_MIN_BYTES (32 * MiB)
 #define RESERVE_MAX_BYTES (1 * GiB)
@@ -67,8 +67,7 @@ static int allocate(struct files *files, struct txn *txn, struct batch *batch, u
 					    length, refill, disk));
 }
 
-/* Finds a place for the start of `range`: where it was set aside if that is unwritten, or else new.
- */
+/* Places the start of `range`: in its preallocated run if that is unwritten, else in new space. */
 static int place_unit(struct files *files, struct txn *txn, struct batch *batch,
 		      const struct node *node, struct range range, struct range *disk)
 {

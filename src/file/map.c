@@ -1,7 +1,7 @@
 #include "file/map.h"
 
 #define PARTS (SEGMENT_MAX_SLICES / PART_MAX_SLICES)
-/* A cut stops once its transaction has this many changes. */
+/* A removal stops once its transaction has this many changes. */
 #define REMOVAL_MAX_CHANGES 256
 
 static struct key_range part_keys(const struct node *node, uint64_t offset)

@@ -1,4 +1,5 @@
-/* Where a file's bytes lie: reading and changing its extents and preallocations, in a transaction.
+/*
+ * Where a file's bytes lie: reading and changing its extents and preallocations, in a transaction.
  */
 #ifndef METAFS_FILE_MAP_H
 #define METAFS_FILE_MAP_H

@@ -1,4 +1,4 @@
-/* Reading payload: from the write buffer where it is newer, else from the disk, verified. */
+/* Reading file contents: from the write buffer where it is newer, else from the disk, verified. */
 #include "file/internal.h"
 
 /* A window that is rewritten under a reader is looked up again, this often at most. */
@@ -184,7 +184,7 @@ struct prefetch {
 	bool follows_trail;
 };
 
-/* Returns false if there was not room for all of it. */
+/* Returns false if the buffers could not take all of it. */
 static bool prefetch_run(struct files *files, struct prefetch *prefetch, struct range disk,
 			 uint64_t file_offset, uint64_t file_end)
 {

@@ -1,11 +1,12 @@
 /*
  * Finishing deletions and truncations, in bounded transactions. Their records in SPACE_UNFINISHED
- * say what is left to do, so a mount after a cut simply goes on.
+ * say what is left to do, so a mount after a power cut simply goes on.
  */
 #include "file/internal.h"
 
 #define XATTRS_PER_STEP 256
-/* Keeps statfs quick. Far more than ever wait: most files are freed by the call that deletes them.
+/*
+ * Keeps statfs quick. Far more than ever wait: most files are freed by the call that deletes them.
  */
 #define BACKLOG_MAX_RECORDS 16384
 
@@ -80,7 +81,7 @@ static int try_trim(struct files *files, struct txn *txn, const struct removal *
 typedef int step_attempt(struct files *, struct txn *, const struct removal *, struct removal *rest,
 			 bool *done);
 
-/* One transaction; `cut` is moved on. */
+/* Runs one transaction, and advances `removal` past what it removed. */
 static int step(struct files *files, step_attempt *attempt, struct removal *removal, bool *done)
 {
 	struct removal rest = *removal;

@@ -9,7 +9,10 @@
 #define MAX_AHEAD (10 * SECOND)
 #define FAST_SHARE 24
 #define DECLARATIONS_MAX 1024
-/* The inner tracks are slower than those measured may be, and bulk work must not starve. */
+/*
+ * Streams get only this share of the measured speed: the inner tracks may be slower, and bulk work
+ * must not starve.
+ */
 #define ADMITTED_PERCENT 60
 /* A stream is served about this often, and pays a seek each time. */
 #define SECONDS_PER_TURN 2
@@ -101,8 +104,10 @@ uint64_t stream_record_rate(struct files *files, struct file *file)
 	uint64_t rate = pace_rate(&file->write_pace);
 	bool is_fast = rate > scheduler_bytes_per_second(disk_scheduler(files->disk)) / FAST_SHARE;
 
-	/* Copies over a network have a pace too. When the disk cannot carry all, the fast ones
-	 * yield. */
+	/*
+	 * A copy over a network has a steady pace too. So when the disk is overrun, fast undeclared
+	 * writers count as bulk work.
+	 */
 	return is_fast && throttle_is_overrun(disk_throttle(files->disk)) ? 0 : rate;
 }
 

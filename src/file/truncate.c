@@ -1,8 +1,10 @@
 /* Changing a file's size. */
 #include "file/internal.h"
 
-/* If the first transaction cannot remove all, it leaves a record for whoever goes on, even after a
- * cut. */
+/*
+ * If one transaction cannot remove everything, it leaves a record so that the removal is finished
+ * later, even after a power cut.
+ */
 static int try_shrink(struct files *files, struct txn *txn, struct node *node, uint64_t size)
 {
 	struct removal removal = removal_of(files->space, node->ino,

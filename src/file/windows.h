@@ -17,7 +17,8 @@ static inline uint64_t sectors_bytes(sector_mask mask, uint32_t sector_bytes)
 	return (uint64_t)__builtin_popcount(mask) * sector_bytes;
 }
 
-/* Each sector in `written` is whole: bytes that the writer left out hold what the file had there.
+/*
+ * Each sector in `written` is whole: bytes that the writer left out hold what the file had there.
  */
 struct window {
 	RB_ENTRY(window) link;

@@ -157,7 +157,7 @@ static void fill_window(const struct window_write *write, struct window *window,
 		memset(frame + write->bytes.start, 0, range_length(write->bytes));
 }
 
-/* Nothing here waits, so the batch never holds half of the piece. */
+/* Nothing here waits, so the batch never holds half of a window write. */
 static void enter_write(const struct window_write *write, struct batch *batch,
 			struct window *window, const uint8_t *old, struct claim *claim)
 {
@@ -194,8 +194,9 @@ static bool needs_state(const struct window_write *write, bool has_space)
 }
 
 /*
- * The sectors to write again beside the piece's own. Short of room, an overwrite takes all of its
- * window: so it gives back as much of the disk as it takes, and the window keeps a single extent.
+ * The sectors to rewrite beside those that the write touches. When space is short, an overwrite
+ * takes all of its window: so it frees as much of the disk as it takes, and the window keeps a
+ * single extent.
  */
 static sector_mask sectors_to_rewrite(const struct window_write *write, sector_mask buffered,
 				      bool overwrites, bool has_space, bool has_records)
@@ -264,8 +265,8 @@ static int write_window(struct window_write *write)
 }
 
 /*
- * The kernel does not say when a mapping's page was changed. If the time has just been set, that
- * was most likely before, and the time stands.
+ * Whether a write leaves the mtime alone. The kernel does not say when a mapping's page was
+ * changed; if the mtime has just been set, the page was most likely changed before that.
  */
 static bool mtime_stands(struct files *files, struct file_notes *notes, enum write_origin origin)
 {
@@ -348,7 +349,7 @@ static enum writer_kind kind_of_writer(struct files *files, struct file *file, u
 	return offset == file->write_end ? WRITER_APPENDING : WRITER_SCATTERED;
 }
 
-/* Whether there is room for it is decided piece by piece. */
+/* Waits for the throttle and the store. Space is claimed later, by each window write. */
 static int await_turn(struct files *files, struct file *file, struct range range)
 {
 	enum writer_kind kind = kind_of_writer(files, file, range.start);

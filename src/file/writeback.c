@@ -1,4 +1,4 @@
-/* When buffered payload leaves for the disk: sealing batches, and the task that moves them on. */
+/* Write-back: when batches are sealed, and the task that places and lands them. */
 #include "file/internal.h"
 
 /* A batch is one turn of the disk at most, and one transaction. */
@@ -8,7 +8,7 @@
 /* Files written one after another go out together once they come to this. */
 #define PACK_COST (4 * MiB)
 #define PAUSE (20 * MILLISECOND)
-/* Bulk batches are placed as late as keeps the disk busy, so that they have had time to grow. */
+/* Bulk batches are placed only while less than this is queued, so that they have time to grow. */
 #define QUEUED_WRITE_BYTES (3 * TRANSFER_MAX_BYTES)
 #define PRESSURE_PERCENT 75
 /* An fsync with no more than this behind it is served among the streams. */
@@ -19,7 +19,8 @@
 #define RETRY_DELAY (100 * MILLISECOND)
 #define MAX_TRIES 100
 
-/* The commit interval is spent in tenths: open, then on the way to the disk, then being committed.
+/*
+ * The commit interval is spent in tenths: open, then on the way to the disk, then being committed.
  */
 static nanos tenths_after_birth(const struct batch *batch, int tenths)
 {
@@ -117,7 +118,7 @@ static void seal_packable(struct files *files, bool all)
 	TAILQ_FOREACH_SAFE(batch, &files->writeback.open, in_queue, next) {
 		if (batch->file->interleaved)
 			continue;
-		/* It may yet turn out to be one of several that grow together. */
+		/* A file that is still being written may yet turn out to be interleaved. */
 		if (!all && !has_paused(files, batch->file))
 			break;
 		seal(files, batch);
@@ -243,7 +244,7 @@ int files_drain(struct files *files, uint64_t ino)
 	unsigned failures = file->failures - file->is_failing;
 
 	file->users++;
-	/* Time spent here is not the application's own: it must not look like a stream for it. */
+	/* Counted as time within a call, so that the wait does not make the writer look paced. */
 	pace_enter(&file->write_pace, now);
 	while (has_batch_up_to(file, number) && !files->failure)
 		runtime_wait(files->runtime, &files->progress);
@@ -332,7 +333,9 @@ static struct batch *next_to_place(const struct files *files)
 	return batch;
 }
 
-/* What a bulk appender has written since lies right behind, and would cost a seek if it went later.
+/*
+ * A bulk appender's next batch is placed at once: it lies right behind this one on the disk, and
+ * would cost a seek if it went later.
  */
 static struct batch *next_to_follow(struct files *files, const struct batch *placed)
 {

@@ -1,4 +1,5 @@
-/* POSIX ACLs, stored as the kernel's xattrs. The kernel enforces them; this keeps the mode in step.
+/*
+ * POSIX ACLs, stored as the kernel's xattrs. The kernel enforces them; this keeps the mode in step.
  */
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>

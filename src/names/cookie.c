@@ -1,7 +1,7 @@
 /*
- * readdir cookies of 31 bits. One is the top of the entry's own, and a count of the entries that
- * share that top and come after it. Counting from the end keeps a listing right while what has been
- * listed is deleted, and needs no memory, so a cookie outlives the mount.
+ * readdir cookies of 31 bits. Each is the top bits of the entry's full cookie, and a count of the
+ * entries that share those bits and come after it. Counting from the end keeps a listing right
+ * while what has been listed is deleted, and needs no memory, so a cookie outlives the mount.
  */
 #include "names/internal.h"
 

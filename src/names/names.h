@@ -16,8 +16,10 @@ int names_new(struct runtime *runtime, struct store *store, struct space *space,
 void names_destroy(struct names *names);
 
 int names_lookup(struct names *names, uint64_t directory, const char *name, struct fs_attr *attr);
-/* The same by an entry's key, since a damaged directory may have a name twice. It sets `name`
- * early. */
+/*
+ * The same by an entry's key, since a damaged directory may have a name twice. It sets `name` even
+ * if the node then cannot be loaded.
+ */
 int names_lookup_key(struct names *names, struct key key, char name[static NAME_MAX_BYTES + 1],
 		     struct fs_attr *attr);
 void names_forget(struct names *names, uint64_t ino, uint64_t references);

@@ -82,8 +82,9 @@ static int try_create(struct names *names, struct txn *txn, uint64_t parent, con
 }
 
 /*
- * After an unclean end the generation rises, so that the handles of files which were lost fit no
- * new ones. That end must show, however soon it comes: so a mount commits before its first node.
+ * After an unclean end the generation rises, so that handles of lost files match no new ones. The
+ * next mount must see that end, however soon it comes, so a mount commits before it creates its
+ * first node.
  */
 static int admit_new_node(struct names *names)
 {
@@ -271,7 +272,8 @@ struct rename {
 	uint64_t to_drain[2], orphan;
 };
 
-/* -EINVAL if `ino` is `ancestor` or lies below it. Brent's method ends a loop on a damaged stick.
+/*
+ * -EINVAL if `ino` is `ancestor` or lies below it. Brent's method ends a loop on a damaged stick.
  */
 static int check_outside(struct txn *txn, uint64_t ino, uint64_t ancestor)
 {
@@ -334,7 +336,10 @@ static int exchange(struct names *names, struct txn *txn, const struct rename *r
 	return err ? err : set_down(names, txn, rename->from, rename->name, &second);
 }
 
-/* Returns -EINPROGRESS if payload has to land first: a file renamed over another must be whole. */
+/*
+ * Returns -EINPROGRESS if buffered writes must land first: a file that is renamed over another must
+ * be complete.
+ */
 static int try_rename(struct names *names, struct txn *txn, struct rename *rename)
 {
 	const struct inode_hooks *hooks = &names->hooks;

@@ -10,7 +10,7 @@ static uint64_t fragment_count(const struct xattr_head *head)
 	return MAX(div_up(head->value_bytes, XATTR_FRAGMENT_BYTES), 1);
 }
 
-/* Steps over the pieces without reading them. One that belongs to no head is damage. */
+/* Finds the next xattr, and skips its fragments unread. A fragment without a head is damage. */
 static int next_head(struct txn *txn, struct key_range *keys, struct key *key,
 		     struct xattr_head *head)
 {
