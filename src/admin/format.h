@@ -1,4 +1,4 @@
-/* Making a volume. It does not check what the devices hold: see provision.h. */
+/* Formatting a volume. It does not check what the devices hold: see provision.h. */
 #ifndef METAFS_ADMIN_FORMAT_H
 #define METAFS_ADMIN_FORMAT_H
 

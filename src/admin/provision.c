@@ -108,7 +108,7 @@ static int check_unused(const struct provision *request, const struct target *ta
 			  0;
 }
 
-/* One that an interrupted restore has filled is of a later generation than the shadow. */
+/* A stick filled by an interrupted restore is not current: its generation is past the shadow's. */
 static bool is_current_stick(const struct superblock *stick, struct device *disk,
 			     const struct superblock *label)
 {
@@ -120,7 +120,7 @@ static bool is_current_stick(const struct superblock *stick, struct device *disk
 	       (shadow.sequence && shadow.generation == stick->generation);
 }
 
-/* The volume's own stick may have changes that the shadow lacks. If in doubt, it does. */
+/* Refuses to erase the volume's own stick if it has, or may have, changes that the shadow lacks. */
 static int check_nothing_newer(const struct devices *devices, const struct superblock *label,
 			       struct error *error)
 {
@@ -293,7 +293,10 @@ bool provision_adopt_geometry(struct provision *request, const struct devices *d
 	struct layout layout;
 	struct error ignored;
 
-	/* As if the kernel had told it: a small stick still gets a fraction of its erase block. */
+	/*
+	 * Treated like a size that the kernel reports, so a small stick still gets blocks that are
+	 * a fraction of its erase block.
+	 */
 	if (erase_bytes)
 		devices->stick->erase_bytes = erase_bytes;
 	if (page_bytes)

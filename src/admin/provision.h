@@ -19,14 +19,17 @@ struct provision {
 int provision_devices(const struct provision *request, struct devices *devices,
 		      struct layout *layout, struct error *error);
 
-/* Takes on what a probe has found, where it is not 0, unless the volume would then not fit. */
+/*
+ * Uses the probed sizes that are not 0. Returns false, and changes nothing, if the volume would
+ * then not fit.
+ */
 bool provision_adopt_geometry(struct provision *request, const struct devices *devices,
 			      uint64_t erase_bytes, uint64_t page_bytes);
 
 /* Makes the finished volume's devices look taken to other programs. */
 int provision_mark(const struct devices *devices, struct error *error);
 
-/* How many more files a stick can describe, or else how much more payload. */
+/* How many more files a stick can describe, or else how many more bytes of file contents. */
 struct stick_capacity {
 	uint64_t files, contents_bytes;
 	uint64_t disk_free_bytes;

@@ -1,5 +1,7 @@
-/* Making a new stick for a volume from its disk. It does not check what the stick holds: see
- * provision.h. */
+/*
+ * Making a new stick for a volume from its disk. It does not check what the stick holds: see
+ * provision.h.
+ */
 #ifndef METAFS_ADMIN_RESTORE_H
 #define METAFS_ADMIN_RESTORE_H
 
@@ -9,7 +11,7 @@ struct restoration {
 	struct layout layout;
 	int64_t shadow_seconds; /* when the shadow was written */
 	uint64_t nodes;
-	uint64_t losses; /* pieces of the shadow that were damaged, and are left out */
+	uint64_t losses; /* key ranges that were damaged in the shadow, and are left out */
 	bool fell_back;	 /* the newest shadow was unreadable, and the one before it was used */
 };
 

@@ -62,7 +62,10 @@ int survey_peek(const char *path, struct superblock *superblock)
 	return got >= IO_ALIGN ? superblock_read(&head.device, superblock, &unused) : -ENODATA;
 }
 
-/* It closes what it has inherited, or whoever reads our output would wait for it too. */
+/*
+ * Runs in a child. It closes inherited descriptors, so that a stalled child cannot keep a reader of
+ * the parent's output waiting.
+ */
 static _Noreturn void read_and_report(const char *path, size_t index, int fd)
 {
 	static struct message message;
@@ -120,7 +123,8 @@ int survey_add(struct survey *survey, const char *path, struct error *error)
 	return 0;
 }
 
-/* A member of a running mirror, or one path of several, shows the superblock of the device above.
+/*
+ * A member of a running mirror, or one path of several, shows the superblock of the device above.
  */
 static int add_block_device(struct survey *survey, const char *sysfs_path, struct error *error)
 {

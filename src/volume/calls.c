@@ -1,5 +1,4 @@
-/* The calls of volume.h on nodes and files. Each takes the lock, and goes to the layer that does
- * it. */
+/* The calls of volume.h on nodes and files. Each takes the lock and calls the layer below. */
 #include "volume/internal.h"
 #include "volume/status.h"
 

@@ -1,4 +1,4 @@
-/* Taking up what the devices have gained in size. */
+/* Growing a volume to fill devices that have been enlarged. */
 #include "volume/internal.h"
 
 static int grow_disk(struct fs *fs, uint64_t *gain)

@@ -36,7 +36,7 @@ int volume_sync_shadow(struct fs *fs);
 
 /* Leaves the store with the newest state that is whole, and says in `findings` what was amiss. */
 int recover(struct fs *fs, struct error *error);
-/* After commits may have been lost, so that no file handle of theirs fits a new file. */
+/* Call it if commits may be lost, so that no file handle from them matches a new file. */
 void recover_leap_generation(struct fs *fs);
 
 /* reload.c */

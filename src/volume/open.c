@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "volume/internal.h"
 
-/* Dirty payload is held to this much of the disk's time, and to 4/10 of the commit interval. */
+/* Buffered writes are limited to this much disk time, and to 4/10 of the commit interval. */
 #define DIRTY_SPAN (2 * SECOND)
 
 static int check_parts(const struct fs *fs, struct error *error)
@@ -212,7 +212,9 @@ static int open_volume(struct fs *fs, struct error *error)
 	err = start_tasks(fs);
 	if (err)
 		return FAIL(error, err, "cannot start a thread: %s", strerror(-err));
-	/* Without that feature, the shadow was given no headroom; on a full disk it has to be now.
+	/*
+	 * A volume without FEATURE_ANNOTATIONS has no headroom in its shadow area. Add it now,
+	 * since the disk may be full already.
 	 */
 	if (upgrades && devices->disk && !fs->options.for_repair)
 		shadow_area_grow(fs->space);

@@ -18,14 +18,14 @@ struct volume_parts {
 
 struct volume_parts volume_parts(const struct fs *fs);
 
-/* What fs_open found wrong. A writable volume has mended it, or will have when it is closed. */
+/* What fs_open found wrong. A writable volume has healed it, or will have when it is closed. */
 struct findings {
 	bool stick_superblock, journal_superblock, disk_label; /* one of the two copies */
 	bool anchor;					       /* one of the two blocks */
 	bool stick_behind;
 	bool journal_damaged;
 	bool commits_lost; /* neither the journal nor the shadow has them */
-	bool unclean;	   /* no fault: the last mount was cut short */
+	bool unclean;	   /* no fault: the last mount did not end cleanly */
 };
 
 const struct findings *volume_findings(const struct fs *fs);

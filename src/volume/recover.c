@@ -1,4 +1,5 @@
-/* Finding the newest state that is whole: in the journal, with or without anchors, or the shadow.
+/*
+ * Finding the newest state that is whole: in the journal, with or without anchors, or the shadow.
  */
 #include "volume/internal.h"
 
@@ -84,7 +85,10 @@ static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *e
 {
 	if (err && err != -EUCLEAN)
 		return true;
-	/* Of a journal that has left no trace, nothing can be said, unless it never began. */
+	/*
+	 * A journal that left no trace may have been ahead, unless an interrupted reload never
+	 * began it.
+	 */
 	return end->newest_version ? end->newest_version > shadow_stamp(fs->shadow).version :
 				     !reload_was_interrupted(fs);
 }

@@ -57,7 +57,8 @@ void source_close(struct fs *target, struct source *source)
 	fs_lock(target);
 }
 
-/* The low half of a filled stick's salt is random, and the high half names the root it came from.
+/*
+ * The low half of a filled stick's salt is random, and the high half names the root it came from.
  */
 static uint64_t salt_for(const struct shadow_stamp *root, uint32_t random)
 {
@@ -74,7 +75,8 @@ bool reload_was_interrupted(const struct fs *fs)
 	return salt == salt_for(&stamp, (uint32_t)salt);
 }
 
-/* The superblock goes first, with a new salt: until the last anchor, the stick has no checkpoint.
+/*
+ * The superblock goes first, with a new salt: until the last anchor, the stick has no checkpoint.
  */
 int source_fill_stick(struct fs *fs, const struct source *source, struct error *error)
 {
@@ -93,7 +95,7 @@ int source_fill_stick(struct fs *fs, const struct source *source, struct error *
 	state->base_sequence = newest->sequence;
 	state->base_mount_id = newest->mount_id;
 	state->healed += fs->findings.journal_damaged || fs->findings.stick_behind;
-	if (fs->superblocks.stick.generation == newest->generation) /* the same stick, as worn */
+	if (fs->superblocks.stick.generation == newest->generation) /* same stick: keep wear */
 		store_add_wear(fs->store, store_stick(source->fs->store)->written_bytes);
 	if (!err)
 		err = store_finish(fs->store);

@@ -1,5 +1,4 @@
-/* Filling a stick from the shadow: a new one on request, or the old one if it is behind or damaged.
- */
+/* Filling a stick from the shadow: a new one on request, or the old one if behind or damaged. */
 #ifndef METAFS_VOLUME_RELOAD_H
 #define METAFS_VOLUME_RELOAD_H
 

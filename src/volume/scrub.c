@@ -2,9 +2,9 @@
  * A scrub reads the directory blocks, on the stick and in the shadow, then the files by inode
  * number, which is roughly the order in which they lie. All of its state is in the totals.
  *
- * B1. The position moves only past what has been verified, so a piece can be given up at any time.
+ * B1. The position moves only past what has been verified, so a step can be given up at any time.
  * B2. A bad unit is damage only if its file still has it: its space may have gone to another.
- * B3. A device that is gone ends the piece, and nothing is held against what it has.
+ * B3. A device that is gone ends the step, and nothing on it is reported as damaged.
  */
 #include "volume/scrub.h"
 
@@ -13,14 +13,14 @@
 #include "names/nodes.h"
 #include "volume/internal.h"
 
-/* These bound a piece: the disk's work, its memory, and the search for files with payload. */
+/* These bound a step: the disk's work, its memory, and the search for files with contents. */
 #define STEP_COST_BYTES (2 * TRANSFER_MAX_BYTES)
 #define STEP_MAX_SLICES 2048
 #define STEP_MAX_SEARCHES 4096
 /* The position rides along with other commits, and asks for one of its own only this often. */
 #define SAVE_EVERY_BYTES (16 * GiB)
 
-/* The root has no payload, so its number stands for the stick; the offset is a block's serial. */
+/* The root has no contents, so its number stands for the stick; the offset is a block's serial. */
 #define STICK_INO ROOT_INO
 
 struct position {
@@ -184,8 +184,10 @@ static int gather(struct scrub_step *step)
 			return err;
 		err = TRANSACT(store, try_take_slices(txn, step));
 		if (err == -EUCLEAN) {
-			/* A piece of its own, so that the position says whether it has been
-			 * counted. */
+			/*
+			 * Gets a step of its own, so that the position says whether this damage has
+			 * been counted.
+			 */
 			if (step->count)
 				return 0;
 			report(step, position->ino, (struct range){ 0 });
@@ -205,7 +207,7 @@ static struct unit unit_at(void *context, size_t index)
 	return ((struct scrub_step *)context)->targets[index].slice.unit;
 }
 
-/* By B2. */
+/* Reports the damage only if the file still has the unit (B2). */
 static int report_if_confirmed(struct scrub_step *step, struct damage damage)
 {
 	int err = damage_confirm(step->fs->files, &damage);
@@ -250,8 +252,9 @@ static int verify_next_files(struct scrub_step *step)
 }
 
 /*
- * Outside a transaction, since one would cost a commit, and the shadow a catching-up, every few
- * seconds for a day. A store that is not clean commits its totals at the unmount in any case.
+ * Saves the position in the totals. A transaction would cost a commit, and make the shadow catch
+ * up, every few seconds for a day. A store that is not clean commits its totals at the unmount in
+ * any case.
  */
 static void save(const struct scrub_step *step, bool begins)
 {

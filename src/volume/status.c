@@ -11,7 +11,8 @@ static_assert((int)METAFS_ROLE_STICK == ROLE_STICK && (int)METAFS_ROLE_DISK == R
 static_assert(LABEL_MAX_BYTES < sizeof((struct metafs_status *)0)->label, "the label would be cut");
 
 #define WORN_PERCENT 80
-/* Wear is too fast if the stick would not last a year. A burst counts as a week's worth at least.
+/*
+ * Wear is too fast if the stick would not last a year. A burst counts as a week's worth at least.
  */
 #define YEAR_SECONDS (UINT64_C(365) * 24 * 60 * 60)
 #define WEEK_SECONDS (UINT64_C(7) * 24 * 60 * 60)

@@ -1,10 +1,11 @@
-/* How an open volume is doing. These are called as those of fs.h are, and leave the disk asleep. */
+/* An open volume's status. These are called like those of volume.h, and leave the disk asleep. */
 #ifndef METAFS_VOLUME_STATUS_H
 #define METAFS_VOLUME_STATUS_H
 
 #include "volume/volume.h"
 
-/* A stick does not tell how often it can be overwritten; this is on the low side for cheap flash.
+/*
+ * A stick does not tell how often it can be overwritten; this is on the low side for cheap flash.
  */
 #define ASSUMED_STICK_OVERWRITES 500
 

@@ -36,10 +36,12 @@ struct fs_options {
 	bool short_cookies;
 	/* Reads fill a cache in which they can be changed: see fs_next_cached_hole. */
 	bool reads_are_cached;
-	/* Reads return damaged payload as it is. Needs `read_only`. */
+	/* Reads return damaged file contents as they are. Needs `read_only`. */
 	bool salvage;
-	/* Open what is left of damaged metadata, instead of refusing; `on_loss` hears of lost
-	 * records. */
+	/*
+	 * Open what is left of damaged metadata, instead of refusing. `on_loss` is told of lost
+	 * records.
+	 */
 	bool accept_loss;
 	void (*on_loss)(void *context, struct key_range keys);
 	/* The records may contradict each other, so nothing acts on them in the background. */
@@ -47,14 +49,13 @@ struct fs_options {
 	/* Optional. Hears how a stick is being filled from the shadow. */
 	void (*progress)(void *context, uint64_t done, uint64_t total);
 	void *context;
-	/* Optional: a stepped one for tests, or one with a `before_wait`. It must outlive the
-	 * volume. */
+	/* Optional: a stepped one for tests, or one with `before_wait`. Must outlive the volume. */
 	struct runtime *runtime;
 };
 
 /*
- * Recovers from a cut, and heals the stick from the disk or the other way round. Read-only, it
- * writes nothing, and either of the two is enough. The devices stay the caller's.
+ * Recovers from a power cut, and heals the stick from the disk or the other way round. Read-only,
+ * it writes nothing, and either of the two is enough. The devices stay the caller's.
  */
 int fs_open(const struct devices *devices, const struct fs_options *options, struct fs **fs,
 	    struct error *error);
@@ -62,14 +63,14 @@ int fs_open(const struct devices *devices, const struct fs_options *options, str
 int fs_close(struct fs *fs);
 
 int fs_statfs(struct fs *fs, struct statvfs *figures);
-/* Takes up what the devices have gained in size, durably. */
+/* Grows the volume, durably, to fill devices that have been enlarged. */
 int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes);
 
 /* Makes all names and attributes durable. */
 int fs_commit(struct fs *fs);
-/* The same, with one file's payload. */
+/* The same, with one file's contents. */
 int fs_fsync(struct fs *fs, uint64_t ino);
-/* The same, with all payload. */
+/* The same, with the contents of all files. */
 int fs_sync_all(struct fs *fs);
 /* The same; then the shadow catches up. */
 int fs_sync_shadow(struct fs *fs);
@@ -123,8 +124,10 @@ int fs_setxattr(struct fs *fs, uint64_t ino, const char *name, const void *value
 		int flags);
 int fs_removexattr(struct fs *fs, uint64_t ino, const char *name);
 
-/* `thread` tells readers of one file apart; any constant will do. Short only at the end of the
- * file. */
+/*
+ * `thread` tells readers of one file apart; any constant will do. The read is short only at the end
+ * of the file.
+ */
 int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t offset, pid_t thread,
 	    size_t *done);
 /* Short, and successful, if it got anywhere before an error. */
