@@ -1,4 +1,4 @@
-/* The records that are kept under a node's number: whether they have an owner; and xattrs. */
+/* Checks that extents, preallocations and xattrs have an owner, and that xattrs are well formed. */
 #include "check/internal.h"
 
 struct attachment {

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "check/internal.h"
 
-/* qsort takes as much memory again, so the table is first cut into pieces, where it lies. */
+/* qsort needs a copy of its input, so a larger table is first partitioned in place. */
 #define QSORT_MAX_MENTIONS (UINT64_C(1) << 18)
 
 struct census {
@@ -126,7 +126,7 @@ static int by_node(const void *first, const void *second)
 					COMPARE(a->directory, b->directory);
 }
 
-/* Their numbers all lie within `inos`, which each level halves. */
+/* All the inode numbers lie within `inos`, which each recursion halves. */
 static void sort_mentions(struct mention *mentions, size_t count, struct range inos)
 {
 	uint64_t middle = inos.start + range_length(inos) / 2;
@@ -156,7 +156,10 @@ static int note_owner(struct check *check, const struct record *record, void *co
 	return 0;
 }
 
-/* Remedies hand out numbers, so this one comes before them. Extents may yet get their file back. */
+/*
+ * Corrects the next inode number before any repair allocates one. Numbers that only extents have
+ * count too, since their files may be revived.
+ */
 static int check_next_ino(struct check *check)
 {
 	uint64_t next = totals_of(check)[TOTAL_NEXT_INO];

@@ -1,7 +1,7 @@
-/* A check from start to end: look; if asked to, mend; and then look again. */
+/* A check from start to end: look for problems; if asked to, repair them; then look again. */
 #include "check/internal.h"
 
-/* Far more than any damage takes: each round mends all that one pass finds. */
+/* Far more than any damage takes: each round repairs all that one pass finds. */
 #define ROUNDS_MAX 64
 
 static int (*const passes[])(struct check *) = {
@@ -107,7 +107,10 @@ static int look(struct check *check, const struct devices *devices, enum problem
 	err = check_blocks(check);
 	for (size_t i = 0; !err && i < COUNT_OF(passes); i++)
 		err = passes[i](check);
-	/* The scrub has use for its memory, and needs it only to tell such nodes apart. */
+	/*
+	 * Free the census to leave memory for the scrub, which needs it only to tell apart nodes
+	 * that have the same number.
+	 */
 	if (!report->found[PROBLEM_DUPLICATE_INODE])
 		census_drop(check);
 	if (!err && scrub && devices->disk)
@@ -118,7 +121,7 @@ static int look(struct check *check, const struct devices *devices, enum problem
 	return end_stage(check, err, error);
 }
 
-/* The shadow comes first: until it is level, it may point to free space. */
+/* The shadow comes first: until it is up to date, it may point to free space. */
 static int separate_shared_units(struct check *check)
 {
 	int err = repair_media(check);
@@ -130,7 +133,7 @@ static int separate_shared_units(struct check *check)
 	return err;
 }
 
-/* By C1. */
+/* Runs the passes, and starts over after each that repairs something (C1). */
 static int repair_records(struct check *check)
 {
 	for (int round = 0; round < ROUNDS_MAX; round++) {
@@ -194,7 +197,7 @@ static int run(struct check *check, const struct devices *devices, struct error 
 	if (err)
 		return err;
 	report->repaired = minus_or_zero(before, report->left - report->found[PROBLEM_CONTENTS]);
-	/* By C3, not if there is more wrong than file contents. */
+	/* The scrub's result is recorded only if nothing but file contents is damaged (C3). */
 	if (!check->scrub_is_news || report->left != report->found[PROBLEM_CONTENTS])
 		return 0;
 	err = begin_stage(check, devices, STAGE_REPAIRED, error);

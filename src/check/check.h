@@ -1,5 +1,5 @@
 /*
- * Verifies every invariant of a volume that is not mounted, and mends what can be mended.
+ * Verifies every invariant of a volume that is not mounted, and repairs what it can.
  * docs/checking.md lists the problems.
  */
 #ifndef METAFS_CHECK_CHECK_H
@@ -56,7 +56,7 @@ struct problem_type {
 
 extern const struct problem_type problem_types[PROBLEM_KINDS];
 
-/* One remedy may call for others, so what is mended need not match what was found. */
+/* One remedy may call for others, so what is repaired need not match what was found. */
 enum problem_stage { STAGE_FOUND, STAGE_REPAIRED, STAGE_LEFT, STAGES };
 
 /* All of its text is printable, and lasts for the call only. */
@@ -65,7 +65,7 @@ struct problem {
 	enum problem_stage stage;
 	uint64_t ino;	    /* 0 if it is not about a node */
 	const char *path;   /* NULL if there is none to be found */
-	struct range bytes; /* of the file, for damaged payload */
+	struct range bytes; /* of the file, for damaged file contents */
 	bool is_unreadable; /* those bytes; otherwise their checksum is wrong */
 	const char *text;   /* one line that says it all */
 };

@@ -1,4 +1,4 @@
-/* Each node against what it has: names, entries, attributes, and space on the disk. */
+/* Checks each node's counts, size and flags against its names, entries, xattrs and extents. */
 #include "check/internal.h"
 
 /* What one file's records add up to. */

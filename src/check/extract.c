@@ -1,5 +1,7 @@
-/* The walk of an extraction. It holds one directory open and does not recurse, so any depth will
- * do. */
+/*
+ * The walk of an extraction. It holds one directory open and does not recurse, so any depth will
+ * do.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -31,7 +33,10 @@ struct walk {
 	int fd;			    /* the copy of the innermost */
 	struct rangeset entered;
 
-	/* A node with several names waits for the others here, under its number. */
+	/*
+	 * A node with several names is linked into a temporary directory, under its number, so that
+	 * its other names can be linked to it.
+	 */
 	int destination_fd, links_fd;
 	char links_name[32];
 	struct rangeset linked;
@@ -125,7 +130,7 @@ static int by_ino(const void *a, const void *b)
 	return COMPARE(((const struct child *)a)->ino, ((const struct child *)b)->ino);
 }
 
-/* In the order of their making, which spares the disk a seek for each. */
+/* Sorts by inode number, the order of creation, which spares the disk a seek for each file. */
 static int list_children(struct walk *walk, struct level *level)
 {
 	struct fs *fs = walk->extractor.fs;
@@ -201,7 +206,7 @@ static int enter(struct walk *walk, const struct stat *node, const char *name, b
 	int fd = is_new || errno == EEXIST ? openat(walk->fd, name, DIRECTORY_FLAGS | O_NOFOLLOW) :
 					     -1;
 
-	/* The way back is by "..", which takes the right to search. */
+	/* leave() returns by "..", which needs search permission. */
 	if (fd < 0 || (!is_new && faccessat(fd, ".", X_OK, AT_EACCESS))) {
 		extractor_fail(extractor, "cannot make the directory, so all in it is left out",
 			       errno == ENOTDIR || errno == ELOOP ? -EEXIST : -errno);
@@ -352,7 +357,7 @@ static int walk_tree(struct walk *walk, bool is_new)
 		if (extractor_lost_device(&walk->extractor))
 			err = -ENODEV;
 	}
-	/* Whoever extracts may be about to give the disk up. */
+	/* Sync the copies, since the user may be about to discard the source disk. */
 	return !err && syncfs(walk->destination_fd) ? -errno : err;
 }
 

@@ -25,7 +25,7 @@ bool extract_node(struct extractor *extractor, const struct stat *node, int dire
 /* Gives an open file or directory the node's owner, xattrs, mode and times. */
 void extract_attributes(struct extractor *extractor, const struct stat *node, int fd);
 
-/* Then the extraction ends, and no file is called damaged. */
+/* Whether a device has gone. If so, the extraction ends, and no file is reported as damaged. */
 bool extractor_lost_device(const struct extractor *extractor);
 
 #endif

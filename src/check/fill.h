@@ -11,7 +11,7 @@
 struct fill_plan {
 	uint64_t bytes, block_bytes;
 	uint64_t boundary_offset; /* of any block; the first and the last may be partial */
-	struct runtime *runtime;  /* clock and chance; its lock is not needed */
+	struct runtime *runtime;  /* for time and random numbers; its lock is not needed */
 	/* Optional. Each of the four passes counts up to `total`. */
 	void (*progress)(void *context, const char *activity, uint64_t done, uint64_t total);
 	void *context;

@@ -1,7 +1,7 @@
 /*
  * What the checker's passes share. All of them run under the volume's lock, and may wait.
  *
- * C1. A repair starts over after each pass that has mended anything. So while mending, a pass may
+ * C1. A repair starts over after each pass that has changed anything. So in a repair, a pass may
  *     rely on all before it; while only looking, it must bear with what they found.
  * C2. Each remedy is a transaction that leaves the volume no worse, and commits keep their order.
  * C3. Nothing is written to the disk before the map of its space is right.
@@ -58,10 +58,10 @@ struct check {
 	struct entry_count *counts; /* by directory */
 	size_t count_count;
 
-	struct rangeset used; /* of the disk: by files, and then by the shadow's room */
+	struct rangeset used; /* of the disk: by files, and then by the shadow area */
 	uint64_t shared_units;
-	bool may_copy;	    /* by C3 */
-	bool shadow_strays; /* it lay outside its room */
+	bool may_copy;	    /* shared units may now be copied: see C3 */
+	bool shadow_strays; /* the shadow lay outside the shadow area */
 	struct segment segment;
 };
 
@@ -82,11 +82,11 @@ static inline uint32_t mention_type(const struct mention *mention)
 
 /* problems.c */
 
-/* Reports a problem, and returns whether to mend it now. `ino` may be 0. */
+/* Reports a problem, and returns whether to repair it now. `ino` may be 0. */
 bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char *format, ...)
 	PRINTF_LIKE(4, 5);
 void found_damaged_contents(struct check *check, const struct damage *damage);
-/* Reports a record, and deletes it if mending. */
+/* Reports a record, and deletes it in a repair. */
 int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, struct key key);
 int verify_total(struct check *check, enum total total, const char *name, uint64_t expected);
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total);
@@ -170,7 +170,7 @@ int check_free_space(struct check *check);
 void check_findings(struct check *check);
 int check_blocks(struct check *check);
 int check_shadow(struct check *check);
-/* Rewrites the damaged blocks, and makes the shadow whole and level. */
+/* Rewrites the damaged blocks, and makes the shadow whole and up to date. */
 int repair_media(struct check *check);
 
 /* scrub.c */

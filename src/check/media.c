@@ -55,7 +55,10 @@ int check_blocks(struct check *check)
 	return err;
 }
 
-/* It forgets a whole copy for one damaged chunk, so it comes after all reading of records. */
+/*
+ * Runs after all reading of records, because one damaged chunk makes shadow_verify forget the
+ * whole copy that it is in.
+ */
 int check_shadow(struct check *check)
 {
 	const struct volume_parts *volume = &check->volume;

@@ -148,8 +148,10 @@ static int32_t score_of(const struct probe *probe, uint64_t erase_bytes)
 	return predicted >= BOUNDARIES_SLOW ? predicted - unexplained : INT32_MIN;
 }
 
-/* Of the sizes that have a boundary at the last write. Where the sweep is too coarse to tell
- * neighbours apart, the rounder number wins. */
+/*
+ * Of the sizes that have a boundary at the last write. Where the sweep is too coarse to tell
+ * neighbours apart, the rounder number wins.
+ */
 static uint64_t likeliest_size(const struct probe *probe, uint64_t page_bytes)
 {
 	uint64_t most =

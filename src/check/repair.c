@@ -66,7 +66,7 @@ int repair_back(struct txn *txn, uint64_t ino, struct key entry_key)
 	return 0;
 }
 
-/* Whose it was is not known, so it is for root's eyes only. */
+/* The owner is unknown, so only root gets access. */
 static struct node new_node(const struct volume_parts *volume, struct txn *txn, uint64_t ino,
 			    uint32_t type)
 {

@@ -1,6 +1,6 @@
 /*
- * Reading all payload in the order of the disk. The units are sorted in batches, each gathered by
- * one walk of the records, so memory does not grow with the disk.
+ * Reading all file contents in the order of the disk. The units are sorted in batches, each
+ * gathered by one walk of the records, so memory does not grow with the disk.
  */
 #include "check/internal.h"
 

@@ -1,4 +1,4 @@
-/* Files, the shadow's room and the free runs must tile the disk. Files have the first say. */
+/* Checks that files, the shadow area and free runs cover the disk exactly. Files win an overlap. */
 #include "check/internal.h"
 
 static bool found_on_disk(struct check *check, enum problem_kind kind, struct range range)
@@ -46,7 +46,10 @@ static int try_put_run(const struct volume_parts *volume, struct txn *txn, enum 
 	return 0;
 }
 
-/* What the shadow has written must not pass for free. Where a file has it, the shadow moves. */
+/*
+ * Adds what the shadow occupies to the shadow area, so that it is not taken for free space. Where a
+ * file has the same sectors, the shadow moves later.
+ */
 static int cover_shadow(struct check *check, const struct rangeset *area, struct range written)
 {
 	const struct volume_parts *volume = &check->volume;

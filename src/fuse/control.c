@@ -62,7 +62,7 @@ static int tell_path(struct fs *fs, const struct fuse_ctx *caller, fuse_ino_t as
 {
 	if (!is_zero(query->reserved, COUNT_OF(query->reserved)))
 		return -EINVAL;
-	/* Whoever has only a part of the volume, bound elsewhere, cannot list from the root. */
+	/* A user who sees only a bind-mounted subtree must not learn paths from the root. */
 	if (caller->uid && asked_on != ROOT_INO)
 		return -ENOENT;
 	return fs_path_for(fs, (struct viewer){ caller->uid, caller->gid }, query->ino, query->path,

@@ -25,7 +25,7 @@ struct daemon {
 	int signal_fd, ended_fd;
 };
 
-/* Until the mount is usable, whoever started it is listening. */
+/* Until the mount is usable, log lines also go to the terminal that started it. */
 static atomic_bool is_detached;
 
 static void to_terminal_or_syslog(int priority, const char *line)
@@ -159,7 +159,7 @@ static int serve(struct daemon *daemon, struct error *error)
 	return err;
 }
 
-/* The volume is whole before the mount goes, and the mount is gone before the devices are free. */
+/* The volume is closed before the mount goes, and the mount goes before the devices are freed. */
 static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 			   struct error *error)
 {
@@ -201,7 +201,7 @@ static int run(struct daemon *daemon, struct mount_request *request, struct erro
 {
 	sigset_t endings;
 
-	/* They stay blocked to the end, so that a second signal cannot cut the last flush short. */
+	/* They stay blocked to the end, so that a second signal cannot interrupt the last flush. */
 	sigemptyset(&endings);
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGINT);

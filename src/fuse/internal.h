@@ -95,8 +95,10 @@ void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argume
 
 /* `ended_fd` is an eventfd, which is signalled when the kernel ends the session. */
 int workers_start(const struct mount *mount, int ended_fd);
-/* Returns once every request that has been taken is answered, with the error that ended the
- * session, if one did. */
+/*
+ * Returns once every request that has been taken is answered, with the error that ended the
+ * session, if one did.
+ */
 int workers_stop(void);
 /* For the runtime: the calling thread is about to wait, so another must take requests. */
 void workers_before_wait(void);

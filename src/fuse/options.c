@@ -159,7 +159,7 @@ static int take_option(struct mount_request *request, char *option, struct error
 		       0;
 }
 
-/* Cuts the next option off, in place. As in libfuse, a backslash protects a comma. */
+/* Splits the next option off, in place. As in libfuse, a backslash protects a comma. */
 static char *next_option(char **text)
 {
 	char *option = *text + strspn(*text, " "), *from = option, *to = option;

@@ -19,8 +19,8 @@ struct seek {
 	fuse_ino_t ino;
 	bool wants_data;
 	uint64_t offset, size, page_bytes;
-	uint64_t at;	/* the pages before it are not the answer, for all that the cache has */
-	uint64_t found; /* a page that is the answer for all that the cache has, or NOWHERE */
+	uint64_t at;	/* going by the cache, no page before it is the answer */
+	uint64_t found; /* the page that is the answer going by the cache, or NOWHERE */
 	size_t probe_bytes;
 };
 

@@ -3,7 +3,7 @@
  *
  * For a mount without one, umount(8) takes the type from statfs(2), which says only "fuse". It then
  * finds no helper, and returns while the daemon is still writing. Only root may write the table,
- * but only root's umount takes that short cut.
+ * but only root's umount takes that shortcut.
  */
 #include "fuse/utab.h"
 
@@ -22,8 +22,7 @@
 
 /* The thread owns this, since it may outlast the mount. */
 struct utab_writer {
-	int fd; /* a socket: it sends a byte after its first try, and ends when the peer shuts down
-		 */
+	int fd; /* a socket: gets a byte after the first try; a shutdown ends the thread */
 	dev_t number;
 	char mountpoint[PATH_MAX];
 };
@@ -60,7 +59,8 @@ static struct libmnt_monitor *watch_table(void)
 	return NULL;
 }
 
-/* libmount shows utab only merged with the kernel's table, which hides an entry without a source.
+/*
+ * libmount shows utab only merged with the kernel's table, which hides an entry without a source.
  */
 static bool lacks_entry(const char *utab, const char *mountpoint)
 {

@@ -14,7 +14,9 @@
 
 /* Enters the mount, and again if the entry goes. Returns a descriptor for utab_leave(), or -1. */
 int utab_keep(const char *mountpoint, dev_t number);
-/* umount(8) removes the entry itself; fusermount3 and signals do not. Closes `keeper_fd`. */
+/*
+ * Removes the entry, as umount(8) does but fusermount3 and signals do not. Closes the descriptor.
+ */
 void utab_leave(int keeper_fd);
 
 #endif

@@ -17,8 +17,8 @@
 #define STARVED_MICROSECONDS 50000
 
 /*
- * A program that works through many files sends its next request within microseconds, sooner than
- * a sleeping core wakes. So the listener looks again for a moment, as long as that has been paying.
+ * A program that works through many files sends its next request within microseconds, sooner than a
+ * sleeping core wakes. So the listener spins for a moment, as long as that has caught requests.
  */
 #define SPIN_TIME (60 * MICROSECOND)
 
