@@ -9,7 +9,7 @@
 void summarize_probe(const char *device, const struct flash_geometry *found);
 void summarize_fill(const struct fill_result *result);
 void summarize_restoration(const struct restoration *restoration);
-/* The geometry, the room on the stick, and a line for fstab. */
+/* The geometry, the stick's capacity, and a line for fstab. */
 void summarize_volume(const struct devices *devices, const struct layout *layout,
 		      const struct stick_capacity *capacity);
 

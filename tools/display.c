@@ -137,7 +137,7 @@ struct libscols_table *table_of(const struct column *columns, size_t count)
 {
 	struct libscols_table *table = allocated(scols_new_table());
 
-	/* Names have been escaped already, and are never cut. */
+	/* Names have been escaped already, and are never truncated. */
 	scols_table_enable_noencoding(table, true);
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
 	scols_table_set_column_separator(table, "  ");

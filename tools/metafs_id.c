@@ -1,4 +1,5 @@
-/* metafs_id: tells udev what a device is, in the words that its blkid uses for other filesystems.
+/*
+ * metafs_id: tells udev what a device is, in the words that its blkid uses for other filesystems.
  */
 #include <blkid.h>
 #include <err.h>

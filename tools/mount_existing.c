@@ -93,8 +93,8 @@ static bool has_option(const char *options, const char *name, const char *value)
 }
 
 /*
- * The daemon's options are fixed, and so is dirsync. mount(8) adds those of fstab or of the present
- * mount to what the user typed, so only any other asks for a change.
+ * The daemon's options and dirsync cannot be changed. mount(8) adds the options of fstab or of the
+ * present mount to what the user typed, so only one that is in neither asks for a change.
  */
 static int refuse_changes(struct libmnt_fs *entry, const char *options, struct error *error)
 {

@@ -1,4 +1,4 @@
-/* What mount.metafs does where a volume is mounted already. Neither reads a device. */
+/* What mount.metafs does where a volume is mounted already. None of these reads a device. */
 #ifndef METAFS_TOOLS_MOUNT_EXISTING_H
 #define METAFS_TOOLS_MOUNT_EXISTING_H
 

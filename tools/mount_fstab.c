@@ -8,7 +8,8 @@
 
 #define TIMEOUT_OPTION "x-systemd.device-timeout"
 
-/* systemd waits 90 s for the devices of other filesystems, but also kills a mount after that long.
+/*
+ * systemd waits 90 s for the devices of other filesystems, but also kills a mount after that long.
  */
 #define DEFAULT_TIMEOUT (85 * SECOND)
 /* Somebody who types the command has plugged the devices in already, or has made a typo. */

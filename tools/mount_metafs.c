@@ -99,7 +99,8 @@ static int mount_volume(struct error *error)
 	paths->stick = paths->stick ?: device;
 	discovery.disk_is_optional = request.volume.read_only || request.volume.salvage;
 
-	/* `mount -a` cannot tell that a line with a UUID is mounted, and a search wakes every disk.
+	/*
+	 * `mount -a` cannot tell that a line with a UUID is mounted, and a search wakes every disk.
 	 */
 	if (!is_fake && is_mounted_already(request.mountpoint, paths->stick)) {
 		if (is_verbose && find_mounted_devices(request.mountpoint, paths))
@@ -119,8 +120,10 @@ int main(int argc, char **argv)
 	struct error error;
 
 	role_use_mount_options();
-	/* mount(8) passes only nosuid and nodev on: their opposites are its defaults, if not
-	 * FUSE's. */
+	/*
+	 * mount(8) passes on nosuid and nodev, but not suid and dev: those are its defaults, though
+	 * not FUSE's.
+	 */
 	add_options(geteuid() ? "rw" : "suid,dev");
 	parse_arguments(argc, argv);
 

@@ -81,7 +81,7 @@ enum metafs_damage_cause {
 struct metafs_scrub_status {
 	uint64_t under_way; /* 1 if a scrub has begun and not finished */
 	uint64_t done_bytes, expected_bytes;
-	uint64_t damaged;      /* pieces, in the scrub that is under way */
+	uint64_t damaged;      /* finds so far, in the scrub that is under way */
 	int64_t finished_time; /* of the last whole scrub; 0 if there has been none */
 	uint64_t finished_damaged;
 	uint64_t unreadable; /* in a metafs_scrub, bit n says that damage[n] is METAFS_UNREADABLE */
@@ -115,7 +115,7 @@ struct metafs_status {
 	uint8_t damage_causes[METAFS_MAX_DAMAGE]; /* enum metafs_damage_cause */
 	uint64_t reserved[56];
 
-	uint32_t stream_count; /* may be more than there is room to list */
+	uint32_t stream_count; /* may be more than `streams` can hold */
 	uint32_t damage_count;
 	struct metafs_stream_status streams[METAFS_MAX_STREAMS];
 	struct metafs_damage damage[METAFS_MAX_DAMAGE]; /* the latest that is still there */
@@ -147,9 +147,10 @@ struct metafs_scrub {
 };
 
 /*
- * Verifies the next piece of the volume, and begins a scrub if none is under way. Repeat it until
- * `status.under_way` is 0. EPERM: the caller is neither root nor the user who mounted. EBUSY:
- * somebody else is scrubbing. ENODEV: a device is missing; the scrub can go on once it is back.
+ * Verifies the next part of the volume (one step), and begins a scrub if none is under way. Repeat
+ * it until `status.under_way` is 0. EPERM: the caller is neither root nor the user who mounted.
+ * EBUSY: somebody else is scrubbing. ENODEV: a device is missing; the scrub can go on once it is
+ * back.
  */
 #define METAFS_IOC_SCRUB _IOWR(METAFS_IOC_TYPE, 4, struct metafs_scrub)
 
@@ -158,7 +159,7 @@ struct metafs_growth {
 	uint64_t reserved[6];
 };
 
-/* Takes up what the devices have gained in size. EPERM as above. */
+/* Grows the volume to fill devices that have been enlarged. EPERM as above. */
 #define METAFS_IOC_GROW _IOR(METAFS_IOC_TYPE, 5, struct metafs_growth)
 
 #define METAFS_EXTENT_PREALLOCATED 1

@@ -1,3 +1,4 @@
+/* metafs_media: lists, plays and copies MP4 files by track and sample. */
 #include <err.h>
 #include <jansson.h>
 #include <libavutil/log.h>

@@ -1,3 +1,4 @@
+/* metafsctl extents: where a file's contents lie on the disk. */
 #include "metafsctl.h"
 
 static json_t *extent_json(const struct metafs_extent *extent)

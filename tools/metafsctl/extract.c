@@ -1,3 +1,4 @@
+/* metafsctl extract: copies files out of a volume that is not mounted. */
 #include "check/extract.h"
 
 #include "admin/discover.h"

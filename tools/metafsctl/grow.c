@@ -1,3 +1,4 @@
+/* metafsctl grow: makes a mounted volume fill devices that have been enlarged. */
 #include "metafsctl.h"
 
 int command_grow(const struct arguments *arguments)

@@ -25,7 +25,7 @@ static _Noreturn void refuse_unreachable(const struct mounted *mounted)
 				 "");
 }
 
-/* Nothing else is opened, since a device could take an ioctl for one of its own. */
+/* Refuses anything not on FUSE before it is opened: a device could take an ioctl for its own. */
 static struct mounted examine(const char *path, struct stat *status)
 {
 	struct mounted mounted = { .fd = -1 };

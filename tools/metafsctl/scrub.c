@@ -1,3 +1,4 @@
+/* metafsctl scrub: verifies a mounted volume, step by step, and lists the damage. */
 #include <signal.h>
 
 #include "metafsctl.h"
@@ -29,7 +30,7 @@ int command_scrub(const struct arguments *arguments)
 	uint64_t found = 0;
 	sigset_t endings;
 
-	/* They are held back and looked for between pieces, so that what was found gets printed. */
+	/* These signals are blocked, and polled between steps, so that the findings get printed. */
 	sigemptyset(&endings);
 	sigaddset(&endings, SIGINT);
 	sigaddset(&endings, SIGTERM);

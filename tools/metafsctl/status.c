@@ -1,3 +1,4 @@
+/* metafsctl status: a mounted volume's health, space and streams, for people or as JSON. */
 #include <uuid.h>
 
 #include "metafsctl.h"
