@@ -12,13 +12,13 @@ static const char help[] =
 	"Checks a MetaFS volume that is not mounted. Without --repair, nothing is written.\n"
 	"\n"
 	"      --meta DEV     the stick that holds the metadata; a lone DEV means the same\n"
-	"      --data DEV     the disk that holds the payload; alone, its shadow is checked\n"
+	"      --data DEV     the disk that holds the file contents; alone, its shadow is checked\n"
 	"      --journal DEV  the journal, if it is not on the stick\n"
-	"      --scrub        also read all payload, and name each damaged file\n"
-	"  -y, --repair       mend what can be mended\n"
+	"      --scrub        also read all file contents, and name each damaged file\n"
+	"  -y, --repair       repair what can be repaired\n"
 	"      --json         print JSON\n"
 	"  -a, -p             do nothing, since a mount recovers by itself;\n"
-	"                     with -f, check, and repair if second copies are enough for that\n"
+	"                     with -f, check, and repair only if all can be healed from second copies\n"
 	"  -f                 see -a\n"
 	"  -n                 do not repair\n"
 	"  -r, -v, -C[FD]     ignored; fsck(8) may pass them on\n"
@@ -57,8 +57,9 @@ static void take_operands(struct request_line *line, char **operands, int count)
 	const char *report = *operands;
 
 	if (strlen(report) != 1 || !strchr("1234", *report))
-		cli_usage_error("'%s' is no report: use 1, 2, 3 or 4, or give the disk with --data",
-				report);
+		cli_usage_error(
+			"'%s' is not a report: use 1, 2, 3 or 4, or give the disk with --data",
+			report);
 	if (line->paths.disk || line->scrub || line->repair || line->preen)
 		cli_usage_error(
 			"report %s only reads the stick; it takes --journal and --json only",

@@ -13,7 +13,8 @@ static const char *const stage_names[STAGES] = {
 	[STAGE_LEFT] = "left",
 };
 
-/* The list can be of any length, so the object around it is written in pieces. */
+/* Findings are printed as they come, and the JSON object around them by hand, because there can be
+ * any number of them. */
 void check_output_begin(struct check_output *output, bool json)
 {
 	*output = (struct check_output){ .json = json };
@@ -21,14 +22,15 @@ void check_output_begin(struct check_output *output, bool json)
 		fputs("{\n  \"findings\": [", stdout);
 }
 
-/* Takes over the value. */
+/* Prints the value and frees it. */
 static void print_json(json_t *value, size_t flags)
 {
 	json_dumpf(allocated(value), stdout, flags);
 	json_decref(value);
 }
 
-/* Messages name devices, whose names are any bytes, beside names that are escaped already. */
+/* Escapes the text only if it is not valid UTF-8: file names in a message are escaped already, but
+ * a device's name can be any bytes. */
 static json_t *json_text(const char *text)
 {
 	static char printable[8 * PATH_MAX];
@@ -109,22 +111,22 @@ static void end_json(const struct check_output *output, const struct check_repor
 
 static void print_advice(const struct check_output *output, const struct check_report *report)
 {
-	uint64_t payload = report->found[PROBLEM_CONTENTS];
+	uint64_t damaged_pieces = report->found[PROBLEM_CONTENTS];
 
 	if (report->disk_missing)
 		puts("The data disk was not given, so its label and the shadow are unchecked; add --data.");
 	if (report->unclean)
 		puts("The volume was not unmounted cleanly. That is no problem: the next mount recovers.");
 	else if (report->shadow_lags && !report->left)
-		puts("The shadow lags behind the stick. That is no problem: the next mount updates it.");
-	if (report->left > payload && !output->repairs)
-		puts("Run check_metafs --repair to mend the metadata.");
-	if (payload)
-		puts("Damaged payload cannot be mended. Restore those files from a backup, or mount with\n"
+		puts("The shadow is behind the stick. That is no problem: the next mount updates it.");
+	if (report->left > damaged_pieces && !output->repairs)
+		puts("Run check_metafs --repair to repair the metadata.");
+	if (damaged_pieces)
+		puts("Damaged contents cannot be repaired. Restore those files from a backup, or mount with\n"
 		     "-o salvage to copy what is left of them.");
 	if (output->met_unreadable)
 		puts("The disk cannot read some sectors. If its cable is sound it is failing: copy it now.");
-	if (payload && !output->repairs)
+	if (damaged_pieces && !output->repairs)
 		puts("Nothing was written. With --repair, metafsctl status would list these files too.");
 }
 

@@ -17,7 +17,7 @@ static const char help[] =
 	"file. With f, the stick is first tested, filled with zeros and timed.\n"
 	"\n"
 	"      --meta DEV           the stick, for the metadata\n"
-	"      --data DEV           the disk, for the payload\n"
+	"      --data DEV           the disk, for the file contents\n"
 	"      --journal DEV        keep the journal there, and not on the stick\n"
 	"      --meta-size SIZE     make an image file this large, or use only this much\n"
 	"      --data-size SIZE     the same for the disk\n"
@@ -267,8 +267,7 @@ static int make_volume(const struct provision *request, const struct devices *de
 	return err;
 }
 
-/* The disk alone is looked for: a search for the stick would find the one that is being replaced.
- */
+/* Searches for the disk only: a search for the stick would find the one being replaced. */
 static int find_disk(struct device_paths *paths, struct error *error)
 {
 	static struct discovery discovery;
@@ -279,7 +278,7 @@ static int find_disk(struct device_paths *paths, struct error *error)
 	return err;
 }
 
-/* Only sizes tell: USB sticks claim to rotate. */
+/* Goes by size, because the kernel's "rotational" flag is set for USB sticks too. */
 static void warn_if_swapped(const struct devices *devices, const struct layout *layout)
 {
 	if (devices->disk && layout->stick_bytes > layout->disk_bytes)

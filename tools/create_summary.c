@@ -80,7 +80,7 @@ void summarize_restoration(const struct restoration *restoration)
 static void print_fstab_path(const struct device *device, bool in_option)
 {
 	char resolved[PATH_MAX];
-	/* A link such as /dev/disk/by-id/... outlasts the name that it leads to. */
+	/* Keep a link such as /dev/disk/by-id/..., since its target can change between boots. */
 	bool as_given = !device->is_image && device->name[0] == '/';
 	const char *path = !as_given && realpath(device->name, resolved) ? resolved : device->name;
 	bool is_text = !strcmp(name_text(path).text, path);
@@ -147,7 +147,7 @@ static void print_capacity(const struct layout *layout, const struct stick_capac
 		display_field("Room for", "%s files", count_text(capacity->files).text);
 		return;
 	}
-	display_field("Room for", "%s files, or %s of payload, or a share of each",
+	display_field("Room for", "%s files, or %s of file contents, or a mix of both",
 		      count_text(capacity->files).text, size_text(capacity->contents_bytes).text);
 	if (capacity->contents_bytes < capacity->disk_free_bytes)
 		display_field("Warning",
@@ -169,7 +169,7 @@ void summarize_volume(const struct devices *devices, const struct layout *layout
 			size_text(layout->disk_bytes).text, size_text(layout->sector_bytes).text);
 	else
 		display_field("Disk",
-			      "none: the volume holds names and attributes, but no payload");
+			      "none: the volume holds names and attributes, but no file contents");
 	print_capacity(layout, capacity);
 	print_fstab_line(devices, &all->stick);
 }

@@ -1,11 +1,12 @@
-/* The kinds of problem, and how each is told. */
+/* The kinds of problem, and the messages for finding and for repairing each. */
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "check/internal.h"
 
-/* A path can take hundreds of lookups, and a hostile volume can have a problem in each record. */
+/* Only this many problems get a path: finding one can take hundreds of lookups, and a hostile
+ * volume can have a problem in each record. */
 #define PATHS_MAX 2000
 #define DETAIL_BYTES (4 * NAME_MAX_BYTES + 256)
 
@@ -35,7 +36,7 @@ const struct problem_type problem_types[PROBLEM_KINDS] = {
 	[PROBLEM_NO_ROOT] = { "no-root", "the root directory is missing",
 			      "made a new root directory for its entries", false },
 	[PROBLEM_DUPLICATE_INODE] = { "duplicate-inode", "two nodes have the same number",
-				      "left the number to one node", false },
+				      "let only one node keep the number", false },
 	[PROBLEM_DANGLING_LINK] = { "dangling-link", "a name leads to no node of its type",
 				    "removed a name that led nowhere", false },
 	[PROBLEM_NAMELESS_NODE] = { "nameless-node", "a node has lost all its names",
@@ -62,14 +63,15 @@ const struct problem_type problem_types[PROBLEM_KINDS] = {
 			     "left a hole in place of extents that made no sense", false },
 	[PROBLEM_PREALLOCATION] = { "preallocation", "preallocated space is broken, or in use",
 				    "dropped a preallocation", false },
-	[PROBLEM_PAST_END] = { "past-end", "there is payload past the end of the file",
-			       "made the file long enough for its payload", false },
+	[PROBLEM_PAST_END] = { "past-end", "there are contents past the end of the file",
+			       "made the file long enough for its contents", false },
 	[PROBLEM_SECTOR_COUNT] = { "sector-count", "the count of allocated sectors is wrong",
 				   "corrected the count of allocated sectors", false },
-	[PROBLEM_SHARED_SPACE] = { "shared-space", "payload lies in space that has another owner",
-				   "copied payload to a place of its own", false },
-	[PROBLEM_SHADOW_AREA] = { "shadow-room", "the shadow's room is wrong",
-				  "corrected the shadow's room", false },
+	[PROBLEM_SHARED_SPACE] = { "shared-space",
+				   "file contents lie in space that has another owner",
+				   "copied the contents to a place of their own", false },
+	[PROBLEM_SHADOW_AREA] = { "shadow-room", "the shadow area is wrong",
+				  "corrected the shadow area", false },
 	[PROBLEM_FREE_IN_USE] = { "free-in-use", "space that is in use is listed as free",
 				  "took space that is in use off the free list", false },
 	[PROBLEM_LEAKED_SPACE] = { "leaked-space", "space is neither in use nor free",
@@ -77,7 +79,7 @@ const struct problem_type problem_types[PROBLEM_KINDS] = {
 	[PROBLEM_FREE_INDEX] = { "free-index", "an index of the free space is wrong",
 				 "corrected an index of the free space", false },
 	[PROBLEM_TOTAL] = { "total", "a total is wrong", "corrected a total", false },
-	[PROBLEM_CONTENTS] = { "payload", "payload is damaged", NULL, false },
+	[PROBLEM_CONTENTS] = { "payload", "contents are damaged", NULL, false },
 };
 
 static void tell(struct check *check, struct problem problem, const char *detail)
@@ -121,7 +123,7 @@ bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char
 	return is_repairing(check);
 }
 
-/* It is looked for once, after any repair, and so it is always news. */
+/* Always reported as STAGE_FOUND, because contents are scrubbed only once, after any repair. */
 void found_damaged_contents(struct check *check, const struct damage *damage)
 {
 	bool is_unreadable = damage->cause == METAFS_UNREADABLE;

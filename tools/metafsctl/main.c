@@ -15,7 +15,7 @@ static const char usage[] =
 	"  status   show health, space, wear and streams, without waking the disk\n"
 	"  list     show every MetaFS device here; it reads each disk, and so wakes it\n"
 	"  scrub    verify all files while in use; Ctrl-C stops it, and the next run goes on\n"
-	"  grow     take up the room of a stick or disk that has been enlarged\n"
+	"  grow     use the added space of a stick or disk that has been enlarged\n"
 	"  extents  show where a file lies on the disk\n"
 	"  extract  copy files out of a volume that is not mounted; the disk is enough\n"
 	"\n"
