@@ -38,7 +38,7 @@ class Runner:
         if isinstance(filesystem, Metafs) and not self.rig.has_stick:
             return "it needs a --stick beside the disk"
         if isinstance(filesystem, Metafs) and self.rig.stick_only and self.workload.needs_payload:
-            return "it holds no payload on a stick alone"
+            return "it holds no file contents on a stick alone"
         return filesystem.missing()
 
     def runnable(self, filesystems: list[Filesystem]) -> list[Filesystem]:

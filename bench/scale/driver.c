@@ -1,6 +1,6 @@
 /*
  * scale_driver STICK DISK_IMAGE JOB [NUMBER...]: does one job of metafs-scale through the library,
- * and prints its figures as JSON. All payload is zeros.
+ * and prints its figures as JSON. All file contents are zeros.
  */
 #include <err.h>
 #include <jansson.h>

@@ -85,5 +85,5 @@ class Churn:
         try:
             while True:
                 self.step()
-        except Exception as error:  # whatever ends the work before the cut must fail the round
+        except Exception as error:  # whatever ends the work before the power cut must fail the round
             self.note("error", f"{type(error).__name__}: {error}")

@@ -79,7 +79,7 @@ class Ledger:
                     self.names[path] = self.names[path][-1:]
                     self.named |= set(self.names[path]) - {ABSENT, FOLDER}
                 case ["error", text] if counted >= 0:
-                    raise BenchError(f"before the cut: {text}")
+                    raise BenchError(f"before the power cut: {text}")
 
     def verify(self, found: "Ledger") -> Iterator[str]:
         seen = set()

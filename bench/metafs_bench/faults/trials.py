@@ -65,11 +65,11 @@ def cut(volume: SimulatedVolume, chance: random.Random) -> Iterator[str]:
 
 
 def interval(volume: SimulatedVolume, chance: random.Random) -> Iterator[str]:
-    """What was written a commit interval before a cut is there after it, though nothing was ever fsynced."""
+    """What was written a commit interval before a power cut is there after it, though nothing was ever fsynced."""
     written_by: list[tuple[float, int, int]] = []  # when, tag, size; a file is named after its tag
     volume.mount()
     until = time.monotonic() + COMMIT_INTERVAL * chance.uniform(1.2, 2.4)
-    recording, length = os.open(volume.root / "1", os.O_WRONLY | os.O_CREAT), 0  # still open at the cut
+    recording, length = os.open(volume.root / "1", os.O_WRONLY | os.O_CREAT), 0  # still open at the power cut
     try:
         for tag in itertools.count(2):
             size = (volume.root / str(tag)).write_bytes(stamp(tag, 0, int(2 ** chance.uniform(0, 17))))
@@ -88,7 +88,7 @@ def interval(volume: SimulatedVolume, chance: random.Random) -> Iterator[str]:
     with volume.mounted() as root:
         for tag, size in owed.items():
             for fault in verify_prefix(root / str(tag), tag, size):
-                yield f"{fault} (written {ages[tag]:.2f} s before the cut)"
+                yield f"{fault} (written {ages[tag]:.2f} s before the power cut)"
     volume.check()
 
 

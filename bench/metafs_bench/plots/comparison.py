@@ -54,7 +54,7 @@ def draw_comparison(results: Results, path: Path) -> Path:
     rows = math.ceil(len(figures) / columns)
     legend = " Dark grey is the best peer." * bool(results.peers())
     legend += " Lines span the runs." * any(len(runs) > 1 for runs in results.runs.values())
-    legend += " Broken bars are cut short." * any(outliers(results, figure) for figure in figures)
+    legend += " Broken bars are shortened." * any(outliers(results, figure) for figure in figures)
     absences = [textwrap.shorten(absence, 140) for absence in results.absences()]
     height = rows * (0.55 + 0.25 * len(results.runs))
     sheet = page(10, height, results.title(), "\n".join([results.method() + legend, results.machine, *absences]))

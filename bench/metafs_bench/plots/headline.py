@@ -9,7 +9,7 @@ from ..results import Results, number
 from ..workloads import WORKLOADS
 from .style import FAINT, INK, LOSS, METAFS, page, save
 
-MOST_OCTAVES = 4  # a longer bar is cut short; its label still gives the ratio
+MOST_OCTAVES = 4  # a longer bar is shortened; its label still gives the ratio
 
 
 def main_figures(results: Results) -> list[str]:

@@ -59,7 +59,7 @@ def directory(scale: float) -> Iterator[Figure]:
 
 
 def tenfold(scale: float) -> Iterator[Figure]:
-    """ten times the picture library without payload, through the library"""
+    """ten times the picture library with empty files, through the core library"""
     shape = Shape.at(10 * scale)
     name, nodes = f"{shape.files:,} files", shape.files + shape.directories
     with subject() as large:

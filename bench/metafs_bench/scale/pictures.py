@@ -134,8 +134,8 @@ def crash(library: Subject, scale: float) -> Iterator[Figure]:
     cut_during_checkpoint(library)
     blocks = json.loads(run(built("check_metafs"), library.stick.image, 1, "--json"))["blocks"]
     left = sum(block["fill_bytes"] for block in blocks if block["use"] == "journal")
-    yield Figure("cut_journal_mib", "journal's blocks after the cut", left / MiB, "MiB")
-    yield Figure("cut_mount_s", "mount after the cut", library.mount_seconds(), "s", 1)
+    yield Figure("cut_journal_mib", "journal's blocks after the power cut", left / MiB, "MiB")
+    yield Figure("cut_mount_s", "mount after the power cut", library.mount_seconds(), "s", 1)
 
 
 def lifetime_years(erased_bytes_a_day: float) -> float:

@@ -71,7 +71,7 @@ class SimulatedDevice(Device):
             self.path = ""
 
     def replug(self) -> None:
-        """Brings the device back after a cut or an unplug, perhaps under another path."""
+        """Brings the device back after a power cut or an unplug, perhaps under another path."""
         self.remove()
         self.plug()
 

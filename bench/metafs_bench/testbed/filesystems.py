@@ -46,7 +46,7 @@ class Peer:
 
 
 class Metafs:
-    """Keeps its metadata on the stick. Given one device only, it keeps its metadata there and holds no payload."""
+    """Keeps its metadata on the stick. Given one device only, it uses that as the stick and holds no contents."""
 
     preallocates = True
 
