@@ -19,12 +19,12 @@ the disk, and verifies that names, nodes, extents and free space agree. It
 refuses a volume that is mounted. Unless it is to repair, it opens the devices
 read-only. On a terminal it shows its progress.
 
-A power cut calls for no check: the next mount recovers, and what a cut leaves
-behind is not counted as a problem.
+A power cut calls for no check: the next mount recovers, and what a power cut
+leaves behind is not counted as a problem.
 
 Each problem is one line on standard output, which starts with *found*, *mended*
-or, for what a repair could not mend, *left*. In paths, a backslash is doubled,
-and a byte that is not printable UTF-8 is written as \\x_NN_.
+(repaired) or, for what could not be repaired, *left*. In paths, a backslash is
+doubled, and a byte that is not printable UTF-8 is written as \\x_NN_.
 
 # OPTIONS
 
@@ -42,13 +42,13 @@ and a byte that is not printable UTF-8 is written as \\x_NN_.
 	The journal, if it is not on the stick.
 
 *--scrub*
-	Also read all payload, in the order of the disk, and name each damaged
+	Also read all file contents, in the order of the disk, and name each damaged
 	file and range of bytes. With *--repair*, *metafsctl status* lists them
-	from then on. Damaged payload cannot be mended: restore the
+	from then on. Damaged contents cannot be repaired: restore the
 	file, or mount with *-o salvage* and copy what is left.
 
 *-y*, *--repair*
-	Mend what can be mended, then check again. What has lost its directory
+	Repair what can be repaired, then check again. What has lost its directory
 	goes into _/lost+found_. Metadata that is damaged in both copies is given
 	up. A repair that is interrupted can be run again.
 
@@ -100,9 +100,10 @@ A check prints these fields.
 
 *findings*
 	A list. Each has *kind*, *stage* (*found*, *mended* or *left*), *message*,
-	and, or else null: *inode*, *path*, and for damaged payload *offset* and
-	*length* in bytes and the *cause*, unreadable or wrong_checksum. After 2,000 findings only damaged payload has a path.
-	The kinds are listed in _docs/checking.md_.
+	and, or else null: *inode*, *path*, and for damaged file contents (the kind
+	*payload*) *offset* and *length* in bytes and the *cause*, unreadable or
+	wrong_checksum. After 2,000 findings only damaged contents have a path. The
+	kinds are listed in _docs/checking.md_.
 
 *clean*, *exit_status*, *error*
 	Whether the volume now has no problem; the exit status; and why the check
@@ -113,11 +114,11 @@ A check prints these fields.
 	volume has now.
 
 *unclean_end*, *shadow_lags*, *disk_missing*
-	Whether the last mount was cut short; the shadow is older than the stick;
-	the volume has a disk that was not checked.
+	Whether the last mount ended without an unmount; the shadow is behind the
+	stick; the volume has a disk that was not checked.
 
 *files*, *directories*
-	Files of all types with the directories, and the directories alone.
+	The number of files of all types, directories included; and of directories.
 
 *used_bytes*, *free_bytes*, *scrubbed_bytes*
 	The space that files have on the disk, the space that is free, and how much
@@ -142,7 +143,7 @@ A check prints these fields.
 
 # EXAMPLES
 
-List the files that have damaged payload:
+List the files that have damaged contents:
 
 ```
 check_metafs --meta /dev/sdb --data /dev/sdc --scrub --json |

@@ -14,18 +14,18 @@ create_metafs - make a MetaFS volume, or a new stick for one
 
 # DESCRIPTION
 
-A MetaFS volume keeps its metadata on a flash device, the stick, and its payload
-on a disk. Each _dev_ is a block device, a link to one, or an image file; images
-need no root. A volume without a disk holds names, attributes, symbolic links
-and extended attributes, but no payload.
+A MetaFS volume keeps its metadata on a flash device, the stick, and its file
+contents on a disk. Each _dev_ is a block device, a link to one, or an image
+file; images need no root. A volume without a disk holds names, attributes,
+symbolic links and extended attributes, but no file contents.
 
 In the second form _dev_ is the stick. _volume_mb_ stands for *--meta-size* in
 MiB, and _block_kb_ for *--block-size* in KiB; either may carry a unit of its
 own.
 
 On success, *create_metafs* prints the UUID, the geometry, how many files or how
-much payload the stick has room to describe, and a line for *fstab*(5). The root
-directory belongs to the user who ran it.
+much in file contents the stick has room for, and a line for *fstab*(5). The
+root directory belongs to the user who ran it.
 
 It warns if the stick is larger than the disk, since the two may be swapped, and
 if a device reports no write cache; see WRITE CACHES in *metafs*(5).

@@ -28,7 +28,7 @@ SIGTERM, SIGINT and SIGHUP unmount cleanly too.
 	The stick, which holds the metadata.
 
 *--data* _DEV_
-	The disk, which holds the payload. With *-o ro* and no stick, the volume
+	The disk, which holds the file contents. With *-o ro* and no stick, the volume
 	is read from the disk's shadow.
 
 *--journal* _DEV_

@@ -165,7 +165,8 @@ words. Besides those of the system:
 
 # NOTES
 
-A fragmented file that is cut between two fragments passes for a shorter one.
+A fragmented file that is truncated between two fragments looks like a shorter
+one.
 
 A written track keeps its time scale and its time stamps, to the tick. Unless it
 keeps a model's edit list, it gets one that presents it from its first sample

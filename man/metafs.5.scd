@@ -25,7 +25,7 @@ it mount and systemd look the name up themselves, and they do not know MetaFS.
 
 A stick finds its disk and its journal by itself. The search reads the first
 4 KiB of every block device, all at once, which may wake other disks; there is
-none if all parts are named by path. An image file does not search.
+no search if all devices are named by path. An image file does not search.
 
 A device that does not answer is named in a warning and left out: 5 seconds
 after the volume's devices have been found, or after 30 if one is still missing.
@@ -33,7 +33,7 @@ after the volume's devices have been found, or after 30 if one is still missing.
 Members of md and LVM devices are passed over, and so is a stick that
 *create_metafs --restore* has replaced. If two devices could be meant, such as a
 disk and its copy, the mount fails and names both. A device whose first
-superblock is damaged must be named by path; that mount mends it.
+superblock is damaged must be named by path; that mount heals it.
 
 *metafsctl list* shows what the search finds.
 
@@ -103,8 +103,8 @@ change.
 	to list the volume, and the disk alone to read it as its shadow has it.
 
 *salvage*
-	Read-only. Damaged payload is returned as it is, and metadata that cannot
-	be healed is left out.
+	Read-only. Damaged file contents are returned as they are, and metadata that
+	cannot be healed is left out.
 
 *allow_other*
 	Lets in other users than the one who mounted, as modes and ACLs allow.
@@ -119,7 +119,7 @@ change.
 	Memory for metadata: at least 256K. The default is 128M.
 
 *buffers=*_SIZE_
-	Memory for read-ahead and for payload that waits to be written: at least
+	Memory for read-ahead and for file contents that wait to be written: at least
 	2M. The default is 384M.
 
 *strategy=full_block*|*fill_rate*
@@ -127,7 +127,7 @@ change.
 	default), or only as far as it is filled.
 
 *shadow_delay=*_TIME_
-	How long the shadow may lag before it wakes the disk. The default is
+	How long the shadow may be behind before it wakes the disk. The default is
 	1d. It catches up sooner whenever the disk is busy anyway.
 
 *dirsync*

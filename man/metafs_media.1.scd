@@ -20,7 +20,7 @@ metafs_media - list, play and copy MP4 files by track and sample
 	Prints a line for each sample of a track, in decoding order: its offset
 	and size in bytes, its decoding time in the track's time scale, and 1 for
 	a key sample or else 0. Samples that share a decoding time are all listed.
-	The edit list is applied, so the samples that it cuts away are not.
+	The edit list is applied, so the samples that it leaves out are not listed.
 
 *play*
 	Declares the file's rate to MetaFS and reads every sample at the pace of

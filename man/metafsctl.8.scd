@@ -33,12 +33,12 @@ UTF-8 is written as \\xNN.
 
 *status*
 	Shows the volume's health, its devices and the space on them, the stick's wear,
-	the shadow's lag, the use of memory, current streams, and the latest
-	damage that is still there. It does not wake the disk.
+	how far the shadow is behind, the use of memory, current streams, and the
+	latest damage that is still there. It does not wake the disk.
 
 	Wear is an estimate: it assumes that the stick can be overwritten 500
-	times. A stream's read or write is late if it takes longer than its
-	bytes last at the stream's rate, and more than 0.1 s.
+	times. A stream's read or write is late if it takes longer than its bytes
+	take to play at the stream's rate, and more than 0.1 s.
 
 *scrub*
 	Verifies the stick's directory blocks and the shadow, healing each from
@@ -52,7 +52,7 @@ UTF-8 is written as \\xNN.
 	until a later scrub has finished without finding any.
 
 *grow*
-	Takes up the room of a stick or disk that has been enlarged, or copied
+	Uses the added space of a stick or disk that has been enlarged, or copied
 	to a bigger one. A power cut leaves each at its old size or its new.
 
 *extents*
@@ -73,7 +73,7 @@ UTF-8 is written as \\xNN.
 	all else that exists is reported and left as it is. A damaged file is
 	reported and left out.
 
-	If it is killed, the file in hand is incomplete, and a directory
+	If it is killed, the file being copied is incomplete, and a directory
 	_.metafs-links-\*_ may be left in _DEST_. Begin again with an empty
 	_DEST_.
 

@@ -12,7 +12,7 @@ mkfs.metafs, mkfs.fuse.metafs - MetaFS helper for mkfs(8)
 
 These are other names of *create_metafs*(8), whose *--meta* is _STICK_.
 
-Without *--data* the volume holds names and attributes, but no payload.
+Without *--data* the volume holds names and attributes, but no file contents.
 
 # SEE ALSO
 
