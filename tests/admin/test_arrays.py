@@ -76,7 +76,7 @@ def test_a_former_member_mounts_once_its_signature_is_erased(films):
     assert (films.mount() / "film").read_text() == "contents"
 
 
-def test_a_partition_of_a_member_is_refused_too(new_volume, loop_device, scratch):
+def test_a_partition_of_a_member_is_refused(new_volume, loop_device, scratch):
     image, node = scratch / "whole.img", scratch / "part1"
     run("truncate", "--size", "20M", image)
     run(tool("sfdisk"), image, input="start=1MiB, size=16MiB")

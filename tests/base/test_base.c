@@ -25,7 +25,7 @@ TEST(sizes_are_read_as_people_type_them)
 	assert_string_equal(size_text(1023).text, "1023 B");
 }
 
-TEST(so_are_durations)
+TEST(durations_are_read_as_people_type_them)
 {
 	static const struct {
 		const char *text;
@@ -44,7 +44,7 @@ TEST(so_are_durations)
 		assert_false(parse_duration(bad[i], &seconds));
 }
 
-TEST(names_stay_text)
+TEST(names_are_escaped_to_printable_text)
 {
 	char text[64], tiny[8];
 
@@ -112,8 +112,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sizes_are_read_as_people_type_them),
-		cmocka_unit_test(so_are_durations),
-		cmocka_unit_test(names_stay_text),
+		cmocka_unit_test(durations_are_read_as_people_type_them),
+		cmocka_unit_test(names_are_escaped_to_printable_text),
 		cmocka_unit_test(integers_come_back_and_a_short_stream_fails),
 		cmocka_unit_test(a_range_set_agrees_with_a_bitmap),
 	};

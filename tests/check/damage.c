@@ -342,7 +342,7 @@ EDIT(overcount_sectors)
 	CHANGE_NODE(sample->photo, node.allocated_sectors++);
 }
 
-/* Both are right about their bytes, so both must keep them. */
+/* Both files have valid checksums for the shared bytes, so both must keep them. */
 EDIT(share_photo)
 {
 	struct node photo = node_of(fs, sample->photo);

@@ -1,4 +1,4 @@
-/* The checker on devices in memory: each kind of problem, cuts during repairs, and scrubbing. */
+/* The checker on devices in memory: each kind of problem, power cuts in repairs, and scrubs. */
 #include "damage.h"
 
 #define RANDOM_ROUNDS 150
@@ -88,7 +88,7 @@ static void assert_expected(struct sample *sample, const struct damage_case *dam
 	assert_ok(rig_close(&sample->rig));
 }
 
-/* New payload must not land on any that there is. */
+/* New file contents must not overwrite existing ones. */
 static void assert_usable(struct rig *rig)
 {
 	assert_ok(rig_open(rig));
@@ -99,6 +99,7 @@ static void assert_usable(struct rig *rig)
 	assert_ok(rig_close(rig));
 }
 
+/* Holds C3: a repair overwrites no file, even if the map calls its space free or the shadow's. */
 static void test_found_and_repaired(void **state)
 {
 	const struct damage_case *damage = *state;
@@ -127,7 +128,7 @@ static void test_found_and_repaired(void **state)
 	rig_destroy(rig);
 }
 
-TEST(test_every_kind_has_a_case)
+TEST(test_every_kind_of_problem_has_a_case)
 {
 	bool has_case[PROBLEM_KINDS] = { [PROBLEM_CONTENTS] = true };
 
@@ -157,7 +158,7 @@ static int cut_here(void *context, const struct memdev_request *request)
 	return 0;
 }
 
-/* These are the problems that lose data, or lead a mount to. */
+/* These problems lose data, or would make a mount lose it. */
 static void assert_no_worse(const struct outcome *before, const struct outcome *after)
 {
 	static const enum problem_kind grave[] = { PROBLEM_CONTENTS, PROBLEM_SHARED_SPACE,
@@ -197,7 +198,8 @@ static size_t cut_repair_of(const struct damage_case *damage, struct chance *cha
 	return cuts.count;
 }
 
-TEST(test_cut_during_repair_makes_nothing_worse)
+/* Holds C2: each remedy leaves the volume no worse. */
+TEST(test_power_cut_during_repair_makes_nothing_worse)
 {
 	struct chance chance = chance_from(test_seed());
 	size_t cuts = 0;
@@ -236,6 +238,7 @@ static void mangle_a_record(struct fs *fs, struct chance *chance)
 	scan_end(&scan);
 }
 
+/* Holds C1: a repair starts over until nothing is left, so one run is enough. */
 TEST(test_any_mangled_records_are_repaired)
 {
 	uint64_t seed = test_seed(),
@@ -263,7 +266,7 @@ TEST(test_any_mangled_records_are_repaired)
 	}
 }
 
-/* With the first block go the lists of the free space and of the shadow's room. */
+/* Losing the first block also loses the lists of the free space and of the shadow's area. */
 TEST(test_loss_of_any_block_is_repaired)
 {
 	for (size_t index = 0, count = 1; index < count; index++) {
@@ -356,7 +359,7 @@ TEST(test_clean_volume_is_counted_and_left_alone)
 	rig_destroy(&sample.rig);
 }
 
-TEST(test_traces_of_a_cut_are_no_problem)
+TEST(test_traces_of_a_power_cut_are_no_problem)
 {
 	struct sample sample, cut;
 	struct fs_attr attr;
@@ -490,9 +493,9 @@ static int drop_pristine(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_every_kind_has_a_case),
+		cmocka_unit_test(test_every_kind_of_problem_has_a_case),
 		cmocka_unit_test(test_clean_volume_is_counted_and_left_alone),
-		cmocka_unit_test(test_traces_of_a_cut_are_no_problem),
+		cmocka_unit_test(test_traces_of_a_power_cut_are_no_problem),
 		cmocka_unit_test(test_unknown_key_spaces_are_left_alone),
 		cmocka_unit_test(test_other_shapes_are_repaired),
 		cmocka_unit_test(test_scrub_names_files_and_bytes_with_any_batch),
@@ -501,7 +504,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(test_failed_write_fails_the_repair_and_the_next_succeeds),
 		cmocka_unit_test(test_only_healing_leaves_other_damage_alone),
 		cmocka_unit_test(test_any_mangled_records_are_repaired),
-		cmocka_unit_test(test_cut_during_repair_makes_nothing_worse),
+		cmocka_unit_test(test_power_cut_during_repair_makes_nothing_worse),
 	};
 	size_t count = damage_case_count + COUNT_OF(tests);
 	struct CMUnitTest *all = calloc(count, sizeof *all);

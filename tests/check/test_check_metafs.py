@@ -112,7 +112,7 @@ def test_killed_daemon_leaves_no_problem(small):
 def test_devices_that_cannot_be_written(filled):
     filled.stick.chmod(0o444)
     filled.disk.chmod(0o444)
-    copy = filled.home / "check_metafs"  # the build may lie where nobody cannot look
+    copy = filled.home / "check_metafs"  # the build may lie where the user "nobody" cannot look
     copy.write_bytes(program("check_metafs").read_bytes())
     copy.chmod(0o755)
     user = None if os.geteuid() else "nobody"

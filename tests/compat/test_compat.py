@@ -22,7 +22,7 @@ def old(request, new_volume):
     return volume, json.loads((volume.home / "manifest.json").read_text())
 
 
-def test_it_holds_every_kind_of_record_as_the_manual_describes(old):
+def test_a_released_volume_holds_every_kind_of_record_as_documented(old):
     volume, manifest = old
     stick = Stick(volume.stick.read_bytes())
     records = stick.records()
@@ -35,12 +35,12 @@ def test_it_holds_every_kind_of_record_as_the_manual_describes(old):
     assert sorted(names) == sorted(Path(path).name for path in manifest["stick"] if path != ".")
 
 
-def test_it_checks_clean(old):
+def test_a_released_volume_checks_clean(old):
     volume, _ = old
     volume.check("--scrub")
 
 
-def test_it_mounts_and_takes_changes(old):
+def test_a_released_volume_mounts_and_takes_changes(old):
     volume, manifest = old
     assert describe(volume.mount("ro").root) == manifest["stick"]
     assert describe(volume.remount("").root) == manifest["stick"]
@@ -52,7 +52,7 @@ def test_it_mounts_and_takes_changes(old):
     assert describe(volume / "many")["deep"] == manifest["stick"]["many/deep"]
 
 
-def test_it_restores_from_its_shadow(old):
+def test_a_released_volume_restores_from_its_shadow(old):
     volume, manifest = old
     volume.stick.unlink()
     assert describe(volume.mount("ro", ["--data", volume.disk]).root) == manifest["shadow"]

@@ -1,12 +1,11 @@
-/* What may be at the drive at one time (S4), with real threads and a drive that holds its answers.
- */
+/* What may be at the drive at one time, with real threads and a drive that delays its answers. */
 #include "disk/internal.h"
 #include "support/memdev.h"
 
 #define PIECE_BYTES (TRANSFER_MAX_BYTES / 2)
 #define REQUESTS_MAX 8
 #define PATIENCE (60 * SECOND)
-/* Several times what a sequel waits. Were it too short, a wrong scheduler might pass. */
+/* Several times an overlapped read's wait. If it were too short, a wrong scheduler might pass. */
 #define A_WHILE (100 * MILLISECOND)
 
 struct job {
@@ -111,6 +110,7 @@ static void drive_finish(struct drive *drive)
 	device_close(&drive->disk->device);
 }
 
+/* Holds S4 and R2: a lone reader gets one overlapped read, and the lock is free during I/O. */
 TEST(a_lone_reader_keeps_two_transfers_at_the_drive)
 {
 	struct drive drive;
@@ -124,6 +124,7 @@ TEST(a_lone_reader_keeps_two_transfers_at_the_drive)
 	drive_finish(&drive);
 }
 
+/* Holds S4: reads overlap only while their reader has the disk to itself. */
 TEST(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive)
 {
 	static const enum lane newcomers[] = { LANE_WRITE, LANE_STREAM };
@@ -144,7 +145,8 @@ TEST(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive)
 	}
 }
 
-TEST(a_read_elsewhere_is_no_sequel_and_a_write_takes_none)
+/* Holds S4: only the read that comes next on the disk is overlapped, and never with a write. */
+TEST(no_read_overlaps_a_distant_read_or_a_write)
 {
 	struct drive drive;
 
@@ -167,7 +169,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_lone_reader_keeps_two_transfers_at_the_drive),
 		cmocka_unit_test(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive),
-		cmocka_unit_test(a_read_elsewhere_is_no_sequel_and_a_write_takes_none),
+		cmocka_unit_test(no_read_overlaps_a_distant_read_or_a_write),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* A device that is gone, a sector that cannot be read, and a wrong checksum are three things. */
+/* A missing device, an unreadable sector and a wrong checksum must be told apart. */
 #include "support/inside.h"
 #include "support/verify.h"
 #include "volume/scrub.h"
@@ -98,9 +98,10 @@ static int check(struct check_options options, struct check_report *report)
 	return check_volume(&devices, &options, report, &the.rig.error);
 }
 
+/* Holds B3: a disk that is gone stops the scrub, and no file is called damaged. */
 TEST(a_disk_that_is_gone_damages_no_file)
 {
-	/* Wherever in a scrub it goes. */
+	/* The disk vanishes at each read of a scrub in turn. */
 	for (int reads = 0; reads < 30; reads++) {
 		the.gone = the.rig.disk;
 		the.reads_until_gone = reads;
@@ -120,7 +121,7 @@ TEST(a_disk_that_is_gone_damages_no_file)
 	assert_null(strstr(log, "damaged"));
 }
 
-TEST(nor_is_it_full)
+TEST(a_disk_that_is_gone_is_not_reported_as_full)
 {
 	the.gone = the.rig.disk;
 	assert_ok(rig_write(&the.rig, the.film, 2, (struct range){ 0, UNIT }, NULL));
@@ -129,7 +130,7 @@ TEST(nor_is_it_full)
 	assert_null(strstr(log_taken(), strerror(ENOSPC)));
 }
 
-TEST(nor_does_salvage_make_zeros_of_it)
+TEST(salvage_returns_no_zeros_for_a_disk_that_is_gone)
 {
 	the.rig.options.read_only = the.rig.options.salvage = true;
 	rig_remount(&the.rig);
@@ -137,6 +138,7 @@ TEST(nor_does_salvage_make_zeros_of_it)
 	assert_int_equal(read_unit(0), -EIO);
 }
 
+/* Holds B3: a stick that is gone stops the scrub, and no block is called damaged. */
 TEST(a_stick_that_is_gone_is_not_healed)
 {
 	the.gone = the.rig.stick;
@@ -171,7 +173,7 @@ TEST(a_check_that_loses_a_device_finds_and_gives_up_nothing)
 	assert_int_equal(rig_problems(&the.rig), 0);
 }
 
-TEST(each_cause_is_named_and_outlasts_the_mount)
+TEST(each_cause_of_damage_is_named_and_outlasts_the_mount)
 {
 	memdev_flip(the.rig.disk, place_of_unit(2));
 	the.bad_offset = place_of_unit(20);
@@ -196,6 +198,7 @@ static void ignore_result(struct request *request, int err)
 	(void)request, (void)err;
 }
 
+/* Holds D1: the second read of a unit goes to the disk by itself. */
 TEST(a_second_reading_is_not_joined_to_a_bad_neighbour)
 {
 	struct fs *fs = the.rig.fs;
@@ -216,7 +219,7 @@ TEST(a_second_reading_is_not_joined_to_a_bad_neighbour)
 	free(data);
 }
 
-TEST(an_overwrite_mends_a_file_before_it_has_reached_the_disk)
+TEST(an_overwrite_clears_damage_before_it_has_reached_the_disk)
 {
 	memdev_flip(the.rig.disk, place_of_unit(2));
 	assert_int_equal(read_unit(2), -EIO);
@@ -247,7 +250,7 @@ TEST(status_knows_what_a_repairing_check_has_found)
 	assert_ok(problems());
 }
 
-TEST(a_scrub_mends_every_page_of_the_shadow)
+TEST(a_scrub_heals_every_page_of_the_shadow)
 {
 	const struct shadow *shadow = the.rig.fs->shadow;
 	struct rangeset pages = { 0 };
@@ -340,15 +343,15 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		WITH_VOLUME(a_disk_that_is_gone_damages_no_file),
-		WITH_VOLUME(nor_is_it_full),
-		WITH_VOLUME(nor_does_salvage_make_zeros_of_it),
+		WITH_VOLUME(a_disk_that_is_gone_is_not_reported_as_full),
+		WITH_VOLUME(salvage_returns_no_zeros_for_a_disk_that_is_gone),
 		WITH_VOLUME(a_stick_that_is_gone_is_not_healed),
 		WITH_VOLUME(a_check_that_loses_a_device_finds_and_gives_up_nothing),
-		WITH_VOLUME(each_cause_is_named_and_outlasts_the_mount),
+		WITH_VOLUME(each_cause_of_damage_is_named_and_outlasts_the_mount),
 		WITH_VOLUME(a_second_reading_is_not_joined_to_a_bad_neighbour),
-		WITH_VOLUME(an_overwrite_mends_a_file_before_it_has_reached_the_disk),
+		WITH_VOLUME(an_overwrite_clears_damage_before_it_has_reached_the_disk),
 		WITH_VOLUME(status_knows_what_a_repairing_check_has_found),
-		WITH_VOLUME(a_scrub_mends_every_page_of_the_shadow),
+		WITH_VOLUME(a_scrub_heals_every_page_of_the_shadow),
 		WITH_VOLUME(a_list_of_damage_that_makes_no_sense_is_empty),
 		WITH_VOLUME(a_bad_record_costs_only_its_own_files_writes),
 	};

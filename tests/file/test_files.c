@@ -1,5 +1,4 @@
-/* What the model test cannot see: damage, space, wear, and deletions too big for one transaction.
- */
+/* What the model test cannot see: damage, space, wear, and deletions of many transactions. */
 #include <fcntl.h>
 
 #include "support/inside.h"
@@ -38,6 +37,7 @@ static uint64_t disk_offset_of(struct rig *rig, uint64_t ino, uint64_t offset)
 	return extent.disk_offset + (offset - extent.file.start);
 }
 
+/* Holds E1: a unit lies within one window, and has its own checksum. */
 TEST(a_flipped_bit_costs_one_unit_and_is_logged_with_its_path)
 {
 	const struct range bad = { 2 * WINDOW_BYTES, 3 * WINDOW_BYTES };
@@ -79,6 +79,7 @@ static int bad_sector(void *context, const struct memdev_request *request)
 		       0;
 }
 
+/* Holds D1: a unit is bad only if it also fails when read by itself. */
 TEST(a_bad_sector_spares_the_files_beside_it)
 {
 	struct rig rig;
@@ -98,6 +99,7 @@ TEST(a_bad_sector_spares_the_files_beside_it)
 	rig_destroy(&rig);
 }
 
+/* Holds E3: a unit's space is freed with its last slice. */
 TEST(a_window_with_more_dead_bytes_than_live_is_rewritten)
 {
 	struct rig rig;
@@ -143,7 +145,7 @@ struct deletion {
 	uint64_t file, cuts_midway;
 };
 
-/* The file is whole, or it is gone or short and its space is free, whatever the cut. */
+/* After any power cut the file is whole, or it is gone or short and its space is free. */
 static int cut_deletion(void *context, const struct memdev_request *request)
 {
 	struct deletion *deletion = context;
@@ -172,7 +174,7 @@ static int cut_deletion(void *context, const struct memdev_request *request)
 	return 0;
 }
 
-TEST(big_deletions_and_truncations_survive_a_cut_at_every_write)
+TEST(big_deletions_and_truncations_survive_any_power_cut)
 {
 	for (int truncates = 0; truncates < 2; truncates++) {
 		struct deletion deletion = { .chance = chance_from(test_seed()) };
@@ -205,7 +207,7 @@ static int copy_at_first_flush(void *context, const struct memdev_request *reque
 	return 0;
 }
 
-TEST(a_file_whose_truncation_was_cut_short_is_deleted_whole)
+TEST(a_file_whose_truncation_was_interrupted_is_deleted_whole)
 {
 	struct rig rig, copy = { 0 };
 	struct fs_attr attr;
@@ -286,8 +288,8 @@ int main(void)
 		cmocka_unit_test(a_flipped_bit_costs_one_unit_and_is_logged_with_its_path),
 		cmocka_unit_test(a_bad_sector_spares_the_files_beside_it),
 		cmocka_unit_test(a_window_with_more_dead_bytes_than_live_is_rewritten),
-		cmocka_unit_test(big_deletions_and_truncations_survive_a_cut_at_every_write),
-		cmocka_unit_test(a_file_whose_truncation_was_cut_short_is_deleted_whole),
+		cmocka_unit_test(big_deletions_and_truncations_survive_any_power_cut),
+		cmocka_unit_test(a_file_whose_truncation_was_interrupted_is_deleted_whole),
 		cmocka_unit_test(touching_a_file_in_each_of_fifty_blocks_rewrites_none),
 		cmocka_unit_test(format_and_mount_cost_the_same_on_any_disk),
 	};

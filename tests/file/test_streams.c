@@ -1,5 +1,4 @@
-/* The disk's policy, on a modelled disk and a stepped clock: seeks, deadlines, memory and layout.
- */
+/* The disk's policy, on a modelled disk and a stepped clock: seeks, deadlines, memory, layout. */
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,7 +11,7 @@
 #define SEEK_TIME (9 * MILLISECOND)
 #define MAX_STREAMS 200
 
-/* All payload is zeros, so the disk need not keep it. */
+/* All file contents are zeros, so the disk need not keep them. */
 struct bed {
 	struct rig rig;
 	uint64_t head, seeks, read_bytes;
@@ -156,6 +155,7 @@ static nanos run_streams(struct bed *bed, struct stream *streams, size_t count, 
 	return worst;
 }
 
+/* Holds S2: streams weigh most, and no lane starves. */
 TEST(streams_keep_their_rate_beside_a_bulk_copy_that_is_not_starved)
 {
 	struct stream streams[16];
@@ -194,8 +194,7 @@ TEST(two_hundred_streams_stay_within_the_buffers)
 	start_cold(&bed);
 	run_streams(&bed, streams, MAX_STREAMS, 64 * KiB, 40 * SECOND, NULL);
 	assert_in_range(bed.rig.fs->disk->buffers.touched_count * WINDOW_BYTES, 1, 128 * MiB);
-	/* Read-ahead that is evicted unread is read twice. That may befall only each stream's
-	 * first. */
+	/* Read-ahead that is evicted unread is read twice. Allow that once for each stream. */
 	assert_in_range(bed.read_bytes, 1, MAX_STREAMS / 2 * (3 * MiB + 3 * MiB / 2));
 	rig_destroy(&bed.rig);
 }
@@ -410,7 +409,7 @@ TEST(a_stream_reads_ahead_beside_one_who_skims_many_files)
 	rig_destroy(&bed.rig);
 }
 
-TEST(a_recording_that_turns_to_bulk_work_owes_the_line_nothing)
+TEST(a_recording_runs_up_no_debt_with_the_write_throttle)
 {
 	struct bed bed;
 
@@ -476,7 +475,7 @@ TEST(fast_paced_copies_that_overrun_the_disk_yield_to_a_broadcast)
 
 #define TUNERS 8
 
-/* Eight tuners, each recording one show after another; shows picked at random make room. */
+/* Eight tuners each record one show after another. Random shows are deleted to free space. */
 static void age(struct bed *bed, uint64_t show_bytes, uint64_t total_bytes,
 		uint64_t keep_free_bytes)
 {
@@ -561,7 +560,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(backward_and_fast_play_find_their_bytes_waiting),
 		cmocka_unit_test(rewinding_what_was_just_played_reads_ahead_too),
 		cmocka_unit_test(a_stream_reads_ahead_beside_one_who_skims_many_files),
-		cmocka_unit_test(a_recording_that_turns_to_bulk_work_owes_the_line_nothing),
+		cmocka_unit_test(a_recording_runs_up_no_debt_with_the_write_throttle),
 		cmocka_unit_test(a_copy_that_declares_a_low_rate_is_still_bulk_work),
 		cmocka_unit_test(fast_paced_copies_that_overrun_the_disk_yield_to_a_broadcast),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),

@@ -24,7 +24,7 @@ foreach name, selection : {'pjdfstest': 'pjdfstest', 'fsx': 'fsx', 'faults': 'fa
   )
 endforeach
 
-# It is not sanitized, since it is loaded into programs that are not, too.
+# It is not sanitized, since it is also loaded into programs that are not.
 fuse_faults = shared_module(
   'fuse_faults',
   'fuse_faults.c',

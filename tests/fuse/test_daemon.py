@@ -59,7 +59,7 @@ def assert_ends_quietly(process):
     assert process.communicate(timeout=PATIENCE_SECONDS)[1] == b"" and process.returncode == 0
 
 
-def test_it_mounts_from_the_process_group_that_autofs_lets_in(new_volume, faults):
+def test_the_daemon_mounts_from_the_process_group_that_autofs_lets_in(new_volume, faults):
     volume = new_volume()
     with fault(faults, "autofs"):
         command = [program("mount.metafs"), volume.stick, volume.root, "-o", f"data={volume.disk}"]

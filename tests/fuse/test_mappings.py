@@ -105,7 +105,7 @@ def test_refused_bytes_cannot_be_read(new_volume, read_before):
             assert os.pread(fd, length, offset) == bytes(length)
 
 
-def test_nor_can_the_rest_of_a_short_write(new_volume):
+def test_the_rest_of_a_short_write_cannot_be_read(new_volume):
     volume = new_volume("--block-size", "256K", disk="16M").mount()
     with opened(volume / "sparse") as fd:
         os.ftruncate(fd, 64 * MiB)

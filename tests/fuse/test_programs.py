@@ -73,7 +73,7 @@ def test_forms_return_once_the_mount_is_usable(new_volume, form):
     assert (volume.mount() / "f").read_text() == "kept"
 
 
-def test_classic_form_holds_all_but_payload(new_volume):
+def test_classic_form_holds_all_but_file_contents(new_volume):
     volume = new_volume(disk=None, format=False)
     run(program("create_metafs"), volume.stick, "64", "256")
     start_detached(volume, "-s", volume.root, volume.stick)

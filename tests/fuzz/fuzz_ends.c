@@ -1,5 +1,4 @@
-/* Forges what a mount reads first: superblocks, labels, anchors, and the shadow's roots and table.
- */
+/* Forges what a mount reads first: superblocks, labels, anchors, the shadow's roots and table. */
 #include <stdalign.h>
 
 #include "image.h"
@@ -29,7 +28,7 @@ struct sealed {
 	size_t bytes, head_bytes;
 };
 
-/* Each piece has its edits, and all have those of one more: copies most often agree. */
+/* Each copy gets its own edits, and all get a shared set, since copies usually agree. */
 static void forge_page(const struct input *input, struct piece piece, struct sealed sealed,
 		       struct device *device, uint64_t offset, const void *original)
 {

@@ -1,6 +1,6 @@
 /*
  * Forges the stick from the bottom up: chunks, the headers that list them, the checkpoint and the
- * commits that name those, and the journal's pages. Each level is sealed over the one below.
+ * commits that name those, and the journal's pages. Each layer is sealed over the one below.
  */
 #include <stdalign.h>
 
@@ -13,8 +13,7 @@ enum kind { CHUNK, HEADER, COMMIT, COMMIT_HEAD, PAGE, KINDS };
 #define COMMITS_MAX 32
 #define PAGES_MAX 24
 #define CHUNKS_PER_BLOCK 8
-/* The state, and the switches or the block map: a small part of a commit, but most of its fields.
- */
+/* The state, and the switches or the block map: few of a commit's bytes, but most fields. */
 #define COMMIT_HEAD_BYTES 128
 
 struct forgery {

@@ -1,5 +1,4 @@
-/* Mutates whole edits. A run is too dear to spend on an input that has merely been shifted by a
- * byte. */
+/* Mutates whole edits: a run is too slow to spend on an input that is only shifted by a byte. */
 #include "input.h"
 #include "support/testing.h"
 

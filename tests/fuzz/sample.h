@@ -13,7 +13,7 @@
 #define MUST(condition) ((condition) ? (void)0 : must_failed(#condition, __FILE__, __LINE__))
 _Noreturn void must_failed(const char *condition, const char *file, int line);
 
-/* A cut volume has an orphan, and a shadow that is behind. */
+/* A sample taken at a power cut has an orphan, and a shadow that is behind. */
 enum sample_kind { SAMPLE_CLEAN, SAMPLE_CUT, SAMPLE_CUT_WITH_JOURNAL, SAMPLE_NO_DISK, SAMPLES };
 
 /* The sample, open read-only, to tell where its pieces lie. It is built at the first call. */

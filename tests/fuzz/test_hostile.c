@@ -224,7 +224,7 @@ TEST(huge_counts_in_records_are_refused)
 	assert_listing_fails(outer);
 }
 
-/* A transaction keeps all that it has read in memory, so it must not pass over any number. */
+/* A transaction keeps all that it reads in memory, so it must not skip records without limit. */
 TEST(xattr_pieces_without_a_head_are_refused)
 {
 	uint64_t film = ino_of("film");
@@ -236,7 +236,7 @@ TEST(xattr_pieces_without_a_head_are_refused)
 	assert_int_equal(fs_listxattr(fs, film, NULL, 0, &length), -EIO);
 }
 
-TEST(room_that_the_shadow_cannot_give_back_is_not_waited_for)
+TEST(an_area_that_the_shadow_cannot_give_back_is_not_waited_for)
 {
 	struct statvfs room;
 
@@ -302,7 +302,7 @@ TEST(huge_counts_in_a_commit_are_refused)
 	assert_journal_is_refused();
 }
 
-/* Each would have the replay go through all unmerged changes once more. */
+/* Each such switch would make the replay go through all unmerged changes again. */
 TEST(switches_that_merge_nothing_are_refused)
 {
 	begin_forging(SAMPLE_NO_DISK);
@@ -351,7 +351,7 @@ static void ignore_loss(void *context, struct key_range keys)
 	(void)keys;
 }
 
-/* Or a scan and a lookup would disagree about what there is, and no repair could merge it. */
+/* If they were kept, a scan and a lookup would disagree, and no repair could merge the block. */
 TEST(chunks_beyond_their_block_are_given_up)
 {
 	begin_forging(SAMPLE_NO_DISK);
@@ -430,7 +430,7 @@ int main(int argc, char **argv)
 		HOSTILE(a_ring_of_parents_ends_every_climb),
 		HOSTILE(huge_counts_in_records_are_refused),
 		HOSTILE(xattr_pieces_without_a_head_are_refused),
-		HOSTILE(room_that_the_shadow_cannot_give_back_is_not_waited_for),
+		HOSTILE(an_area_that_the_shadow_cannot_give_back_is_not_waited_for),
 		HOSTILE(unfinished_work_of_an_unknown_kind_is_left_alone),
 		HOSTILE(an_acl_that_makes_no_sense_is_repaired),
 		HOSTILE(huge_counts_in_a_commit_are_refused),

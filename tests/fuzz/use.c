@@ -135,7 +135,7 @@ static bool check(const struct devices *devices, bool repair, bool scrub)
 	return !err && !report.left;
 }
 
-/* What the checker calls sound, a second check does too, and a mount finds nothing wrong with. */
+/* If the checker calls a volume sound, a second check and a mount must agree. */
 static void check_and_verify(const struct input *input, const struct devices *devices, bool repair)
 {
 	if (!check(devices, repair, input->sample & SAMPLE_SCRUBBED))

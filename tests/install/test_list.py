@@ -70,5 +70,5 @@ def test_udev_is_told_nothing_of_other_devices(scratch):
     assert not run(program("metafs_id"), scratch / "other", status=1).stdout
 
 
-def test_it_takes_no_argument():
+def test_list_takes_no_argument():
     assert "takes no argument" in run(program("metafsctl"), "list", "/mnt", status=16).stderr

@@ -20,7 +20,7 @@ static void close_volume(struct fixture *fixture)
 	workload_remounted(&fixture->workload);
 }
 
-/* An open volume with several directory blocks, and a shadow that is level. */
+/* An open volume with several directory blocks, and a shadow that is up to date. */
 static int set_up(void **state)
 {
 	static struct fixture fixture;
@@ -76,7 +76,7 @@ static bool is_level(const struct rig *rig)
 	return !shadow_is_behind(rig->fs->shadow);
 }
 
-TEST(it_catches_up_within_30_seconds_of_payload)
+TEST(the_shadow_catches_up_within_30_seconds_of_a_write)
 {
 	struct rig *rig = &((struct fixture *)*state)->rig;
 	uint64_t file = rig_create(rig, ROOT_INO, "new", S_IFREG | 0644);
@@ -100,7 +100,7 @@ static int slow_disk(void *context, const struct memdev_request *request)
 	return 0;
 }
 
-TEST(payload_that_lands_while_it_catches_up_is_not_left_behind)
+TEST(a_write_that_lands_during_a_catch_up_reaches_the_shadow)
 {
 	for (nanos pause = 17500 * MILLISECOND; pause < 18500 * MILLISECOND;
 	     pause += 50 * MILLISECOND) {
@@ -120,7 +120,7 @@ TEST(payload_that_lands_while_it_catches_up_is_not_left_behind)
 	}
 }
 
-TEST(it_lets_the_disk_sleep_until_its_delay_is_over)
+TEST(the_shadow_lets_the_disk_sleep_until_its_delay_is_over)
 {
 	struct rig *rig = &((struct fixture *)*state)->rig;
 	uint64_t requests = requests_to(rig->disk);
@@ -138,7 +138,7 @@ TEST(it_lets_the_disk_sleep_until_its_delay_is_over)
 	assert_int_equal(requests_to(rig->disk), requests);
 }
 
-TEST(it_catches_up_when_a_read_wakes_the_disk)
+TEST(the_shadow_catches_up_when_a_read_wakes_the_disk)
 {
 	struct rig *rig = &((struct fixture *)*state)->rig;
 	uint64_t file = rig_create(rig, ROOT_INO, "new", S_IFREG | 0644);
@@ -250,7 +250,7 @@ static void swap_stick(struct rig *rig, struct memdev **other)
 	*other = held;
 }
 
-TEST(an_old_copy_of_the_stick_is_reloaded_also_through_cuts)
+TEST(an_old_copy_of_the_stick_is_reloaded_despite_power_cuts)
 {
 	struct fixture *fixture = *state;
 	struct memdev *old = memdev_clone(fixture->rig.stick);
@@ -267,7 +267,7 @@ TEST(an_old_copy_of_the_stick_is_reloaded_also_through_cuts)
 	device_close(&old->device);
 }
 
-TEST(a_copy_that_went_another_way_is_reloaded_however_far_it_got)
+TEST(a_stick_from_another_history_is_reloaded_however_far_it_got)
 {
 	struct fixture *fixture = *state;
 	struct rig astray;
@@ -314,6 +314,7 @@ static int fail_stick(void *context, const struct memdev_request *request)
 	return request->memdev == ((struct rig *)context)->stick ? -EIO : 0;
 }
 
+/* Holds M5: after the stick fails, memory can still be read, and saved to the shadow. */
 TEST(a_pulled_stick_loses_nothing_that_was_in_memory)
 {
 	struct fixture *fixture = *state;
@@ -467,7 +468,8 @@ static int restore_from_far_end(void *context, const struct memdev_request *requ
 	return restoration.losses || restoration.fell_back ? -EIO : 0;
 }
 
-TEST(a_root_that_reached_only_the_far_end_never_leads_to_overwritten_room)
+/* Holds H3: a root left at the far end alone is retracted before its area is used again. */
+TEST(a_root_at_the_far_end_alone_never_leads_to_an_overwritten_area)
 {
 	struct fixture *fixture = *state;
 	struct rig *rig = &fixture->rig;
@@ -495,6 +497,7 @@ TEST(a_wiped_start_of_the_disk_is_rebuilt)
 	assert_int_equal(rig_problems(&fixture->rig), 0);
 }
 
+/* Holds J3: a bad page before a later commit is damage, not a power cut. */
 TEST(damage_before_commits_that_the_shadow_lacks_is_never_silent)
 {
 	struct fixture *fixture = *state;
@@ -520,7 +523,8 @@ TEST(damage_before_commits_that_the_shadow_lacks_is_never_silent)
 	rig_destroy(&damaged);
 }
 
-TEST(nor_is_the_loss_of_a_whole_journal_block)
+/* Holds J3: later commits show that a blank journal block is damage, not a power cut. */
+TEST(the_loss_of_a_whole_journal_block_is_never_silent)
 {
 	static const uint8_t zeros[32 * KiB];
 	struct rig rig, damaged;
@@ -541,7 +545,7 @@ TEST(nor_is_the_loss_of_a_whole_journal_block)
 	rig_destroy(&rig);
 }
 
-TEST(a_disk_that_grew_just_before_a_cut_gets_its_far_label)
+TEST(a_disk_that_grew_just_before_a_power_cut_gets_its_far_label)
 {
 	struct fixture *fixture = *state;
 	uint64_t stick_gain, disk_gain;
@@ -552,7 +556,7 @@ TEST(a_disk_that_grew_just_before_a_cut_gets_its_far_label)
 	assert_int_equal(disk_gain, 32 * MiB);
 }
 
-TEST(either_half_alone_can_be_read)
+TEST(the_stick_or_the_disk_alone_can_be_read)
 {
 	struct fixture *fixture = *state;
 	struct rig half;
@@ -584,27 +588,27 @@ TEST(either_half_alone_can_be_read)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		WITH_VOLUME(it_catches_up_within_30_seconds_of_payload),
-		cmocka_unit_test(payload_that_lands_while_it_catches_up_is_not_left_behind),
-		WITH_VOLUME(it_lets_the_disk_sleep_until_its_delay_is_over),
-		WITH_VOLUME(it_catches_up_when_a_read_wakes_the_disk),
+		WITH_VOLUME(the_shadow_catches_up_within_30_seconds_of_a_write),
+		cmocka_unit_test(a_write_that_lands_during_a_catch_up_reaches_the_shadow),
+		WITH_VOLUME(the_shadow_lets_the_disk_sleep_until_its_delay_is_over),
+		WITH_VOLUME(the_shadow_catches_up_when_a_read_wakes_the_disk),
 		WITH_VOLUME(a_restore_takes_any_geometry_and_retires_the_old_stick),
 		cmocka_unit_test(a_stick_that_is_too_small_is_refused_unwritten),
 		WITH_VOLUME(an_interrupted_restore_can_be_run_again),
-		WITH_VOLUME(an_old_copy_of_the_stick_is_reloaded_also_through_cuts),
-		WITH_VOLUME(a_copy_that_went_another_way_is_reloaded_however_far_it_got),
+		WITH_VOLUME(an_old_copy_of_the_stick_is_reloaded_despite_power_cuts),
+		WITH_VOLUME(a_stick_from_another_history_is_reloaded_however_far_it_got),
 		WITH_VOLUME(an_old_copy_of_the_disk_is_refused),
 		WITH_VOLUME(a_pulled_stick_loses_nothing_that_was_in_memory),
 		cmocka_unit_test(a_full_stick_that_was_pulled_is_reloaded),
 		WITH_VOLUME(a_stick_that_stalls_loses_nothing),
 		WITH_VOLUME(damage_to_any_page_of_the_stick_is_healed),
 		WITH_VOLUME(damage_to_the_disks_ends_or_the_shadow_harms_nothing),
-		WITH_VOLUME(a_root_that_reached_only_the_far_end_never_leads_to_overwritten_room),
+		WITH_VOLUME(a_root_at_the_far_end_alone_never_leads_to_an_overwritten_area),
 		WITH_VOLUME(a_wiped_start_of_the_disk_is_rebuilt),
 		WITH_VOLUME(damage_before_commits_that_the_shadow_lacks_is_never_silent),
-		cmocka_unit_test(nor_is_the_loss_of_a_whole_journal_block),
-		WITH_VOLUME(a_disk_that_grew_just_before_a_cut_gets_its_far_label),
-		WITH_VOLUME(either_half_alone_can_be_read),
+		cmocka_unit_test(the_loss_of_a_whole_journal_block_is_never_silent),
+		WITH_VOLUME(a_disk_that_grew_just_before_a_power_cut_gets_its_far_label),
+		WITH_VOLUME(the_stick_or_the_disk_alone_can_be_read),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

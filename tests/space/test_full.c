@@ -84,6 +84,7 @@ static void remove_files(struct rig *rig, size_t count, int width)
 		assert_ok(fs_unlink(rig->fs, ROOT_INO, name_of(i, width).text));
 }
 
+/* Holds V3 and A3: an accepted write has claimed its space, and a claim can always be placed. */
 TEST(a_full_disk_keeps_all_that_it_took)
 {
 	struct chance chance = chance_from(test_seed());
@@ -99,6 +100,7 @@ TEST(a_full_disk_keeps_all_that_it_took)
 	rig_destroy(&rig);
 }
 
+/* Holds A3: a claim can be placed even while freed space is pinned. */
 TEST(a_full_disk_can_be_overwritten_without_end)
 {
 	struct chance chance = chance_from(test_seed());
@@ -152,6 +154,7 @@ TEST(a_hundred_fillings_cost_neither_space_nor_speed)
 	rig_destroy(&rig);
 }
 
+/* Holds E4, through the checker: a sector that is written is no longer preallocated. */
 TEST(preallocated_space_can_be_written_on_a_full_disk)
 {
 	struct chance chance = chance_from(test_seed());
@@ -221,7 +224,7 @@ TEST(a_full_stick_can_be_changed_and_emptied)
 	fill_and_empty_with_names((struct rig_shape){ 0 });
 }
 
-TEST(so_can_a_stick_of_the_fewest_blocks)
+TEST(a_full_stick_of_the_fewest_blocks_can_be_changed_and_emptied)
 {
 	fill_and_empty_with_names((struct rig_shape){ .stick_bytes = 26 * MiB,
 						      .block_bytes = 1 * MiB,
@@ -229,7 +232,7 @@ TEST(so_can_a_stick_of_the_fewest_blocks)
 						      .no_disk = true });
 }
 
-TEST(so_can_a_volume_whose_shadow_fills_the_disk)
+TEST(a_volume_whose_shadow_fills_the_disk_can_be_changed_and_emptied)
 {
 	fill_and_empty_with_names((struct rig_shape){
 		.stick_bytes = 32 * MiB, .disk_bytes = 8 * MiB, .cache_bytes = 4 * MiB });
@@ -260,7 +263,7 @@ TEST(holes_outgrow_neither_the_stick_nor_the_shadow)
 	rig_destroy(&rig);
 }
 
-TEST(a_volume_without_a_disk_takes_no_payload)
+TEST(a_volume_without_a_disk_takes_no_file_contents)
 {
 	struct rig rig;
 
@@ -283,10 +286,10 @@ int main(void)
 		cmocka_unit_test(a_hundred_fillings_cost_neither_space_nor_speed),
 		cmocka_unit_test(preallocated_space_can_be_written_on_a_full_disk),
 		cmocka_unit_test(a_full_stick_can_be_changed_and_emptied),
-		cmocka_unit_test(so_can_a_stick_of_the_fewest_blocks),
-		cmocka_unit_test(so_can_a_volume_whose_shadow_fills_the_disk),
+		cmocka_unit_test(a_full_stick_of_the_fewest_blocks_can_be_changed_and_emptied),
+		cmocka_unit_test(a_volume_whose_shadow_fills_the_disk_can_be_changed_and_emptied),
 		cmocka_unit_test(holes_outgrow_neither_the_stick_nor_the_shadow),
-		cmocka_unit_test(a_volume_without_a_disk_takes_no_payload),
+		cmocka_unit_test(a_volume_without_a_disk_takes_no_file_contents),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -191,6 +191,7 @@ TEST(refusals_write_nothing)
 	}
 }
 
+/* Holds V3: a write is accepted only if its records fit on the stick. */
 TEST(a_full_stick_takes_overwrites_and_preallocated_writes)
 {
 	struct rig rig;

@@ -97,6 +97,7 @@ static void assert_matches(struct trial *trial)
 	fs_unlock(fs, ROOT_INO, 0);
 }
 
+/* Holds M1 and M6: a commit has every transaction before it, and blocks stay a third full. */
 TEST(changes_during_merges_survive_replay)
 {
 	struct rig rigs[2];

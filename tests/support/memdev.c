@@ -258,7 +258,7 @@ struct memdev *memdev_after_cut(struct memdev *memdev, struct chance *chance)
 {
 	struct memdev *clone = memdev_clone(memdev);
 	const struct overwritten *writes = memdev->unflushed;
-	/* Often all but one write arrive, which is the case that a missing flush needs. */
+	/* Often all writes but one arrive: that is what exposes a missing flush. */
 	uint64_t odds_of_harm = chance_below(chance, 2) ? 1 : 4;
 	enum fate fate = KEPT;
 

@@ -1,6 +1,6 @@
 /*
  * A reference filesystem, as plain as can be, that remembers every state it has been in. A volume
- * is compared with its present, or after a cut with its past.
+ * is compared with its present, or after a power cut with its past.
  */
 #ifndef METAFS_TESTS_MODEL_H
 #define METAFS_TESTS_MODEL_H
@@ -12,8 +12,8 @@
 struct content_state {
 	uint64_t digest;
 	nanos since;
-	size_t implied_by; /* a volume that shows this many operations has this state or a later one
-			    */
+	/* A volume that shows this many operations has this state or a later one. */
+	size_t implied_by;
 	bool acknowledged;
 };
 
@@ -63,7 +63,10 @@ int model_remove(struct model *model, uint64_t directory, const char *name, bool
 int model_rename(struct model *model, uint64_t directory, const char *name, uint64_t new_directory,
 		 const char *new_name, unsigned flags);
 
-/* Each is one step that a cut cannot divide. NULL data writes zeros, and only within the file. */
+/*
+ * Each is one step that a power cut cannot divide. NULL data writes zeros, and only within the
+ * file.
+ */
 void model_write(struct model *model, uint64_t ino, struct range range, const uint8_t *data);
 void model_resize(struct model *model, uint64_t ino, size_t size);
 
@@ -78,7 +81,7 @@ enum expectation {
 	EXPECT_PRESENT,
 	EXPECT_AFTER_CUT, /* all that is acknowledged or older than the commit interval, and a
 			     prefix of the rest */
-	EXPECT_SHADOW,	  /* any state since the shadow was last known to be level */
+	EXPECT_SHADOW,	  /* any state since the shadow was last known to be up to date */
 };
 
 /* Reads the whole volume. Returns NULL, or what is wrong. */

@@ -99,7 +99,7 @@ def test_a_device_that_holds_something_needs_force(refused, scratch, role, conte
     assert not run(tool("wipefs"), images[role]).stdout
 
 
-def test_probing_filling_and_restoring_refuse_it_too(refused, new_volume, scratch):
+def test_probing_filling_and_restoring_refuse_a_device_that_holds_something(refused, new_volume, scratch):
     image = blank(scratch / "used.img", 8 * MiB)
     occupy(image, "ext4")
     disk = new_volume(**SMALL).disk
@@ -109,7 +109,7 @@ def test_probing_filling_and_restoring_refuse_it_too(refused, new_volume, scratc
 
 @pytest.mark.parametrize("part", ["stick", "disk", "journal"])
 @pytest.mark.parametrize("content", ["swap", "partition table", "linux_raid_member"])
-def test_what_was_written_over_a_volume_is_not_mended_away(refused, new_volume, scratch, part, content):
+def test_what_was_written_over_a_volume_is_not_repaired_away(refused, new_volume, scratch, part, content):
     volume = new_volume(**SMALL, journal="4M")
     image = getattr(volume, part)
     occupy(image, content)
@@ -218,7 +218,7 @@ def test_a_volume_that_is_already_mounted(new_volume, loop_device, scratch):
         ("--meta empty.img", "empty.img"),
     ],
 )
-def test_too_small(refused, scratch, arguments, culprit):
+def test_a_device_that_is_too_small_is_refused(refused, scratch, arguments, culprit):
     blank(scratch / "empty.img", 0)
     refused("create_metafs", *arguments.split(), says=[f"{culprit} is too small", "use a larger"])
 
@@ -234,7 +234,7 @@ def test_a_stick_too_small_for_the_shadow(refused, new_volume, scratch):
 
 
 @pytest.mark.parametrize("part", ["stick", "disk", "journal"])
-def test_shrunk(nobody_opens, refused, new_volume, part):
+def test_a_shrunk_device_is_refused(nobody_opens, refused, new_volume, part):
     volume = new_volume(stick="4M", disk="10M", journal="4M")
     volume.check_at_end = False
     image = getattr(volume, part)
@@ -281,7 +281,7 @@ def test_the_same_device_twice(nobody_opens, refused, new_volume, loop_device, s
     refused("create_metafs", *arguments.split(), says=["the same device"])
 
 
-def test_swapped(nobody_opens, refused, new_volume):
+def test_swapped_devices_are_refused(nobody_opens, refused, new_volume):
     volume = new_volume(**SMALL)
     swapped = ["--meta", volume.disk, "--data", volume.stick]
     nobody_opens(*swapped, says=[volume.disk, "give it as --data", "swapped"])

@@ -115,7 +115,7 @@ def test_a_journal_elsewhere_leaves_a_new_stick_nothing_to_time(new_volume):
     assert "in the journal" in run(program("check_metafs"), *volume.devices, 3).stdout
 
 
-def test_a_volume_that_was_cut_off_is_dirty(new_volume):
+def test_a_volume_that_ended_uncleanly_is_dirty(new_volume):
     volume = new_volume(stick="8M", disk="8M").mount()
     with open(volume / "name", "w") as file:
         os.fsync(file.fileno())

@@ -162,8 +162,7 @@ TEST(each_allocation_fails)
 	fail_each(ALLOCATION, false);
 }
 
-/* Only the allocations of the task that places and lands; it waits for memory, and loses nothing.
- */
+/* Only write-back's allocations fail. It must wait for memory, and lose nothing. */
 TEST(write_back_outlasts_each_failed_allocation)
 {
 	struct range range = { 0, 3 * WINDOW_BYTES };

@@ -80,6 +80,10 @@ static void run(struct rig_shape shape, uint64_t most_file_bytes, enum write_str
 	rig_destroy(&rig);
 }
 
+/*
+ * Holds T2, E2 and E3: an attempt that misses the cache can be repeated; and, through the checker,
+ * no sector is in two slices and no unit outlasts its slices.
+ */
 TEST(tiny_blocks_and_caches)
 {
 	run((struct rig_shape){ .stick_bytes = 6 * MiB, .disk_bytes = 128 * MiB }, 512 * KiB,

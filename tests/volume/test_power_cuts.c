@@ -1,13 +1,13 @@
 /*
- * Power is cut before every write and flush of a random workload. Each time, a copy of the devices
+ * A random workload has a power cut before every write and flush. Each time, a copy of the devices
  * must mount, match the model and pass the checker; so must a new stick restored from the disk
- * alone. METAFS_CUTS sets the least number of cuts.
+ * alone. METAFS_CUTS sets the least number of power cuts.
  */
 #include "support/inside.h"
 #include "support/verify.h"
 #include "support/workload.h"
 
-/* A flush is told by what was written before it. */
+/* A flush's kind is that of the write before it. */
 enum flush_kind {
 	FLUSH_NONE,
 	FLUSH_COMMIT,
@@ -45,7 +45,7 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy,
 
 	const char *verdict = model_compare(&trial->workload.model, copy->fs, expectation);
 
-	/* Healing is for damage; a cut must never need it. */
+	/* Healing is for damage; a power cut must never need it. */
 	if (!verdict && (copy->fs->store->state.healed || copy->fs->findings.journal_damaged))
 		verdict = "the stick had to be healed";
 	if (rig_close(copy) && !verdict)
@@ -164,7 +164,13 @@ static void run_round(struct trial *trial, uint64_t seed, int steps)
 	model_destroy(&workload->model);
 }
 
-TEST(every_cut_leaves_a_prefix_and_a_shadow)
+/*
+ * Holds M1 and T3: a commit has whole transactions, in order. M2 and M3: a block is flushed before
+ * it is named, and kept until its retirement is durable. J3: a power cut never looks like damage.
+ * V1 and S1: records point only to flushed contents. V2: a file keeps a prefix of its writes. H1,
+ * H2 and A2: a root is written last, and nothing that it leads to is overwritten.
+ */
+TEST(every_power_cut_leaves_a_prefix_and_a_shadow)
 {
 	uint64_t seed = test_seed(), least = number_from_environment("METAFS_CUTS", 2000);
 	struct trial trial = { .chance = chance_from(seed) };
@@ -184,7 +190,8 @@ TEST(every_cut_leaves_a_prefix_and_a_shadow)
 		assert_true(trial.writes[kind] > 0);
 }
 
-TEST(the_test_fails_without_any_one_flush)
+/* Shows that the test above can fail: the devices skip one kind of flush at a time. */
+TEST(leaving_out_any_kind_of_flush_is_caught)
 {
 	uint64_t seed = test_seed();
 
@@ -202,8 +209,8 @@ TEST(the_test_fails_without_any_one_flush)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_cut_leaves_a_prefix_and_a_shadow),
-		cmocka_unit_test(the_test_fails_without_any_one_flush),
+		cmocka_unit_test(every_power_cut_leaves_a_prefix_and_a_shadow),
+		cmocka_unit_test(leaving_out_any_kind_of_flush_is_caught),
 	};
 
 	if (argc > 1)

@@ -108,7 +108,7 @@ TEST(a_journal_is_found_without_its_anchors)
 	}
 }
 
-TEST(so_it_is_when_the_anchors_have_lost_only_their_latest_pages)
+TEST(a_journal_is_found_when_the_anchors_have_lost_their_latest_pages)
 {
 	static uint8_t earlier[ANCHOR_BLOCKS * sizeof zeros];
 
@@ -122,8 +122,7 @@ TEST(so_it_is_when_the_anchors_have_lost_only_their_latest_pages)
 		commit_names(&rig, 0, 3);
 		assert_ok(fs_sync_shadow(rig.fs));
 		memdev_peek(rig.stick, earlier, sizeof earlier, anchors);
-		/* After a crash the journal goes on in a block that the old one does not lead to.
-		 */
+		/* After a crash, the old journal does not lead to the new one's block. */
 		if (crashes) {
 			crash(&rig);
 			rig_remount(&rig);
@@ -255,7 +254,7 @@ static int cut_and_upgrade_again(void *context, const struct memdev_request *req
 	return 0;
 }
 
-TEST(a_released_volume_takes_up_the_new_flag_through_any_cut)
+TEST(an_older_volume_gains_the_annotations_flag_despite_power_cuts)
 {
 	struct upgrade upgrade = { .chance = chance_from(test_seed()) };
 	struct rig *rig = &upgrade.rig;
@@ -277,11 +276,11 @@ int main(void)
 		cmocka_unit_test(no_handle_of_a_lost_file_fits_a_new_one),
 		cmocka_unit_test(a_clean_end_keeps_the_generation),
 		cmocka_unit_test(a_journal_is_found_without_its_anchors),
-		cmocka_unit_test(so_it_is_when_the_anchors_have_lost_only_their_latest_pages),
+		cmocka_unit_test(a_journal_is_found_when_the_anchors_have_lost_their_latest_pages),
 		cmocka_unit_test(a_journal_that_has_left_no_trace_is_refused_until_a_repair),
 		cmocka_unit_test(the_journal_of_an_earlier_mount_never_stands_in_for_a_lost_one),
 		cmocka_unit_test(a_restored_stick_has_every_feature_flag_of_its_disk),
-		cmocka_unit_test(a_released_volume_takes_up_the_new_flag_through_any_cut),
+		cmocka_unit_test(an_older_volume_gains_the_annotations_flag_despite_power_cuts),
 	};
 
 	log_taken();

@@ -1,5 +1,4 @@
-/* Eight threads of mixed operations on the same few names, with real background threads. For TSan.
- */
+/* Eight threads of mixed operations on a few names, with real background threads. For TSan. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -204,6 +203,7 @@ static void *work(void *argument)
 	return NULL;
 }
 
+/* Holds R1, under ThreadSanitizer: one lock guards all of a volume's memory. */
 TEST(eight_threads_leave_a_sound_volume)
 {
 	uint64_t directories[DIRECTORIES], seed = test_seed();

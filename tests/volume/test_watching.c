@@ -1,5 +1,4 @@
-/* Status, scrub and grow where a mount cannot take them: slow and failing devices, and power cuts.
- */
+/* Status, scrub and grow on slow and failing devices, and through power cuts. */
 #include <unistd.h>
 
 #include "support/rig.h"
@@ -184,7 +183,8 @@ static int cut_here(void *context, const struct memdev_request *request)
 	return 0;
 }
 
-TEST(growing_survives_a_cut_at_every_write)
+/* Holds H2: while a volume grows, a root is still written after all that it leads to. */
+TEST(growing_survives_a_power_cut_at_every_write)
 {
 	static struct cuts cuts;
 	static struct rig rig;
@@ -227,7 +227,7 @@ int main(void)
 		cmocka_unit_test(a_failed_device_is_a_problem),
 		cmocka_unit_test(an_unreadable_sector_costs_one_unit),
 		cmocka_unit_test(a_scrub_does_not_commit_each_piece),
-		cmocka_unit_test(growing_survives_a_cut_at_every_write),
+		cmocka_unit_test(growing_survives_a_power_cut_at_every_write),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,4 @@
-/* declare_rates FILE play|record: declares each rate that it is sent, and answers with the errno.
- */
+/* declare_rates FILE play|record: declares each rate it is sent, and answers with the errno. */
 #include <err.h>
 #include <fcntl.h>
 #include <metafs/stream.h>

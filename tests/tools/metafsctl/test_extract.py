@@ -104,6 +104,7 @@ def outside(scratch):
 
 
 def test_what_exists_is_left_alone(volume, scratch, outside):
+    """Holds X2: nothing that exists is changed."""
     for name in ("directory/victim", "file", "dangling", "kept", "new"):
         write_noise(volume / name, 10)
     volume.unmount()
@@ -118,6 +119,7 @@ def test_what_exists_is_left_alone(volume, scratch, outside):
 
 
 def test_a_hostile_volume_stays_inside(volume, scratch, outside):
+    """Holds X1 and X3: nothing outside the destination is written, and each directory is entered once."""
     (volume / "door").symlink_to(outside)
     (volume / "trap").symlink_to(outside / "victim")
     data = write_noise(volume / "store/one/victim", 10)

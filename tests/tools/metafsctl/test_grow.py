@@ -1,4 +1,4 @@
-"""grow, and then using the room that it gave."""
+"""grow, and then using the space that it gave."""
 
 import errno
 import itertools
@@ -23,7 +23,7 @@ def contents(path):
 
 
 @pytest.mark.parametrize("kind", ["image", "loop"])
-def test_both_devices(kind, new_volume, scratch, request):
+def test_both_devices_grow(kind, new_volume, scratch, request):
     images = {scratch / "stick": 4 * MiB, scratch / "disk": 16 * MiB}
     for image, size in images.items():
         run("truncate", "--size", size, image)

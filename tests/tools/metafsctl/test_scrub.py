@@ -59,6 +59,7 @@ def test_damage_is_named_and_known_until_a_clean_scrub(volume):
 
 
 def test_goes_on_after_a_remount(volume):
+    """Holds B1: the position moves only past what has been verified, so a scrub can stop and go on."""
     write_noise(volume / "film", 60 * MiB)
     spoil(volume, volume / "film", 0)
     for done in (1, 20 * MiB):
@@ -72,7 +73,7 @@ def test_goes_on_after_a_remount(volume):
     assert ranges(ctl_json("scrub", volume.root, "--restart", status=UNHEALTHY)) == [("/film", 0, UNIT)]
 
 
-def test_a_signal_stops_it(volume):
+def test_a_signal_stops_a_scrub(volume):
     write_noise(volume / "film", MiB)
 
     # The signal waits, blocked, from before the start: so it surely comes during the scrub.
@@ -87,6 +88,7 @@ def test_a_signal_stops_it(volume):
 
 
 def test_files_that_change_meanwhile_are_no_damage(new_volume):
+    """Holds B2: a bad unit is damage only if its file still has it."""
     volume = new_volume("--block-size", "256K", disk="32M").mount()
     rounds, stop = [], threading.Event()
 

@@ -54,7 +54,7 @@ def nfs_handles(machine: Machine) -> None:
 def nfs_dirsync(machine: Machine) -> None:
     """With dirsync, a mkdir and a rename that the server acknowledged survive a power cut."""
     volume = mounted_volume(machine, "dirsync,commit=3600")
-    # A cut for each, since committing the second would commit the first too.
+    # A power cut for each, since committing the second would commit the first too.
     for change, name in [("mkdir made", "made"), ("mv made renamed", "renamed")]:
         serve(machine)
         machine.run(f"cd {CLIENT}; {change}")

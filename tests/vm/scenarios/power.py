@@ -7,7 +7,7 @@ from volume import mounted_volume
 
 @scenario
 def power_cuts(machine: Machine) -> None:
-    """Cuts under load keep all that fsync acknowledged, and leave nothing for the checker."""
+    """Power cuts under load keep all that fsync acknowledged, and leave nothing for the checker."""
     volume = mounted_volume(machine)
     for acknowledged in (3, 40, 13):
         volume.start_load(acknowledged)
