@@ -45,14 +45,14 @@ bool is_mounted_already(const char *mountpoint, const char *stick)
 {
 	struct libmnt_table *table = mount_table_read(EXIT_MOUNT_FAILURE);
 	struct libmnt_fs *entry = mount_table_find(table, mountpoint);
-	struct statvfs room;
+	struct statvfs figures;
 	bool is_mounted = false;
 
 	if (entry && discover_is_query(stick))
 		is_mounted = serves_query(mountpoint, stick);
 	else if (entry)
 		is_mounted = device_paths_coincide(mnt_fs_get_source(entry), stick) &&
-			     !statvfs(mountpoint, &room);
+			     !statvfs(mountpoint, &figures);
 	mnt_unref_table(table);
 	return is_mounted;
 }

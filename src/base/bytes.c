@@ -8,7 +8,7 @@ void writer_free(struct writer *out)
 	*out = (struct writer){ 0 };
 }
 
-static bool make_room(struct writer *out, size_t length)
+static bool make_space(struct writer *out, size_t length)
 {
 	size_t capacity = MAX(2 * (out->length + length), 256);
 	uint8_t *data = out->fixed ? NULL : realloc(out->data, capacity);
@@ -24,7 +24,7 @@ static bool make_room(struct writer *out, size_t length)
 
 void put_bytes(struct writer *out, const void *data, size_t length)
 {
-	if (!length || (length > out->capacity - out->length && !make_room(out, length)))
+	if (!length || (length > out->capacity - out->length && !make_space(out, length)))
 		return;
 	memcpy(out->data + out->length, data, length);
 	out->length += length;

@@ -71,7 +71,7 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 	return err;
 }
 
-static int claim_unit(struct check *check, const struct node *node, const struct unit *unit)
+static int count_unit(struct check *check, const struct node *node, const struct unit *unit)
 {
 	if (rangeset_overlaps(&check->used, unit->disk)) {
 		check->shared_units++;
@@ -83,7 +83,7 @@ static int claim_unit(struct check *check, const struct node *node, const struct
 	return rangeset_add(&check->used, unit->disk);
 }
 
-static int claim_segment(struct check *check, const struct node *node,
+static int count_segment(struct check *check, const struct node *node,
 			 const struct segment *segment, void *context)
 {
 	struct holdings *holdings = context;
@@ -98,13 +98,13 @@ static int claim_segment(struct check *check, const struct node *node,
 		if (err || range_is_empty(unit_live_span(segment, i)))
 			continue;
 		holdings->bytes += range_length(slice->unit.disk);
-		err = claim_unit(check, node, &slice->unit);
+		err = count_unit(check, node, &slice->unit);
 	}
 	return err;
 }
 
 /* It reads as zeros, so dropping it loses nothing. */
-static int claim_preallocation(struct check *check, const struct record *record, void *context)
+static int count_preallocation(struct check *check, const struct record *record, void *context)
 {
 	struct holdings *holdings = context;
 	struct preallocation run;
@@ -121,13 +121,13 @@ static int claim_preallocation(struct check *check, const struct record *record,
 	return err ? err : rangeset_add(&check->used, preallocation_on_disk(&run, run.file));
 }
 
-static int claim_space(struct check *check, const struct node *node, struct holdings *holdings)
+static int count_space(struct check *check, const struct node *node, struct holdings *holdings)
 {
-	int err = walk_segments(check, node, claim_segment, holdings);
+	int err = walk_segments(check, node, count_segment, holdings);
 
 	if (!err && node->flags & NODE_HAS_PREALLOCATED)
 		err = walk_records(check, keys_from(SPACE_PREALLOCATED, node->ino, 0),
-				   claim_preallocation, holdings);
+				   count_preallocation, holdings);
 	rangeset_clear(&holdings->mapped);
 	return err;
 }
@@ -186,7 +186,7 @@ static int judge_node(struct check *check, struct node *node, void *context)
 	if (!err)
 		err = check_xattrs(check, node);
 	if (!err && S_ISREG(node->mode))
-		err = claim_space(check, node, &holdings);
+		err = count_space(check, node, &holdings);
 	if (err)
 		return err;
 

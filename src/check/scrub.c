@@ -153,10 +153,11 @@ static int on_verdict(void *context, size_t index, int verdict)
 
 static int verify_batch(struct scrub *scrub)
 {
-	return disk_sweep(scrub->check->volume.disk, &(struct sweep){ .count = batch_count(scrub),
-								      .unit_at = unit_at,
-								      .on_verdict = on_verdict,
-								      .context = scrub });
+	return disk_verify_units(scrub->check->volume.disk,
+				 &(struct verification){ .count = batch_count(scrub),
+							 .unit_at = unit_at,
+							 .on_verdict = on_verdict,
+							 .context = scrub });
 }
 
 int scrub_contents(struct check *check)

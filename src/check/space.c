@@ -24,7 +24,7 @@ static bool covers(const struct rangeset *set, struct range range)
 	return range_is_empty(rangeset_first_gap(set, range));
 }
 
-static int claim_area(struct check *check, const struct record *record, void *area)
+static int count_area(struct check *check, const struct record *record, void *area)
 {
 	struct range run;
 
@@ -77,7 +77,7 @@ static int cover_shadow(struct check *check, const struct rangeset *area, struct
 int check_shadow_area(struct check *check)
 {
 	struct rangeset area = { 0 };
-	int err = walk_records(check, keys_of_space(SPACE_SHADOW_AREA), claim_area, &area);
+	int err = walk_records(check, keys_of_space(SPACE_SHADOW_AREA), count_area, &area);
 
 	for (struct range written = { 0 };
 	     !err && check->volume.shadow &&

@@ -89,8 +89,9 @@ static int identify(struct device *device, enum role role, struct superblock *su
 	return 0;
 }
 
-static int check_kin(const struct device *a, const struct superblock *of_a, const struct device *b,
-		     const struct superblock *of_b, struct error *error)
+static int check_same_volume(const struct device *a, const struct superblock *of_a,
+			     const struct device *b, const struct superblock *of_b,
+			     struct error *error)
 {
 	char first[UUID_STR_LEN], second[UUID_STR_LEN];
 
@@ -116,11 +117,11 @@ int devices_identify(const struct devices *devices, struct superblocks *superblo
 	if (!err)
 		err = identify(devices->journal, ROLE_JOURNAL, &superblocks->journal, error);
 	if (!err)
-		err = check_kin(devices->stick, &superblocks->stick, devices->disk,
-				&superblocks->disk, error);
+		err = check_same_volume(devices->stick, &superblocks->stick, devices->disk,
+					&superblocks->disk, error);
 	return err ? err :
-		     check_kin(devices->stick, &superblocks->stick, devices->journal,
-			       &superblocks->journal, error);
+		     check_same_volume(devices->stick, &superblocks->stick, devices->journal,
+				       &superblocks->journal, error);
 }
 
 unsigned devices_outages(const struct devices *devices)

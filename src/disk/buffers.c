@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 /* Read-ahead that stays unread for this long may be evicted for other read-ahead. */
-#define FORSAKEN_AFTER (20 * SECOND)
+#define UNUSED_AFTER (20 * SECOND)
 #define FETCH_MAX_FRAMES (TRANSFER_MAX_BYTES / WINDOW_BYTES / 2)
 
 /* One read of neighbouring frames. */
@@ -109,8 +109,8 @@ static struct frame *oldest_unpinned(const struct buffers *buffers, enum frame_s
 	return frame;
 }
 
-/* Whose read-ahead may be evicted, besides any that is older than FORSAKEN_AFTER. */
-enum claim { TAKES_NONE, TAKES_BULK, TAKES_ANY };
+/* Whose read-ahead may be evicted, besides any that is older than UNUSED_AFTER. */
+enum eviction { TAKES_NONE, TAKES_BULK, TAKES_ANY };
 
 static struct frame *wanted_last(const struct buffers *buffers, bool spare_streams)
 {
@@ -122,21 +122,21 @@ static struct frame *wanted_last(const struct buffers *buffers, bool spare_strea
 	return frame;
 }
 
-static struct frame *victim_ahead(const struct buffers *buffers, enum claim claim)
+static struct frame *victim_ahead(const struct buffers *buffers, enum eviction eviction)
 {
 	struct frame *frame = oldest_unpinned(buffers, FRAME_AHEAD);
 
-	if (frame && runtime_now(buffers->scheduler->runtime) - frame->since > FORSAKEN_AFTER)
+	if (frame && runtime_now(buffers->scheduler->runtime) - frame->since > UNUSED_AFTER)
 		return frame;
-	frame = claim == TAKES_NONE ? NULL : wanted_last(buffers, true);
-	return !frame && claim == TAKES_ANY ? wanted_last(buffers, false) : frame;
+	frame = eviction == TAKES_NONE ? NULL : wanted_last(buffers, true);
+	return !frame && eviction == TAKES_ANY ? wanted_last(buffers, false) : frame;
 }
 
 /*
  * Returns a free frame, or NULL. The kernel caches what it has read, so few frames that have been
  * read (FRAME_SPENT) are worth keeping.
  */
-static struct frame *find_frame(struct buffers *buffers, enum claim claim)
+static struct frame *find_frame(struct buffers *buffers, enum eviction eviction)
 {
 	struct frame *frame = TAILQ_LAST(&buffers->lists[FRAME_FREE], frame_list);
 	bool can_grow = buffers->touched_count < buffers->frame_count;
@@ -148,7 +148,7 @@ static struct frame *find_frame(struct buffers *buffers, enum claim claim)
 	if (!frame && can_grow)
 		return touch_new_frame(buffers);
 	if (!frame)
-		frame = victim_ahead(buffers, claim);
+		frame = victim_ahead(buffers, eviction);
 	if (frame)
 		set_state(buffers, frame, FRAME_FREE);
 	return frame;
@@ -221,7 +221,7 @@ static void fetch_done(struct request *request, int err)
 
 /* Fetches from the start of `range` up to the first frame that is cached. Returns how far. */
 static uint64_t start_fetch(struct buffers *buffers, struct range range, const void *owner,
-			    struct urgency urgency, enum claim claim)
+			    struct urgency urgency, enum eviction eviction)
 {
 	struct fetch *fetch = malloc(sizeof *fetch);
 	uint64_t at = range.start;
@@ -229,7 +229,7 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 	size_t count = 0;
 
 	while (fetch && count < FETCH_MAX_FRAMES && at < range.end && !cached_at(buffers, at) &&
-	       (frame = find_frame(buffers, claim))) {
+	       (frame = find_frame(buffers, eviction))) {
 		frame->address = at;
 		frame->owner = owner;
 		frame->for_stream = urgency.lane == LANE_STREAM;

@@ -2,23 +2,23 @@
 
 /* The kernel's own read-ahead arrives out of order, and players skip a little. */
 #define SLACK_BYTES (2 * MiB)
-#define FIRST_WINDOW_BYTES (1 * MiB)
-#define MAX_WINDOW_BYTES (32 * MiB)
-#define WINDOW_GROWTH 8
+#define FIRST_DEPTH_BYTES (1 * MiB)
+#define MAX_DEPTH_BYTES (32 * MiB)
+#define DEPTH_GROWTH 8
 #define STREAM_SECONDS_AHEAD 8
 #define IDLE_AFTER (10 * SECOND)
 /* An indexer reads the start of many files, and must not take the streams' share of memory. */
-#define GLANCE_IDLE_AFTER SECOND
+#define SHORT_READ_IDLE_AFTER SECOND
 /* Bulk read-ahead lets reads that somebody waits for go first. */
 #define BULK_DELAY (200 * MILLISECOND)
 #define DEMAND_DELAY (100 * MILLISECOND)
 
 /*
- * Bulk readers that compete take turns of a whole read-ahead window, since sharing the disk finely
- * would cost all of them seeks. A reader that waits for its turn still gets one call through after
- * each PATIENCE.
+ * Bulk readers that compete take turns of their full depth of read-ahead, since sharing the disk
+ * finely would cost all of them seeks. A reader that waits for its turn still gets one call through
+ * after each PATIENCE.
  */
-#define CROWDED_BYTES (MAX_WINDOW_BYTES / 2)
+#define CROWDED_BYTES (MAX_DEPTH_BYTES / 2)
 #define PATIENCE SECOND
 
 struct turn_waiter {
@@ -128,26 +128,25 @@ static uint64_t share_bytes(const struct readahead *readahead, size_t readers)
 	size_t frames = minus_or_zero(buffers->frame_count / 8 * 7, lent + lent / 4);
 
 	frames = MAX(frames, buffers->frame_count / 4) / MAX(readers, 1);
-	/* A window that is not aligned on the disk takes a frame more. */
-	return CLAMP(minus_or_zero(frames, 1) * WINDOW_BYTES, 2 * WINDOW_BYTES, MAX_WINDOW_BYTES);
+	/* Read-ahead that is not aligned on the disk takes a frame more. */
+	return CLAMP(minus_or_zero(frames, 1) * WINDOW_BYTES, 2 * WINDOW_BYTES, MAX_DEPTH_BYTES);
 }
 
-static uint64_t window_bytes(const struct readahead *readahead, const struct cursor *cursor,
-			     uint64_t proven_bytes)
+static uint64_t depth_bytes(const struct readahead *readahead, const struct cursor *cursor,
+			    uint64_t proven_bytes)
 {
-	uint64_t rate = cursor_rate(cursor), window = 0;
+	uint64_t rate = cursor_rate(cursor), depth = 0;
 
 	/*
 	 * Grow gently: streams often start together, and a delayed one looks like bulk work at
 	 * first.
 	 */
 	if (rate)
-		window = MIN(MAX(FIRST_WINDOW_BYTES, cursor->declared_rate) + proven_bytes,
-			     STREAM_SECONDS_AHEAD * rate);
+		depth = MIN(MAX(FIRST_DEPTH_BYTES, cursor->declared_rate) + proven_bytes,
+			    STREAM_SECONDS_AHEAD * rate);
 	else if (proven_bytes >= 2 * PACE_PROBATION_BYTES)
-		window = WINDOW_GROWTH * proven_bytes;
-	return MIN(MAX(window, FIRST_WINDOW_BYTES),
-		   share_bytes(readahead, readahead->active_count));
+		depth = DEPTH_GROWTH * proven_bytes;
+	return MIN(MAX(depth, FIRST_DEPTH_BYTES), share_bytes(readahead, readahead->active_count));
 }
 
 static uint64_t queued_bytes(const struct readahead *readahead)
@@ -174,7 +173,7 @@ void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, ui
 	nanos give_up = now_of(readahead) + PATIENCE;
 
 	if (cursor->run_bytes < PACE_PROBATION_BYTES || cursor_rate(cursor) || cursor->has_turn ||
-	    cursor->asked.end >= file_size || lead_bytes(cursor) > FIRST_WINDOW_BYTES ||
+	    cursor->asked.end >= file_size || lead_bytes(cursor) > FIRST_DEPTH_BYTES ||
 	    !is_crowded(readahead, cursor))
 		return;
 	if (!cursor->ticket)
@@ -215,7 +214,7 @@ static void retire_idle_cursors(struct readahead *readahead, nanos now)
 	TAILQ_FOREACH_SAFE(cursor, &readahead->active, link, next) {
 		nanos idle = now - cursor->used_at;
 
-		if (idle < GLANCE_IDLE_AFTER)
+		if (idle < SHORT_READ_IDLE_AFTER)
 			break;
 		if (idle > IDLE_AFTER ||
 		    (cursor->run_bytes <= PACE_PROBATION_BYTES && !cursor_rate(cursor)))
@@ -223,25 +222,25 @@ static void retire_idle_cursors(struct readahead *readahead, nanos now)
 	}
 }
 
-/* Nothing is fetched until half the window is used up, so that each fetch is worth its seek. */
-static struct range next_forwards(struct cursor *cursor, uint64_t window, uint64_t file_size,
+/* Nothing is fetched until half the read-ahead is used up, so that each fetch is worth its seek. */
+static struct range next_forwards(struct cursor *cursor, uint64_t depth, uint64_t file_size,
 				  uint64_t *lead)
 {
 	cursor->asked.end = MAX(cursor->asked.end, cursor->position);
 	*lead = cursor->asked.end - cursor->position;
-	if (*lead > window / 2)
+	if (*lead > depth / 2)
 		return (struct range){ 0 };
-	return (struct range){ cursor->asked.end, MIN(cursor->position + window, file_size) };
+	return (struct range){ cursor->asked.end, MIN(cursor->position + depth, file_size) };
 }
 
-static struct range next_backwards(struct cursor *cursor, uint64_t window, uint64_t *lead)
+static struct range next_backwards(struct cursor *cursor, uint64_t depth, uint64_t *lead)
 {
 	cursor->asked =
 		(struct range){ MIN(cursor->asked.start, cursor->position), cursor->position };
 	*lead = range_length(cursor->asked);
-	if (*lead > window / 2)
+	if (*lead > depth / 2)
 		return (struct range){ 0 };
-	return (struct range){ minus_or_zero(cursor->position, window), cursor->asked.start };
+	return (struct range){ minus_or_zero(cursor->position, depth), cursor->asked.start };
 }
 
 struct ahead readahead_advance(struct readahead *readahead, struct cursor *cursor,
@@ -264,24 +263,24 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 	set_active(readahead, cursor, true);
 	retire_idle_cursors(readahead, now);
 
-	uint64_t window = window_bytes(readahead, cursor, cursor->run_bytes - range_length(read));
+	uint64_t depth = depth_bytes(readahead, cursor, cursor->run_bytes - range_length(read));
 	uint64_t rate = cursor_rate(cursor);
 
-	/* One window is being read, one is queued, and those before are still being used up. */
+	/* One turn is being read, one is queued, and those before are still being used up. */
 	if (cursor->has_turn)
-		window = share_bytes(readahead, 4);
+		depth = share_bytes(readahead, 4);
 	/* Without a turn, only a miss fetches, and only enough to last until the turn comes. */
 	if (!rate && !cursor->has_turn && is_crowded(readahead, cursor)) {
 		if (cursor->asked.end >= read.end)
 			return ahead;
-		window = MIN(window, FIRST_WINDOW_BYTES);
+		depth = MIN(depth, FIRST_DEPTH_BYTES);
 	} else {
 		cursor->ticket = 0;
 	}
 	cursor->has_turn = false;
 
-	ahead.range = cursor->backwards ? next_backwards(cursor, window, &lead) :
-					  next_forwards(cursor, window, file_size, &lead);
+	ahead.range = cursor->backwards ? next_backwards(cursor, depth, &lead) :
+					  next_forwards(cursor, depth, file_size, &lead);
 	if (rate) /* with a quarter of the lead to spare */
 		ahead.urgency = (struct urgency){
 			LANE_STREAM, now + MAX((nanos)(lead / 4 * 3 * SECOND / rate), DEMAND_DELAY)
@@ -333,12 +332,12 @@ void readahead_follow(struct readahead *readahead, struct range on_disk, bool st
 	if (trail->files < 2)
 		return;
 
-	uint64_t window = MIN(MAX(2 * trail->run_bytes, FIRST_WINDOW_BYTES),
-			      share_bytes(readahead, readahead->active_count));
+	uint64_t depth = MIN(MAX(2 * trail->run_bytes, FIRST_DEPTH_BYTES),
+			     share_bytes(readahead, readahead->active_count));
 	struct range next = { MAX(trail->asked_end, trail->position),
-			      MIN(trail->position + window, readahead->disk.end) };
+			      MIN(trail->position + depth, readahead->disk.end) };
 
-	if (next.start - trail->position <= window / 2 && !range_is_empty(next))
+	if (next.start - trail->position <= depth / 2 && !range_is_empty(next))
 		trail->asked_end = buffers_prefetch(
 			readahead->buffers, next, trail,
 			(struct urgency){ LANE_READ, trail->used_at + BULK_DELAY });

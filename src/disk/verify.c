@@ -52,10 +52,10 @@ int disk_read_unit(struct disk *disk, const struct unit *unit, uint8_t *data,
 }
 
 /* One read, of units that lie close together. */
-struct sweep_run {
+struct unit_run {
 	struct request request;
 	struct iovec memory;
-	size_t first, end; /* among the sweep's units */
+	size_t first, end; /* among the verification's units */
 	bool is_pending;
 	int err;
 	struct event done;
@@ -66,14 +66,14 @@ static bool follows_within(struct range before, struct range next, uint64_t gap_
 	return next.start >= before.start && next.start <= before.end + gap_bytes;
 }
 
-bool sweep_reads_through(struct range before, struct range next)
+bool verification_reads_through(struct range before, struct range next)
 {
 	return follows_within(before, next, YIELDING_GAP_MAX_BYTES);
 }
 
 static void run_done(struct request *request, int err)
 {
-	struct sweep_run *run = (struct sweep_run *)request;
+	struct unit_run *run = (struct unit_run *)request;
 
 	run->is_pending = false;
 	run->err = err;
@@ -81,15 +81,15 @@ static void run_done(struct request *request, int err)
 }
 
 /* Takes as many units from `first` on as one read can. */
-static void start_run(struct disk *disk, const struct sweep *sweep, size_t first,
-		      struct sweep_run *run)
+static void start_run(struct disk *disk, const struct verification *verification, size_t first,
+		      struct unit_run *run)
 {
-	uint64_t gap_bytes = sweep->yields ? YIELDING_GAP_MAX_BYTES : GAP_MAX_BYTES;
-	struct range range = sweep->unit_at(sweep->context, first).disk;
+	uint64_t gap_bytes = verification->yields ? YIELDING_GAP_MAX_BYTES : GAP_MAX_BYTES;
+	struct range range = verification->unit_at(verification->context, first).disk;
 
 	run->first = first;
-	for (run->end = first + 1; run->end < sweep->count; run->end++) {
-		struct range next = sweep->unit_at(sweep->context, run->end).disk;
+	for (run->end = first + 1; run->end < verification->count; run->end++) {
+		struct range next = verification->unit_at(verification->context, run->end).disk;
 
 		if (!follows_within(range, next, gap_bytes) ||
 		    next.end - range.start > TRANSFER_MAX_BYTES)
@@ -99,7 +99,8 @@ static void start_run(struct disk *disk, const struct sweep *sweep, size_t first
 	run->memory.iov_len = range_length(range);
 	run->is_pending = true;
 	run->request = (struct request){
-		.urgency = { sweep->yields ? LANE_IDLE : LANE_READ, runtime_now(disk->runtime) },
+		.urgency = { verification->yields ? LANE_IDLE : LANE_READ,
+			     runtime_now(disk->runtime) },
 		.range = range,
 		.iov = &run->memory,
 		.iov_count = 1,
@@ -108,46 +109,48 @@ static void start_run(struct disk *disk, const struct sweep *sweep, size_t first
 	scheduler_submit(&disk->scheduler, &run->request);
 }
 
-static int judge_run(struct disk *disk, const struct sweep *sweep, const struct sweep_run *run)
+static int judge_run(struct disk *disk, const struct verification *verification,
+		     const struct unit_run *run)
 {
 	int err = 0;
 
 	for (size_t i = run->first; !err && i < run->end; i++) {
-		struct unit unit = sweep->unit_at(sweep->context, i);
+		struct unit unit = verification->unit_at(verification->context, i);
 		uint8_t *data = (uint8_t *)run->memory.iov_base +
 				(unit.disk.start - run->request.range.start);
 		int verdict = verify_unit(disk, &unit, data, run->err, run->request.urgency.lane);
 
 		err = verdict && !is_damage(verdict) ?
 			      verdict :
-			      sweep->on_verdict(sweep->context, i, verdict);
+			      verification->on_verdict(verification->context, i, verdict);
 	}
 	return err;
 }
 
-int disk_sweep(struct disk *disk, const struct sweep *sweep)
+int disk_verify_units(struct disk *disk, const struct verification *verification)
 {
-	size_t depth = sweep->yields ? 1 : RUNS_IN_FLIGHT, next = 0, started = 0, finished = 0;
+	size_t depth = verification->yields ? 1 : RUNS_IN_FLIGHT, next = 0, started = 0,
+	       finished = 0;
 	uint8_t *memory = io_alloc(depth * TRANSFER_MAX_BYTES);
-	struct sweep_run runs[RUNS_IN_FLIGHT];
+	struct unit_run runs[RUNS_IN_FLIGHT];
 	int err = memory ? 0 : -ENOMEM;
 
 	for (size_t i = 0; !err && i < depth; i++)
-		runs[i] = (struct sweep_run){ .memory.iov_base = memory + i * TRANSFER_MAX_BYTES,
-					      .done = EVENT_INIT };
+		runs[i] = (struct unit_run){ .memory.iov_base = memory + i * TRANSFER_MAX_BYTES,
+					     .done = EVENT_INIT };
 	/* After an error, the runs that are with the disk must still be waited for. */
-	while (finished < started || (!err && next < sweep->count)) {
-		if (!err && next < sweep->count && started - finished < depth) {
-			struct sweep_run *run = &runs[started++ % depth];
+	while (finished < started || (!err && next < verification->count)) {
+		if (!err && next < verification->count && started - finished < depth) {
+			struct unit_run *run = &runs[started++ % depth];
 
-			start_run(disk, sweep, next, run);
+			start_run(disk, verification, next, run);
 			next = run->end;
 		} else {
-			struct sweep_run *run = &runs[finished++ % depth];
+			struct unit_run *run = &runs[finished++ % depth];
 
 			while (run->is_pending)
 				runtime_wait(disk->runtime, &run->done);
-			err = err ? err : judge_run(disk, sweep, run);
+			err = err ? err : judge_run(disk, verification, run);
 		}
 	}
 	free(memory);

@@ -26,22 +26,22 @@ int disk_read_unit(struct disk *disk, const struct unit *unit, uint8_t *data,
 		   struct urgency urgency);
 
 /* Units to verify. The closer they follow each other on the disk, the faster it goes. */
-struct sweep {
+struct verification {
 	bool yields; /* to all other work on the disk; otherwise it keeps the disk busy */
 	size_t count;
 	struct unit (*unit_at)(void *context, size_t index);
 	/*
-	 * Called for each unit in order. A result other than 0 ends the sweep, and is returned. May
-	 * wait.
+	 * Called for each unit in order. A result other than 0 ends the verification, and is
+	 * returned. May wait.
 	 */
 	int (*on_verdict)(void *context, size_t index, int verdict);
 	void *context;
 };
 
 /* Reads in long runs and past the cache, which a scrub should neither trust nor flood. May wait. */
-int disk_sweep(struct disk *disk, const struct sweep *sweep);
+int disk_verify_units(struct disk *disk, const struct verification *verification);
 
-/* Whether a sweep that yields reads on from one range to the next, instead of seeking. */
-bool sweep_reads_through(struct range before, struct range next);
+/* Whether a verification that yields reads on from one range to the next, instead of seeking. */
+bool verification_reads_through(struct range before, struct range next);
 
 #endif

@@ -2,10 +2,10 @@
 #include "file/internal.h"
 
 /* A file that grows beside others gets a reservation from this size on, larger as it grows. */
-#define RESERVE_FROM_BYTES (1 * MiB)
-#define RESERVE_MIN_BYTES (32 * MiB)
-#define RESERVE_MAX_BYTES (1 * GiB)
-#define RESERVE_GROWTH 4
+#define RESERVATION_FROM_BYTES (1 * MiB)
+#define RESERVATION_MIN_BYTES (32 * MiB)
+#define RESERVATION_MAX_BYTES (1 * GiB)
+#define RESERVATION_GROWTH 4
 
 static size_t unit_count(const struct batch *batch)
 {
@@ -57,9 +57,9 @@ static int allocate(struct files *files, struct txn *txn, struct batch *batch, u
 		    struct range *disk)
 {
 	struct file *file = batch->file;
-	bool has_own = file->interleaved && file->written_bytes >= RESERVE_FROM_BYTES;
-	uint64_t refill =
-		CLAMP(RESERVE_GROWTH * file->written_bytes, RESERVE_MIN_BYTES, RESERVE_MAX_BYTES);
+	bool has_own = file->interleaved && file->written_bytes >= RESERVATION_FROM_BYTES;
+	uint64_t refill = CLAMP(RESERVATION_GROWTH * file->written_bytes, RESERVATION_MIN_BYTES,
+				RESERVATION_MAX_BYTES);
 
 	return blame_free_space(batch,
 				space_place(files->space, txn, &batch->claim,

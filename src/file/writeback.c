@@ -14,7 +14,7 @@
 /* An fsync with no more than this behind it is served among the streams. */
 #define SMALL_SYNC_COST (2 * BATCH_MAX_COST)
 #define SYNC_DELAY (200 * MILLISECOND)
-#define LANDINGS_PER_STEP 64
+#define BATCHES_PER_STEP 64
 /* A batch waits this long for memory, before its file's writes are given up. */
 #define RETRY_DELAY (100 * MILLISECOND)
 #define MAX_TRIES 100
@@ -420,7 +420,7 @@ static int place_batches(struct files *files)
 {
 	int moved = 0;
 
-	for (struct batch *batch = next_to_place(files); batch && moved < LANDINGS_PER_STEP;
+	for (struct batch *batch = next_to_place(files); batch && moved < BATCHES_PER_STEP;
 	     moved++) {
 		TAILQ_REMOVE(&files->writeback.sealed, batch, in_queue);
 		batch->state = BATCH_WRITING;
@@ -441,7 +441,7 @@ static int land_batches(struct files *files)
 	struct batch *batch;
 	int moved = 0;
 
-	for (; moved < 2 * LANDINGS_PER_STEP && (batch = next_to_land(files)); moved++) {
+	for (; moved < 2 * BATCHES_PER_STEP && (batch = next_to_land(files)); moved++) {
 		int err = batch->file->is_failing ? 0 : batch_land(files, batch);
 
 		if (err) {

@@ -69,12 +69,12 @@ static int tell_path(struct fs *fs, const struct fuse_ctx *caller, fuse_ino_t as
 			   sizeof query->path);
 }
 
-static int scrub(struct fs *fs, struct metafs_scrub *piece)
+static int scrub(struct fs *fs, struct metafs_scrub *step)
 {
-	if (piece->flags & ~METAFS_SCRUB_RESTART ||
-	    !is_zero(piece->reserved, COUNT_OF(piece->reserved)))
+	if (step->flags & ~METAFS_SCRUB_RESTART ||
+	    !is_zero(step->reserved, COUNT_OF(step->reserved)))
 		return -EINVAL;
-	return fs_scrub_step(fs, piece->flags & METAFS_SCRUB_RESTART, piece);
+	return fs_scrub_step(fs, step->flags & METAFS_SCRUB_RESTART, step);
 }
 
 static int list_extents(struct fs *fs, fuse_ino_t ino, struct metafs_extents *list)

@@ -37,11 +37,11 @@ static void to_terminal_or_syslog(int priority, const char *line)
 
 static int resolve_mountpoint(const char *given, char *resolved, struct error *error)
 {
-	struct statvfs room;
+	struct statvfs figures;
 	struct stat status;
 
 	/* On a dead mount, stat is still answered from the kernel's cache; statvfs is not. */
-	if (!realpath(given, resolved) || stat(resolved, &status) || statvfs(resolved, &room))
+	if (!realpath(given, resolved) || stat(resolved, &status) || statvfs(resolved, &figures))
 		return FAIL(error, -ENOENT, "mount point %s: %m; %s", given,
 			    errno == ENOTCONN ? "clear the dead mount with fusermount3 -u" :
 						"name an existing directory");

@@ -17,6 +17,6 @@ int utab_keep(const char *mountpoint, dev_t number);
 /*
  * Removes the entry, as umount(8) does but fusermount3 and signals do not. Closes the descriptor.
  */
-void utab_leave(int keeper_fd);
+void utab_leave(int writer_fd);
 
 #endif

@@ -55,7 +55,7 @@ struct shadow {
 	bool ends_damaged;	 /* a label or a root needs rewriting */
 	bool far_may_lead;	 /* the far end may have a root after `root`, by H3 */
 	bool copies_damaged;	 /* what the root leads to cannot be relied on */
-	bool cannot_repair;	 /* a scrub has found damage, and the volume is read-only */
+	bool cannot_heal;	 /* a scrub has found damage, and the volume is read-only */
 	bool is_being_written;
 
 	struct catching_up rounds;

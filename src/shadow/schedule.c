@@ -192,5 +192,5 @@ int shadow_finish(struct shadow *shadow)
 struct shadow_health shadow_health(const struct shadow *shadow)
 {
 	return (struct shadow_health){ shadow->rounds.behind_since,
-				       shadow->rounds.result || shadow->cannot_repair };
+				       shadow->rounds.result || shadow->cannot_heal };
 }

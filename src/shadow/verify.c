@@ -131,10 +131,10 @@ int shadow_scrub(struct shadow *shadow, const struct dirblock *block)
 
 	if (err != -EUCLEAN)
 		return err;
-	shadow->cannot_repair = space_check_writable(shadow->space);
+	shadow->cannot_heal = space_check_writable(shadow->space);
 	log_line(LOG_WARNING, "%s: a part of the shadow is damaged; %s", shadow->device->name,
-		 shadow->cannot_repair ? "a scrub of a writable mount rewrites it" :
-					 "rewriting it from the stick");
+		 shadow->cannot_heal ? "a scrub of a writable mount rewrites it" :
+				       "rewriting it from the stick");
 	shadow_wake(shadow);
 	return 0;
 }

@@ -180,7 +180,7 @@ static int retract_far_root(struct successor *next)
 }
 
 /* A good label is left alone: it may be the only one, and a power cut could tear it. */
-static int repair_label(struct successor *next, bool far)
+static int heal_label(struct successor *next, bool far)
 {
 	alignas(IO_ALIGN) struct ondisk_superblock label;
 	const struct shadow *shadow = next->shadow;
@@ -195,7 +195,7 @@ static int repair_label(struct successor *next, bool far)
 	return write_page(next, offset, &label);
 }
 
-static int write_root(struct successor *next, bool repair_ends)
+static int write_root(struct successor *next, bool heal_ends)
 {
 	alignas(IO_ALIGN) struct ondisk_root root;
 	struct shadow *shadow = next->shadow;
@@ -205,11 +205,11 @@ static int write_root(struct successor *next, bool repair_ends)
 	shadow_root_encode(shadow, &next->root, &root);
 	for (int far = 1; !err && far >= 0; far--) {
 		err = write_page(next, shadow_root_offset(shadow, far, sequence), &root);
-		if (!err && repair_ends)
+		if (!err && heal_ends)
 			err = write_page(next, shadow_root_offset(shadow, far, sequence + 1),
 					 &root);
-		if (!err && repair_ends)
-			err = repair_label(next, far);
+		if (!err && heal_ends)
+			err = heal_label(next, far);
 	}
 	return err;
 }
@@ -222,7 +222,7 @@ static int write_root(struct successor *next, bool repair_ends)
 	} while (0)
 
 /* What the shadow had is left in `next`, to be freed with it. */
-static void succeed(struct successor *next)
+static void install_successor(struct successor *next)
 {
 	struct shadow *shadow = next->shadow;
 
@@ -282,7 +282,7 @@ int shadow_write(struct shadow *shadow)
 	struct successor next = { .shadow = shadow,
 				  .store = shadow->store,
 				  .scheduler = disk_scheduler(shadow->disk) };
-	bool repair_ends = shadow->ends_damaged;
+	bool heal_ends = shadow->ends_damaged;
 	uint64_t disk_bytes = disk_used_bytes(shadow->disk);
 	int err = successor_begin(&next);
 
@@ -296,7 +296,7 @@ int shadow_write(struct shadow *shadow)
 	if (!err)
 		err = store_commit_captured(shadow->store);
 	if (!err) {
-		err = write_root(&next, repair_ends);
+		err = write_root(&next, heal_ends);
 		/*
 		 * A root may have reached one end; from then on its part of the area must be left
 		 * alone too.
@@ -305,8 +305,8 @@ int shadow_write(struct shadow *shadow)
 			disk_refuse_writes(shadow->disk);
 	}
 	if (!err) {
-		succeed(&next);
-		shadow->ends_damaged &= !repair_ends || disk_used_bytes(shadow->disk) != disk_bytes;
+		install_successor(&next);
+		shadow->ends_damaged &= !heal_ends || disk_used_bytes(shadow->disk) != disk_bytes;
 	}
 	shadow->is_being_written = false;
 	successor_destroy(&next);

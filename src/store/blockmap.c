@@ -27,10 +27,10 @@ struct key_range store_block_keys(const struct store *store, size_t index)
 
 static void count_in(struct store *store, struct dirblock *block, struct change *change)
 {
-	change->buries = change->deleted && !change->fresh;
+	change->deletes_stored = change->deleted && !change->fresh;
 	block->pending_bytes += change_bytes(change);
 	block->pending_count++;
-	block->pending_deletions += change->buries;
+	block->pending_deletions += change->deletes_stored;
 	if (merge_is_due(store, block))
 		task_wake(&store->merge_task);
 }
@@ -39,7 +39,7 @@ static void count_out(struct store *store, struct dirblock *block, const struct 
 {
 	block->pending_bytes -= change_bytes(change);
 	block->pending_count--;
-	block->pending_deletions -= change->buries;
+	block->pending_deletions -= change->deletes_stored;
 	store->deletion_count -= change->deleted;
 	change_unweigh(store, change);
 }

@@ -12,7 +12,7 @@ struct budget {
 	uint64_t journal_blocks, directory_blocks;
 };
 
-static struct budget budget_of(uint64_t block_bytes, uint64_t block_count, bool journal_elsewhere)
+static struct budget budget_of(uint64_t block_bytes, uint64_t block_count, bool has_journal_device)
 {
 	struct budget budget = { .changes_bytes =
 					 MIN(CHANGES_MAX_BYTES, block_count * block_bytes / 16) };
@@ -23,7 +23,7 @@ static struct budget budget_of(uint64_t block_bytes, uint64_t block_count, bool 
 	/*
 	 * Twice a checkpoint's size until the next is due, that next one, and partly used blocks.
 	 */
-	if (!journal_elsewhere)
+	if (!has_journal_device)
 		budget.journal_blocks = div_up(3 * checkpoint_bytes, block_bytes) + 5;
 	budget.directory_blocks =
 		minus_or_zero(block_count, ANCHOR_BLOCKS + budget.journal_blocks + merge_blocks);
@@ -33,7 +33,7 @@ static struct budget budget_of(uint64_t block_bytes, uint64_t block_count, bool 
 static struct budget budget(const struct store *store)
 {
 	return budget_of(store_block_bytes(store), store->stick.block_count,
-			 store->elsewhere.device);
+			 store->journal_flash.device);
 }
 
 uint64_t store_capacity_of(const struct superblock *stick, bool has_journal_device)
@@ -82,13 +82,13 @@ uint32_t journal_shortfall(const struct store *store)
 
 uint64_t changes_limit(const struct store *store)
 {
-	const struct flash *elsewhere = &store->elsewhere;
+	const struct flash *journal_flash = &store->journal_flash;
 	/* In memory a change takes up to three times what it is counted as. */
 	uint64_t limit = MIN(budget(store).changes_bytes, store->config.cache_bytes / 8);
 
-	if (elsewhere->device)
-		limit = MIN(limit, (uint64_t)elsewhere->block_count *
-					   elsewhere->superblock.block_bytes / 12);
+	if (journal_flash->device)
+		limit = MIN(limit, (uint64_t)journal_flash->block_count *
+					   journal_flash->superblock.block_bytes / 12);
 	return limit;
 }
 

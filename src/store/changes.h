@@ -14,7 +14,7 @@ struct change {
 	uint32_t hidden_bytes; /* of the record in its block that it replaces or deletes */
 	bool is_weighed;       /* otherwise that is an estimate */
 	bool deleted, fresh;
-	bool buries; /* it was counted as deleting a record of its block */
+	bool deletes_stored; /* it was counted as deleting a record of its block */
 	bool logged; /* a commit has an earlier change to this key, which replay must undo */
 	uint8_t value[];
 };

@@ -12,7 +12,7 @@ static void state_encode(const struct store *store, struct writer *out)
 	put_u64(out, state->base_mount_id);
 	put_varint(out, store->stick.block_count);
 	put_varint(out, store->stick.cursor);
-	put_varint(out, store->elsewhere.cursor);
+	put_varint(out, store->journal_flash.cursor);
 	put_varint(out, store->stick.written_bytes);
 	for (size_t i = 0; i < STORE_TOTALS; i++)
 		put_varint(out, state->totals[i]);

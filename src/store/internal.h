@@ -9,8 +9,8 @@
 struct store {
 	struct runtime *runtime;
 	struct store_config config;
-	struct flash stick;	/* no device, if the store is read from copies */
-	struct flash elsewhere; /* the journal's own device, if it has one */
+	struct flash stick;	    /* no device, if the store is read from copies */
+	struct flash journal_flash; /* the journal's own device, if it has one */
 	struct block_copies copies;
 	struct store_state state;
 

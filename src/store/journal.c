@@ -12,14 +12,14 @@ static size_t page_bytes(const struct journal *journal)
 	return journal->flash->superblock.page_bytes;
 }
 
-static size_t page_room(const struct journal *journal)
+static size_t page_capacity(const struct journal *journal)
 {
 	return page_bytes(journal) - sizeof(struct ondisk_journal_page);
 }
 
 static uint64_t pages_for(const struct journal *journal, size_t body_bytes)
 {
-	return MAX(div_up(body_bytes, page_room(journal)), 1);
+	return MAX(div_up(body_bytes, page_capacity(journal)), 1);
 }
 
 uint64_t journal_footprint(const struct journal *journal, size_t body_bytes)
@@ -80,7 +80,7 @@ static void fill_page(struct journal *journal, const struct commit *commit, size
 {
 	const struct superblock *superblock = &journal->flash->superblock;
 	struct ondisk_journal_page *page = (struct ondisk_journal_page *)data;
-	size_t length = MIN(commit->body_bytes - offset, page_room(journal));
+	size_t length = MIN(commit->body_bytes - offset, page_capacity(journal));
 
 	*page = (struct ondisk_journal_page){
 		.sequence = le64_of(journal->next.sequence),
@@ -94,17 +94,17 @@ static void fill_page(struct journal *journal, const struct commit *commit, size
 	};
 	memcpy(page->uuid, superblock->uuid, UUID_BYTES);
 	memcpy(page + 1, commit->body + offset, length);
-	memset(data + sizeof *page + length, 0, page_room(journal) - length);
+	memset(data + sizeof *page + length, 0, page_capacity(journal) - length);
 	seal_set(page, superblock->page_bytes, JOURNAL_MAGIC, superblock->salt);
 	advance(journal, page);
 }
 
 int journal_append(struct journal *journal, const struct commit *commit)
 {
-	size_t piece_bytes = MIN(flash_transfer_bytes(journal->flash),
-				 journal_footprint(journal, commit->body_bytes));
-	uint8_t *piece = io_alloc(piece_bytes);
-	int err = piece ? 0 : -ENOMEM;
+	size_t transfer_bytes = MIN(flash_transfer_bytes(journal->flash),
+				    journal_footprint(journal, commit->body_bytes));
+	uint8_t *pages = io_alloc(transfer_bytes);
+	int err = pages ? 0 : -ENOMEM;
 
 	assert(commit->body_bytes && commit->body_bytes <= COMMIT_MAX_BYTES);
 	for (size_t offset = 0; !err && offset < commit->body_bytes;) {
@@ -112,14 +112,15 @@ int journal_append(struct journal *journal, const struct commit *commit)
 		size_t length = 0;
 
 		do {
-			fill_page(journal, commit, offset, piece + length);
-			offset += page_room(journal);
+			fill_page(journal, commit, offset, pages + length);
+			offset += page_capacity(journal);
 			length += page_bytes(journal);
-		} while (offset < commit->body_bytes && length < piece_bytes && journal->next.page);
+		} while (offset < commit->body_bytes && length < transfer_bytes &&
+			 journal->next.page);
 		err = flash_write(journal->flash, start.block, start.page * page_bytes(journal),
-				  piece, length);
+				  pages, length);
 	}
-	free(piece);
+	free(pages);
 	journal->next.sequence++;
 	return err ? err : device_flush(journal->flash->device);
 }
@@ -216,7 +217,7 @@ static int read_commit(struct journal *journal, struct page_reader *reader, stru
 					   .mount_id = le64_get(page->mount_id),
 					   .body_bytes = le32_get(page->body_bytes) };
 		put_bytes(body, page + 1,
-			  MIN(commit->body_bytes - body->length, page_room(journal)));
+			  MIN(commit->body_bytes - body->length, page_capacity(journal)));
 		if (body->failed)
 			return -ENOMEM;
 		advance(journal, page);

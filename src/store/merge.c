@@ -20,7 +20,7 @@ struct merge {
  * Whether a block needs a merge even though all changes are below the threshold: it is damaged, its
  * changes would fill a block, or half of it is deleted.
  */
-static bool is_ripe(const struct store *store, const struct dirblock *block)
+static bool needs_merge_itself(const struct store *store, const struct dirblock *block)
 {
 	uint64_t overcount = block->pending_count * RECORD_OVERHEAD_BYTES * 2 / 3;
 
@@ -34,8 +34,8 @@ static bool is_ripe(const struct store *store, const struct dirblock *block)
 
 bool merge_is_due(const struct store *store, const struct dirblock *block)
 {
-	return store->writable &&
-	       (is_ripe(store, block) || store->changes.bytes > changes_merge_threshold(store));
+	return store->writable && (needs_merge_itself(store, block) ||
+				   store->changes.bytes > changes_merge_threshold(store));
 }
 
 static void freeze(struct merge *merge, struct key_range keys, struct record_writer *frozen)
@@ -53,7 +53,7 @@ static void freeze(struct merge *merge, struct key_range keys, struct record_wri
 }
 
 /* A sorted stream of changes, to be interleaved with a block's records. */
-struct weave {
+struct join {
 	struct record_reader changes;
 	struct record change;
 	bool has_change;
@@ -61,28 +61,27 @@ struct weave {
 };
 
 /* Emits the changes up to `key`. Returns whether one of them was for that very key. */
-static bool weave_up_to(struct weave *weave, struct key key)
+static bool join_up_to(struct join *join, struct key key)
 {
 	bool overrides = false;
 
-	while (weave->has_change && key_compare(weave->change.key, key) <= 0) {
-		overrides = key_compare(weave->change.key, key) == 0;
-		if (!weave->change.deleted)
-			record_put(weave->out, &weave->change);
-		weave->has_change = record_get(&weave->changes, &weave->change);
+	while (join->has_change && key_compare(join->change.key, key) <= 0) {
+		overrides = key_compare(join->change.key, key) == 0;
+		if (!join->change.deleted)
+			record_put(join->out, &join->change);
+		join->has_change = record_get(&join->changes, &join->change);
 	}
 	return overrides;
 }
 
 /* Without the lock. */
-static int weave_block(const struct store *store, const struct dirblock *block,
-		       const uint8_t *image, struct key last, const struct writer *frozen,
-		       struct record_writer *out)
+static int join_block(const struct store *store, const struct dirblock *block, const uint8_t *image,
+		      struct key last, const struct writer *frozen, struct record_writer *out)
 {
-	struct weave weave = { .changes = store_records_in(store, frozen->data, frozen->length),
-			       .out = out };
+	struct join join = { .changes = store_records_in(store, frozen->data, frozen->length),
+			     .out = out };
 
-	weave.has_change = record_get(&weave.changes, &weave.change);
+	join.has_change = record_get(&join.changes, &join.change);
 	for (uint32_t i = 0; i < block->chunk_count; i++) {
 		const struct chunk *chunk = &block->chunks[i];
 		struct key chunk_last =
@@ -96,13 +95,13 @@ static int weave_block(const struct store *store, const struct dirblock *block,
 			    key_compare(record.key, chunk_last) > 0 ||
 			    key_compare(record.key, last) > 0)
 				return -EUCLEAN;
-			if (!weave_up_to(&weave, record.key))
+			if (!join_up_to(&join, record.key))
 				record_put(out, &record);
 		}
 		if (reader.in.failed)
 			return -EUCLEAN;
 	}
-	weave_up_to(&weave, KEY_MAX);
+	join_up_to(&join, KEY_MAX);
 	return frozen->failed || out->out.failed ? -ENOMEM : 0;
 }
 
@@ -120,7 +119,7 @@ static int take_block(struct merge *merge, size_t index)
 		return err;
 	freeze(merge, keys, &frozen);
 	runtime_unlock(store->runtime);
-	err = weave_block(store, block, image, keys.last, &frozen.out, &merge->records);
+	err = join_block(store, block, image, keys.last, &frozen.out, &merge->records);
 	runtime_lock(store->runtime);
 	merge->replaced++;
 	writer_free(&frozen.out);
@@ -304,7 +303,7 @@ static size_t neediest_block(const struct store *store)
 	size_t best = 0;
 
 	for (size_t i = 0; i < store->block_count; i++) {
-		if (is_ripe(store, store->blocks[i]))
+		if (needs_merge_itself(store, store->blocks[i]))
 			return i;
 		if (store->blocks[i]->pending_bytes > store->blocks[best]->pending_bytes)
 			best = i;

@@ -1,7 +1,7 @@
 /* Finding the journal's newest whole state: by its anchors or, if in doubt, by a search. */
 #include "store/internal.h"
 
-struct attempt {
+struct recovery_job {
 	struct store *store;
 	struct store_devices devices;
 	const struct recovery_checks *checks;
@@ -9,38 +9,38 @@ struct attempt {
 };
 
 /* Without a checkpoint, it goes by the anchors. */
-static int replay(const struct attempt *attempt, const struct journal_position *checkpoint)
+static int replay(const struct recovery_job *job, const struct journal_position *checkpoint)
 {
-	struct store *store = attempt->store;
-	struct journal_end *end = &attempt->recovery->end;
+	struct store *store = job->store;
+	struct journal_end *end = &job->recovery->end;
 
 	store_reset(store);
-	store_attach(store, attempt->devices);
+	store_attach(store, job->devices);
 
 	int err = checkpoint ? store_replay_from(store, checkpoint, end) : store_replay(store, end);
 
-	return err ? err : attempt->checks->check_totals(attempt->checks->context);
+	return err ? err : job->checks->check_totals(job->checks->context);
 }
 
-static bool is_behind(const struct attempt *attempt)
+static bool is_behind(const struct recovery_job *job)
 {
-	return attempt->checks->is_behind(attempt->checks->context);
+	return job->checks->is_behind(job->checks->context);
 }
 
 /* Anchors that have lost their latest pages lead to a journal that seems to end early. */
-static bool anchors_are_in_doubt(const struct attempt *attempt)
+static bool anchors_are_in_doubt(const struct recovery_job *job)
 {
-	const struct store *store = attempt->store;
+	const struct store *store = job->store;
 
-	return attempt->recovery->end.damaged || is_behind(attempt) ||
+	return job->recovery->end.damaged || is_behind(job) ||
 	       (!store->is_clean &&
 		journal_restarted_since(store->journal.flash, store->journal.next.sequence));
 }
 
-static void accept_found(const struct attempt *attempt, const struct journal_position *checkpoint,
+static void accept_found(const struct recovery_job *job, const struct journal_position *checkpoint,
 			 bool has_anchors)
 {
-	struct recovery *recovery = attempt->recovery;
+	struct recovery *recovery = job->recovery;
 
 	/*
 	 * Commits follow only an anchored checkpoint, so then its anchor was lost. If none follows,
@@ -50,15 +50,15 @@ static void accept_found(const struct attempt *attempt, const struct journal_pos
 		!has_anchors || recovery->end.newest_sequence > checkpoint->sequence;
 	recovery->is_unanchored = !has_anchors;
 	/* Then a later journal is lost, and nothing tells how far it went. */
-	if (!has_anchors && is_behind(attempt))
+	if (!has_anchors && is_behind(job))
 		recovery->end = (struct journal_end){ .damaged = true };
 }
 
 /* `err` is how the replay from the anchors has ended. */
-static int search_and_replay(const struct attempt *attempt, int err)
+static int search_and_replay(const struct recovery_job *job, int err)
 {
-	struct store *store = attempt->store;
-	struct journal_end *end = &attempt->recovery->end;
+	struct store *store = job->store;
+	struct journal_end *end = &job->recovery->end;
 	/* Earlier mounts have left journals too. None that ends before the anchored one counts. */
 	uint64_t anchored = store->anchors.checkpoint_sequence;
 	uint64_t reached = err || end->damaged ? anchored : store->journal.next.sequence - 1;
@@ -68,16 +68,16 @@ static int search_and_replay(const struct attempt *attempt, int err)
 		return -ENOMEM;
 	for (size_t i = 0; i < found.checkpoint_count && found.checkpoints[i].sequence > reached;
 	     i++) {
-		err = replay(attempt, &found.checkpoints[i]);
+		err = replay(job, &found.checkpoints[i]);
 		if (err == -ENOMEM || err == -ERANGE)
 			return err;
 		if (!err && !end->damaged &&
 		    store->journal.next.sequence >= found.newest_sequence) {
-			accept_found(attempt, &found.checkpoints[i], anchored);
+			accept_found(job, &found.checkpoints[i], anchored);
 			return 0;
 		}
 	}
-	err = replay(attempt, NULL);
+	err = replay(job, NULL);
 	if (found.newest_sequence > end->newest_sequence && found.newest_sequence >= anchored) {
 		end->damaged |= found.newest_sequence > store->journal.next.sequence;
 		end->newest_version = MAX(end->newest_version, found.newest_version);
@@ -90,14 +90,14 @@ static int search_and_replay(const struct attempt *attempt, int err)
 int store_recover(struct store *store, struct store_devices devices,
 		  const struct recovery_checks *checks, struct recovery *recovery)
 {
-	const struct attempt attempt = { store, devices, checks, recovery };
+	const struct recovery_job job = { store, devices, checks, recovery };
 
 	*recovery = (struct recovery){ 0 };
 
-	int err = replay(&attempt, NULL);
+	int err = replay(&job, NULL);
 
-	if (err != -ENOMEM && err != -ERANGE && (err || anchors_are_in_doubt(&attempt)))
-		err = search_and_replay(&attempt, err);
+	if (err != -ENOMEM && err != -ERANGE && (err || anchors_are_in_doubt(&job)))
+		err = search_and_replay(&job, err);
 	/* After a power cut, one anchor block may lag without being damaged. */
 	recovery->anchors_are_damaged |= store->anchors.degraded && (err || store->is_clean);
 	return err;

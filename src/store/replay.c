@@ -17,7 +17,7 @@ static int state_decode(struct store *store, struct reader *in)
 	uint32_t block_count = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS);
 
 	store->stick.cursor = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS);
-	store->elsewhere.cursor = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS);
+	store->journal_flash.cursor = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS);
 	store->stick.written_bytes = get_varint(in);
 	for (size_t i = 0; i < STORE_TOTALS; i++)
 		state->totals[i] = get_varint(in);
@@ -159,7 +159,7 @@ static int apply_commit(void *context, uint64_t sequence, const struct commit *c
 static int rebuild_bitmaps(struct store *store)
 {
 	struct journal *journal = &store->journal;
-	int err = flash_resize(&store->elsewhere, store->elsewhere.superblock.block_count);
+	int err = flash_resize(&store->journal_flash, store->journal_flash.superblock.block_count);
 
 	for (uint32_t block = 0; !err && block < ANCHOR_BLOCKS; block++)
 		err = flash_mark_used(&store->stick, block);

@@ -21,10 +21,10 @@ void store_attach(struct store *store, struct store_devices devices)
 {
 	flash_init(&store->stick, devices.stick, devices.stick_superblock);
 	if (devices.journal) {
-		flash_init(&store->elsewhere, devices.journal, devices.journal_superblock);
-		store->elsewhere.superblock.salt = devices.stick_superblock->salt;
+		flash_init(&store->journal_flash, devices.journal, devices.journal_superblock);
+		store->journal_flash.superblock.salt = devices.stick_superblock->salt;
 	}
-	store->journal.flash = devices.journal ? &store->elsewhere : &store->stick;
+	store->journal.flash = devices.journal ? &store->journal_flash : &store->stick;
 }
 
 int store_create(struct store *store)
@@ -38,7 +38,8 @@ int store_create(struct store *store)
 	}
 	err = flash_resize(&store->stick, store->stick.superblock.block_count);
 	if (!err)
-		err = flash_resize(&store->elsewhere, store->elsewhere.superblock.block_count);
+		err = flash_resize(&store->journal_flash,
+				   store->journal_flash.superblock.block_count);
 	for (uint32_t block = 0; !err && block < ANCHOR_BLOCKS; block++)
 		err = flash_mark_used(&store->stick, block);
 	store->open_sequence = store->journal.next.sequence = 1;
@@ -89,7 +90,7 @@ static void drop_all(struct store *store)
 	writer_free(&store->switches);
 	journal_destroy(&store->journal);
 	flash_destroy(&store->stick);
-	flash_destroy(&store->elsewhere);
+	flash_destroy(&store->journal_flash);
 }
 
 void store_reset(struct store *store)

@@ -122,8 +122,9 @@ static void add_target(struct scrub_step *step, const struct slice *slice)
 	struct range before = step->count ? step->targets[step->count - 1].slice.unit.disk :
 					    (struct range){ disk.start, disk.start };
 
-	step->cost += sweep_reads_through(before, disk) ? minus_or_zero(disk.end, before.end) :
-							  range_length(disk) + SEEK_COST_BYTES;
+	step->cost += verification_reads_through(before, disk) ?
+			      minus_or_zero(disk.end, before.end) :
+			      range_length(disk) + SEEK_COST_BYTES;
 	step->targets[step->count++] =
 		(struct target){ .ino = step->position.ino, .slice = *slice };
 	step->position.offset = slice->live.end;
@@ -243,11 +244,12 @@ static int verify_next_files(struct scrub_step *step)
 	int err = gather(step);
 
 	if (!err && step->count)
-		err = disk_sweep(step->fs->disk, &(struct sweep){ .yields = true,
-								  .count = step->count,
-								  .unit_at = unit_at,
-								  .on_verdict = on_verdict,
-								  .context = step });
+		err = disk_verify_units(step->fs->disk,
+					&(struct verification){ .yields = true,
+								.count = step->count,
+								.unit_at = unit_at,
+								.on_verdict = on_verdict,
+								.context = step });
 	return err == -ENOBUFS ? 0 : err;
 }
 

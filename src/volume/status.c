@@ -8,7 +8,8 @@
 static_assert((int)METAFS_ROLE_STICK == ROLE_STICK && (int)METAFS_ROLE_DISK == ROLE_DISK &&
 		      (int)METAFS_ROLE_JOURNAL == ROLE_JOURNAL,
 	      "the format's numbers");
-static_assert(LABEL_MAX_BYTES < sizeof((struct metafs_status *)0)->label, "the label would be cut");
+static_assert(LABEL_MAX_BYTES < sizeof((struct metafs_status *)0)->label,
+	      "the label would be truncated");
 
 #define WORN_PERCENT 80
 /*

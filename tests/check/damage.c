@@ -322,7 +322,7 @@ EDIT(garble_inline_map)
 	CHANGE_NODE(sample->note, node.inline_map[0] = 9);
 }
 
-EDIT(preallocate_over_payload)
+EDIT(preallocate_over_contents)
 {
 	struct range taken;
 
@@ -353,7 +353,7 @@ EDIT(share_photo)
 		     memcpy(node.inline_map, photo.inline_map, photo.inline_map_bytes)));
 }
 
-EDIT(delete_room)
+EDIT(delete_area)
 {
 	struct scan scan = scan_over(fs->store, keys_of_space(SPACE_SHADOW_AREA));
 
@@ -362,7 +362,7 @@ EDIT(delete_room)
 	scan_end(&scan);
 }
 
-EDIT(put_room_over_bystander)
+EDIT(put_area_over_bystander)
 {
 	struct range unit = first_unit(fs, sample->bystander);
 
@@ -554,12 +554,12 @@ const struct damage_case damage_cases[] = {
 	RECORDS(XATTR, delete_xattr_piece, short_xattr_is_kept),
 	RECORDS(EXTENT, garble_extents, NULL),
 	RECORDS(EXTENT, garble_inline_map, all_is_there),
-	RECORDS(PREALLOCATION, preallocate_over_payload, note_is_whole),
+	RECORDS(PREALLOCATION, preallocate_over_contents, note_is_whole),
 	RECORDS(PAST_END, shorten_photo, all_is_there),
 	RECORDS(SECTOR_COUNT, overcount_sectors, all_is_there),
 	RECORDS(SHARED_SPACE, share_photo, both_have_photo),
-	RECORDS(SHADOW_AREA, delete_room, all_is_there),
-	RECORDS(SHADOW_AREA, put_room_over_bystander, all_is_there),
+	RECORDS(SHADOW_AREA, delete_area, all_is_there),
+	RECORDS(SHADOW_AREA, put_area_over_bystander, all_is_there),
 	RECORDS(FREE_IN_USE, free_bystander, all_is_there),
 	RECORDS(LEAKED_SPACE, leak, all_is_there),
 	RECORDS(FREE_INDEX, delete_size_index, all_is_there),

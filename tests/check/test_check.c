@@ -440,9 +440,10 @@ TEST(test_scrub_names_files_and_bytes_with_any_batch)
 							     .repair = i == 1,
 							     .scrub_batch_units = batches[i] });
 
-		assert_string_equal(outcome.lines,
-				    "0 /album/photo: payload is damaged (bytes 131072 to 204876)\n"
-				    "0 /film: payload is damaged (bytes 4194304 to 4456447)\n");
+		assert_string_equal(
+			outcome.lines,
+			"0 /album/photo: contents are damaged (bytes 131072 to 204876)\n"
+			"0 /film: contents are damaged (bytes 4194304 to 4456447)\n");
 		assert_int_equal(outcome.report.left, 2);
 		assert_int_equal(outcome.report.repaired, 0);
 		assert_int_equal(outcome.report.scrubbed_bytes, all_bytes);
@@ -471,7 +472,7 @@ TEST(test_unreadable_sector_costs_one_unit)
 
 	assert_string_equal(
 		outcome.lines,
-		"0 /album/photo: payload is damaged (bytes 0 to 131071 cannot be read)\n");
+		"0 /album/photo: contents are damaged (bytes 0 to 131071 cannot be read)\n");
 	rig_destroy(&sample.rig);
 }
 

@@ -53,7 +53,7 @@ def test_scrub_names_the_file_and_the_bytes(filled):
     filled.check()
     path = '/films/film \\x1b[2J"\\xff\\x0a.mkv'
     text = filled.check("--scrub", status=DAMAGED).stdout
-    assert f"found: {path}: payload is damaged (bytes 131072 to 262143)\n" in text
+    assert f"found: {path}: contents are damaged (bytes 131072 to 262143)\n" in text
     assert "salvage" in text
     (finding,) = check_json(filled, "--scrub", "--repair", status=DAMAGED)["findings"]
     assert [finding[field] for field in ("kind", "path", "offset", "length")] == ["payload", path, 128 * KiB, 128 * KiB]

@@ -22,7 +22,7 @@ struct forgery {
 	const struct store *sample;
 	struct journal_position checkpoint;
 	struct commit commits[COMMITS_MAX];
-	struct writer payloads[COMMITS_MAX];
+	struct writer contents[COMMITS_MAX];
 	size_t commit_count;
 };
 
@@ -32,7 +32,7 @@ static int keep_commit(void *context, uint64_t sequence, const struct commit *co
 
 	(void)sequence;
 	MUST(forgery->commit_count < COMMITS_MAX);
-	put_bytes(&forgery->payloads[forgery->commit_count], commit->body, commit->body_bytes);
+	put_bytes(&forgery->contents[forgery->commit_count], commit->body, commit->body_bytes);
 	forgery->commits[forgery->commit_count++] = *commit;
 	return 0;
 }
@@ -69,7 +69,7 @@ static void rename_block(struct forgery *forgery, const struct dirblock *origina
 	dirblock_put_reference(&before, original);
 	dirblock_put_reference(&after, forged);
 	for (size_t i = 0; i < forgery->commit_count; i++)
-		replace_bytes(&forgery->payloads[i], &before, &after);
+		replace_bytes(&forgery->contents[i], &before, &after);
 	writer_free(&before);
 	writer_free(&after);
 }
@@ -124,7 +124,7 @@ static void forge_block(struct forgery *forgery, size_t index)
 
 static void forge_commit(struct forgery *forgery, size_t index)
 {
-	struct writer *body = &forgery->payloads[index], head = { 0 };
+	struct writer *body = &forgery->contents[index], head = { 0 };
 	size_t length = MIN(body->length, COMMIT_HEAD_BYTES);
 
 	put_bytes(&head, body->data, length);
@@ -147,7 +147,7 @@ static void forge_page(const struct forgery *forgery, struct pen *pen, size_t in
 	struct ondisk_journal_page *page = (struct ondisk_journal_page *)data;
 	const struct journal *journal = &forgery->sample->journal;
 	const struct superblock *superblock = &journal->flash->superblock;
-	const struct writer *body = &forgery->payloads[index];
+	const struct writer *body = &forgery->contents[index];
 	const struct commit *commit = &forgery->commits[index];
 	struct piece piece = { PAGE, pen->pages++ % PAGES_MAX, PAGES_MAX };
 	const struct devices *devices = &forgery->devices;
@@ -182,7 +182,7 @@ static void forge_pages(const struct forgery *forgery)
 
 	pen.at.block = 0;
 	for (size_t i = 0; i < forgery->commit_count; i++, pen.at.sequence++)
-		for (size_t offset = 0; offset < forgery->payloads[i].length &&
+		for (size_t offset = 0; offset < forgery->contents[i].length &&
 					pen.at.block < forgery->sample->journal.chain_length;
 		     offset += SAMPLE_PAGE_BYTES - sizeof(struct ondisk_journal_page))
 			forge_page(forgery, &pen, i, offset);
@@ -197,9 +197,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	forgery.input = &input;
 	forgery.devices = sample_copy(input.sample % SAMPLES);
 	for (size_t i = 0; i < forgery.commit_count; i++) {
-		forgery.payloads[i] = (struct writer){ 0 };
-		put_bytes(&forgery.payloads[i], original->payloads[i].data,
-			  original->payloads[i].length);
+		forgery.contents[i] = (struct writer){ 0 };
+		put_bytes(&forgery.contents[i], original->contents[i].data,
+			  original->contents[i].length);
 	}
 	for (size_t i = 0; i < forgery.sample->block_count; i++)
 		forge_block(&forgery, i);
@@ -207,7 +207,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		forge_commit(&forgery, i);
 	forge_pages(&forgery);
 	for (size_t i = 0; i < forgery.commit_count; i++)
-		writer_free(&forgery.payloads[i]);
+		writer_free(&forgery.contents[i]);
 	use_devices(&input, &forgery.devices);
 	return 0;
 }

@@ -42,7 +42,7 @@ static uint64_t add_node(struct fs *fs, uint64_t directory, const char *name, ui
 	return attr.stat.st_ino;
 }
 
-static void add_payload(struct fs *fs, uint64_t ino, uint64_t offset, size_t length)
+static void add_contents(struct fs *fs, uint64_t ino, uint64_t offset, size_t length)
 {
 	static const uint8_t body[2 * WINDOW_BYTES] = { 1, 2, 3 };
 	size_t done;
@@ -90,11 +90,11 @@ static void add_first_half(struct fs *fs)
 	add_node(fs, inner, "empty", S_IFDIR);
 	add_node(fs, outer, "symlink", S_IFLNK);
 	add_node(fs, outer, "device", S_IFBLK);
-	add_payload(fs, photo, 0, 5000);
-	add_payload(fs, film, 0, WINDOW_BYTES + 9000);
-	add_payload(fs, film, 8 * KiB, 100);
-	add_payload(fs, film, SEGMENT_BYTES - 4 * KiB, 20000);
-	add_payload(fs, film, 5 * GiB, 1);
+	add_contents(fs, photo, 0, 5000);
+	add_contents(fs, film, 0, WINDOW_BYTES + 9000);
+	add_contents(fs, film, 8 * KiB, 100);
+	add_contents(fs, film, SEGMENT_BYTES - 4 * KiB, 20000);
+	add_contents(fs, film, 5 * GiB, 1);
 	MUST(!fs_link(fs, photo, ROOT_INO, "link", &attr));
 	add_acl(fs, inner, "system.posix_acl_default");
 	add_acl(fs, film, "system.posix_acl_access");
@@ -111,10 +111,10 @@ static void add_second_half(struct fs *fs)
 
 	if (fs->devices.disk)
 		MUST(!fs_fallocate(fs, recording, 0, 0, 2 * WINDOW_BYTES));
-	add_payload(fs, recording, 16 * KiB, 8 * KiB);
+	add_contents(fs, recording, 16 * KiB, 8 * KiB);
 	MUST(!fs_commit(fs));
 	merge_all(fs);
-	add_payload(fs, orphan, SEGMENT_BYTES, 100);
+	add_contents(fs, orphan, SEGMENT_BYTES, 100);
 	add_xattr(fs, orphan, "user.long", 5000); /* so that a commit has two pages */
 	MUST(!fs_unlink(fs, ROOT_INO, "orphan"));
 	MUST(!fs_rename(fs, ROOT_INO, "link", ROOT_INO, "twin", 0));

@@ -103,7 +103,7 @@ static void read_at(struct fs *fs, uint64_t ino, uint64_t offset, size_t length)
 		MUST(done <= length);
 }
 
-static void read_payload(struct fs *fs, uint64_t ino)
+static void read_contents(struct fs *fs, uint64_t ino)
 {
 	struct fs_extent extent;
 	uint64_t at = 0, found;
@@ -146,7 +146,7 @@ static void read_node(struct fs *fs, uint64_t ino)
 	works(fs_readlink(fs, ino, text));
 	visit_xattrs(fs, ino, false);
 	if (S_ISREG(attr.stat.st_mode))
-		read_payload(fs, ino);
+		read_contents(fs, ino);
 	fs_forget(fs, ino, 1);
 }
 
@@ -165,7 +165,7 @@ static void resize(struct fs *fs, uint64_t ino, uint64_t size)
 			 &attr));
 }
 
-static void change_payload(const struct walk *walk, uint64_t ino, uint64_t size)
+static void change_contents(const struct walk *walk, uint64_t ino, uint64_t size)
 {
 	struct fs *fs = walk->fs;
 
@@ -208,7 +208,7 @@ static void change_node(const struct walk *walk, const struct name *name)
 	struct fs_attr attr;
 
 	if (S_ISREG(name->stat.st_mode))
-		change_payload(walk, ino, (uint64_t)name->stat.st_size);
+		change_contents(walk, ino, (uint64_t)name->stat.st_size);
 	if (wants(walk, CHMOD))
 		works(fs_setattr(fs, ino,
 				 &(struct fs_attr_change){ .which = SET_MODE, .mode = 0640 },

@@ -71,7 +71,7 @@ static uint64_t requests_to(const struct memdev *memdev)
 	       memdev->counts[MEMDEV_FLUSH];
 }
 
-static bool is_level(const struct rig *rig)
+static bool is_up_to_date(const struct rig *rig)
 {
 	return !shadow_is_behind(rig->fs->shadow);
 }
@@ -83,7 +83,7 @@ TEST(the_shadow_catches_up_within_30_seconds_of_a_write)
 
 	assert_ok(rig_write(rig, file, 1, (struct range){ 0, 1000 }, NULL));
 	rig_idle(rig, 30 * SECOND);
-	assert_true(is_level(rig));
+	assert_true(is_up_to_date(rig));
 
 	uint64_t requests = requests_to(rig->disk) + requests_to(rig->stick);
 
@@ -115,7 +115,7 @@ TEST(a_write_that_lands_during_a_catch_up_reaches_the_shadow)
 		assert_ok(
 			rig_write(&rig, rig_create(&rig, ROOT_INO, "b", S_IFREG), 2, range, NULL));
 		rig_idle(&rig, 30 * SECOND);
-		assert_true(is_level(&rig));
+		assert_true(is_up_to_date(&rig));
 		rig_destroy(&rig);
 	}
 }
@@ -129,7 +129,7 @@ TEST(the_shadow_lets_the_disk_sleep_until_its_delay_is_over)
 	rig_idle(rig, DEFAULT_SHADOW_DELAY - SECOND);
 	assert_int_equal(requests_to(rig->disk), requests);
 	rig_idle(rig, 2 * SECOND);
-	assert_true(is_level(rig));
+	assert_true(is_up_to_date(rig));
 
 	/* Its own writes do not count as the disk being awake. */
 	requests = requests_to(rig->disk);
@@ -147,10 +147,10 @@ TEST(the_shadow_catches_up_when_a_read_wakes_the_disk)
 	rig_remount(rig);
 	rig_create(rig, ROOT_INO, "newer", S_IFDIR | 0755);
 	rig_idle(rig, 3600 * SECOND);
-	assert_false(is_level(rig));
+	assert_false(is_up_to_date(rig));
 	assert_ok(rig_verify(rig, file, 1, (struct range){ 0, 8192 }));
 	rig_idle(rig, 30 * SECOND);
-	assert_true(is_level(rig));
+	assert_true(is_up_to_date(rig));
 }
 
 TEST(a_restore_takes_any_geometry_and_retires_the_old_stick)

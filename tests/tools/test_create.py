@@ -43,7 +43,7 @@ def test_the_option_form_tells_what_a_mount_finds(new_volume):
 def test_file_contents_cost_no_more_than_is_promised(new_volume):
     volume = new_volume(stick="16M", disk="256M", format=False)
     output = volume.format("--meta-size", "16M", "--data-size", "256M").stdout
-    promised_mib = 1024 * float(re.search(r"([\d.]+) GiB of payload", output)[1])
+    promised_mib = 1024 * float(re.search(r"([\d.]+) GiB of file contents", output)[1])
     before = os.statvfs(volume.mount().root).f_ffree
     (volume / "film").write_bytes(bytes(128 * MiB))
     spent = before - os.statvfs(volume.remount().root).f_ffree

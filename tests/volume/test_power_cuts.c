@@ -13,7 +13,7 @@ enum flush_kind {
 	FLUSH_COMMIT,
 	FLUSH_ANCHOR,
 	FLUSH_DIRECTORY_BLOCK,
-	FLUSH_PAYLOAD,
+	FLUSH_CONTENTS,
 	FLUSH_SHADOW,
 	FLUSH_ROOT,
 	FLUSH_KINDS,
@@ -119,7 +119,7 @@ static enum flush_kind kind_of(const struct trial *trial, const struct memdev_re
 		return FLUSH_ROOT;
 	return !trial->rig.fs || rangeset_overlaps(shadow_area(trial->rig.fs->space), range) ?
 		       FLUSH_SHADOW :
-		       FLUSH_PAYLOAD;
+		       FLUSH_CONTENTS;
 }
 
 static int cut_before_request(void *context, const struct memdev_request *request)

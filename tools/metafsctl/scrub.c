@@ -24,8 +24,8 @@ int command_scrub(const struct arguments *arguments)
 {
 	struct mounted volume = open_volume(arguments->operands[0]);
 	struct cli_progress progress = { .activity = "Scrubbing" };
-	struct metafs_scrub piece = { .flags = arguments->restart ? METAFS_SCRUB_RESTART : 0 };
-	const struct metafs_scrub_status *status = &piece.status;
+	struct metafs_scrub step = { .flags = arguments->restart ? METAFS_SCRUB_RESTART : 0 };
+	const struct metafs_scrub_status *status = &step.status;
 	json_t *damage = allocated(json_array());
 	uint64_t found = 0;
 	sigset_t endings;
@@ -36,10 +36,10 @@ int command_scrub(const struct arguments *arguments)
 	sigaddset(&endings, SIGTERM);
 	sigprocmask(SIG_BLOCK, &endings, NULL);
 	do {
-		ask(&volume, METAFS_IOC_SCRUB, &piece, "scrub");
-		piece.flags = 0;
-		for (size_t i = 0; i < MIN(piece.damage_count, METAFS_MAX_DAMAGE); i++, found++)
-			damage_add(damage, &volume, &piece.damage[i],
+		ask(&volume, METAFS_IOC_SCRUB, &step, "scrub");
+		step.flags = 0;
+		for (size_t i = 0; i < MIN(step.damage_count, METAFS_MAX_DAMAGE); i++, found++)
+			damage_add(damage, &volume, &step.damage[i],
 				   status->unreadable >> i & 1 ? METAFS_UNREADABLE :
 								 METAFS_WRONG_CHECKSUM);
 		cli_show_progress(&progress, status->done_bytes, status->expected_bytes);
