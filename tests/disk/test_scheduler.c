@@ -2,7 +2,7 @@
 #include "disk/internal.h"
 #include "support/memdev.h"
 
-#define PIECE_BYTES (TRANSFER_MAX_BYTES / 2)
+#define JOB_BYTES (TRANSFER_MAX_BYTES / 2)
 #define REQUESTS_MAX 8
 #define PATIENCE (60 * SECOND)
 /* Several times an overlapped read's wait. If it were too short, a wrong scheduler might pass. */
@@ -59,16 +59,16 @@ static void on_done(struct request *request, int err)
 	event_signal(&drive->changed);
 }
 
-static void submit(struct drive *drive, enum lane lane, uint64_t piece_number)
+static void submit(struct drive *drive, enum lane lane, uint64_t place)
 {
 	struct job *job = &drive->jobs[drive->submitted++];
-	uint64_t start = piece_number * PIECE_BYTES;
+	uint64_t start = place * JOB_BYTES;
 
-	*job = (struct job){ .vector = { io_alloc(PIECE_BYTES), PIECE_BYTES }, .drive = drive };
+	*job = (struct job){ .vector = { io_alloc(JOB_BYTES), JOB_BYTES }, .drive = drive };
 	assert_non_null(job->vector.iov_base);
-	memset(job->vector.iov_base, 0, PIECE_BYTES);
+	memset(job->vector.iov_base, 0, JOB_BYTES);
 	job->request = (struct request){ .urgency = { lane, NEVER },
-					 .range = { start, start + PIECE_BYTES },
+					 .range = { start, start + JOB_BYTES },
 					 .iov = &job->vector,
 					 .iov_count = 1,
 					 .is_write = lane == LANE_WRITE,
@@ -116,8 +116,8 @@ TEST(a_lone_reader_keeps_two_transfers_at_the_drive)
 	struct drive drive;
 
 	drive_start(&drive);
-	for (uint64_t vector = 0; vector < 4; vector++)
-		submit(&drive, LANE_READ, vector);
+	for (uint64_t place = 0; place < 4; place++)
+		submit(&drive, LANE_READ, place);
 	assert_arrivals_stop_at(&drive, 2);
 	allow_answers(&drive, 1);
 	assert_arrivals_stop_at(&drive, 3);
@@ -133,8 +133,8 @@ TEST(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive)
 		struct drive drive;
 
 		drive_start(&drive);
-		for (uint64_t vector = 0; vector < 4; vector++)
-			submit(&drive, LANE_READ, vector);
+		for (uint64_t place = 0; place < 4; place++)
+			submit(&drive, LANE_READ, place);
 		await_count(&drive, &drive.arrived, 2);
 		submit(&drive, newcomers[i], 100);
 		allow_answers(&drive, 1);
@@ -164,12 +164,43 @@ TEST(no_read_overlaps_a_distant_read_or_a_write)
 	drive_finish(&drive);
 }
 
+static int fail_once(void *failures_left, const struct memdev_request *request)
+{
+	return request->operation == MEMDEV_FLUSH && (*(int *)failures_left)-- > 0 ? -EIO : 0;
+}
+
+/* Holds S3: a flush that succeeds after one has failed proves nothing, so none is tried. */
+TEST(after_a_failed_flush_every_write_fails_and_reads_go_on)
+{
+	struct memdev *disk = memdev_new("disk", GiB);
+	struct transfer page = { { 0, IO_ALIGN }, io_alloc(IO_ALIGN) };
+	struct scheduler scheduler;
+	struct runtime runtime;
+	int failures_left = 1;
+
+	disk->hook = fail_once;
+	disk->context = &failures_left;
+	runtime_init_stepped(&runtime, 1);
+	runtime_lock(&runtime);
+	assert_ok(scheduler_start(&scheduler, &runtime, &disk->device));
+	assert_ok(scheduler_read(&scheduler, LANE_READ, page));
+	for (int i = 0; i < 2; i++)
+		assert_int_equal(scheduler_write(&scheduler, LANE_WRITE, &page, 1), -EIO);
+	assert_int_equal(disk->counts[MEMDEV_WRITE], 1);
+	assert_ok(scheduler_read(&scheduler, LANE_READ, page));
+	scheduler_stop(&scheduler);
+	runtime_unlock(&runtime);
+	free(page.data);
+	device_close(&disk->device);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_lone_reader_keeps_two_transfers_at_the_drive),
 		cmocka_unit_test(a_write_or_a_stream_ends_the_overlap_and_waits_for_the_drive),
 		cmocka_unit_test(no_read_overlaps_a_distant_read_or_a_write),
+		cmocka_unit_test(after_a_failed_flush_every_write_fails_and_reads_go_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -109,12 +109,53 @@ TEST(odd_blocks_large_sectors_and_a_journal_device)
 	    512 * KiB, WRITE_FILL_RATE);
 }
 
+static int add_to_trace(void *context, const struct memdev_request *request)
+{
+	uint64_t *trace = context;
+	const uint64_t facts[] = { request->operation, request->offset, request->length,
+				   request->operation == MEMDEV_WRITE ?
+					   checksum(request->first_page, IO_ALIGN) :
+					   0 };
+
+	*trace = checksum_seeded(facts, sizeof facts, *trace);
+	return 0;
+}
+
+/* A checksum of every request that the devices get. */
+static uint64_t trace_of(uint64_t seed)
+{
+	struct workload workload;
+	struct rig rig;
+	uint64_t trace = 0;
+
+	rig_start(&rig, (struct rig_shape){ .stick_bytes = 6 * MiB, .disk_bytes = 128 * MiB },
+		  seed);
+	rig_set_hook(&rig, add_to_trace, &trace);
+	workload_init(&workload, &rig, seed);
+	for (int step = 0; step < 500; step++)
+		workload_step(&workload);
+	assert_ok(rig_close(&rig));
+	model_destroy(&workload.model);
+	rig_destroy(&rig);
+	return trace;
+}
+
+/* Holds R3: without threads, a seed decides everything. */
+TEST(a_seed_replays_a_run_exactly)
+{
+	uint64_t seed = test_seed(), trace = trace_of(seed);
+
+	assert_int_equal(trace_of(seed), trace);
+	assert_int_not_equal(trace_of(seed + 1), trace);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tiny_blocks_and_caches),
 		cmocka_unit_test(files_of_several_segments),
 		cmocka_unit_test(odd_blocks_large_sectors_and_a_journal_device),
+		cmocka_unit_test(a_seed_replays_a_run_exactly),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
