@@ -96,6 +96,9 @@ void stream_note_write(struct files *files, struct file *file, uint64_t bytes)
 
 uint64_t stream_record_rate(struct files *files, struct file *file)
 {
+	if (!files->disk)
+		return 0;
+
 	const struct declaration *declaration = find(files, file, METAFS_RECORD, 0);
 
 	if (declaration && declaration->written_until <= runtime_now(files->runtime) + MAX_AHEAD)

@@ -36,7 +36,7 @@ void inode_orphaned(struct names *names, uint64_t ino);
 /* find.c */
 
 int node_of_entry(struct txn *txn, const struct entry *entry, struct node *node);
-/* The key of one of the node's entries; -ENOENT for the root and for orphans. */
+/* The key of one of the node's entries; -ENOENT for the root directory and orphans. */
 int node_first_name(struct txn *txn, uint64_t ino, struct key *entry_key);
 /* -EUCLEAN unless there is an entry for `ino` at `key`. */
 int entry_at(struct txn *txn, struct key key, uint64_t ino, struct entry *entry);

@@ -59,11 +59,13 @@ int reclaim(struct space *space, uint64_t bytes, bool patient)
 			/* Overwrites give back what they replace when they land. */
 			err = patient || !drained ? hooks->drain_writes(hooks->context) : -ENOENT;
 			drained = true;
+			if (err == -ENOENT)
+				return -ENOSPC;
 		}
 		if (!err)
 			err = space_check_writable(space);
 	}
-	return err == -ENOENT ? -ENOSPC : err;
+	return err;
 }
 
 static void add_to_claim(struct space *space, struct claim *claim, uint64_t bytes)

@@ -56,11 +56,15 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 
 	int err = reload_stick(fs, error);
 
-	if (!err && (err = replay(fs, &recovery)))
-		error_set(error,
+	if (err)
+		return err;
+	err = replay(fs, &recovery);
+	if (!err && recovery.is_unanchored)
+		err = -EUCLEAN;
+	return err ? FAIL(error, err,
 			  "%s does not keep what is written to it; see create_metafs --restore",
-			  fs->devices.stick->name);
-	return err;
+			  fs->devices.stick->name) :
+		     0;
 }
 
 static int refuse_damage(const struct fs *fs, int err, bool has_fallback, struct error *error)
@@ -131,9 +135,9 @@ static int choose_state(struct fs *fs, struct error *error)
 	if (shadow_is_better)
 		return turn_to_shadow(fs, error);
 	/* Inode numbers that were given out after the last commit will be given out again. */
-	if (findings->journal_damaged)
+	if (findings->journal_damaged || recovery.is_unanchored)
 		recover_leap_generation(fs);
-	else if (findings->unclean)
+	if (findings->unclean && !findings->journal_damaged)
 		store_totals(fs->store)[TOTAL_GENERATION]++;
 	return 0;
 }

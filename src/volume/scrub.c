@@ -20,7 +20,7 @@
 /* The position rides along with other commits, and asks for one of its own only this often. */
 #define SAVE_EVERY_BYTES (16 * GiB)
 
-/* The root has no contents, so its number stands for the stick; the offset is a block's serial. */
+/* The root directory's number stands for the stick, and the offset is then a block's serial. */
 #define STICK_INO ROOT_INO
 
 struct position {

@@ -1,4 +1,4 @@
-foreach name : ['arrays', 'discover']
+foreach name : ['arrays', 'discover', 'list']
   test(
     'admin-' + name,
     pytest,

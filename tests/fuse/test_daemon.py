@@ -185,7 +185,7 @@ def test_umount_does_not_wait_for_the_next_daemon(new_volume, scratch, faults, s
 def test_of_two_mounts_that_wait_for_one_daemon_the_second_is_refused(new_volume, scratch, faults, start):
     volume, points = new_volume().mount(), [scratch / "one", scratch / "other"]
     with fault(faults, "slow end"):
-        run("fusermount3", "-u", volume.root)
+        volume.detach()
         for point in points:
             point.mkdir()
         first, second = (start("fuse_metafs", point, "-f", *volume.devices) for point in points)

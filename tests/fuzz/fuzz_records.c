@@ -106,7 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	MUST(!TRANSACT(fs->store, plant_all(&input, txn, records)));
 	if (input.choices & CHOOSE_SHADOW)
-		shadow_sync(fs->shadow);
+		volume_sync_shadow(fs);
 	planting_end(fs, input.choices & CHOOSE_MERGE);
 	use_devices(&input, &devices);
 	return 0;

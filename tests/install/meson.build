@@ -1,4 +1,4 @@
-foreach name : ['installed', 'list', 'mount_helper']
+foreach name : ['installed', 'mount_helper']
   test(
     'install-' + name,
     pytest,

@@ -169,12 +169,16 @@ class Volume:
         self.daemon = None
         assert ended in ((0, 1) if status is None else (status,)), f"fuse_metafs exited with {ended}\n{self.log}"
 
-    def unmount(self, status: int | None = 0) -> None:
-        # The kernel releases a closed file in the background, and the mount is busy until then.
+    def detach(self) -> None:
+        """Unmounts, and leaves the daemon to end."""
+        # The mount is busy while the kernel releases a closed file, or a new daemon looks at its root.
         wait_until(
             lambda: not is_mounted(self.root) or not run("fusermount3", "-u", self.root, status=None).returncode,
             "the mount to be idle",
         )
+
+    def unmount(self, status: int | None = 0) -> None:
+        self.detach()
         self.await_exit(status)
 
     def remount(self, options: str | None = None) -> "Volume":

@@ -198,6 +198,33 @@ TEST(the_journal_of_an_earlier_mount_never_stands_in_for_a_lost_one)
 	}
 }
 
+static int drop_anchor_writes(void *first_offset, const struct memdev_request *request)
+{
+	bool is_anchor = request->offset - *(uint64_t *)first_offset < ANCHOR_BLOCKS * sizeof zeros;
+
+	return request->operation == MEMDEV_WRITE && is_anchor ? MEMDEV_PRETEND : 0;
+}
+
+TEST(a_stick_that_loses_its_anchors_while_it_is_reloaded_is_refused)
+{
+	struct rig rig;
+
+	rig_start(&rig, (struct rig_shape){ 0 }, 1);
+
+	uint64_t anchors = offset_of_block(&rig, 0);
+	struct memdev *earlier = memdev_clone(rig.stick);
+
+	commit_names(&rig, 0, 3);
+	assert_ok(rig_close(&rig));
+	device_close(&rig.stick->device);
+	rig.stick = earlier;
+	earlier->hook = drop_anchor_writes;
+	earlier->context = &anchors;
+	assert_int_equal(rig_open(&rig), -EUCLEAN);
+	assert_non_null(strstr(rig.error.text, "does not keep what is written"));
+	rig_destroy(&rig);
+}
+
 TEST(a_restored_stick_has_every_feature_flag_of_its_disk)
 {
 	struct superblock label = { .compatible = 3, .read_only_compatible = 5, .incompatible = 9 };
@@ -279,6 +306,7 @@ int main(void)
 		cmocka_unit_test(a_journal_is_found_when_the_anchors_have_lost_their_latest_pages),
 		cmocka_unit_test(a_journal_that_has_left_no_trace_is_refused_until_a_repair),
 		cmocka_unit_test(the_journal_of_an_earlier_mount_never_stands_in_for_a_lost_one),
+		cmocka_unit_test(a_stick_that_loses_its_anchors_while_it_is_reloaded_is_refused),
 		cmocka_unit_test(a_restored_stick_has_every_feature_flag_of_its_disk),
 		cmocka_unit_test(an_older_volume_gains_the_annotations_flag_despite_power_cuts),
 	};

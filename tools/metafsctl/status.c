@@ -275,7 +275,7 @@ static void print_summary(const struct report *report)
 			  "%" PRIu64 ", and room for about %" PRIu64 " more", status->files,
 			  status->free_files);
 		table_set(row(table, "Stick"), 1,
-			  "%s written, about %.2f %% worn; pieces healed: %" PRIu64,
+			  "%s written, about %.2f %% worn; places healed: %" PRIu64,
 			  size_text(status->stick_written_bytes).text, wear_percent(status),
 			  status->stick_healed);
 	}
