@@ -119,18 +119,11 @@ static int time_read(const struct measurement *measurement, uint32_t block, stru
 	return err;
 }
 
-static bool is_intact(const struct report *report, struct dirblock *block, const uint8_t *image)
+static bool is_intact(const struct report *report, const struct dirblock *block,
+		      const uint8_t *image)
 {
-	if (checksum(image, block->header_bytes) != block->header_checksum ||
-	    (!block->header_loaded && dirblock_load_header(block, image, report->superblock.uuid)))
-		return false;
-	for (uint32_t i = 0; report->kind != REPORT_HEADERS && i < block->chunk_count; i++) {
-		struct range bytes = block->chunks[i].bytes;
-
-		if (checksum(image + bytes.start, range_length(bytes)) != block->chunks[i].checksum)
-			return false;
-	}
-	return true;
+	return !dirblock_check_image(block, image, report->superblock.uuid,
+				     report->kind != REPORT_HEADERS);
 }
 
 /* The journal's blocks have been checked already, by the replay. */

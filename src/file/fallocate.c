@@ -10,7 +10,7 @@ static int try_punch(struct files *files, struct txn *txn, const struct removal 
 	int err = node_load_file(files->names, txn, removal->ino, &node);
 
 	if (!err)
-		err = filemap_remove(files->space, txn, &node, removal, rest);
+		err = map_remove(files->space, txn, &node, removal, rest);
 	if (!err)
 		node_put(txn, &node);
 	return err;

@@ -179,8 +179,8 @@ static int remove_from_segment(struct edit *edit, struct range range)
 	return err;
 }
 
-int filemap_add(struct space *space, struct txn *txn, struct node *node, const struct unit *units,
-		size_t count)
+int map_add(struct space *space, struct txn *txn, struct node *node, const struct unit *units,
+	    size_t count)
 {
 	struct edit edit;
 	struct segment *segment = &edit.segment;
@@ -273,8 +273,8 @@ static int remove_preallocated(struct space *space, struct txn *txn, struct node
 	return 0;
 }
 
-int filemap_remove(struct space *space, struct txn *txn, struct node *node,
-		   const struct removal *removal, struct removal *rest)
+int map_remove(struct space *space, struct txn *txn, struct node *node,
+	       const struct removal *removal, struct removal *rest)
 {
 	struct edit edit;
 
@@ -291,8 +291,8 @@ static uint64_t live_on_disk(const struct slice *slice)
 	return slice->unit.disk.start + (slice->live.start - slice->unit.file_offset);
 }
 
-int filemap_next_run(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
-		     struct fs_extent *run)
+int map_next_run(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
+		 struct fs_extent *run)
 {
 	struct segment segment;
 	size_t index;

@@ -29,17 +29,17 @@ size_t segment_index_after(const struct segment *segment, uint64_t offset);
 int segment_store(struct space *space, struct txn *txn, struct node *node,
 		  const struct segment *segment);
 /* Maps units, which ascend, in place of what was there. */
-int filemap_add(struct space *space, struct txn *txn, struct node *node, const struct unit *units,
-		size_t count);
+int map_add(struct space *space, struct txn *txn, struct node *node, const struct unit *units,
+	    size_t count);
 
 struct removal removal_of(const struct space *space, uint64_t ino, struct range range);
 bool removal_is_done(const struct removal *removal);
 /* Removes as much as one transaction should, and says in `rest` what remains. */
-int filemap_remove(struct space *space, struct txn *txn, struct node *node,
-		   const struct removal *removal, struct removal *rest);
+int map_remove(struct space *space, struct txn *txn, struct node *node,
+	       const struct removal *removal, struct removal *rest);
 /* The first run of slices that ends after `offset`, as far as it goes within its segment. */
-int filemap_next_run(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
-		     struct fs_extent *run);
+int map_next_run(struct space *space, struct txn *txn, const struct node *node, uint64_t offset,
+		 struct fs_extent *run);
 
 /* prealloc.c */
 

@@ -9,7 +9,7 @@ int file_next_run(struct files *files, struct txn *txn, uint64_t ino, uint64_t o
 	struct node node;
 	int err = node_load_file(files->names, txn, ino, &node);
 
-	return err ? required(err) : filemap_next_run(files->space, txn, &node, offset, run);
+	return err ? required(err) : map_next_run(files->space, txn, &node, offset, run);
 }
 
 int file_next_extent(struct files *files, struct txn *txn, uint64_t ino, uint64_t offset,
@@ -22,7 +22,7 @@ int file_next_extent(struct files *files, struct txn *txn, uint64_t ino, uint64_
 	if (err)
 		return required(err);
 
-	int written = filemap_next_run(files->space, txn, &node, offset, extent);
+	int written = map_next_run(files->space, txn, &node, offset, extent);
 
 	if (written && written != -ENOENT)
 		return written;

@@ -72,7 +72,7 @@ uint64_t shadow_end_offset(const struct shadow *shadow, bool far);
 uint64_t shadow_root_offset(const struct shadow *shadow, bool far, uint64_t sequence);
 void shadow_root_encode(const struct shadow *shadow, const struct shadow_root *root,
 			struct ondisk_root *raw);
-/* Adds a range that was read from the disk; false if it is out of place or out of order. */
+/* Whether a range that was read from the disk is in bounds, and lies after those `before` it. */
 bool blob_range_is_sound(const struct shadow *shadow, const struct rangeset *before,
 			 struct range range);
 

@@ -4,27 +4,13 @@
 static int verify_copy(const struct shadow *shadow, const struct dirblock *block,
 		       const struct rangeset *ranges)
 {
-	struct dirblock twin = { .first = block->first,
-				 .serial = block->serial,
-				 .header_bytes = block->header_bytes,
-				 .fill_bytes = block->fill_bytes };
+	struct range pages = { 0, round_up(block->fill_bytes, IO_ALIGN) };
 	uint8_t *image = io_alloc(block->fill_bytes);
-	int err = image ? read_scattered(shadow->device, ranges,
-					 (struct range){ 0, round_up(block->fill_bytes, IO_ALIGN) },
-					 image) :
-			  -ENOMEM;
+	int err = image ? read_scattered(shadow->device, ranges, pages, image) : -ENOMEM;
 
-	if (!err && checksum(image, block->header_bytes) != block->header_checksum)
-		err = -EUCLEAN;
 	if (!err)
-		err = dirblock_load_header(&twin, image,
-					   store_stick(shadow->store)->superblock.uuid);
-	for (const struct chunk *chunk = twin.chunks;
-	     !err && chunk < twin.chunks + twin.chunk_count; chunk++)
-		if (checksum(image + chunk->bytes.start, range_length(chunk->bytes)) !=
-		    chunk->checksum)
-			err = -EUCLEAN;
-	free(twin.chunks);
+		err = dirblock_check_image(block, image,
+					   store_stick(shadow->store)->superblock.uuid, true);
 	free(image);
 	return err;
 }
@@ -142,7 +128,6 @@ int shadow_scrub(struct shadow *shadow, const struct dirblock *block)
 /* A power cut may tear the root being written, or leave the far end ahead or not yet written. */
 bool shadow_ends_are_damaged(const struct shadow *shadow)
 {
-
 	if (disk_label(shadow->disk)->is_second_copy ||
 	    shadow->root.sequence < MAX(store_state(shadow->store)->base_sequence, 1))
 		return true;

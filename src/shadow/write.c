@@ -102,13 +102,13 @@ static void ranges_encode(struct writer *out, const struct rangeset *ranges)
 	}
 }
 
+/* The copy that has just been written, or else the old one. An empty block has an empty copy. */
 static struct block_copy *copy_for(const struct successor *next, size_t index)
 {
 	struct block_copy *written = &next->table.copies[index];
+	struct block_copy *old = shadow_copy_of(next->shadow, next->capture.blocks[index]);
 
-	return written->ranges.count					 ? written :
-	       shadow_copy_of(next->shadow, next->capture.blocks[index]) ?:
-									   written;
+	return written->ranges.count || !old ? written : old;
 }
 
 static void table_encode(const struct successor *next, struct writer *out)

@@ -113,6 +113,29 @@ int dirblock_load_header(struct dirblock *block, const uint8_t *header, const ui
 	return 0;
 }
 
+/* The header is loaded into a twin, since the block's own may be absent, or in use. */
+int dirblock_check_image(const struct dirblock *block, const uint8_t *image, const uint8_t *uuid,
+			 bool with_chunks)
+{
+	struct dirblock twin = { .first = block->first,
+				 .serial = block->serial,
+				 .header_bytes = block->header_bytes,
+				 .fill_bytes = block->fill_bytes };
+	int err = checksum(image, block->header_bytes) == block->header_checksum ?
+			  dirblock_load_header(&twin, image, uuid) :
+			  -EUCLEAN;
+
+	for (uint32_t i = 0; !err && with_chunks && i < twin.chunk_count; i++) {
+		const struct chunk *chunk = &twin.chunks[i];
+
+		if (checksum(image + chunk->bytes.start, range_length(chunk->bytes)) !=
+		    chunk->checksum)
+			err = -EUCLEAN;
+	}
+	free(twin.chunks);
+	return err;
+}
+
 uint32_t dirblock_chunk_for(const struct dirblock *block, struct key key)
 {
 	uint32_t low = 0, high = block->chunk_count;

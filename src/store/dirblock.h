@@ -61,6 +61,10 @@ int dirblock_get_reference(struct reader *in, uint32_t block_bytes, struct dirbl
 /* `header` has passed its checksum. Returns -EUCLEAN if it makes no sense all the same. */
 int dirblock_load_header(struct dirblock *block, const uint8_t *header, const uint8_t *uuid);
 
+/* -EUCLEAN unless `image` has the block's header and, if asked for, all its chunks. */
+int dirblock_check_image(const struct dirblock *block, const uint8_t *image, const uint8_t *uuid,
+			 bool with_chunks);
+
 /* The chunk that would hold `key`, if there are any. */
 uint32_t dirblock_chunk_for(const struct dirblock *block, struct key key);
 

@@ -1,5 +1,4 @@
 /* Opening a volume: choosing between the stick and the shadow, healing, and starting the tasks. */
-#include "base/text.h"
 #include "volume/internal.h"
 
 /* Buffered writes are limited to this much disk time, and to 4/10 of the commit interval. */
@@ -65,7 +64,6 @@ static int attach_disk(struct fs *fs, struct error *error)
 
 	if (disk_bytes > disk->size_bytes)
 		return devices_refuse_shrunk(disk, disk_bytes, error);
-	fs->findings.disk_label = disk_label(fs->disk)->is_second_copy;
 
 	int err = shadow_attach(fs->shadow);
 

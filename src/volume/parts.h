@@ -20,8 +20,8 @@ struct volume_parts volume_parts(const struct fs *fs);
 
 /* What fs_open found wrong. A writable volume has healed it, or will have when it is closed. */
 struct findings {
-	bool stick_superblock, journal_superblock, disk_label; /* one of the two copies */
-	bool anchor;					       /* one of the two blocks */
+	bool stick_superblock, journal_superblock; /* one of the two copies */
+	bool anchor;				   /* one of the two blocks */
 	bool stick_behind;
 	bool journal_damaged;
 	bool commits_lost; /* neither the journal nor the shadow has them */

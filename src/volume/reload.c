@@ -107,17 +107,17 @@ int source_fill_stick(struct fs *fs, const struct source *source, struct error *
 
 int source_check_fit(const struct fs *fs, const struct source *source, struct error *error)
 {
-	uint64_t needed = store_used_bytes(source->fs->store);
+	struct store *store = source->fs->store;
+	const struct device *disk = source->fs->devices.disk;
+	uint64_t needed = store_used_bytes(store),
+		 disk_bytes = store_totals(store)[TOTAL_DISK_BYTES];
 	uint64_t capacity = store_capacity_of(&fs->superblocks.stick, fs->devices.journal);
 
-	if (store_totals(source->fs->store)[TOTAL_DISK_BYTES] >
-	    source->fs->devices.disk->size_bytes)
-		return devices_refuse_shrunk(source->fs->devices.disk,
-					     store_totals(source->fs->store)[TOTAL_DISK_BYTES],
-					     error);
+	if (disk_bytes > disk->size_bytes)
+		return devices_refuse_shrunk(disk, disk_bytes, error);
 	/* Unmerged changes count on top of what they replace, so a full stick may seem overfull. */
-	if (needed > capacity && store_measure(source->fs->store, &needed))
-		needed = store_used_bytes(source->fs->store);
+	if (needed > capacity && store_measure(store, &needed))
+		needed = store_used_bytes(store);
 	if (needed > capacity)
 		return FAIL(
 			error, -ENOSPC,
