@@ -1,6 +1,7 @@
 /*
  * mediasim PROFILE IMAGE DIR [faults]: serves IMAGE as DIR/disk at a real device's pace.
- * DIR/stats reads as JSON; DIR/ctl takes "cut SEED", "unplug" and "bad OFFSET LENGTH".
+ * DIR/stats reads as JSON; DIR/ctl takes "cut SEED", "unplug", "bad OFFSET LENGTH" and
+ * "sleep IDLE_SECONDS [SPIN_UP_SECONDS]".
  *
  * A loop device hands on every request at once, so the elevator that the block layer
  * would run in front of a real device is modelled here too.
@@ -32,6 +33,8 @@ static const char *const file_names[] = { [DISK] = "disk", [STATS] = "stats", [C
 static const double batch_time[] = { [READ] = 0.100, [WRITE] = 0.050 };
 static const double expiry[] = { [READ] = 0.5, [WRITE] = 5.0 };
 
+static const double usual_spin_up_time = 10;
+
 struct op {
 	fuse_req_t req; /* NULL once a write is acknowledged from the cache */
 	enum kind kind;
@@ -51,6 +54,8 @@ static struct {
 	uint64_t bad_start, bad_end;
 	uint64_t sweep[KINDS], ops[KINDS], bytes[KINDS];
 	double busy;
+	double sleep_after, spin_up_time; /* sleep_after 0: never */
+	uint64_t spin_ups;
 } dev;
 
 static double now(void)
@@ -102,6 +107,10 @@ static void start(struct op *op)
 					  model_serve(&dev.model, op->kind == WRITE, op->offset,
 						      op->length, timing);
 
+	if (dev.sleep_after > 0 && op->arrival - dev.done >= dev.sleep_after) {
+		dev.done = op->arrival + dev.spin_up_time;
+		dev.spin_ups++;
+	}
 	dev.run_length = (timing == MERGED ? dev.run_length : 0) + op->length;
 	dev.done = fmax(dev.done, op->arrival) + time;
 	dev.busy += time;
@@ -183,6 +192,7 @@ static int control(const char *text, size_t length)
 	char line[128];
 	unsigned seed;
 	uint64_t offset, count;
+	double idle_time, spin_up_time = usual_spin_up_time;
 
 	snprintf(line, sizeof line, "%.*s", (int)length, text);
 	if (sscanf(line, "cut %u", &seed) == 1 && dev.image.volatile_writes) {
@@ -193,6 +203,10 @@ static int control(const char *text, size_t length)
 	} else if (sscanf(line, "bad %" SCNu64 " %" SCNu64, &offset, &count) == 2) {
 		dev.bad_start = offset;
 		dev.bad_end = offset + count;
+	} else if (sscanf(line, "sleep %lf %lf", &idle_time, &spin_up_time) >= 1 &&
+		   idle_time >= 0 && spin_up_time >= 0 && isfinite(spin_up_time)) {
+		dev.sleep_after = idle_time;
+		dev.spin_up_time = spin_up_time;
 	} else {
 		return EINVAL;
 	}
@@ -202,13 +216,13 @@ static int control(const char *text, size_t length)
 static void reply_stats(fuse_req_t req, off_t offset)
 {
 	char text[512];
-	int length = snprintf(text, sizeof text,
-			      "{\"reads\": %" PRIu64 ", \"read_bytes\": %" PRIu64
-			      ", \"writes\": %" PRIu64 ", \"written_bytes\": %" PRIu64
-			      ", \"flushes\": %" PRIu64 ", \"seeks\": %" PRIu64
-			      ", \"erases\": %" PRIu64 ", \"busy\": %.4f}\n",
-			      dev.ops[READ], dev.bytes[READ], dev.ops[WRITE], dev.bytes[WRITE],
-			      dev.ops[FLUSH], dev.model.seeks, dev.model.erases, dev.busy);
+	int length = snprintf(
+		text, sizeof text,
+		"{\"reads\": %" PRIu64 ", \"read_bytes\": %" PRIu64 ", \"writes\": %" PRIu64
+		", \"written_bytes\": %" PRIu64 ", \"flushes\": %" PRIu64 ", \"seeks\": %" PRIu64
+		", \"erases\": %" PRIu64 ", \"spin_ups\": %" PRIu64 ", \"busy\": %.4f}\n",
+		dev.ops[READ], dev.bytes[READ], dev.ops[WRITE], dev.bytes[WRITE], dev.ops[FLUSH],
+		dev.model.seeks, dev.model.erases, dev.spin_ups, dev.busy);
 
 	fuse_reply_buf(req, text, offset == 0 ? (size_t)length : 0);
 }
@@ -320,6 +334,7 @@ int main(int argc, char **argv)
 	dev.image.fd = open(argv[2], O_RDWR);
 	if (dev.image.fd < 0)
 		err(1, "%s", argv[2]);
+	dev.done = now();
 	dev.image.volatile_writes = argc > 4;
 	dev.model.size = (uint64_t)lseek(dev.image.fd, 0, SEEK_END);
 

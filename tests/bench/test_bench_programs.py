@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -127,6 +128,27 @@ def test_a_simulated_device_puts_the_loop_devices_settings_back(tmp_path):
         found = dict(device.settings_found)
         device.set_read_ahead(8192)
     assert len(found) == 2 and {setting: setting.read_text() for setting in found} == found
+
+
+def test_a_simulated_disk_spins_up_only_after_it_has_been_idle(tmp_path):
+    with SimulatedDevice(tmp_path, "hdd") as disk:
+
+        def read():
+            before, start = disk.stats()["spin_ups"], time.monotonic()
+            run("dd", f"if={disk.served / 'disk'}", "of=/dev/null", "count=1", "status=none")
+            return disk.stats()["spin_ups"] - before, time.monotonic() - start
+
+        disk.control("sleep 3600")
+        assert read()[0] == 0
+        disk.control("sleep 0.2 0.5")
+        time.sleep(0.3)
+        spin_ups, seconds = read()
+        assert spin_ups == 1 and seconds >= 0.5
+        disk.control("sleep 0")
+        time.sleep(0.3)
+        assert read()[0] == 0
+        with pytest.raises(OSError):
+            disk.control("sleep -1")
 
 
 @pytest.mark.parametrize(
