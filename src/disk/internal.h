@@ -28,6 +28,8 @@ struct scheduler {
 	unsigned at_drive; /* transfers or flushes */
 	nanos drive_began; /* on the first of them */
 	bool may_overlap;  /* the last of them may be overlapped by another read */
+	nanos slow_at;	   /* when the last one ended that took as long as a stall */
+	nanos stalled_from, stalled_until;
 
 	/* A turn is a series of writes from one lane, and the flush that ends it. */
 	struct request_list unflushed;

@@ -32,6 +32,12 @@ static inline void pace_enter(struct pace *pace, nanos now)
 		pace->away += MIN(now - pace->left_at, PACE_MAX_GAP);
 }
 
+/* A player does not catch up on the time that a stall has cost it: it starts or goes on later. */
+static inline void pace_excuse(struct pace *pace, nanos until)
+{
+	pace->entered_at = MAX(pace->entered_at, until);
+}
+
 static inline void pace_leave(struct pace *pace, uint64_t bytes, nanos now)
 {
 	if (!--pace->calls_in_progress)

@@ -207,12 +207,12 @@ void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, ui
 		event_signal(&TAILQ_FIRST(&readahead->line)->first);
 }
 
-static void retire_idle_cursors(struct readahead *readahead, nanos now)
+static void retire_idle_cursors(struct readahead *readahead)
 {
 	struct cursor *cursor, *next;
 
 	TAILQ_FOREACH_SAFE(cursor, &readahead->active, link, next) {
-		nanos idle = now - cursor->used_at;
+		nanos idle = scheduler_time_since(readahead->buffers->scheduler, cursor->used_at);
 
 		if (idle < SHORT_READ_IDLE_AFTER)
 			break;
@@ -261,7 +261,7 @@ struct ahead readahead_advance(struct readahead *readahead, struct cursor *curso
 		return ahead;
 	}
 	set_active(readahead, cursor, true);
-	retire_idle_cursors(readahead, now);
+	retire_idle_cursors(readahead);
 
 	uint64_t depth = depth_bytes(readahead, cursor, cursor->run_bytes - range_length(read));
 	uint64_t rate = cursor_rate(cursor);

@@ -33,6 +33,8 @@ static const unsigned weights[LANES] = {
 #define URGENT (150 * MILLISECOND)
 #define RECENTLY (5 * SECOND)
 #define AWAKE_TIME (30 * SECOND)
+/* Well above the longest transfer or flush of a slow disk, and below the shortest spin-up. */
+#define STALL_TIME (2 * SECOND)
 #define ASSUMED_BYTES_PER_SECOND (120 * MiB)
 
 static bool has_work(const struct scheduler *scheduler, enum lane lane)
@@ -48,6 +50,27 @@ static bool happened_within(const struct scheduler *scheduler, nanos moment, nan
 bool scheduler_is_awake(const struct scheduler *scheduler)
 {
 	return happened_within(scheduler, scheduler->counters.touched_at, AWAKE_TIME);
+}
+
+/* A disk that is slow again soon after a stall is a slow disk, and is measured as one. */
+static bool is_stalled(const struct scheduler *scheduler)
+{
+	return scheduler->at_drive &&
+	       !happened_within(scheduler, scheduler->drive_began, STALL_TIME) &&
+	       (!scheduler->slow_at || scheduler->drive_began - scheduler->slow_at > RECENTLY);
+}
+
+nanos scheduler_stalled_until(const struct scheduler *scheduler)
+{
+	return is_stalled(scheduler) ? runtime_now(scheduler->runtime) : scheduler->stalled_until;
+}
+
+nanos scheduler_time_since(const struct scheduler *scheduler, nanos moment)
+{
+	nanos from = is_stalled(scheduler) ? scheduler->drive_began : scheduler->stalled_from;
+	nanos stalled = scheduler_stalled_until(scheduler) - MAX(from, moment);
+
+	return runtime_now(scheduler->runtime) - moment - MAX(stalled, 0);
 }
 
 bool scheduler_is_reading(const struct scheduler *scheduler)
@@ -298,15 +321,22 @@ static void go_to_drive(struct scheduler *scheduler, bool may_overlap)
 	runtime_unlock(scheduler->runtime);
 }
 
-/* Returns when the drive began on what is now done. */
+/* Returns when the drive began on what is now done; after a stall, that counts as just now. */
 static nanos come_from_drive(struct scheduler *scheduler)
 {
 	runtime_lock(scheduler->runtime);
 
-	nanos began = scheduler->drive_began;
+	nanos now = runtime_now(scheduler->runtime), began = scheduler->drive_began;
 
+	if (now - began >= STALL_TIME) {
+		if (is_stalled(scheduler)) {
+			scheduler->stalled_from = began;
+			began = scheduler->stalled_until = now;
+		}
+		scheduler->slow_at = now;
+	}
 	scheduler->at_drive--;
-	scheduler->drive_began = runtime_now(scheduler->runtime);
+	scheduler->drive_began = now;
 	return began;
 }
 
@@ -323,6 +353,7 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 	struct device *device = scheduler->device;
 	enum lane lane = first->urgency.lane;
 	bool is_alone = only_bulk_reads_wait(scheduler);
+	nanos sent_at = runtime_now(scheduler->runtime);
 	struct run run;
 
 	gather(scheduler, first, is_alone ? OVERLAPPED_BYTES : TRANSFER_MAX_BYTES, &run);
@@ -334,7 +365,7 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 
 	scheduler->counters.read_bytes += range_length(run.range);
 	scheduler->read_at = scheduler->counters.touched_at;
-	if (!err)
+	if (!err && sent_at >= scheduler->stalled_until)
 		learn_from_read(scheduler, range_length(run.range), took);
 	finish(scheduler, &run.requests, err);
 }
@@ -391,8 +422,11 @@ static void end_turn(struct scheduler *scheduler)
 
 	scheduler->counters.flushes += flushes;
 	note_failure(scheduler, "a flush", err);
-	learn_speed(scheduler, scheduler->turn_cost,
-		    start + charge(scheduler, scheduler->turn_lane, start) - scheduler->turn_start);
+
+	nanos end = start + charge(scheduler, scheduler->turn_lane, start);
+
+	if (scheduler->turn_start > scheduler->stalled_until)
+		learn_speed(scheduler, scheduler->turn_cost, end - scheduler->turn_start);
 	finish(scheduler, &scheduler->unflushed, scheduler->failure);
 }
 

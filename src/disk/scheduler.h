@@ -7,6 +7,8 @@
  * S3. After a failed write or flush, every later write fails.
  * S4. The drive has one thing to do at a time, except that a bulk read which has the disk to itself
  *     may be overlapped by the read that continues it. So no read overlaps a write.
+ * S5. A stall, such as a spin-up, says nothing about the disk's speed or about those who waited
+ *     for it: no lane is billed for it, no rate is learned from it, and nobody counts as idle.
  */
 #ifndef METAFS_DISK_SCHEDULER_H
 #define METAFS_DISK_SCHEDULER_H
@@ -84,6 +86,10 @@ void scheduled_device_init(struct scheduled_device *view, struct scheduler *sche
 
 /* Whether the disk has been used so lately that it is surely still spinning. */
 bool scheduler_is_awake(const struct scheduler *scheduler);
+/* When the latest stall ended: now if it goes on, and 0 if there was none. */
+nanos scheduler_stalled_until(const struct scheduler *scheduler);
+/* The time that has passed since `moment`, less what the latest stall took of it. */
+nanos scheduler_time_since(const struct scheduler *scheduler, nanos moment);
 bool scheduler_is_reading(const struct scheduler *scheduler);
 uint64_t scheduler_queued_bytes(const struct scheduler *scheduler, enum lane lane);
 bool scheduler_has_unflushed(const struct scheduler *scheduler);

@@ -192,7 +192,7 @@ void throttle_charge(struct throttle *throttle, uint64_t cost)
 
 /*
  * Adapts the limit to the disk's speed. Only samples with a backlog count: the others show the
- * writers' speed instead.
+ * writers' speed instead. Nor does one that takes in a stall, or a pause, which zeroes its start.
  */
 static void measure(struct throttle *throttle, uint64_t cost)
 {
@@ -203,7 +203,8 @@ static void measure(struct throttle *throttle, uint64_t cost)
 							    (uint64_t)(took / MILLISECOND));
 
 		/* Lowering the limit stalls writers, so it falls more slowly than it rises. */
-		if (throttle->sample_start && throttle->had_backlog)
+		if (throttle->had_backlog &&
+		    throttle->sample_start > scheduler_stalled_until(throttle->buffers->scheduler))
 			throttle->limit_cost = limit > throttle->limit_cost ?
 						       (throttle->limit_cost + limit) / 2 :
 						       (3 * throttle->limit_cost + limit) / 4;

@@ -290,6 +290,8 @@ static int read_file(struct files *files, struct file *file, struct range range,
 		at = end;
 	}
 	if (cursor) {
+		pace_excuse(&cursor->pace, scheduler_stalled_until(disk_scheduler(files->disk)));
+
 		nanos now = runtime_now(files->runtime);
 
 		pace_leave(&cursor->pace, range_length(range), now);

@@ -42,7 +42,8 @@ static bool has_thread(pid_t process, pid_t thread)
 
 static bool has_lapsed(struct files *files, const struct declaration *declaration)
 {
-	return runtime_now(files->runtime) - declaration->active_at > LAPSE_AFTER;
+	return scheduler_time_since(disk_scheduler(files->disk), declaration->active_at) >
+	       LAPSE_AFTER;
 }
 
 void streams_expire(struct files *files)

@@ -9,6 +9,7 @@
 #define CALL_BYTES (256 * KiB)
 #define DISK_BYTES_PER_SECOND (160 * MiB)
 #define SEEK_TIME (9 * MILLISECOND)
+#define SPIN_UP_TIME (10 * SECOND)
 #define MAX_STREAMS 200
 
 /* All file contents are zeros, so the disk need not keep them. */
@@ -16,6 +17,8 @@ struct bed {
 	struct rig rig;
 	uint64_t head, seeks, read_bytes;
 	uint64_t files;
+	nanos stall; /* that the next transfer meets */
+	bool keeps_stalling;
 };
 
 static const uint8_t zeros[MiB];
@@ -27,6 +30,8 @@ static int model_disk(void *context, const struct memdev_request *request)
 
 	if (request->memdev != bed->rig.disk || request->operation == MEMDEV_FLUSH)
 		return 0;
+	bed->rig.runtime.clock += bed->stall;
+	bed->stall = bed->keeps_stalling ? bed->stall : 0;
 	if (request->offset != bed->head) {
 		bed->rig.runtime.clock += SEEK_TIME;
 		bed->seeks++;
@@ -547,6 +552,155 @@ TEST(aged_at_90_percent_eight_recordings_lie_in_long_runs)
 	rig_destroy(&bed.rig);
 }
 
+static void fall_asleep(struct bed *bed)
+{
+	rig_idle(&bed->rig, 20 * 60 * SECOND);
+	bed->stall = SPIN_UP_TIME;
+}
+
+static uint64_t learned_speed(const struct bed *bed)
+{
+	return scheduler_bytes_per_second(disk_scheduler(bed->rig.fs->disk));
+}
+
+/* The tests of spin-ups and stalls hold S5. */
+TEST(a_spin_up_is_not_taken_for_the_disks_speed)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	uint64_t film = stored_file(&bed, 256 * MiB);
+
+	start_cold(&bed);
+
+	uint64_t speed = learned_speed(&bed);
+
+	fall_asleep(&bed);
+	stored_file(&bed, 8 * MiB);
+	assert_ok(fs_sync_all(bed.rig.fs));
+	assert_in_range(learned_speed(&bed), speed, DISK_BYTES_PER_SECOND * 5 / 4);
+	for (uint64_t at = 0; at < 128 * MiB; at += MiB) {
+		bed.stall = at == 64 * MiB ? SPIN_UP_TIME : bed.stall;
+		read_at(&bed, film, at, MiB, 1);
+		assert_in_range(learned_speed(&bed), speed * 9 / 10, DISK_BYTES_PER_SECOND * 5 / 4);
+	}
+	assert_int_equal(bed.stall, 0);
+	rig_destroy(&bed.rig);
+}
+
+TEST(a_disk_that_keeps_stalling_is_known_to_be_slow)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+	bed.stall = SPIN_UP_TIME;
+	bed.keeps_stalling = true;
+	for (int i = 0; i < 20; i++)
+		assert_ok(fs_fsync(bed.rig.fs, stored_file(&bed, 8 * MiB)));
+	assert_in_range(learned_speed(&bed), 1, DISK_BYTES_PER_SECOND / 8);
+	rig_destroy(&bed.rig);
+}
+
+TEST(writes_that_met_a_spin_up_keep_their_share_beside_a_reader)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	uint64_t film = stored_file(&bed, GiB);
+
+	start_cold(&bed);
+	fall_asleep(&bed);
+	stored_file(&bed, 64 * MiB);
+	while (bed.stall)
+		rig_idle(&bed.rig, MILLISECOND);
+
+	const struct scheduler *scheduler = disk_scheduler(bed.rig.fs->disk);
+
+	stored_file(&bed, 32 * MiB);
+	assert_true(scheduler_queued_bytes(scheduler, LANE_WRITE) > 0);
+	for (uint64_t at = 0; at < 256 * MiB; at += MiB)
+		read_at(&bed, film, at, MiB, 1);
+	assert_int_equal(scheduler_queued_bytes(scheduler, LANE_WRITE), 0);
+	rig_destroy(&bed.rig);
+}
+
+TEST(a_player_that_waited_for_a_spin_up_shows_its_true_rate)
+{
+	static struct metafs_status status;
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	struct stream player = { .ino = stored_file(&bed, 64 * MiB), .offset = CALL_BYTES };
+
+	start_cold(&bed);
+	fall_asleep(&bed);
+	read_at(&bed, player.ino, 0, CALL_BYTES, (pid_t)player.ino);
+	run_streams(&bed, &player, 1, BROADCAST, 3 * SECOND, NULL);
+	files_describe(bed.rig.fs->files, &status);
+	assert_int_equal(status.stream_count, 1);
+	assert_in_range(status.streams[0].bytes_per_second, BROADCAST * 9 / 10, BROADCAST * 5 / 4);
+	rig_destroy(&bed.rig);
+}
+
+TEST(a_declared_stream_outlasts_a_spin_up_with_its_read_ahead)
+{
+	static struct metafs_status status;
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	uint64_t film = stored_file(&bed, 64 * MiB), other = stored_file(&bed, 64 * MiB);
+
+	start_cold(&bed);
+	fall_asleep(&bed);
+	assert_ok(declare(&bed, film, getpid(), BROADCAST, 100));
+	read_at(&bed, film, 0, CALL_BYTES, getpid());
+	read_at(&bed, other, 0, CALL_BYTES, 1);
+	files_describe(bed.rig.fs->files, &status);
+	assert_int_equal(status.stream_count, 1);
+	assert_true(status.streams[0].declared);
+	assert_int_equal(disk_readahead(bed.rig.fs->disk)->active_count, 2);
+	rig_destroy(&bed.rig);
+}
+
+TEST(a_spin_up_does_not_revive_declarations_that_had_lapsed)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
+
+	uint64_t film = stored_file(&bed, 64 * MiB);
+
+	start_cold(&bed);
+	declare_until_refused(&bed, getpid());
+	fall_asleep(&bed);
+	read_at(&bed, film, 0, CALL_BYTES, 1);
+	assert_ok(declare(&bed, film, getpid(), BROADCAST, 100));
+	rig_destroy(&bed.rig);
+}
+
+TEST(a_stall_does_not_shrink_the_write_buffer)
+{
+	struct bed bed;
+
+	bed_start(&bed, 100 * GiB, GiB);
+
+	uint64_t film = stored_file(&bed, GiB);
+	const struct throttle *throttle = disk_throttle(bed.rig.fs->disk);
+	uint64_t limit = throttle->limit_cost;
+
+	bed.stall = SPIN_UP_TIME;
+	for (uint64_t at = GiB; at < GiB + 512 * MiB; at += MiB) {
+		write_at(&bed, film, at, MiB);
+		assert_true(throttle->limit_cost > limit * 9 / 10);
+	}
+	assert_int_equal(bed.stall, 0);
+	rig_destroy(&bed.rig);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -563,6 +717,13 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_recording_runs_up_no_debt_with_the_write_throttle),
 		cmocka_unit_test(a_copy_that_declares_a_low_rate_is_still_bulk_work),
 		cmocka_unit_test(fast_paced_copies_that_overrun_the_disk_yield_to_a_broadcast),
+		cmocka_unit_test(a_spin_up_is_not_taken_for_the_disks_speed),
+		cmocka_unit_test(a_disk_that_keeps_stalling_is_known_to_be_slow),
+		cmocka_unit_test(writes_that_met_a_spin_up_keep_their_share_beside_a_reader),
+		cmocka_unit_test(a_player_that_waited_for_a_spin_up_shows_its_true_rate),
+		cmocka_unit_test(a_declared_stream_outlasts_a_spin_up_with_its_read_ahead),
+		cmocka_unit_test(a_spin_up_does_not_revive_declarations_that_had_lapsed),
+		cmocka_unit_test(a_stall_does_not_shrink_the_write_buffer),
 		cmocka_unit_test(eight_recordings_lie_in_long_runs),
 		cmocka_unit_test(aged_at_90_percent_eight_recordings_lie_in_long_runs),
 	};
