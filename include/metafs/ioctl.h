@@ -49,6 +49,7 @@ enum metafs_problem {
 	METAFS_STICK_FULL = 1 << 10,
 	METAFS_STICK_WORN = 1 << 11,
 	METAFS_STICK_WEARING_FAST = 1 << 12,
+	METAFS_DISK_WITHOUT_SHADOW = 1 << 13, /* it is too full to take one */
 };
 
 enum metafs_status_flag {
@@ -101,6 +102,7 @@ struct metafs_status {
 	uint64_t stick_bytes, stick_capacity_bytes, stick_used_bytes;
 	uint64_t stick_written_bytes, stick_healed; /* over the stick's life */
 
+	/* Summed over the disks. Times are the latest, and the lag is that of the newest shadow. */
 	uint64_t disk_bytes, disk_capacity_bytes, disk_free_bytes;
 	uint64_t disk_read_bytes, disk_written_bytes; /* since the mount */
 	int64_t disk_touched_time;		      /* 0: not since the mount */
@@ -113,7 +115,8 @@ struct metafs_status {
 
 	struct metafs_scrub_status scrub;
 	uint8_t damage_causes[METAFS_MAX_DAMAGE]; /* enum metafs_damage_cause */
-	uint64_t reserved[56];
+	uint32_t disk_count, missing_disk_count;  /* the first includes the second */
+	uint64_t reserved[55];
 
 	uint32_t stream_count; /* may be more than `streams` can hold */
 	uint32_t damage_count;
@@ -167,7 +170,11 @@ struct metafs_growth {
 
 struct metafs_extent {
 	uint64_t offset, length, disk_offset;
-	uint32_t flags, reserved;
+	uint32_t flags;
+	union {
+		uint32_t disk; /* its number */
+		uint32_t reserved;
+	};
 };
 
 struct metafs_extents {
@@ -190,10 +197,98 @@ struct metafs_device {
 	uint32_t index; /* in: from 0 */
 	uint32_t role;	/* out, as is the rest: enum metafs_role */
 	uint64_t reserved[3];
-	char path[4096]; /* as it was at the mount */
+	char path[4096]; /* as it was when the mount took it */
 };
 
 /* On any file or directory. Lists the devices that the mount has. ENOENT: there are no more. */
 #define METAFS_IOC_DEVICE _IOWR(METAFS_IOC_TYPE, 7, struct metafs_device)
+
+#define METAFS_MAX_DISKS 32
+
+enum metafs_disk_state {
+	METAFS_DISK_IS_ONLINE,
+	METAFS_DISK_IS_MISSING,
+	METAFS_DISK_IS_FAILED,	/* a write has failed, so it is only read */
+	METAFS_DISK_IS_REFUSED, /* missing; what was found in its place is an old copy, or the like
+				 */
+	METAFS_DISK_IS_LEAVING, /* it is being removed */
+	METAFS_DISK_IS_BEING_REPLACED,
+};
+
+enum metafs_disk_flag {
+	METAFS_DISK_AWAKE = 1 << 0, /* it has been used in the last 30 s */
+	METAFS_DISK_SHADOW_BEHIND = 1 << 1,
+	METAFS_DISK_SHADOW_FAILED = 1 << 2,
+	METAFS_DISK_NO_SHADOW = 1 << 3,
+};
+
+enum metafs_waking_cause {
+	METAFS_WOKEN_BY_READ = 1,
+	METAFS_WOKEN_BY_WRITE,
+	METAFS_WOKEN_BY_SHADOW,
+	METAFS_WOKEN_BY_SCRUB,
+	METAFS_WOKEN_BY_MOVE, /* or by a replacement */
+};
+
+struct metafs_disk {
+	uint32_t number; /* in: tell of the first disk from this number on; out, as is the rest */
+	uint32_t role;	 /* enum metafs_role */
+	uint32_t state;	 /* enum metafs_disk_state */
+	uint32_t flags;	 /* enum metafs_disk_flag */
+	uint64_t bytes, capacity_bytes, used_bytes, free_bytes;
+	/* Since the mount. */
+	uint64_t read_bytes, written_bytes;
+	uint64_t read_errors, write_errors, checksum_errors;
+	int64_t touched_time, shadow_written_time;
+	uint64_t shadow_lag_seconds;
+	/* The last use that came after 30 s of rest, or had to wait for a spin-up. */
+	int64_t woken_time;   /* 0: none since the mount */
+	uint64_t woken_ino;   /* 0: not for a file */
+	uint32_t woken_cause; /* enum metafs_waking_cause */
+	uint32_t woken_pid; /* 0: unknown, or the caller is neither root nor the user who mounted */
+	char woken_process[16];
+	uint64_t reserved[16];
+	char path[4096]; /* empty if it has no device */
+};
+
+/* On any file or directory. Sends no request to a disk. ENOENT: there are no more. */
+#define METAFS_IOC_DISK _IOWR(METAFS_IOC_TYPE, 8, struct metafs_disk)
+
+#define METAFS_MAX_DISK_FILES 512
+
+struct metafs_disk_files {
+	uint32_t disk;	/* in */
+	uint32_t count; /* out: may be 0 before the end */
+	uint64_t next;	/* in: 0 at first; out: what to send next, or 0 at the end */
+	uint64_t reserved[2];
+	uint64_t inos[METAFS_MAX_DISK_FILES];
+};
+
+/*
+ * Lists the files that have contents on a disk, deleted ones that are still open too. Sends no
+ * request to a disk. ENXIO: there is no such disk.
+ */
+#define METAFS_IOC_DISK_FILES _IOWR(METAFS_IOC_TYPE, 9, struct metafs_disk_files)
+
+struct metafs_move {
+	uint32_t to;   /* in: a disk, or 0 for wherever the file should lie */
+	uint32_t from; /* in: 0, or a disk; then only what lies on that one is moved */
+	uint64_t ino; /* in: 0 for the file that the call is on; others are for root and the mounter
+		       */
+	uint32_t finished;    /* out, as is the rest */
+	uint32_t disk;	      /* where it goes; 0 if there is nothing to move */
+	uint64_t moved_bytes; /* in this step */
+	uint64_t done_bytes, expected_bytes;
+	uint64_t reserved[4];
+};
+
+/*
+ * Copies the next part of a regular file (one step); repeat it until `finished`. The file switches
+ * to the copy once that is whole, and a copy that is left for 10 s is dropped. Without `to` and
+ * `from`, a file is rewritten only if it is scattered. On a directory, it has the new files in and
+ * below it go to `to`. EACCES: the caller may not write it. ENXIO: there is no such disk. ENODEV: a
+ * disk is missing. EIO: the file is damaged, and stays where it is. ENOSPC: it does not fit.
+ */
+#define METAFS_IOC_MOVE _IOWR(METAFS_IOC_TYPE, 10, struct metafs_move)
 
 #endif

@@ -6,21 +6,24 @@
 
 #define DEFAULT_BLOCK_BYTES (4 * MiB)
 #define DEFAULT_PAGE_BYTES (16 * KiB)
-#define DISK_MIN_BYTES (8 * MiB)
 
 /* Zero stands for the default, and for all of a device. */
 struct format_options {
 	const char *label;
 	uint64_t block_bytes, page_bytes, sector_bytes;
-	uint64_t stick_bytes, disk_bytes, journal_bytes;
-	uint32_t uid, gid; /* of the root directory */
+	uint64_t stick_bytes, journal_bytes;
+	uint64_t disk_bytes[MAX_GIVEN_DISKS]; /* in the order of the devices */
+	uint32_t uid, gid;		      /* of the root directory */
+	bool may_leave_disks_out;	      /* of a restore */
 	/* Only `runtime`, `progress` and `context` matter. */
 	struct fs_options volume;
 };
 
 struct layout {
 	struct superblocks superblocks;
-	uint64_t stick_bytes, disk_bytes, journal_bytes;
+	uint64_t stick_bytes, journal_bytes;
+	uint64_t
+		disk_bytes[MAX_GIVEN_DISKS]; /* in the order of the devices; 0 if one is left out */
 	uint32_t sector_bytes;
 	uint64_t metadata_capacity_bytes;
 };
@@ -29,6 +32,7 @@ struct layout {
 int format_plan(const struct devices *devices, const struct format_options *options,
 		struct layout *layout, struct error *error);
 
+/* The disks are numbered in the order of the devices. One alone makes a volume of format 1. */
 int fs_format(const struct devices *devices, const struct format_options *options,
 	      struct layout *layout, struct error *error);
 

@@ -1,7 +1,7 @@
 base = declare_dependency(
   link_with: static_library(
     'metafs-base',
-    files('bytes.c', 'log.c', 'rangeset.c', 'runtime.c', 'text.c'),
+    files('bytes.c', 'log.c', 'process.c', 'rangeset.c', 'runtime.c', 'text.c'),
     include_directories: internal_headers,
     dependencies: [bsd, threads],
   ),

@@ -1,23 +1,93 @@
 #include "device/devices.h"
 
+#include <pthread.h>
+#include <stdalign.h>
 #include <uuid.h>
 
 #include "base/text.h"
 
+size_t devices_list(const struct devices *devices, struct device *all[static MAX_DEVICES])
+{
+	size_t count = 0;
+
+	if (devices->stick)
+		all[count++] = devices->stick;
+	for (size_t i = 0; i < devices->disk_count; i++)
+		all[count++] = devices->disks[i];
+	if (devices->journal)
+		all[count++] = devices->journal;
+	return count;
+}
+
+struct device *devices_first(const struct devices *devices)
+{
+	return devices->stick ?: devices->disks[0];
+}
+
+void devices_drop_disk(struct devices *devices, const struct device *disk)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < devices->disk_count; i++)
+		if (devices->disks[i] != disk)
+			devices->disks[kept++] = devices->disks[i];
+	devices->disk_count = kept;
+}
+
+int device_paths_add_disk(struct device_paths *paths, const char *path, struct error *error)
+{
+	if (paths->disk_count == MAX_GIVEN_DISKS)
+		return FAIL(error, -E2BIG, "%s is one disk too many; a volume has at most %d", path,
+			    MAX_DISKS);
+	paths->disks[paths->disk_count++] = path;
+	return 0;
+}
+
 int device_paths_check(const struct device_paths *paths, struct error *error)
 {
-	const char *all[] = { [ROLE_STICK] = paths->stick,
-			      [ROLE_DISK] = paths->disk,
-			      [ROLE_JOURNAL] = paths->journal };
+	struct {
+		const char *path;
+		enum role role;
+	} all[MAX_DEVICES] = { { paths->stick, ROLE_STICK } };
+	size_t count = 1;
 
-	for (enum role a = ROLE_STICK; a <= ROLE_JOURNAL; a++)
-		for (enum role b = a + 1; b <= ROLE_JOURNAL; b++)
-			if (all[a] && all[b] && device_paths_coincide(all[a], all[b]))
+	for (size_t i = 0; i < paths->disk_count; i++, count++) {
+		all[count].path = paths->disks[i];
+		all[count].role = ROLE_DISK;
+	}
+	all[count].path = paths->journal;
+	all[count++].role = ROLE_JOURNAL;
+
+	for (size_t a = 0; a < count; a++)
+		for (size_t b = a + 1; b < count; b++)
+			if (all[a].path && all[b].path &&
+			    device_paths_coincide(all[a].path, all[b].path))
 				return FAIL(
 					error, -EINVAL,
 					"%s (%s) and %s (%s) are the same device; give each its own device or partition",
-					all[a], role_option(a), all[b], role_option(b));
+					all[a].path, role_option(all[a].role), all[b].path,
+					role_option(all[b].role));
 	return 0;
+}
+
+static void *read_first_page(void *device)
+{
+	alignas(IO_ALIGN) uint8_t page[IO_ALIGN];
+
+	((struct device *)device)->ops->read(device, &(struct iovec){ page, sizeof page }, 1, 0);
+	return NULL;
+}
+
+/* Read one after another, each disk that is asleep would add its ten seconds. */
+static void spin_up_together(const struct devices *devices)
+{
+	pthread_t readers[MAX_GIVEN_DISKS];
+	size_t count = 0;
+
+	for (size_t i = 0; devices->disk_count > 1 && i < devices->disk_count; i++)
+		count += !pthread_create(&readers[count], NULL, read_first_page, devices->disks[i]);
+	while (count)
+		pthread_join(readers[--count], NULL);
 }
 
 int devices_open(const struct device_paths *paths, enum device_access access,
@@ -28,22 +98,26 @@ int devices_open(const struct device_paths *paths, enum device_access access,
 	*devices = (struct devices){ 0 };
 	if (!err && paths->stick)
 		err = device_open(paths->stick, access, &devices->stick, error);
-	if (!err && paths->disk)
-		err = device_open(paths->disk, access, &devices->disk, error);
+	for (size_t i = 0; !err && i < paths->disk_count; i++) {
+		err = device_open(paths->disks[i], access, &devices->disks[i], error);
+		devices->disk_count += !err;
+	}
 	if (!err && paths->journal)
 		err = device_open(paths->journal, access, &devices->journal, error);
 	if (err)
 		devices_close(devices);
+	else
+		spin_up_together(devices);
 	return err;
 }
 
 void devices_warn_of_dropped_flushes(const struct devices *devices)
 {
-	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+	struct device *all[MAX_DEVICES];
 	char name[1024];
 
-	for (size_t i = 0; i < COUNT_OF(all); i++)
-		if (all[i] && all[i]->drops_flushes)
+	for (size_t i = 0, count = devices_list(devices, all); i < count; i++)
+		if (all[i]->drops_flushes)
 			log_line(
 				LOG_WARNING,
 				"%s reports no write cache, so the kernel sends it no flushes; if it has one, as disks behind USB bridges often do, a power cut can lose saved data; see WRITE CACHES in metafs(5)",
@@ -52,22 +126,23 @@ void devices_warn_of_dropped_flushes(const struct devices *devices)
 
 void devices_announce_closing(const struct devices *devices)
 {
-	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+	struct device *all[MAX_DEVICES];
 
-	for (size_t i = 0; i < COUNT_OF(all); i++)
-		if (all[i])
-			device_announce_closing(all[i]);
+	for (size_t i = 0, count = devices_list(devices, all); i < count; i++)
+		device_announce_closing(all[i]);
 }
 
+/* The stick goes last, since that is what others wait for. */
 void devices_close(struct devices *devices)
 {
-	device_close(devices->journal);
-	device_close(devices->disk);
-	device_close(devices->stick);
+	struct device *all[MAX_DEVICES];
+
+	for (size_t left = devices_list(devices, all); left;)
+		device_close(all[--left]);
 	*devices = (struct devices){ 0 };
 }
 
-static int identify(struct device *device, enum role role, struct superblock *superblock,
+int device_identify(struct device *device, enum role role, struct superblock *superblock,
 		    struct error *error)
 {
 	int err = device ? superblock_read(device, superblock, error) : 0;
@@ -89,9 +164,9 @@ static int identify(struct device *device, enum role role, struct superblock *su
 	return 0;
 }
 
-static int check_same_volume(const struct device *a, const struct superblock *of_a,
-			     const struct device *b, const struct superblock *of_b,
-			     struct error *error)
+int devices_check_same_volume(const struct device *a, const struct superblock *of_a,
+			      const struct device *b, const struct superblock *of_b,
+			      struct error *error)
 {
 	char first[UUID_STR_LEN], second[UUID_STR_LEN];
 
@@ -108,40 +183,42 @@ static int check_same_volume(const struct device *a, const struct superblock *of
 int devices_identify(const struct devices *devices, struct superblocks *superblocks,
 		     struct error *error)
 {
+	const struct superblock *first = devices->stick ? &superblocks->stick : superblocks->disks;
+
 	*superblocks = (struct superblocks){ 0 };
 
-	int err = identify(devices->stick, ROLE_STICK, &superblocks->stick, error);
+	int err = device_identify(devices->stick, ROLE_STICK, &superblocks->stick, error);
 
+	for (size_t i = 0; !err && i < devices->disk_count; i++)
+		err = device_identify(devices->disks[i], ROLE_DISK, &superblocks->disks[i], error);
 	if (!err)
-		err = identify(devices->disk, ROLE_DISK, &superblocks->disk, error);
-	if (!err)
-		err = identify(devices->journal, ROLE_JOURNAL, &superblocks->journal, error);
-	if (!err)
-		err = check_same_volume(devices->stick, &superblocks->stick, devices->disk,
-					&superblocks->disk, error);
+		err = device_identify(devices->journal, ROLE_JOURNAL, &superblocks->journal, error);
+	for (size_t i = 0; !err && i < devices->disk_count; i++)
+		err = devices_check_same_volume(devices_first(devices), first, devices->disks[i],
+						&superblocks->disks[i], error);
 	return err ? err :
-		     check_same_volume(devices->stick, &superblocks->stick, devices->journal,
-				       &superblocks->journal, error);
+		     devices_check_same_volume(devices->stick, first, devices->journal,
+					       &superblocks->journal, error);
 }
 
 unsigned devices_outages(const struct devices *devices)
 {
-	const struct device *all[] = { devices->stick, devices->disk, devices->journal };
+	struct device *all[MAX_DEVICES];
 	unsigned outages = 0;
 
-	for (size_t i = 0; i < COUNT_OF(all); i++)
-		outages += all[i] ? all[i]->outages : 0;
+	for (size_t i = 0, count = devices_list(devices, all); i < count; i++)
+		outages += all[i]->outages;
 	return outages;
 }
 
 int devices_check_present(const struct devices *devices, unsigned outages_before,
 			  struct error *error)
 {
-	const struct device *all[] = { devices->stick, devices->disk, devices->journal };
 	bool any_went = devices_outages(devices) != outages_before;
+	struct device *all[MAX_DEVICES];
 
-	for (size_t i = 0; i < COUNT_OF(all); i++)
-		if (all[i] && (all[i]->is_gone || (any_went && all[i]->outages)))
+	for (size_t i = 0, count = devices_list(devices, all); i < count; i++)
+		if (all[i]->is_gone || (any_went && all[i]->outages))
 			return FAIL(
 				error, -ENODEV,
 				"%s stopped answering, which is no sign of damage; check its cable and its power, and try again",

@@ -53,14 +53,14 @@ static int mark_device(struct device *device, const uint8_t uuid[UUID_BYTES])
 
 void mark_devices(const struct devices *devices)
 {
-	struct device *all[] = { devices->stick, devices->disk, devices->journal };
-	struct superblock stick;
+	struct device *all[MAX_DEVICES];
+	struct superblock first;
 	struct error unused;
 	char name[1024];
-	int unreadable = superblock_read(devices->stick, &stick, &unused);
+	int unreadable = superblock_read(devices_first(devices), &first, &unused);
 
-	for (size_t i = 0; i < COUNT_OF(all); i++) {
-		int err = !all[i] ? 0 : unreadable ?: mark_device(all[i], stick.uuid);
+	for (size_t i = 0, count = devices_list(devices, all); i < count; i++) {
+		int err = unreadable ?: mark_device(all[i], first.uuid);
 
 		if (err)
 			log_line(

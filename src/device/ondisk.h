@@ -9,7 +9,9 @@
 #define FEATURE_ANNOTATIONS (UINT64_C(1) << 0)
 #define USUAL_COMPATIBLE_FEATURES FEATURE_ANNOTATIONS
 #define KNOWN_READ_ONLY_FEATURES UINT64_C(0)
-#define KNOWN_INCOMPATIBLE_FEATURES UINT64_C(0)
+/* Disks have numbers and identities, and the state has a table of them. */
+#define FEATURE_POOL (UINT64_C(1) << 0)
+#define KNOWN_INCOMPATIBLE_FEATURES FEATURE_POOL
 
 /* As text: "MetaFSsb", "MetaFSan", "MetaFSjp", "MetaFSdb", "MetaFSrt". */
 #define SUPERBLOCK_MAGIC UINT64_C(0x627353466174654d)
@@ -23,6 +25,9 @@
 #define PAGE_MIN_BYTES (4 * KiB)
 #define PAGE_MAX_BYTES (1 * MiB)
 #define FLASH_MAX_BLOCKS (UINT32_C(1) << 20)
+/* Disks are numbered from 1 to this. */
+#define MAX_DISKS 32
+
 #define UUID_BYTES 16
 #define LABEL_MAX_BYTES 63
 
@@ -55,7 +60,8 @@ struct ondisk_superblock {
 	le64 generation, salt;
 	le64 first_block_offset;
 	le32 block_bytes, page_bytes, block_count, parts;
-	uint8_t zero[IO_ALIGN - 176];
+	le64 disk_number, disk_id; /* with FEATURE_POOL */
+	uint8_t zero[IO_ALIGN - 192];
 };
 
 typedef struct {

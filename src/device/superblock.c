@@ -76,6 +76,10 @@ void superblock_encode(const struct superblock *superblock, struct ondisk_superb
 		.block_count = le32_of(superblock->block_count),
 		.parts = le32_of(superblock->parts),
 	};
+	if (superblock->role == ROLE_DISK && superblock_is_of_pool(superblock)) {
+		raw->disk_number = le64_of(superblock->disk_number);
+		raw->disk_id = le64_of(superblock->disk_id);
+	}
 	memcpy(raw->uuid, superblock->uuid, UUID_BYTES);
 	memcpy(raw->label, superblock->label, strlen(superblock->label));
 	seal_set(raw, sizeof *raw, SUPERBLOCK_MAGIC, 0);
@@ -92,6 +96,15 @@ static bool geometry_is_sound(const struct superblock *superblock)
 	       superblock->first_block_offset <= 4 * BLOCK_MAX_BYTES &&
 	       superblock->block_count > ANCHOR_BLOCKS &&
 	       superblock->block_count <= FLASH_MAX_BLOCKS;
+}
+
+static int decode_disk(const struct ondisk_superblock *raw, struct superblock *label)
+{
+	uint64_t number = superblock_is_of_pool(label) ? le64_get(raw->disk_number) : 1;
+
+	label->disk_number = (unsigned)number;
+	label->disk_id = superblock_is_of_pool(label) ? le64_get(raw->disk_id) : 0;
+	return number >= 1 && number <= MAX_DISKS ? 0 : -ENODATA;
 }
 
 static int decode(const struct ondisk_superblock *raw, struct superblock *superblock)
@@ -123,7 +136,9 @@ static int decode(const struct ondisk_superblock *raw, struct superblock *superb
 	if (!superblock->version || role < ROLE_STICK || role > ROLE_JOURNAL)
 		return -ENODATA;
 	superblock->role = role;
-	return role == ROLE_DISK || geometry_is_sound(superblock) ? 0 : -ENODATA;
+	if (role == ROLE_DISK)
+		return decode_disk(raw, superblock);
+	return geometry_is_sound(superblock) ? 0 : -ENODATA;
 }
 
 static int read_copy(struct device *device, uint64_t offset, struct superblock *superblock)
@@ -181,28 +196,35 @@ bool superblock_copy_is_good(struct device *device, const struct superblock *sup
 {
 	alignas(IO_ALIGN) struct ondisk_superblock found;
 	struct ondisk_superblock expected;
+	struct superblock alike = *superblock;
 
 	if (device_read(device, &found, sizeof found, offset) ||
 	    !seal_holds(&found, sizeof found, SUPERBLOCK_MAGIC, 0))
 		return false;
 	/* Neither a later release's fields nor a flag that has reached one copy only are damage. */
-	superblock_encode(superblock, &expected);
-	expected.compatible = found.compatible;
-	return !memcmp(&found.version, &expected.version,
-		       offsetof(struct ondisk_superblock, zero) - sizeof(struct seal));
+	alike.compatible = le64_get(found.compatible);
+	alike.incompatible = le64_get(found.incompatible) & KNOWN_INCOMPATIBLE_FEATURES;
+	superblock_encode(&alike, &expected);
+
+	size_t known_bytes = superblock_is_of_pool(&alike) ?
+				     offsetof(struct ondisk_superblock, zero) :
+				     offsetof(struct ondisk_superblock, disk_number);
+
+	return !memcmp(&found.version, &expected.version, known_bytes - sizeof(struct seal));
 }
 
 int superblock_add_features(struct device *device, struct superblock *superblock,
-			    uint64_t compatible, uint64_t size_bytes)
+			    uint64_t compatible, uint64_t incompatible, uint64_t size_bytes)
 {
 	uint64_t second = superblock_second_offset(superblock, size_bytes);
 	/* The copy that was read is the one that is known to be good, so it goes last. */
 	uint64_t offsets[] = { superblock->is_second_copy ? 0 : second,
 			       superblock->is_second_copy ? second : 0 };
 
-	if ((superblock->compatible & compatible) == compatible)
+	if (!(compatible & ~superblock->compatible) && !(incompatible & ~superblock->incompatible))
 		return 0;
 	superblock->compatible |= compatible;
+	superblock->incompatible |= incompatible;
 	return superblock_write(device, superblock, offsets[0]) ?:
 		       superblock_write(device, superblock, offsets[1]);
 }

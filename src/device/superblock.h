@@ -12,9 +12,15 @@ struct superblock {
 	uint8_t uuid[UUID_BYTES];
 	char label[LABEL_MAX_BYTES + 1];
 	int64_t created_seconds;
-	uint32_t parts; /* PART_*: the other devices that a stick's volume has */
+	/* PART_*: the other devices that a stick's volume has. In a pool, the state lists the
+	 * disks. */
+	uint32_t parts;
 
 	bool is_second_copy; /* not stored: the first could not be read */
+
+	/* For a disk only. Without FEATURE_POOL they are 1 and 0. */
+	unsigned disk_number;
+	uint64_t disk_id; /* random; tells it from those that have had its number before */
 
 	/* The rest is for the stick and the journal only. */
 	uint64_t generation; /* rises with each replacement of the stick */
@@ -24,7 +30,12 @@ struct superblock {
 	uint32_t block_count; /* at format; checkpoints have the current one */
 };
 
-/* "the metadata stick", "the data disk" or "the journal". */
+static inline bool superblock_is_of_pool(const struct superblock *superblock)
+{
+	return superblock->incompatible & FEATURE_POOL;
+}
+
+/* "the metadata stick",  "the data disk" or "the journal". */
 const char *role_name(enum role role);
 /* How the running program is given such a device: "--data", or "data=" under mount(8). */
 const char *role_option(enum role role);
@@ -50,7 +61,7 @@ bool superblock_copy_is_good(struct device *device, const struct superblock *sup
 int superblock_write(struct device *device, const struct superblock *superblock, uint64_t offset);
 /* Sets flags in both copies, unless they are set. After a power cut, the next call finishes. */
 int superblock_add_features(struct device *device, struct superblock *superblock,
-			    uint64_t compatible, uint64_t size_bytes);
+			    uint64_t compatible, uint64_t incompatible, uint64_t size_bytes);
 /* Erases second copies of earlier formats, which could otherwise stand in for a damaged first. */
 int superblock_erase_leftovers(struct device *device);
 

@@ -1,41 +1,76 @@
 /*
- * One hard disk: its device and label, and the four parts that decide what it does next. It knows
- * addresses and checksums, and nothing of files.
+ * One hard disk of a pool: its device and label, and the parts that decide what it does next. It
+ * knows addresses and checksums, and nothing of files. It stands for a number rather than a device:
+ * it lasts as long as its pool, while devices come and go.
  */
 #ifndef METAFS_DISK_DISK_H
 #define METAFS_DISK_DISK_H
 
+#include "base/process.h"
 #include "device/superblock.h"
-#include "disk/readahead.h"
 #include "disk/throttle.h"
+#include "metafs/ioctl.h"
 
 struct disk;
 
-/* The device stays the caller's. Nothing is read or written. */
-int disk_new(struct runtime *runtime, struct device *device, const struct superblock *label,
-	     struct disk **disk);
-/* Starts its parts. Buffered writes are held to what it can write in `dirty_span`. */
-int disk_start(struct disk *disk, uint64_t buffer_bytes, nanos dirty_span);
-/* Fails the requests that are still queued. May wait. */
-void disk_stop(struct disk *disk);
-/* It must be stopped, and all borrowed frames must have been given back. */
-void disk_destroy(struct disk *disk);
+/* The device stays the caller's. Nothing is read or written. The disk must have no device. */
+void disk_attach(struct disk *disk, struct device *device, const struct superblock *label);
+/*
+ * Waits for the requests that the device has, and returns it; NULL if there is none. Writes that
+ * have not been flushed fail. May wait.
+ */
+struct device *disk_detach(struct disk *disk);
 
+unsigned disk_number(const struct disk *disk);
 struct runtime *disk_runtime(const struct disk *disk);
+bool disk_has_device(const struct disk *disk);
+/* Without a device, this is one that is gone. It is valid until the next wait. */
 struct device *disk_device(const struct disk *disk);
+/* The name of its device, or of the last that it had, or "disk 3". */
+const char *disk_name(const struct disk *disk);
 struct superblock *disk_label(struct disk *disk);
 /* How much of the device the volume uses. Until that is set, all of it. */
 uint64_t disk_used_bytes(const struct disk *disk);
 void disk_set_used_bytes(struct disk *disk, uint64_t bytes);
 
-/* Not 0 once a write or a flush has failed, or after disk_refuse_writes. See S3. */
+/* Not 0 without a device, once a write or a flush has failed, or after disk_refuse_writes. See S3.
+ */
 int disk_failure(const struct disk *disk);
 void disk_refuse_writes(struct disk *disk);
+/* It has no device, or that is gone. Sends no request. */
+bool disk_is_missing(const struct disk *disk);
 
-/* These four work once it is started. */
 struct scheduler *disk_scheduler(struct disk *disk);
-struct buffers *disk_buffers(struct disk *disk);
-struct readahead *disk_readahead(struct disk *disk);
 struct throttle *disk_throttle(struct disk *disk);
+/* Reads at an offset, past the scheduler, so it works before the pool is started. May wait. */
+int disk_read_directly(struct disk *disk, void *data, size_t length, uint64_t offset);
+
+/* Who wants something of a disk. */
+struct disk_user {
+	enum metafs_waking_cause cause;
+	uint64_t ino; /* 0: no file */
+	pid_t thread; /* 0: unknown */
+};
+
+struct waking {
+	nanos at; /* 0: not since the mount */
+	struct disk_user user;
+	struct process process;
+};
+
+/* Whether it is surely spinning, or has work that will make it. */
+bool disk_is_awake(const struct disk *disk);
+/* Whether it has had nothing to do for a moment, so that a request may be what wakes it. */
+bool disk_is_idle(const struct disk *disk);
+/* Call it for work that has found the disk idle. */
+void disk_note_user(struct disk *disk, struct disk_user user);
+/* The same, for work that is sure to reach the disk: it looks whether that is idle. */
+void disk_announce(struct disk *disk, struct disk_user user);
+/* The last use that came after a long rest, or had to wait for a spin-up. */
+struct waking disk_last_waking(struct disk *disk);
+
+/* Counts a unit whose checksum was wrong on it. */
+void disk_count_wrong_unit(struct disk *disk);
+uint64_t disk_wrong_units(const struct disk *disk);
 
 #endif

@@ -43,10 +43,11 @@ static int verify_unit(struct disk *disk, const struct unit *unit, uint8_t *data
 							       read_alone(disk, unit, data, lane);
 }
 
-int disk_read_unit(struct disk *disk, const struct unit *unit, uint8_t *data,
+int pool_read_unit(struct pool *pool, const struct unit *unit, uint8_t *data,
 		   struct urgency urgency)
 {
-	int err = buffers_read(&disk->buffers, (struct transfer){ unit->disk, data }, urgency);
+	struct disk *disk = pool_disk_at(pool, unit->disk.start);
+	int err = buffers_read(&pool->buffers, (struct transfer){ unit->disk, data }, urgency);
 
 	return verify_unit(disk, unit, data, err, urgency.lane);
 }

@@ -10,7 +10,7 @@
 #ifndef METAFS_DISK_VERIFY_H
 #define METAFS_DISK_VERIFY_H
 
-#include "disk/disk.h"
+#include "disk/pool.h"
 #include "schema/extent.h"
 
 static inline bool is_damage(int verdict)
@@ -22,7 +22,7 @@ static inline bool is_damage(int verdict)
  * Reads through the cache, and returns the verdict. After a wrong checksum `data` has what was
  * read; for an unreadable unit it has zeros. May wait.
  */
-int disk_read_unit(struct disk *disk, const struct unit *unit, uint8_t *data,
+int pool_read_unit(struct pool *pool, const struct unit *unit, uint8_t *data,
 		   struct urgency urgency);
 
 /* Units to verify. The closer they follow each other on the disk, the faster it goes. */
@@ -39,7 +39,7 @@ struct verification {
 };
 
 /* Reads in long runs and past the cache, which a scrub should neither trust nor flood. May wait. */
-int disk_verify_units(struct disk *disk, const struct verification *verification);
+int pool_verify_units(struct pool *pool, const struct verification *verification);
 
 /* Whether a verification that yields reads on from one range to the next, instead of seeking. */
 bool verification_reads_through(struct range before, struct range next);

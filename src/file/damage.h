@@ -15,7 +15,7 @@ struct damage {
 	uint64_t ino;
 	struct range bytes; /* of the file */
 	enum metafs_damage_cause cause;
-	uint64_t disk_offset, checksum; /* of the unit, so that its replacement is noticed */
+	uint64_t address, checksum; /* of the unit, so that its replacement is noticed */
 	int64_t seconds;
 	bool is_logged; /* in this mount */
 };

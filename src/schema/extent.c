@@ -1,6 +1,7 @@
 #include "schema/extent.h"
 
-/* An extent starts with its kind; above the kind's bits, a device number, which is 0 so far. */
+/* An extent starts with its kind; the bits above it are its disk's number, less 1. */
+#define KIND_BITS 4
 enum extent_kind {
 	EXTENT_RUN,   /* whole units that follow each other, split at each window's end */
 	EXTENT_SLICE, /* a part of one unit */
@@ -42,16 +43,19 @@ void extents_encode(const struct disk_geometry *disk, const struct segment *segm
 		size_t length = is_whole(slice) ? run_length(slice, count) : 1;
 		const struct slice *last = slice + length - 1;
 
-		put_varint(out, is_whole(slice) ? EXTENT_RUN : EXTENT_SLICE);
+		uint64_t address = slice->unit.disk.start;
+
+		put_varint(out, (uint64_t)(address_disk(address) - 1) << KIND_BITS |
+					(is_whole(slice) ? EXTENT_RUN : EXTENT_SLICE));
 		put_varint(out, (slice->live.start - file_at) / sector);
-		put_signed(out, slice->unit.disk.start / sector - disk_at / sector);
+		put_signed(out, address_offset(address) / sector - disk_at / sector);
 		put_varint(out, (last->unit.disk.end - slice->unit.disk.start) / sector);
 		if (!is_whole(slice)) {
 			put_varint(out, (slice->live.start - slice->unit.file_offset) / sector);
 			put_varint(out, range_length(slice->live));
 		}
 		file_at = round_up(last->live.end, sector);
-		disk_at = last->unit.disk.end;
+		disk_at = address_offset(last->unit.disk.end);
 		for (count -= length; slice <= last; slice++)
 			put_u64(out, slice->unit.checksum);
 	}
@@ -92,12 +96,13 @@ int extents_decode(const struct disk_geometry *disk, struct span part, struct se
 	uint64_t sector = disk->sector_bytes, file_at = segment->offset, disk_at = 0;
 
 	while (in.left) {
-		uint64_t kind = get_bounded(&in, EXTENT_SLICE);
+		uint64_t head = get_varint(&in), kind = head % (1 << KIND_BITS);
 
 		file_at += get_bounded(&in, SEGMENT_BYTES / sector) * sector;
 
 		uint64_t first = disk_at / sector + get_signed(&in);
-		struct range run = disk_run(disk, &in, first, get_varint(&in));
+		struct range run =
+			disk_run(disk, &in, (head >> KIND_BITS) + 1, first, get_varint(&in));
 
 		if (kind == EXTENT_RUN) {
 			get_run(&in, segment, file_at, run);
@@ -109,10 +114,10 @@ int extents_decode(const struct disk_geometry *disk, struct span part, struct se
 			       (struct slice){ { file_at - skipped, run, 0 },
 					       { file_at, file_at + length } });
 		}
-		if (in.failed)
+		if (in.failed || kind > EXTENT_SLICE)
 			return -EUCLEAN;
 		file_at = round_up(segment->slices[segment->count - 1].live.end, sector);
-		disk_at = run.end;
+		disk_at = address_offset(run.end);
 	}
 	return 0;
 }
@@ -123,10 +128,9 @@ int preallocation_decode(const struct disk_geometry *disk, const struct record *
 	struct reader in = reader_over(record->value, record->length);
 	uint64_t end = record->key.minor;
 
-	get_bounded(&in, 0); /* the device */
-
+	uint64_t number = get_bounded(&in, MAX_DISKS) + 1;
 	uint64_t count = get_bounded(&in, end);
-	struct range on_disk = disk_run(disk, &in, get_varint(&in), count);
+	struct range on_disk = disk_run(disk, &in, number, get_varint(&in), count);
 
 	if (in.failed || end > FILE_MAX_BYTES / disk->sector_bytes)
 		return -EUCLEAN;
@@ -136,18 +140,36 @@ int preallocation_decode(const struct disk_geometry *disk, const struct record *
 	return 0;
 }
 
+static struct key key_for(const struct disk_geometry *disk, enum key_space space, unsigned class,
+			  uint64_t address)
+{
+	uint64_t index = address_disk(address) - 1;
+
+	return key_of(space, space == SPACE_FREE_BY_SIZE ? index * SIZE_CLASSES + class : index,
+		      address_offset(address) / disk->sector_bytes);
+}
+
 struct key run_key(const struct disk_geometry *disk, enum key_space space, struct range run)
 {
-	return key_of(space, space == SPACE_FREE_BY_SIZE ? size_class(range_length(run)) : 0,
-		      run.end / disk->sector_bytes);
+	return key_for(disk, space, size_class(range_length(run)), run.end);
+}
+
+struct key_range run_keys_after(const struct disk_geometry *disk, enum key_space space,
+				unsigned class, uint64_t address)
+{
+	struct key key = key_for(disk, space, class, address);
+
+	return keys_from(space, key_id(key), key.minor + 1);
 }
 
 int run_decode(const struct disk_geometry *disk, const struct record *record, struct range *run)
 {
 	struct reader in = reader_over(record->value, record->length);
-	uint64_t count = get_varint(&in);
+	uint64_t count = get_varint(&in), index = key_id(record->key);
 
-	*run = disk_run(disk, &in, record->key.minor - count, count);
+	if (key_space(record->key) == SPACE_FREE_BY_SIZE)
+		index /= SIZE_CLASSES;
+	*run = disk_run(disk, &in, index + 1, record->key.minor - count, count);
 	if (in.failed || key_compare(record->key, run_key(disk, key_space(record->key), *run)) != 0)
 		return -EUCLEAN;
 	return 0;

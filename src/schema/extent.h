@@ -20,7 +20,7 @@
 
 struct unit {
 	uint64_t file_offset;
-	struct range disk;
+	struct range disk; /* addresses */
 	uint64_t checksum;
 };
 
@@ -56,12 +56,12 @@ void extents_encode(const struct disk_geometry *disk, const struct segment *segm
 /* Sectors that fallocate has set aside. They read as zeros. */
 struct preallocation {
 	struct range file;
-	uint64_t disk_offset;
+	uint64_t address;
 };
 
 static inline struct range preallocation_on_disk(const struct preallocation *run, struct range part)
 {
-	uint64_t start = run->disk_offset + (part.start - run->file.start);
+	uint64_t start = run->address + (part.start - run->file.start);
 
 	return (struct range){ start, start + range_length(part) };
 }
@@ -80,6 +80,9 @@ static inline unsigned size_class(uint64_t length)
 /* A record of SPACE_FREE, SPACE_FREE_BY_SIZE or SPACE_SHADOW_AREA. */
 int run_decode(const struct disk_geometry *disk, const struct record *record, struct range *run);
 struct key run_key(const struct disk_geometry *disk, enum key_space space, struct range run);
+/* The keys of a disk's runs that end after `address`. Only SPACE_FREE_BY_SIZE goes by `class`. */
+struct key_range run_keys_after(const struct disk_geometry *disk, enum key_space space,
+				unsigned class, uint64_t address);
 void run_insert(const struct disk_geometry *disk, struct txn *txn, enum key_space space,
 		struct range run);
 

@@ -10,6 +10,7 @@ enum field {
 	FIELD_TARGET,
 	FIELD_INLINE_MAP,
 	FIELD_BIRTH, /* absolute: an older writer would change the other times without it */
+	FIELD_HOME,
 	FIELDS,
 };
 
@@ -95,6 +96,7 @@ static void put_body(struct writer *out, const struct node *node)
 	put_bytes_field(out, FIELD_TARGET, node->target.data, node->target.length);
 	put_bytes_field(out, FIELD_INLINE_MAP, node->inline_map, node->inline_map_bytes);
 	put_number_field(out, FIELD_BIRTH, node->birth, 0);
+	put_number_field(out, FIELD_HOME, node->home, 0);
 	put_bytes(out, node->later_fields.data, node->later_fields.length);
 }
 
@@ -126,6 +128,9 @@ static void get_field(struct reader *in, uint64_t tag, struct node *node)
 		break;
 	case 2 * FIELD_BIRTH:
 		node->birth = get_varint(in);
+		break;
+	case 2 * FIELD_HOME:
+		node->home = get_varint(in);
 		break;
 	case 2 * FIELD_TARGET + 1:
 		node->target = get_span(in, SYMLINK_MAX_BYTES);

@@ -51,6 +51,7 @@ struct node {
 	uint64_t allocated_sectors, rdev;
 	struct timespec atime, mtime, ctime;
 	uint64_t birth; /* nanoseconds since 1970; 0 if unknown */
+	uint64_t home;	/* of a directory: see file/placement.h; 0 if it has none */
 	struct span target;
 	struct span later_fields; /* of a later release: kept as they are */
 	size_t inline_map_bytes;

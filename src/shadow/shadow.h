@@ -1,5 +1,5 @@
 /*
- * A copy of the store on the disk: its directory blocks verbatim, a checkpoint, a table of where
+ * A copy of the store on one disk: its directory blocks verbatim, a checkpoint, a table of where
  * those lie, and a root that points to the table.
  *
  * H1. The shadow writes only within its area, and never over anything that the newest root leads
@@ -9,6 +9,10 @@
  * H3. A root goes to the far end of the disk first, so a good one at the near end is the newest.
  *     One that a power cut has left at the far end alone is retracted before its area is used
  *     again.
+ * H4. Space on a disk is reused only once that disk's own root has the freeing. So the newest
+ *     shadow among any disks is right about each of them, unless one has a later bare root.
+ * H5. A disk that cannot take a shadow gets a bare root, which leads nowhere. It names a version
+ *     that another disk's shadow has.
  */
 #ifndef METAFS_SHADOW_SHADOW_H
 #define METAFS_SHADOW_SHADOW_H
@@ -23,69 +27,28 @@ struct shadow_stamp {
 	uint64_t sequence; /* 0: there is no root */
 	uint64_t generation, version, mount_id;
 	int64_t written_seconds;
+	bool is_bare;
+	bool is_doubtful; /* the near end is damaged, so a later root may have been lost */
 };
-
-/* Reads the newest root; finding none is no error. The caller still owns disk, store and space. */
-int shadow_open(struct disk *disk, struct store *store, struct space *space,
-		struct shadow **shadow);
-/* For a disk that is being formatted: the first catching up writes its labels too. */
-int shadow_new(struct disk *disk, struct store *store, struct space *space, struct shadow **shadow);
-/* It must be stopped. */
-void shadow_destroy(struct shadow *shadow);
 
 struct shadow_stamp shadow_stamp(const struct shadow *shadow);
 /* Of a disk that has no volume open. It needs no lock. */
 int shadow_read_stamp(struct device *device, const struct superblock *label,
 		      struct shadow_stamp *stamp);
 
-/* Opening a volume */
+/* Whether `a` leads to a later state than `b`. */
+bool shadow_stamp_is_newer(const struct shadow_stamp *a, const struct shadow_stamp *b);
 
-enum lineage {
-	STICK_IS_CURRENT, /* it has all that the shadow has, and perhaps more */
-	STICK_IS_BEHIND,  /* or is from another history */
-	DISK_IS_BEHIND,
-};
-
-enum lineage shadow_compare(const struct shadow *shadow);
 /* Fills an empty store from the shadow alone. */
 int shadow_load(struct shadow *shadow);
 /* A last resort: turns to the root before, if there is one. What it leads to may be overwritten. */
 bool shadow_fall_back(struct shadow *shadow);
-/*
- * Once the store has its state, lets it heal from the shadow, and pins what the shadow may point
- * to. Damage is no error.
- */
-int shadow_attach(struct shadow *shadow);
-
-/* Catching up */
-
-/* What it needs to know of the file contents that are on their way to the disk. */
-struct write_activity {
-	bool is_pending;
-	uint64_t batches_begun; /* ever */
-};
-
-struct shadow_schedule {
-	nanos delay;	      /* how long it may lag before it wakes the disk */
-	uint64_t cache_bytes; /* new blocks may wait for it in a part of this */
-	struct write_activity (*write_activity)(void *context);
-	void *context;
-};
-
-/* From then on, it catches up in the background. */
-int shadow_start(struct shadow *shadow, const struct shadow_schedule *schedule);
-/* May wait. */
-void shadow_stop(struct shadow *shadow);
-/* Call it when the store has changed or failed, or writing to the disk has failed. */
-void shadow_wake(struct shadow *shadow);
 
 bool shadow_is_behind(const struct shadow *shadow);
-/* These three may wait. The first returns once it has all that the store had at the call. */
+/* These two may wait. The first returns once it has all that the store had at the call. */
 int shadow_sync(struct shadow *shadow);
 /* The same, after the disk has grown. */
 int shadow_move_far_end(struct shadow *shadow);
-/* Stops it, ends the store cleanly, and catches up a last time. */
-int shadow_finish(struct shadow *shadow);
 
 struct shadow_health {
 	nanos behind_since; /* 0 if it is up to date, or has not noticed yet */
@@ -105,7 +68,7 @@ int shadow_scrub(struct shadow *shadow, const struct dirblock *block);
 int shadow_verify(struct shadow *shadow);
 /* Whether a label or a root is bad in a way that no power cut explains. */
 bool shadow_ends_are_damaged(const struct shadow *shadow);
-/* The ranges of the disk that the newest root leads to. */
+/* The addresses that the newest root leads to. */
 const struct rangeset *shadow_ranges(const struct shadow *shadow);
 /* Makes it whole and up to date; `from_scratch` if it has lain outside its area. May wait. */
 int shadow_repair(struct shadow *shadow, bool from_scratch);

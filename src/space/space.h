@@ -1,17 +1,18 @@
 /*
- * Who may have how much of the disk and of the stick. No other module changes a counter of space.
+ * Who may have how much of each disk and of the stick. No other module changes a counter of space.
  * Disk space is free, then claimed (a number of bytes), then placed (addresses), then taken (in the
  * records), and after it has been freed, pinned.
  *
  * A1. Space is held from when it is reserved for a file, or placed, until the records have it.
  * A2. Freed space is pinned until nothing that could come back after a power cut, or after the loss
  *     of the stick, points to it.
- * A3. claimed + placed + pinned never exceeds what is free, so a claim can always be placed.
+ * A3. claimed + placed + pinned never exceeds what is free on a disk, so a claim can always be
+ * placed.
  */
 #ifndef METAFS_SPACE_SPACE_H
 #define METAFS_SPACE_SPACE_H
 
-#include "disk/disk.h"
+#include "disk/pool.h"
 #include "schema/extent.h"
 
 struct space;
@@ -20,42 +21,34 @@ struct space;
 struct space_hooks {
 	/* Waits for deletions to finish. Returns false, at once, if none is under way. */
 	bool (*await_deletions)(void *context);
-	/* Has the shadow catch up, which unpins what has been freed. */
-	int (*sync_shadow)(void *context);
-	/* Writes out all that is buffered; -ENOENT if there is nothing. */
-	int (*drain_writes)(void *context);
+	/* Has a disk's shadow catch up, which unpins what has been freed on it. */
+	int (*sync_shadow)(void *context, unsigned number);
+	/* Writes out all that is buffered for a disk; -ENOENT if there is nothing. */
+	int (*drain_writes)(void *context, unsigned number);
 	void *context;
 };
 
-int space_new(struct store *store, bool read_only, struct space_hooks hooks, struct space **space);
+int space_new(struct store *store, struct pool *pool, bool read_only, struct space_hooks hooks,
+	      struct space **space);
 void space_destroy(struct space *space);
-/* Until this is called, the volume has no disk, or it is not at hand. */
-void space_attach_disk(struct space *space, struct disk *disk);
-
 /* Sets the geometry from the store's totals; -EUCLEAN if they make no sense. */
 int space_adopt_totals(struct space *space);
 const struct disk_geometry *space_geometry(const struct space *space);
-/* For a new volume: all of the disk is free. */
-int space_format(struct space *space, struct txn *txn);
-/*
- * Adds the space that an enlarged disk has gained. It stays pinned, since it includes the old label
- * and roots at the far end. May wait.
- */
-int space_grow(struct space *space, uint64_t disk_bytes, uint64_t *gain_bytes);
 
 struct space_figures {
-	/* For file contents, without the reserve. Free is what a writer can get, if it waits. */
+	/* For file contents, without the reserves. Free is what a writer can get, if it waits. */
 	uint64_t disk_bytes, disk_free_bytes;
 	uint64_t contents_bytes;		/* written or preallocated */
 	uint64_t stick_bytes, stick_free_bytes; /* for new records */
 };
 
-/* `freeing_bytes` are counted as free already. */
-struct space_figures space_figures(const struct space *space, uint64_t freeing_bytes);
+/* Summed over `disks`. `freeing_bytes` are counted as free already. */
+struct space_figures space_figures(const struct space *space, disk_mask disks,
+				   uint64_t freeing_bytes);
 
 /* Admitting changes to the records */
 
-/* -EROFS if the volume is read-only, a device has failed, or after space_refuse_changes. */
+/* -EROFS if the volume is read-only, the stick or every disk has failed, or after the next. */
 int space_check_writable(const struct space *space);
 void space_refuse_changes(struct space *space);
 
@@ -80,15 +73,19 @@ bool space_has_records_to_spare(struct space *space);
 
 /* What has been promised to one piece of work. It starts as zeros; only this module changes it. */
 struct claim {
+	unsigned disk;		/* where all of it lies; 0 until it has claimed */
 	uint64_t disk_bytes;	/* not yet placed */
 	struct rangeset placed; /* not yet taken */
 	uint64_t record_bytes;	/* on the stick, and in the shadow */
 };
 
 /* Whether `bytes` could be claimed for new contents at once. */
-bool space_is_ample(const struct space *space, uint64_t bytes);
-/* Adds bytes of the disk to a claim, or gives -ENOSPC. Overwrites may use the reserve. May wait. */
-int space_claim(struct space *space, struct claim *claim, uint64_t bytes, bool overwrites);
+bool space_is_ample(const struct space *space, unsigned number, uint64_t bytes);
+/* What new contents could claim on a disk, if they waited for its shadow. */
+uint64_t space_room(const struct space *space, unsigned number);
+/* Adds bytes of a disk to a claim, or gives -ENOSPC. Overwrites may use the reserve. May wait. */
+int space_claim(struct space *space, struct claim *claim, unsigned number, uint64_t bytes,
+		bool overwrites);
 /* For the records of a change that has been admitted. */
 void space_claim_records(struct space *space, struct claim *claim, uint64_t bytes);
 void claim_transfer(struct claim *from, struct claim *to, uint64_t disk_bytes);
@@ -123,13 +120,16 @@ void space_unplace(struct space *space, struct claim *claim);
 
 /* Taking and freeing, within a transaction */
 
-/* Finds up to `length`, at `goal` if that is free. The caller has checked that it is available. */
-int space_find(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
-	       struct range *found);
+/*
+ * Finds up to `length` on a disk, at the address `goal` if that is free. The caller has checked
+ * that it is available.
+ */
+int space_find(struct space *space, struct txn *txn, unsigned number, uint64_t goal,
+	       uint64_t length, struct range *found);
 int space_take(struct space *space, struct txn *txn, struct range range);
 /* Finds and takes. */
-int space_allocate(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
-		   struct range *taken);
+int space_allocate(struct space *space, struct txn *txn, unsigned number, uint64_t goal,
+		   uint64_t length, struct range *taken);
 /* The range stays pinned, by A2. */
 int space_free(struct space *space, struct txn *txn, struct range range);
 
@@ -142,12 +142,16 @@ void space_recount_preallocated(struct space *space);
 
 /* Pinning a range that then stays in use does no harm. */
 int space_pin(struct space *space, struct range range);
-/* For when the pins of the last mount are not known. */
-void space_pin_all(struct space *space);
-/* The shadow marks the pins when it captures the store, and unpins those once it is written. */
-int space_mark_pins(struct space *space);
-void space_unpin_marked(struct space *space);
+/* For when a disk's pins are not known. Nothing may be claimed on it. */
+void space_pin_all(struct space *space, unsigned number);
+/* A shadow marks its disk's pins before it captures the store, and unpins those once it is written.
+ */
+int space_mark_pins(struct space *space, unsigned number);
+void space_unpin_marked(struct space *space, unsigned number);
+bool space_has_pins(const struct space *space, unsigned number);
 /* Whether the pins block all writing, or take too much memory. */
-bool space_needs_unpinning(const struct space *space);
+bool space_needs_unpinning(const struct space *space, unsigned number);
+/* Frees the memory of too many pins by pinning all, unless something is claimed on the disk. */
+void space_condense_pins(struct space *space, unsigned number);
 
 #endif

@@ -28,14 +28,18 @@ int store_read_block(struct store *store, struct dirblock *block, uint8_t **imag
 int store_verify_block(struct store *store, struct dirblock *block, bool *is_damaged);
 
 const struct journal *store_journal(const struct store *store);
-/* The mount that wrote the last commit. */
+/* The mount that wrote the last commit, or the checkpoint that was loaded. */
 uint64_t store_last_mount_id(const struct store *store);
 
-/* Where the store finds a second copy of a block, when its own is damaged or gone. */
+/* Where the store finds further copies of a block, when its own is damaged or gone. */
 struct block_copies {
 	const char *name;
-	/* Reads whole pages of a block, unchecked; -EIO if it has no copy. May wait. */
-	int (*read)(void *context, const struct dirblock *block, struct range bytes, void *pages);
+	/*
+	 * Reads whole pages of a block, unchecked, from a copy that is not among those `*tried`,
+	 * which starts as 0. -ENOENT if there is no other. May wait.
+	 */
+	int (*read)(void *context, const struct dirblock *block, uint64_t *tried,
+		    struct range bytes, void *pages);
 	void *context;
 };
 
@@ -61,6 +65,6 @@ int store_commit_captured(struct store *store);
 
 /* Fills an empty store from a captured checkpoint. It has no stick, and reads only from copies. */
 int store_load_checkpoint(struct store *store, const struct superblock *superblock,
-			  struct reader checkpoint);
+			  uint64_t mount_id, struct reader checkpoint);
 
 #endif

@@ -24,14 +24,17 @@
 #define CHANGES_MAX_BYTES (16 * MiB)
 
 /* Counters for the store's user, which change atomically with its records. */
-#define STORE_TOTALS 16
+#define STORE_TOTALS 512
+/* The first are always stored. The last of them says how many more are; the others are 0. */
+#define STORE_FIRST_TOTALS 16
+#define STORE_FURTHER_TOTALS (STORE_FIRST_TOTALS - 1)
 
 /* What every commit says besides its changes. */
 struct store_state {
 	uint64_t version; /* counts transactions and block switches */
 	uint64_t next_serial;
 	uint64_t healed; /* parts of the stick healed from a second copy, ever */
-	/* The shadow's root when the writing mount began: this stick descends from it. */
+	/* A root of the first disk's shadow: this stick descends from it. */
 	uint64_t base_sequence, base_mount_id;
 	uint64_t totals[STORE_TOTALS];
 };
@@ -124,6 +127,13 @@ void store_stop(struct store *store);
 /* Stops both, and commits what is left as a clean end. May wait. */
 int store_finish(struct store *store);
 
+/* After that, commits the state once more, for what store_state has changed. May wait. */
+int store_restate(struct store *store);
+/*
+ * Goes on after the stick or the journal has been away, with the devices as they are now. -ESTALE
+ * if they do not hold what this store has left on them. May wait.
+ */
+int store_resume(struct store *store, struct store_devices devices);
 /* Returns once all that has been applied is durable. May wait. */
 int store_sync(struct store *store);
 /* Schedules a commit, so that all that is applied is durable one interval after `moment`. */

@@ -19,7 +19,7 @@
 
 struct txn {
 	struct store *store;
-	uint64_t totals[STORE_TOTALS]; /* to read and to change */
+	uint64_t totals[STORE_TOTALS]; /* to read and to change; only those that are stored */
 
 	struct changes staged;
 	struct change_list superseded;

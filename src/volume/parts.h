@@ -5,13 +5,16 @@
 #include "file/files.h"
 #include "volume/volume.h"
 
-/* The disk and the shadow are NULL without a disk; the last two until the volume is open. */
+/*
+ * The last two are NULL until the volume is open. From then on, the pool's members are the disks of
+ * the geometry, and each one that has a device has its shadow open.
+ */
 struct volume_parts {
 	struct runtime *runtime;
 	struct store *store;
-	struct disk *disk;
+	struct pool *pool;
 	struct space *space;
-	struct shadow *shadow;
+	struct shadows *shadows;
 	struct names *names;
 	struct files *files;
 };
@@ -24,8 +27,9 @@ struct findings {
 	bool anchor;				   /* one of the two blocks */
 	bool stick_behind;
 	bool journal_damaged;
-	bool commits_lost; /* neither the journal nor the shadow has them */
-	bool unclean;	   /* no fault: the last mount did not end cleanly */
+	bool commits_lost;    /* neither the journal nor the shadow has them */
+	size_t refused_disks; /* old copies, former members and the like; each has been logged */
+	bool unclean;	      /* no fault: the last mount did not end cleanly */
 };
 
 const struct findings *volume_findings(const struct fs *fs);
@@ -42,12 +46,12 @@ int fs_unlock(struct fs *fs, uint64_t ino, int err);
 int volume_new(const struct devices *devices, const struct fs_options *options, struct fs **fs);
 /* Frees any volume, and writes nothing. The lock goes with it. */
 void volume_free(struct fs *fs);
-/* Adds the disk too, if there is one, and reads its shadow's root unless it is blank. */
+/* Adds the disks too, and reads their shadows' roots unless they are blank. */
 int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblocks,
-			     bool disk_is_blank);
+			     bool disks_are_blank);
 /* Gives the stick a new salt and an empty store, and writes its superblocks. */
 int volume_begin_store(struct fs *fs, uint64_t salt);
-/* Ends the store cleanly, and has the shadow catch up. May wait. */
+/* Ends the store cleanly, and has the shadows catch up. May wait. */
 int volume_finish(struct fs *fs);
 
 #endif

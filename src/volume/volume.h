@@ -29,7 +29,8 @@ struct fs;
 struct fs_options {
 	uint64_t cache_bytes, buffer_bytes;
 	nanos commit_interval;
-	nanos shadow_delay; /* how long the shadow may lag before it wakes the disk */
+	nanos shadow_delay; /* how long all shadows may lag before one wakes its disk */
+	enum placement placement;
 	enum write_strategy strategy;
 	bool read_only;
 	/* readdir's cookies fit into 31 bits, which is all that 32-bit programs can keep. */
@@ -48,6 +49,11 @@ struct fs_options {
 	bool for_repair;
 	/* Optional. Hears how a stick is being filled from the shadow. */
 	void (*progress)(void *context, uint64_t done, uint64_t total);
+	/*
+	 * Optional. The volume has let go of a device, which may be closed now: it was refused at
+	 * the opening, or has been removed or replaced. It is called without the lock.
+	 */
+	void (*on_release)(void *context, struct device *device);
 	void *context;
 	/* Optional: a stepped one for tests, or one with `before_wait`. Must outlive the volume. */
 	struct runtime *runtime;
@@ -55,7 +61,8 @@ struct fs_options {
 
 /*
  * Recovers from a power cut, and heals the stick from the disk or the other way round. Read-only,
- * it writes nothing, and either of the two is enough. The devices stay the caller's.
+ * it writes nothing, and either of the two is enough. A pool opens without the disks that are
+ * missing or refused, as long as one is left. The devices stay the caller's.
  */
 int fs_open(const struct devices *devices, const struct fs_options *options, struct fs **fs,
 	    struct error *error);
@@ -72,7 +79,7 @@ int fs_commit(struct fs *fs);
 int fs_fsync(struct fs *fs, uint64_t ino);
 /* The same, with the contents of all files. */
 int fs_sync_all(struct fs *fs);
-/* The same; then the shadow catches up. */
+/* The same; then the shadows catch up, on all disks that are there. */
 int fs_sync_shadow(struct fs *fs);
 
 /*
@@ -135,7 +142,7 @@ int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint6
 	     size_t *done);
 
 int fs_write_from(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
-		  enum write_origin origin, size_t *done);
+		  enum write_origin origin, pid_t thread, size_t *done);
 /* `mode`: FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, FALLOC_FL_ZERO_RANGE. */
 int fs_fallocate(struct fs *fs, uint64_t ino, int mode, uint64_t offset, uint64_t length);
 /* `whence`: SEEK_DATA or SEEK_HOLE. */

@@ -1,0 +1,66 @@
+/* The shadows of all of a volume's disks: which one is read, and which one is kept up to date. */
+#ifndef METAFS_SHADOW_SHADOWS_H
+#define METAFS_SHADOW_SHADOWS_H
+
+#include "shadow/shadow.h"
+
+struct shadows;
+
+/* The caller still owns pool, store and space. */
+int shadows_new(struct pool *pool, struct store *store, struct space *space,
+		struct shadows **shadows);
+/* They must be stopped. */
+void shadows_destroy(struct shadows *shadows);
+
+/*
+ * For a disk that has just got its device. Reads the newest root; finding none is no error. A blank
+ * disk is not read, and gets its labels when it first catches up. May wait.
+ */
+int shadows_open(struct shadows *shadows, unsigned number, bool is_blank);
+/*
+ * Once the store has its state, and the disk's lineage has been judged: lets the store heal from
+ * its shadow, which catches up from then on. Damage is no error. May wait.
+ */
+int shadows_attach(struct shadows *shadows, unsigned number);
+/* Before a disk loses its device. May wait. */
+void shadows_close(struct shadows *shadows, unsigned number);
+
+/* The disks whose shadows are open. */
+disk_mask shadows_opened(const struct shadows *shadows);
+/* It must have been open at some time. It lasts as long as the others. */
+struct shadow *shadow_of(const struct shadows *shadows, unsigned number);
+/* The disk among these whose shadow has the latest state; 0 if none has a shadow. */
+unsigned shadows_newest(const struct shadows *shadows, disk_mask among);
+
+/* What a shadow needs to know of the file contents that are on their way to its disk. */
+struct write_activity {
+	bool is_pending; /* on any disk */
+	bool is_pending_here;
+	uint64_t batches_begun; /* here, ever */
+};
+
+struct shadow_schedule {
+	nanos delay;	      /* how long all of them may lag before one wakes its disk */
+	uint64_t cache_bytes; /* new blocks may wait for them in a part of this */
+	struct write_activity (*write_activity)(void *context, unsigned number);
+	void *context;
+};
+
+/* From then on, they catch up in the background. */
+int shadows_start(struct shadows *shadows, const struct shadow_schedule *schedule);
+/* May wait. */
+void shadows_stop(struct shadows *shadows);
+/* Call it when the store has changed or failed, or writing to a disk has failed. */
+void shadows_wake(struct shadows *shadows);
+/* Contents have moved: what `from` frees by now is reused only once the shadow of `to` knows. */
+void shadows_order(struct shadows *shadows, unsigned from, unsigned to);
+
+/*
+ * Both may wait. The first has these disks' shadows catch up side by side, unless they are up to
+ * date or cannot be written, and returns the first error.
+ */
+int shadows_sync(struct shadows *shadows, disk_mask disks);
+/* Ends the store cleanly, has them all catch up a last time, and stops them. */
+int shadows_finish(struct shadows *shadows);
+
+#endif
