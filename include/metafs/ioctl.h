@@ -291,4 +291,73 @@ struct metafs_move {
  */
 #define METAFS_IOC_MOVE _IOWR(METAFS_IOC_TYPE, 10, struct metafs_move)
 
+enum metafs_change_flag {
+	METAFS_CHANGE_FORCE =
+		1 << 0, /* overwrite a filesystem, another volume or a former member */
+	METAFS_CHANGE_LOSE_FILES = 1 << 1,
+};
+
+/*
+ * The message of the calls that change a volume's disks. They are made on any file or directory.
+ * Since a failed ioctl returns no data, they fail only with EPERM (the caller is neither root nor
+ * the user who mounted) or EINVAL (the message is malformed), and otherwise set `error`. Each can
+ * be given again after an interruption. What a call does not mention is sent as zero.
+ */
+struct metafs_change {
+	uint32_t disk;
+	uint32_t flags; /* enum metafs_change_flag */
+	uint64_t ino;
+	uint32_t finished, count;
+	uint64_t done_bytes, expected_bytes, unreadable_bytes;
+	uint64_t reserved[8];
+	uint32_t role;	   /* enum metafs_role */
+	uint32_t error;	   /* out: 0, or an errno */
+	char reason[2048]; /* out: with `error`, a sentence for the user; it may quote any bytes */
+	char path[4096];   /* a device's is absolute, since the daemon opens it */
+};
+
+/* In: `path`, and METAFS_CHANGE_FORCE. Out: `disk`. Returns once the disk is a member. */
+#define METAFS_IOC_ADD_DISK _IOWR(METAFS_IOC_TYPE, 11, struct metafs_change)
+
+/* In: `disk`, the new device's `path`, and METAFS_CHANGE_FORCE. */
+#define METAFS_IOC_BEGIN_REPLACING _IOWR(METAFS_IOC_TYPE, 12, struct metafs_change)
+
+/*
+ * Copies the next part of `disk` (one step); repeat it until `finished`. Out: also the three counts
+ * of bytes. ENOENT: that disk is not being replaced. Other errors end the replacement.
+ */
+#define METAFS_IOC_REPLACE _IOWR(METAFS_IOC_TYPE, 13, struct metafs_change)
+
+/*
+ * Checks that the others have room for all that is on `disk`, and closes it to new contents for as
+ * long as METAFS_IOC_MOVE keeps moving files off it. A missing one needs METAFS_CHANGE_LOSE_FILES.
+ */
+#define METAFS_IOC_BEGIN_REMOVING _IOWR(METAFS_IOC_TYPE, 14, struct metafs_change)
+
+/* In: `disk`. ENOTEMPTY: files are still on it, or are again. */
+#define METAFS_IOC_FINISH_REMOVING _IOWR(METAFS_IOC_TYPE, 15, struct metafs_change)
+
+/*
+ * Gives up the file `ino`, which cannot be moved; repeat it until `finished`. Each call before that
+ * one removes a name, and gives it in `path`, as METAFS_IOC_PATH would. The last drops the
+ * contents.
+ */
+#define METAFS_IOC_LOSE_FILE _IOWR(METAFS_IOC_TYPE, 16, struct metafs_change)
+
+/*
+ * Takes the device at `path` in place of a disk, stick or journal that is missing or has failed.
+ * Out: `role`, and `disk` for a disk. EALREADY: the volume has it, and it works. ESTALE: it is an
+ * old copy, or no member.
+ */
+#define METAFS_IOC_TAKE_BACK _IOWR(METAFS_IOC_TYPE, 17, struct metafs_change)
+
+/* Takes back the devices that the mount still holds, and that answer again. Out: their `count`. */
+#define METAFS_IOC_RETRY_DEVICES _IOWR(METAFS_IOC_TYPE, 18, struct metafs_change)
+
+/*
+ * Returns once all that the daemon has been given is written, and in the shadows of all disks that
+ * are there. EPERM as above.
+ */
+#define METAFS_IOC_SYNC _IO(METAFS_IOC_TYPE, 19)
+
 #endif
