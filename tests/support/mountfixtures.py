@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from mountkit import Volume, mounts_below, need_root, run, tool, unavailable
+from mountkit import Volume, blank_image, mounts_below, need_root, run, tool, unavailable
 
 __all__ = ["cleanup", "ext4", "loop_device", "new_volume", "scratch", "volume"]
 
@@ -56,10 +56,11 @@ def new_volume(scratch: Path, cleanup: contextlib.ExitStack) -> Iterator[Callabl
     """new_volume(*create_arguments, stick="64M", disk="256M", journal=None) formats a volume, and does not mount it.
 
     Each part is a size for a new image, the Path of a device, or None. With format=False nothing is written.
+    more_disks=["64M", ...] makes a pool, whose further images are disk2.img and so on.
     """
     volumes: list[Volume] = []
 
-    def make(*arguments, stick="64M", disk="256M", journal=None, format=True) -> Volume:
+    def make(*arguments, stick="64M", disk="256M", journal=None, more_disks=(), format=True) -> Volume:
         made = Volume(scratch / f"volume{len(volumes)}")
         volumes.append(made)
         cleanup.callback(made.finish)
@@ -67,6 +68,10 @@ def new_volume(scratch: Path, cleanup: contextlib.ExitStack) -> Iterator[Callabl
             setattr(made, part, made.home / f"{part}.img" if isinstance(given, str) else given)
             if isinstance(given, str):
                 arguments += (f"--{flag}-size", given)
+        made.more_disks = [
+            blank_image(made.home / f"disk{number}.img", given) if isinstance(given, str) else given
+            for number, given in enumerate(more_disks, 2)
+        ]
         if format:
             made.format(*arguments)
         return made
@@ -99,8 +104,7 @@ def loop_device(scratch: Path, cleanup: contextlib.ExitStack) -> Callable[..., P
     def attach(backing: str | Path, *arguments) -> Path:
         image = backing
         if isinstance(backing, str):
-            image = Path(tempfile.mkdtemp(dir=scratch)) / "loop.img"
-            run("truncate", "--size", backing, image)
+            image = blank_image(Path(tempfile.mkdtemp(dir=scratch)) / "loop.img", backing)
         result = run(tool("losetup"), "--find", "--show", *arguments, image, status=None)
         if result.returncode:
             unavailable(f"no loop device: {result.stderr.strip()}")

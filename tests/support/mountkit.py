@@ -93,6 +93,11 @@ def is_mounted(path: Path) -> bool:
     return path in mounts_below(path)
 
 
+def blank_image(path: Path, size: str) -> Path:
+    run("truncate", "--size", size, path)
+    return path
+
+
 def is_in_use(device: Path) -> bool:
     """Whether a MetaFS program holds its lock on the device."""
     query = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
@@ -101,13 +106,14 @@ def is_in_use(device: Path) -> bool:
 
 
 class Volume:
-    """A stick, and perhaps a disk and a journal, with a mount point. `volume / "name"` is a path in the mount."""
+    """A stick, and perhaps disks and a journal, with a mount point. `volume / "name"` is a path in the mount."""
 
     def __init__(self, home: Path):
         home.mkdir()
         self.home = home
         self.stick: Path | None = home / "stick.img"
         self.disk: Path | None = home / "disk.img"
+        self.more_disks: list[Path] = []  # of a pool
         self.journal: Path | None = None
         self.root = home / "mnt"
         self.root.mkdir()
@@ -119,10 +125,19 @@ class Volume:
         return self.root / name
 
     @property
+    def disks(self) -> list[Path]:
+        return [self.disk, *self.more_disks] if self.disk else list(self.more_disks)
+
+    @disks.setter
+    def disks(self, disks: Sequence[Path]) -> None:
+        """A test that adds, replaces or removes a disk says so here, for later mounts and the final check."""
+        self.disk, *self.more_disks = disks or [None]
+
+    @property
     def devices(self) -> list[str]:
         """The --meta, --data and --journal arguments."""
-        given = {"--meta": self.stick, "--data": self.disk, "--journal": self.journal}
-        return [word for flag, path in given.items() if path for word in (flag, str(path))]
+        given = [("--meta", self.stick), *(("--data", disk) for disk in self.disks), ("--journal", self.journal)]
+        return [word for flag, path in given if path for word in (flag, str(path))]
 
     @property
     def log(self) -> str:
@@ -207,7 +222,7 @@ class Volume:
                 daemon.wait(PATIENCE_SECONDS)
         if is_mounted(self.root):
             run("fusermount3", "-uz", self.root)
-        for device in (self.stick, self.disk, self.journal):
+        for device in (self.stick, *self.disks, self.journal):
             if device and device.exists():
                 wait_until(lambda device=device: not is_in_use(device), f"the daemon to release {device}")
         if self.check_at_end and self.stick and self.stick.exists() and find_program("check_metafs"):

@@ -55,6 +55,7 @@ static struct arguments parse_options(int argc, char **argv)
 		{ 0 },
 	};
 	struct arguments arguments = { 0 };
+	struct error error;
 
 	for (int option; (option = getopt_long(argc, argv, "hV", options, NULL)) != -1;)
 		switch (option) {
@@ -65,7 +66,8 @@ static struct arguments parse_options(int argc, char **argv)
 			arguments.restart = true;
 			break;
 		case 'd':
-			arguments.devices.disk = optarg;
+			if (device_paths_add_disk(&arguments.devices, optarg, &error))
+				cli_usage_error("%s", error.text);
 			break;
 		case 'm':
 			arguments.devices.stick = optarg;
@@ -115,13 +117,13 @@ static void check_arguments(const struct command *command, const struct argument
 	if (arguments->restart && command->run != command_scrub)
 		cli_usage_error("--restart is only for scrub");
 	if (command->run == command_extract) {
-		if (!devices->disk)
+		if (!devices->disk_count)
 			cli_usage_error("extract needs the data disk: add --data DEV");
 		if (devices->journal && !devices->stick)
 			cli_usage_error("--journal is of use only with --meta");
 		return;
 	}
-	if (devices->disk || devices->stick || devices->journal || arguments->salvage)
+	if (devices->disk_count || devices->stick || devices->journal || arguments->salvage)
 		cli_usage_error("--data, --meta, --journal and --salvage are only for extract");
 	if (arguments->operand_count > 1)
 		cli_usage_error("%s takes one %s", command->name, command->operand);

@@ -29,8 +29,10 @@ int main(int argc, char **argv)
 
 	if (argc < 3 || argc % 3)
 		errx(EXIT_FAILURE, "wrong number of arguments");
-	if (devices_open(&(struct device_paths){ .stick = argv[1], .disk = argv[2] }, DEVICE_WRITE,
-			 &devices, &error) ||
+
+	struct device_paths paths = { .stick = argv[1], .disks = { argv[2] }, .disk_count = 1 };
+
+	if (devices_open(&paths, DEVICE_WRITE, &devices, &error) ||
 	    fs_open(&devices, &(struct fs_options){ 0 }, &fs, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	fs_lock(fs);
