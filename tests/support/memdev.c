@@ -92,6 +92,9 @@ static int begin(struct memdev *memdev, enum memdev_operation operation, const s
 	}
 	assert(offset % PAGE == 0);
 
+	if (memdev->is_unplugged)
+		return -EIO;
+
 	int verdict = memdev->hook ? memdev->hook(memdev->context, &request) : 0;
 
 	if (verdict)

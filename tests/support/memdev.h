@@ -26,6 +26,8 @@ struct memdev {
 	void *context;
 	uint64_t counts[MEMDEV_OPERATIONS];
 	uint64_t written_bytes;
+	atomic_bool is_unplugged; /* every request fails, before the hook hears of it */
+	atomic_bool is_released;  /* a rig's volume has let go of it, since it was opened */
 
 	pthread_mutex_t lock;
 	uint64_t size_bytes;

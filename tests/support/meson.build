@@ -1,7 +1,7 @@
 support = declare_dependency(
   link_with: static_library(
     'metafs-test-support',
-    files('memdev.c', 'rig.c'),
+    files('memdev.c', 'rig.c', 'rig_disks.c'),
     include_directories: '..',
     dependencies: [cmocka, core],
   ),

@@ -1,7 +1,5 @@
 #include "support/rig.h"
 
-#include "support/inside.h"
-
 #define PIECE_BYTES (256 * KiB)
 
 static uint64_t given_or(uint64_t value, uint64_t usual)
@@ -26,10 +24,79 @@ static struct device *device_of(struct memdev *memdev)
 	return memdev ? &memdev->device : NULL;
 }
 
+static bool is_given(const struct rig *rig, size_t index)
+{
+	const struct rig_bay *bay = &rig->bays[index];
+	struct superblock label;
+	struct error error;
+
+	if (!rig->disks[index] || bay->is_left_out)
+		return false;
+	if (!bay->is_joining)
+		return true;
+
+	/* A clone, so that no hook hears of it. */
+	struct memdev *clone = memdev_clone(rig->disks[index]);
+	bool has_label = !superblock_read(&clone->device, &label, &error);
+
+	device_close(&clone->device);
+	return has_label;
+}
+
 struct devices rig_devices(const struct rig *rig)
 {
-	return (struct devices){ device_of(rig->stick), device_of(rig->disk),
-				 device_of(rig->journal) };
+	struct devices devices = { .stick = device_of(rig->stick),
+				   .journal = device_of(rig->journal) };
+
+	for (size_t i = 0; i < rig->disk_count; i++)
+		if (is_given(rig, i))
+			devices.disks[devices.disk_count++] = device_of(rig->disks[i]);
+	return devices;
+}
+
+/* Left out or not. Returns how many. */
+static size_t list_memdevs(const struct rig *rig, struct memdev *all[static MAX_DEVICES])
+{
+	size_t count = 0;
+
+	if (rig->stick)
+		all[count++] = rig->stick;
+	if (rig->journal)
+		all[count++] = rig->journal;
+	for (size_t i = 0; i < rig->disk_count; i++)
+		if (rig->disks[i])
+			all[count++] = rig->disks[i];
+	return count;
+}
+
+/* "disk", "disk2", and so on: the first that the rig does not have. */
+static const char *unused_name(const struct rig *rig)
+{
+	static char names[MAX_GIVEN_DISKS][8] = { "disk" };
+
+	for (size_t n = 0;; n++) {
+		size_t i = 0;
+
+		if (!*names[n])
+			snprintf(names[n], sizeof names[n], "disk%u", (uint8_t)(n + 1));
+		while (i < rig->disk_count && strcmp(rig->disks[i]->device.name, names[n]) != 0)
+			i++;
+		if (i == rig->disk_count)
+			return names[n];
+	}
+}
+
+struct memdev *rig_new_disk(struct rig *rig, uint64_t bytes)
+{
+	assert_true(rig->disk_count < MAX_GIVEN_DISKS);
+
+	struct memdev *disk = memdev_new(unused_name(rig), bytes);
+
+	disk->hook = rig->stick->hook;
+	disk->context = rig->stick->context;
+	rig->bays[rig->disk_count] = (struct rig_bay){ .is_joining = true };
+	rig->disks[rig->disk_count++] = disk;
+	return disk;
 }
 
 static struct format_options format_options_of(const struct rig *rig, uint64_t block_bytes)
@@ -37,6 +104,7 @@ static struct format_options format_options_of(const struct rig *rig, uint64_t b
 	return (struct format_options){ .block_bytes = given_or(block_bytes, 32 * KiB),
 					.page_bytes = given_or(rig->shape.page_bytes, 4 * KiB),
 					.sector_bytes = rig->shape.sector_bytes,
+					.may_leave_disks_out = rig->may_leave_disks_out,
 					.volume = rig->options };
 }
 
@@ -46,8 +114,12 @@ void rig_format(struct rig *rig, struct rig_shape shape, uint64_t seed)
 
 	rig_init(rig, shape, seed);
 	rig->stick = memdev_new("stick", given_or(shape.stick_bytes, 3 * MiB + 64 * KiB));
-	if (!shape.no_disk)
-		rig->disk = memdev_new("disk", given_or(shape.disk_bytes, 32 * MiB));
+	for (unsigned i = 0; !shape.no_disk && i < given_or(shape.disk_count, 1); i++) {
+		uint64_t first_bytes = given_or(shape.disk_bytes, 32 * MiB);
+
+		rig_new_disk(rig, given_or(shape.sizes[i], first_bytes + first_bytes / 4 * i));
+		rig->bays[i] = (struct rig_bay){ .number = i + 1 };
+	}
 	if (shape.journal_bytes)
 		rig->journal = memdev_new("journal", shape.journal_bytes);
 
@@ -74,42 +146,56 @@ void rig_copy(struct rig *copy, const struct rig *rig, struct chance *cut)
 	rig_init(copy, rig->shape, cut ? chance_next(cut) : ~rig->runtime.chance);
 	copy->runtime.clock = rig->runtime.clock;
 	copy->stick = copy_of(rig->stick, cut);
-	copy->disk = copy_of(rig->disk, cut);
+	for (; copy->disk_count < rig->disk_count; copy->disk_count++) {
+		copy->disks[copy->disk_count] = copy_of(rig->disks[copy->disk_count], cut);
+		copy->bays[copy->disk_count] = rig->bays[copy->disk_count];
+	}
 	copy->journal = copy_of(rig->journal, cut);
 }
 
 void rig_destroy(struct rig *rig)
 {
-	struct devices devices = rig_devices(rig);
+	struct memdev *all[MAX_DEVICES];
 
 	rig_set_hook(rig, NULL, NULL);
 	if (rig->fs)
 		rig_close(rig);
-	devices_close(&devices);
+	for (size_t i = list_memdevs(rig, all); i--;)
+		device_close(&all[i]->device);
 	rig->stick = rig->disk = rig->journal = NULL;
+	rig->disk_count = 0;
 }
 
 void rig_set_hook(struct rig *rig, int (*hook)(void *, const struct memdev_request *),
 		  void *context)
 {
-	struct memdev *all[] = { rig->stick, rig->disk, rig->journal };
+	struct memdev *all[MAX_DEVICES];
 
-	for (size_t i = 0; i < COUNT_OF(all); i++)
-		if (all[i]) {
-			all[i]->hook = hook;
-			all[i]->context = context;
-		}
+	for (size_t i = list_memdevs(rig, all); i--;) {
+		all[i]->hook = hook;
+		all[i]->context = context;
+	}
+}
+
+static void note_release(void *context, struct device *device)
+{
+	(void)context;
+	((struct memdev *)device)->is_released = true;
 }
 
 int rig_open(struct rig *rig)
 {
 	struct devices devices = rig_devices(rig);
-	struct memdev *all[] = { rig->stick, rig->disk, rig->journal };
+	struct fs_options options = rig->options;
+	struct memdev *all[MAX_DEVICES];
 
-	for (size_t i = 0; i < COUNT_OF(all); i++)
-		if (all[i])
-			all[i]->device.size_bytes = all[i]->size_bytes;
-	return fs_open(&devices, &rig->options, &rig->fs, &rig->error);
+	for (size_t i = list_memdevs(rig, all); i--;) {
+		all[i]->device.size_bytes = all[i]->size_bytes;
+		all[i]->is_released = false;
+	}
+	if (!options.on_release)
+		options.on_release = note_release;
+	return fs_open(&devices, &options, &rig->fs, &rig->error);
 }
 
 int rig_close(struct rig *rig)

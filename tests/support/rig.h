@@ -4,6 +4,7 @@
 
 #include "admin/restore.h"
 #include "support/memdev.h"
+#include "volume/disks.h"
 
 /* Zero stands for a tiny volume, on which merges, checkpoints and evictions happen all the time. */
 struct rig_shape {
@@ -11,13 +12,33 @@ struct rig_shape {
 	uint64_t block_bytes, page_bytes, sector_bytes;
 	uint64_t cache_bytes, buffer_bytes;
 	bool no_disk, threaded;
+	/* For a pool. Those without a size have `disk_bytes`, and a quarter more for each before.
+	 */
+	size_t disk_count;
+	uint64_t sizes[MAX_DISKS];
+};
+
+/* What the rig knows of one of its disks. */
+struct rig_bay {
+	unsigned number;  /* that it has or had in the volume; 0 if none yet */
+	bool is_left_out; /* of rig_devices, and so of openings, checks and restores */
+	bool is_joining;  /* being added or copied to: left out too, until it has a label */
+	bool is_former;	  /* replaced or removed */
 };
 
 /* It must not move while its volume is open. */
 struct rig {
 	struct runtime runtime;
 	struct rig_shape shape;
-	struct memdev *stick, *disk, *journal;
+	struct memdev *stick, *journal;
+	/* Those of the format by number, then any that came later. Former members stay. */
+	union {
+		struct memdev *disks[MAX_GIVEN_DISKS];
+		struct memdev *disk; /* the first */
+	};
+	struct rig_bay bays[MAX_GIVEN_DISKS];
+	size_t disk_count;
+	bool may_leave_disks_out;  /* for the next rig_restore */
 	struct fs_options options; /* for the next rig_open */
 	struct fs *fs;		   /* NULL while closed */
 	struct error error;
@@ -27,7 +48,7 @@ struct rig {
 void rig_format(struct rig *rig, struct rig_shape shape, uint64_t seed);
 /* The same, and opens it. */
 void rig_start(struct rig *rig, struct rig_shape shape, uint64_t seed);
-/* A closed copy: as it is or, given a chance, as after a power cut. */
+/* A closed copy of all devices: as they are or, given a chance, as after a power cut. */
 void rig_copy(struct rig *copy, const struct rig *rig, struct chance *cut);
 /* Closes the volume if it is open, and frees the devices. */
 void rig_destroy(struct rig *rig);
@@ -39,9 +60,34 @@ void rig_set_hook(struct rig *rig, int (*hook)(void *, const struct memdev_reque
 int rig_open(struct rig *rig);
 int rig_close(struct rig *rig);
 void rig_remount(struct rig *rig);
-/* Replaces the stick, and the journal if there is one, by blank ones restored from the disk. */
+/* Replaces the stick, and the journal if there is one, by blank ones restored from the disks. */
 int rig_restore(struct rig *rig, uint64_t stick_bytes, uint64_t block_bytes,
 		struct restoration *restoration);
+
+/* The device that has a number in the volume, or had it last. */
+struct memdev *rig_disk(const struct rig *rig, unsigned number);
+struct rig_bay *rig_bay(struct rig *rig, const struct memdev *disk);
+/* From now on these members are left out, and the others are not. */
+void rig_leave_out(struct rig *rig, disk_mask numbers);
+/* A blank device, with the stick's hook, that is no member yet. The rig frees it. */
+struct memdev *rig_new_disk(struct rig *rig, uint64_t bytes);
+/* Frees one that the volume does not hold. Those after it move up. */
+void rig_discard_disk(struct rig *rig, struct memdev *disk);
+
+/*
+ * These take all the steps that metafsctl would, and return the first error. A disk that has been
+ * replaced or removed is left out from then on, as if it had been unplugged.
+ */
+int rig_add_disk(struct rig *rig, struct memdev *disk, unsigned *number);
+int rig_replace_disk(struct rig *rig, unsigned number, struct memdev *disk);
+int rig_remove_disk(struct rig *rig, unsigned number);
+int rig_move(struct rig *rig, uint64_t ino, struct move_order order);
+/* For those who take the steps themselves: `disk`, or none for NULL, has that number now. */
+void rig_note_member(struct rig *rig, unsigned number, struct memdev *disk);
+
+/* The disks of the open volume, and those on which a file has contents. Both assert success. */
+disk_mask rig_members(struct rig *rig);
+disk_mask rig_disks_of(struct rig *rig, uint64_t ino);
 
 /* Lets time pass, and the tasks run. */
 void rig_idle(struct rig *rig, nanos duration);
