@@ -5,6 +5,7 @@
  *     valid name in a directory that is open, and none follows a symlink.
  * X2. Nothing that exists is changed, but for directories gaining entries.
  * X3. Each directory of the volume is entered once, so loops end.
+ * X4. A file that needs a missing disk is not damaged, and is not created unless it is salvaged.
  */
 #ifndef METAFS_CHECK_EXTRACT_H
 #define METAFS_CHECK_EXTRACT_H
@@ -16,10 +17,15 @@ struct extract_request {
 	const char *destination;
 	char *const *paths; /* within the volume; none stands for all */
 	size_t path_count;
-	bool salvage; /* keep what there is of damaged files */
+	bool salvage; /* keep what there is of files that are damaged, or partly on a missing disk
+		       */
 
-	/* Hears of each thing that is left out, or is not whole. */
-	void (*on_failure)(void *context, const char *path, const char *reason);
+	/*
+	 * Hears of each thing that is left out, or is not whole. `missing_disks` is 0 unless the
+	 * reason is that the file lies on those.
+	 */
+	void (*on_failure)(void *context, const char *path, const char *reason,
+			   disk_mask missing_disks);
 	/* Optional. `total` is an estimate, until the last call. */
 	void (*progress)(void *context, uint64_t done, uint64_t total);
 	void *context;
@@ -27,11 +33,16 @@ struct extract_request {
 
 struct extract_result {
 	uint64_t files, bytes, failures;
-	int64_t shadow_seconds; /* when the shadow was written, if that is what was read; else 0 */
+	uint64_t missing_files;	 /* those of the failures that lie on a missing disk */
+	disk_mask missing_disks; /* the volume's disks that were not given, or were refused */
+	int64_t shadow_seconds;	 /* when the shadow was written, if that is what was read; else 0 */
 };
 
 /* Fails only if it could not begin, or could not go on. */
 int extract(const struct extract_request *request, struct extract_result *result,
 	    struct error *error);
+/* The same from devices that are open, in place of those that the request names. */
+int extract_from(const struct devices *devices, const struct extract_request *request,
+		 struct extract_result *result, struct error *error);
 
 #endif
