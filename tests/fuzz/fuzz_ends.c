@@ -1,4 +1,4 @@
-/* Forges what a mount reads first: superblocks, labels, anchors, the shadow's roots and table. */
+/* Forges what a mount reads first: superblocks, labels, anchors, the shadows' roots and tables. */
 #include <stdalign.h>
 
 #include "image.h"
@@ -17,7 +17,14 @@ enum kind {
 	KINDS,
 };
 
-enum { CHOOSE_RESIZE_STICK = 1 << 0, CHOOSE_RESIZE_DISK = 1 << 1, CHOOSE_SIZE_SHIFT = 8 };
+/* From CHOOSE_DISKS_SHIFT on, a bit for each disk of a pool says whether it is left as it is. */
+enum {
+	CHOOSE_RESIZE_STICK = 1 << 0,
+	CHOOSE_RESIZE_DISK = 1 << 1,
+	CHOOSE_BARE_ROOT = 1 << 2,
+	CHOOSE_DISKS_SHIFT = 3,
+	CHOOSE_SIZE_SHIFT = 8,
+};
 
 /* Edits aim at the part of a page that is in use. */
 #define ROOT_HEAD_BYTES offsetof(struct ondisk_root, ranges[3])
@@ -79,12 +86,13 @@ static void forge_anchors(const struct input *input, struct device *stick,
 			   NULL);
 }
 
+/* As offsets on its disk. */
 static struct range first_of(const struct rangeset *ranges)
 {
 	struct range place;
 
 	MUST(rangeset_next(ranges, 0, &place));
-	return place;
+	return (struct range){ address_offset(place.start), address_offset(place.end) };
 }
 
 static struct writer blob_content(struct device *disk, const struct blob *blob)
@@ -138,7 +146,10 @@ static void forge_roots(const struct input *input, struct device *disk, const st
 	size_t count = (size_t)2 * ROOT_SLOTS;
 	struct ondisk_root newest;
 
-	root.table = forge_table(input, disk, shadow);
+	if (input->choices & CHOOSE_BARE_ROOT)
+		root.table = (struct blob){ 0 };
+	else
+		root.table = forge_table(input, disk, shadow);
 	shadow_root_encode(shadow, &root, &newest);
 	for (size_t i = 0; i < count; i++) {
 		size_t slot = i % ROOT_SLOTS;
@@ -175,6 +186,18 @@ static void resize(const struct input *input, struct device *device)
 	image_resize(device, device->size_bytes / 128 * share + (share % 3 ? 0 : 512));
 }
 
+static void forge_disk(const struct input *input, const struct fs *sample, unsigned number,
+		       struct device *disk)
+{
+	const struct shadow *shadow = shadow_of(sample->shadows, number);
+
+	forge_superblocks(input, LABEL, disk, disk_label(pool_disk(sample->pool, number)));
+	forge_roots(input, disk, shadow);
+	spoil_copies(input, disk, sample->store, shadow);
+	if (input->choices & CHOOSE_RESIZE_DISK)
+		resize(input, disk);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = input_parse(data, size, KINDS);
@@ -184,17 +207,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	forge_superblocks(&input, STICK_SUPERBLOCK, devices.stick, &sample->superblocks.stick);
 	forge_superblocks(&input, JOURNAL_SUPERBLOCK, devices.journal,
 			  &sample->superblocks.journal);
-	forge_superblocks(&input, LABEL, devices.disk,
-			  sample->disk ? disk_label(sample->disk) : NULL);
 	forge_anchors(&input, devices.stick, &sample->superblocks.stick);
-	if (devices.disk) {
-		forge_roots(&input, devices.disk, sample->shadow);
-		spoil_copies(&input, devices.disk, sample->store, sample->shadow);
-	}
+	for (unsigned i = 0; i < devices.disk_count; i++)
+		if (devices.disk_count == 1 || !(input.choices >> (CHOOSE_DISKS_SHIFT + i) & 1))
+			forge_disk(&input, sample, i + 1, devices.disks[i]);
 	if (input.choices & CHOOSE_RESIZE_STICK)
 		resize(&input, devices.stick);
-	if (input.choices & CHOOSE_RESIZE_DISK && devices.disk)
-		resize(&input, devices.disk);
 	use_devices(&input, &devices);
 	return 0;
 }

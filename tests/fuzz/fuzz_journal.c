@@ -15,6 +15,8 @@ enum kind { CHUNK, HEADER, COMMIT, COMMIT_HEAD, PAGE, KINDS };
 #define CHUNKS_PER_BLOCK 8
 /* The state, and the switches or the block map: few of a commit's bytes, but most fields. */
 #define COMMIT_HEAD_BYTES 128
+/* The same with the table of disks. */
+#define POOL_COMMIT_HEAD_BYTES 320
 
 struct forgery {
 	const struct input *input;
@@ -125,7 +127,8 @@ static void forge_block(struct forgery *forgery, size_t index)
 static void forge_commit(struct forgery *forgery, size_t index)
 {
 	struct writer *body = &forgery->contents[index], head = { 0 };
-	size_t length = MIN(body->length, COMMIT_HEAD_BYTES);
+	bool is_pool = totals_are_of_pool(forgery->sample->state.totals);
+	size_t length = MIN(body->length, is_pool ? POOL_COMMIT_HEAD_BYTES : COMMIT_HEAD_BYTES);
 
 	put_bytes(&head, body->data, length);
 	if (edit_piece(forgery->input, (struct piece){ COMMIT_HEAD, index, forgery->commit_count },

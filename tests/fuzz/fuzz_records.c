@@ -3,7 +3,7 @@
 #include "use.h"
 
 /* A twin is a second record, made from one that stays. */
-enum kind { VALUE, KEY, TWIN_KEY, TWIN_VALUE, DROP, TOTAL, KINDS };
+enum kind { VALUE, KEY, TWIN_KEY, TWIN_VALUE, DROP, TOTAL, FURTHER_TOTAL, KINDS };
 
 enum { CHOOSE_MERGE = 1 << 0, CHOOSE_SHADOW = 1 << 1 };
 
@@ -74,6 +74,22 @@ static void plant(const struct input *input, struct txn *txn, const struct recor
 	writer_free(&value);
 }
 
+static void plant_totals(const struct input *input, enum kind kind, uint64_t *totals, size_t count)
+{
+	struct writer bytes = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		bytes.length = 0;
+		put_varint(&bytes, totals[i]);
+		edit_piece(input, (struct piece){ kind, i, count }, &bytes);
+
+		struct reader in = reader_over(bytes.data, bytes.length);
+
+		totals[i] = get_varint(&in);
+	}
+	writer_free(&bytes);
+}
+
 static int plant_all(const struct input *input, struct txn *txn, const struct records *records)
 {
 	struct writer bytes = { 0 };
@@ -84,15 +100,10 @@ static int plant_all(const struct input *input, struct txn *txn, const struct re
 		if (edit_piece(input, (struct piece){ DROP, i, records->count }, &bytes))
 			txn_delete(txn, records->keys[i]);
 	}
-	for (size_t i = 0; i < TOTALS; i++) {
-		bytes.length = 0;
-		put_varint(&bytes, txn->totals[i]);
-		edit_piece(input, (struct piece){ TOTAL, i, TOTALS }, &bytes);
-
-		struct reader in = reader_over(bytes.data, bytes.length);
-
-		txn->totals[i] = get_varint(&in);
-	}
+	/* The number of further totals is the store's own: fuzz_journal.c forges it. */
+	plant_totals(input, TOTAL, txn->totals, TOTAL_PREALLOCATED_BYTES + 1);
+	plant_totals(input, FURTHER_TOTAL, txn->totals + STORE_FIRST_TOTALS,
+		     txn->totals[STORE_FURTHER_TOTALS]);
 	writer_free(&bytes);
 	return 0;
 }
@@ -106,7 +117,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	MUST(!TRANSACT(fs->store, plant_all(&input, txn, records)));
 	if (input.choices & CHOOSE_SHADOW)
-		volume_sync_shadow(fs);
+		shadows_sync(fs->shadows, pool_members(fs->pool));
 	planting_end(fs, input.choices & CHOOSE_MERGE);
 	use_devices(&input, &devices);
 	return 0;

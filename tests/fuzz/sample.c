@@ -7,9 +7,18 @@
 
 #include "admin/format.h"
 #include "image.h"
+#include "volume/disks.h"
+
+static const struct {
+	const char *name;
+	uint64_t bytes;
+} disks[SAMPLE_DISKS] = { { "disk", SAMPLE_DISK_BYTES },
+			  { "disk 2", 8 * MiB },
+			  { "disk 3", 10 * MiB } };
 
 static struct sample {
 	struct devices devices;
+	struct device *replacement;
 	struct runtime runtime;
 	struct fs *fs;
 } samples[SAMPLES];
@@ -47,7 +56,7 @@ static void add_contents(struct fs *fs, uint64_t ino, uint64_t offset, size_t le
 	static const uint8_t body[2 * WINDOW_BYTES] = { 1, 2, 3 };
 	size_t done;
 
-	if (fs->devices.disk)
+	if (pool_members(fs->pool))
 		MUST(!fs_write(fs, ino, body, length, offset, &done) && !fs_fsync(fs, ino));
 }
 
@@ -104,12 +113,33 @@ static void add_first_half(struct fs *fs)
 	MUST(!fs_sync_shadow(fs));
 }
 
+/* Leaves extents and preallocations on every disk, a file that spans two, and a home. */
+static void spread_over_disks(struct fs *fs)
+{
+	uint64_t folder = add_node(fs, ROOT_INO, "homed", S_IFDIR);
+	uint64_t wide = add_node(fs, folder, "wide", S_IFREG), end = disks[1].bytes;
+	struct move_progress progress = { 0 };
+	struct fs_attr attr;
+
+	MUST(!fs_set_home(fs, folder, 2));
+	MUST(!fs_fallocate(fs, wide, 0, 0, end));
+	add_contents(fs, wide, 0, 5000);
+	add_contents(fs, wide, end - 8 * KiB, 5000);
+	MUST(!fs_fallocate(fs, wide, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WINDOW_BYTES,
+			   end - 2 * WINDOW_BYTES));
+	MUST(!fs_lookup(fs, ROOT_INO, "link", &attr));
+	while (!progress.is_finished)
+		MUST(!fs_move_step(fs, attr.stat.st_ino, &(struct move_order){ .to = 3 },
+				   &progress));
+	MUST(!fs_sync_shadow(fs));
+}
+
 static void add_second_half(struct fs *fs)
 {
 	uint64_t recording = add_node(fs, ROOT_INO, "recording", S_IFREG);
 	uint64_t orphan = add_node(fs, ROOT_INO, "orphan", S_IFREG);
 
-	if (fs->devices.disk)
+	if (pool_members(fs->pool))
 		MUST(!fs_fallocate(fs, recording, 0, 0, 2 * WINDOW_BYTES));
 	add_contents(fs, recording, 16 * KiB, 8 * KiB);
 	MUST(!fs_commit(fs));
@@ -119,6 +149,32 @@ static void add_second_half(struct fs *fs)
 	MUST(!fs_unlink(fs, ROOT_INO, "orphan"));
 	MUST(!fs_rename(fs, ROOT_INO, "link", ROOT_INO, "twin", 0));
 	MUST(!fs_commit(fs));
+}
+
+static struct device *new_disk(struct devices *devices)
+{
+	size_t index = devices->disk_count++;
+
+	return devices->disks[index] = image_new(disks[index].name, disks[index].bytes);
+}
+
+static void add_disks(struct fs *fs, struct devices *devices)
+{
+	struct error error;
+	unsigned number;
+
+	while (devices->disk_count < SAMPLE_DISKS)
+		MUST(!fs_add_disk(fs, new_disk(devices), &number, &error));
+}
+
+static void begin_replacing(struct fs *fs, struct device *replacement)
+{
+	struct replacement_progress progress;
+	struct error error;
+
+	MUST(!fs_begin_replacing(fs, SAMPLE_REPLACED_DISK, replacement, &error));
+	MUST(!fs_replace_step(fs, SAMPLE_REPLACED_DISK, &progress, &error));
+	MUST(!progress.is_finished && !fs_commit(fs));
 }
 
 static void build(struct sample *sample, enum sample_kind kind)
@@ -136,14 +192,23 @@ static void build(struct sample *sample, enum sample_kind kind)
 	format.volume.runtime = &sample->runtime;
 	devices->stick = image_new("stick", SAMPLE_STICK_BYTES);
 	if (kind != SAMPLE_NO_DISK)
-		devices->disk = image_new("disk", SAMPLE_DISK_BYTES);
+		new_disk(devices);
+	while (kind == SAMPLE_POOL && devices->disk_count < SAMPLE_DISKS)
+		new_disk(devices);
+	sample->replacement = image_new("replacement", SAMPLE_DISK_BYTES);
 	if (kind == SAMPLE_CUT_WITH_JOURNAL)
 		devices->journal = image_new("journal", SAMPLE_STICK_BYTES);
 	MUST(!fs_format(devices, &format, &layout, &error));
 	MUST(!fs_open(devices, &format.volume, &fs, &error));
 	add_first_half(fs);
+	if (kind == SAMPLE_POOL_CUT)
+		add_disks(fs, devices);
+	if (devices->disk_count > 1)
+		spread_over_disks(fs);
 	add_second_half(fs);
-	if (kind == SAMPLE_CUT || kind == SAMPLE_CUT_WITH_JOURNAL) {
+	if (kind == SAMPLE_POOL_CUT)
+		begin_replacing(fs, sample->replacement);
+	if (kind == SAMPLE_CUT || kind == SAMPLE_CUT_WITH_JOURNAL || kind == SAMPLE_POOL_CUT) {
 		fs_lock(fs);
 		volume_free(fs);
 	} else {
@@ -162,11 +227,22 @@ struct fs *sample_volume(enum sample_kind kind)
 
 struct devices sample_copy(enum sample_kind kind)
 {
-	const struct devices *devices = &sample_volume(kind)->devices;
+	sample_volume(kind);
+
+	struct devices copy = samples[kind].devices;
 
 	mounts = 0;
-	return (struct devices){ image_copy(devices->stick), image_copy(devices->disk),
-				 image_copy(devices->journal) };
+	copy.stick = image_copy(copy.stick);
+	copy.journal = image_copy(copy.journal);
+	for (size_t i = 0; i < copy.disk_count; i++)
+		copy.disks[i] = image_copy(copy.disks[i]);
+	return copy;
+}
+
+struct device *sample_replacement(enum sample_kind kind)
+{
+	sample_volume(kind);
+	return image_copy(samples[kind].replacement);
 }
 
 struct fs *planting_begin(const struct devices *devices)

@@ -14,12 +14,26 @@
 _Noreturn void must_failed(const char *condition, const char *file, int line);
 
 /* A sample taken at a power cut has an orphan, and a shadow that is behind. */
-enum sample_kind { SAMPLE_CLEAN, SAMPLE_CUT, SAMPLE_CUT_WITH_JOURNAL, SAMPLE_NO_DISK, SAMPLES };
+enum sample_kind {
+	SAMPLE_CLEAN,
+	SAMPLE_CUT,
+	SAMPLE_CUT_WITH_JOURNAL,
+	SAMPLE_NO_DISK,
+	SAMPLE_POOL,	 /* formatted with all its disks */
+	SAMPLE_POOL_CUT, /* grown from one disk, and cut short while disk 2 is being replaced */
+	SAMPLES,
+};
+
+/* Of a pool. A sample's disks are in the order of their numbers. */
+#define SAMPLE_DISKS 3
+#define SAMPLE_REPLACED_DISK 2
 
 /* The sample, open read-only, to tell where its pieces lie. It is built at the first call. */
 struct fs *sample_volume(enum sample_kind kind);
 /* A copy of its devices, for devices_close. */
 struct devices sample_copy(enum sample_kind kind);
+/* A device to replace a disk with: a copy of the one that the sample has begun with, or a blank. */
+struct device *sample_replacement(enum sample_kind kind);
 
 /* Small limits, and a fresh stepped runtime, which the next call takes away. */
 struct fs_options sample_options(void);

@@ -337,12 +337,14 @@ TEST(a_shadow_that_is_larger_than_its_disk_is_refused)
 			fs->store->blocks[0]->header_checksum; /* and so its copy */
 		assert_ok(blockmap_switch(fs->store, fs->store->block_count, 0, &block, 1, 0));
 	}
-	assert_ok(shadow_sync(fs->shadow));
+	assert_ok(shadow_sync(shadow_of(fs->shadows, 1)));
 	volume_free(fs);
 	fs = NULL;
 	options.read_only = true;
-	assert_int_equal(fs_open(&(struct devices){ .disk = devices.disk }, &options, &fs, &error),
-			 -EUCLEAN);
+	assert_int_equal(
+		fs_open(&(struct devices){ .disks = { devices.disks[0] }, .disk_count = 1 },
+			&options, &fs, &error),
+		-EUCLEAN);
 }
 
 static void ignore_loss(void *context, struct key_range keys)
@@ -407,14 +409,14 @@ TEST(a_repair_does_not_count_on_from_a_huge_sequence_number)
 
 TEST(a_stick_is_not_reloaded_from_a_root_with_a_huge_version)
 {
-	const struct shadow *shadow = sample_volume(SAMPLE_CLEAN)->shadow;
+	const struct shadow *shadow = shadow_of(sample_volume(SAMPLE_CLEAN)->shadows, 1);
 	alignas(IO_ALIGN) struct ondisk_root raw;
 	struct shadow_root root = shadow->root;
 
 	devices = sample_copy(SAMPLE_CLEAN);
 	root.version = HUGE;
 	shadow_root_encode(shadow, &root, &raw);
-	assert_ok(device_write(devices.disk, &raw, sizeof raw,
+	assert_ok(device_write(devices.disks[0], &raw, sizeof raw,
 			       (1 + root.sequence % ROOT_SLOTS) * IO_ALIGN));
 	assert_ok(mount());
 	assert_int_equal(ino_in(fs, ROOT_INO, "film"), ino_of("film"));

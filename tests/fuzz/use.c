@@ -7,6 +7,7 @@
 #include "check/report.h"
 #include "image.h"
 #include "sample.h"
+#include "volume/disks.h"
 #include "walk.h"
 
 enum use {
@@ -21,13 +22,17 @@ enum use {
 	USE_CHECK,
 	USE_REPAIR,
 	USE_REPORT,
+	USE_LATE_DISKS,
 	USES,
 };
 
 /* In the byte that chooses the sample. */
 #define SAMPLE_SCRUBBED 0x80
+/* In the actions: which of a pool's disks are there, for the uses that want only some. */
+#define SOME_DISKS_SHIFT 28
 
 static bool has_met_damage;
+static struct spares spares;
 
 static void hear_log(int priority, const char *line)
 {
@@ -45,13 +50,26 @@ static bool is_explained(int err, const struct error *error)
 
 static void protect(const struct devices *devices, bool protected)
 {
-	image_protect(devices->stick, protected);
-	image_protect(devices->disk, protected);
-	image_protect(devices->journal, protected);
+	struct device *all[MAX_DEVICES];
+
+	for (size_t left = devices_list(devices, all); left;)
+		image_protect(all[--left], protected);
 }
 
-static void mount_and_walk(const struct input *input, struct devices devices, bool read_only,
-			   bool accept_loss)
+/* At least one, if there is any. */
+static struct devices some_disks(const struct input *input, const struct devices *devices)
+{
+	unsigned chosen = input->actions >> SOME_DISKS_SHIFT;
+	struct devices some = { 0 };
+
+	for (size_t i = 0; i < devices->disk_count; i++)
+		if (chosen >> i & 1 || (i + 1 == devices->disk_count && !some.disk_count))
+			some.disks[some.disk_count++] = devices->disks[i];
+	return some;
+}
+
+/* NULL if it is refused. */
+static struct fs *mount(const struct devices *devices, bool read_only, bool accept_loss)
 {
 	struct fs_options options = sample_options();
 	struct error error = { "" };
@@ -60,24 +78,70 @@ static void mount_and_walk(const struct input *input, struct devices devices, bo
 	options.read_only = read_only;
 	options.accept_loss = accept_loss;
 	options.salvage = read_only && accept_loss;
+
+	int err = fs_open(devices, &options, &fs, &error);
+
+	MUST(!err || is_explained(err, &error));
+	return err ? NULL : fs;
+}
+
+static void mount_and_walk(const struct input *input, struct devices devices, bool read_only,
+			   bool accept_loss)
+{
 	protect(&devices, read_only);
 
-	int err = fs_open(&devices, &options, &fs, &error);
+	struct fs *fs = mount(&devices, read_only, accept_loss);
 
-	if (err) {
-		MUST(is_explained(err, &error));
-	} else {
-		walk(fs, input->actions);
+	if (fs) {
+		walk(fs, input->actions, spares);
 		fs_close(fs);
 	}
 	protect(&devices, false);
 }
 
-static void restore(const struct input *input, struct device *disk)
+/* The second mount is also given the disks that the first has taken in. */
+static void mount_twice(const struct input *input, struct devices devices)
 {
-	struct devices devices = { .stick = image_new("new stick", SAMPLE_STICK_BYTES),
-				   .disk = disk };
+	struct device *const others[] = { spares.addition, spares.replacement };
+	struct superblock label;
+	struct error error;
+
+	mount_and_walk(input, devices, false, true);
+	for (size_t i = 0; i < COUNT_OF(others); i++)
+		if (!superblock_read(others[i], &label, &error))
+			devices.disks[devices.disk_count++] = others[i];
+	mount_and_walk(input, devices, false, false);
+}
+
+/* Mounts with some of the disks, and offers all of them later. */
+static void take_disks_back(const struct input *input, const struct devices *devices)
+{
+	struct devices some = some_disks(input, devices);
+
+	some.stick = devices->stick;
+	some.journal = devices->journal;
+
+	struct fs *fs = mount(&some, false, false);
+
+	if (!fs)
+		return;
+	walk(fs, input->actions, spares);
+	for (size_t i = 0; i < devices->disk_count; i++) {
+		struct error error = { "" };
+		int err = fs_take_back(fs, devices->disks[i], &error);
+
+		MUST(!err || err == -EALREADY || is_explained(err, &error));
+	}
+	walk(fs, input->actions, spares);
+	fs_close(fs);
+}
+
+static void restore(const struct input *input, struct devices devices)
+{
+	devices.stick = image_new("new stick", SAMPLE_STICK_BYTES);
+
 	struct format_options options = { .block_bytes = SAMPLE_BLOCK_BYTES,
+					  .may_leave_disks_out = true,
 					  .volume = sample_options() };
 	struct restoration restoration;
 	struct error error = { "" };
@@ -151,7 +215,9 @@ void use_devices(const struct input *input, struct devices *devices)
 	enum use use = input->use % USES;
 
 	log_set_sink(hear_log);
-	if (!devices->disk && (use == USE_DISK_ALONE || use == USE_RESTORE))
+	spares = (struct spares){ image_new("addition", SAMPLE_DISK_BYTES),
+				  sample_replacement(input->sample % SAMPLES) };
+	if (!devices->disk_count && (use == USE_DISK_ALONE || use == USE_RESTORE))
 		use = USE_WRITABLE;
 	switch (use) {
 	case USE_WRITABLE:
@@ -163,14 +229,16 @@ void use_devices(const struct input *input, struct devices *devices)
 		mount_and_walk(input, *devices, true, use == USE_SALVAGE);
 		break;
 	case USE_STICK_ALONE:
-		mount_and_walk(input, (struct devices){ devices->stick, NULL, devices->journal },
-			       true, false);
+		mount_and_walk(
+			input,
+			(struct devices){ .stick = devices->stick, .journal = devices->journal },
+			true, false);
 		break;
 	case USE_DISK_ALONE:
-		mount_and_walk(input, (struct devices){ .disk = devices->disk }, true, true);
+		mount_and_walk(input, some_disks(input, devices), true, true);
 		break;
 	case USE_RESTORE:
-		restore(input, devices->disk);
+		restore(input, some_disks(input, devices));
 		break;
 	case USE_REPORT:
 		report_blocks(input, devices);
@@ -179,11 +247,15 @@ void use_devices(const struct input *input, struct devices *devices)
 	case USE_REPAIR:
 		check_and_verify(input, devices, use == USE_REPAIR);
 		break;
+	case USE_LATE_DISKS:
+		take_disks_back(input, devices);
+		break;
 	case USE_TWICE:
 	case USES:
-		mount_and_walk(input, *devices, false, true);
-		mount_and_walk(input, *devices, false, false);
+		mount_twice(input, *devices);
 		break;
 	}
+	device_close(spares.addition);
+	device_close(spares.replacement);
 	devices_close(devices);
 }

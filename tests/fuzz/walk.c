@@ -5,13 +5,16 @@
 #include <unistd.h>
 
 #include "sample.h"
+#include "volume/disks.h"
 
 /* A walk ends even if the tree does not. */
 #define NAMES_MAX 32
 #define EXTENTS_MAX 12
 #define XATTRS_MAX 4
+#define STEPS_MAX 40
+#define DISK_FILES_MAX 8
 /* Above every inode number of a sample. */
-#define INOS_MAX 14
+#define INOS_MAX 16
 
 enum action {
 	OVERWRITE,
@@ -38,6 +41,11 @@ enum action {
 	SYNC_SHADOW,
 	IDLE,
 	SKIP_READING,
+	MOVE,
+	ADD_DISK,
+	REPLACE_DISK,
+	REMOVE_DISK,
+	CHOICE_SHIFT, /* the bits from here on are a number */
 };
 
 struct name {
@@ -49,6 +57,7 @@ struct name {
 struct walk {
 	struct fs *fs;
 	uint32_t actions;
+	struct spares spares;
 	struct name names[NAMES_MAX];
 	size_t count;
 	uint64_t directory, cookie; /* of the listing under way */
@@ -59,6 +68,12 @@ static uint8_t buffer[2 * WINDOW_BYTES];
 static bool wants(const struct walk *walk, enum action action)
 {
 	return walk->actions >> action & 1;
+}
+
+/* Any of a pool's, or one that it lacks. */
+static unsigned chosen_disk(const struct walk *walk)
+{
+	return 1 + (walk->actions >> CHOICE_SHIFT) % (SAMPLE_DISKS + 1);
 }
 
 /* The codes that the layers below use among themselves must not get out. */
@@ -201,6 +216,16 @@ static void create(struct fs *fs, uint64_t directory, const char *name, uint32_t
 		*ino = attr.stat.st_ino;
 }
 
+static bool move(struct fs *fs, uint64_t ino, struct move_order order)
+{
+	struct move_progress progress;
+
+	for (int i = 0; i < STEPS_MAX && works(fs_move_step(fs, ino, &order, &progress)); i++)
+		if (progress.is_finished)
+			return true;
+	return false;
+}
+
 static void change_node(const struct walk *walk, const struct name *name)
 {
 	struct fs *fs = walk->fs;
@@ -209,6 +234,10 @@ static void change_node(const struct walk *walk, const struct name *name)
 
 	if (S_ISREG(name->stat.st_mode))
 		change_contents(walk, ino, (uint64_t)name->stat.st_size);
+	if (wants(walk, MOVE) && S_ISDIR(name->stat.st_mode))
+		works(fs_set_home(fs, ino, chosen_disk(walk)));
+	else if (wants(walk, MOVE))
+		move(fs, ino, (struct move_order){ .to = chosen_disk(walk) - 1 });
 	if (wants(walk, CHMOD))
 		works(fs_setattr(fs, ino,
 				 &(struct fs_attr_change){ .which = SET_MODE, .mode = 0640 },
@@ -260,6 +289,80 @@ static void fill_disk(struct fs *fs)
 	write_at(fs, ino, SEGMENT_BYTES * 4, 5000);
 }
 
+/* The first few. */
+static size_t list_disk_files(struct fs *fs, unsigned number, uint64_t inos[static DISK_FILES_MAX])
+{
+	struct metafs_disk_files list = { .disk = number };
+	size_t count = 0;
+
+	for (int i = 0; i < STEPS_MAX && works(fs_list_disk_files(fs, &list)); i++) {
+		MUST(list.count <= METAFS_MAX_DISK_FILES);
+		for (size_t k = 0; k < list.count && count < DISK_FILES_MAX; k++)
+			inos[count++] = list.inos[k];
+		if (!list.next)
+			break;
+	}
+	return count;
+}
+
+static void describe_disks(struct fs *fs)
+{
+	struct metafs_disk disk = { .number = 1 };
+	uint64_t inos[DISK_FILES_MAX];
+
+	for (unsigned last = 0; works(fs_describe_disk(fs, &disk)); last = disk.number++) {
+		MUST(disk.number > last && disk.number <= MAX_DISKS);
+		list_disk_files(fs, disk.number, inos);
+	}
+}
+
+static void replace_disk(struct fs *fs, unsigned number, struct device *device)
+{
+	struct replacement_progress progress = { 0 };
+	struct error error;
+	int err = fs_begin_replacing(fs, number, device, &error);
+
+	for (int i = 0; works(err) && i < STEPS_MAX && !progress.is_finished; i++)
+		err = fs_replace_step(fs, number, &progress, &error);
+}
+
+static void lose(struct fs *fs, uint64_t ino)
+{
+	char name[NAME_MAX_BYTES + 1];
+	uint64_t directory;
+
+	for (int i = 0; i < STEPS_MAX && works(fs_lose_file(fs, ino, &directory, name)); i++)
+		MUST(*name && !strchr(name, '/'));
+}
+
+static void remove_disk(struct fs *fs, unsigned number)
+{
+	uint64_t inos[DISK_FILES_MAX];
+	struct error error;
+
+	if (!works(fs_begin_removing(fs, number, true, &error)))
+		return;
+	for (size_t left = list_disk_files(fs, number, inos); left--;)
+		if (!move(fs, inos[left], (struct move_order){ .from = number }))
+			lose(fs, inos[left]);
+	works(fs_finish_removing(fs, number, &error));
+}
+
+static void change_disks(const struct walk *walk)
+{
+	struct spares spares = walk->spares;
+	struct fs *fs = walk->fs;
+	struct error error;
+	unsigned number;
+
+	if (wants(walk, ADD_DISK) && fs_standing_of(fs, spares.addition) != STANDING_MEMBER)
+		works(fs_add_disk(fs, spares.addition, &number, &error));
+	if (wants(walk, REPLACE_DISK) && fs_standing_of(fs, spares.replacement) != STANDING_MEMBER)
+		replace_disk(fs, chosen_disk(walk), spares.replacement);
+	if (wants(walk, REMOVE_DISK))
+		remove_disk(fs, chosen_disk(walk));
+}
+
 static void change_volume(const struct walk *walk)
 {
 	struct fs *fs = walk->fs;
@@ -278,14 +381,15 @@ static void change_volume(const struct walk *walk)
 	}
 }
 
-void walk(struct fs *fs, uint32_t actions)
+void walk(struct fs *fs, uint32_t actions, struct spares spares)
 {
-	struct walk walk = { .fs = fs, .actions = actions };
+	struct walk walk = { .fs = fs, .actions = actions, .spares = spares };
 	struct statvfs room;
 	struct fs_attr attr;
 
 	memset(buffer, 0, sizeof buffer);
 	works(fs_statfs(fs, &room));
+	describe_disks(fs);
 	list(&walk, ROOT_INO);
 	for (const struct name *name = walk.names; name < walk.names + walk.count; name++) {
 		works(fs_lookup(fs, name->directory, name->text, &attr));
@@ -300,8 +404,9 @@ void walk(struct fs *fs, uint32_t actions)
 		return;
 	for (size_t i = 0; i < walk.count; i++)
 		change_node(&walk, &walk.names[i]);
+	change_disks(&walk);
 	for (size_t i = walk.count; i--;)
 		change_name(&walk, &walk.names[i],
-			    &walk.names[(i + 1 + (actions >> 28)) % walk.count]);
+			    &walk.names[(i + 1 + (actions >> CHOICE_SHIFT)) % walk.count]);
 	change_volume(&walk);
 }
