@@ -7,6 +7,12 @@ mediasim = executable(
   dependencies: [fuse, meson.get_compiler('c').find_library('m')],
 )
 
-scale_driver = executable('scale_driver', 'scale/driver.c', 'scale/sparse.c', dependencies: [core, jansson])
+scale_driver = executable(
+  'scale_driver',
+  'scale/driver.c',
+  'scale/sparse.c',
+  'scale/videos.c',
+  dependencies: [core, jansson],
+)
 
 faulttest = find_program('metafs-faulttest')

@@ -1,6 +1,6 @@
 /*
- * scale_driver STICK DISK_IMAGE JOB [NUMBER...]: does one job of metafs-scale through the library,
- * and prints its figures as JSON. All file contents are zeros.
+ * scale_driver JOB [NUMBER...] STICK DISK_IMAGE...: does one job of metafs-scale through the
+ * library, and prints its figures as JSON. All file contents are zeros.
  */
 #include <err.h>
 #include <jansson.h>
@@ -8,12 +8,18 @@
 #include <unistd.h>
 
 #include "sparse.h"
-#include "volume/internal.h"
+#include "videos.h"
+#include "volume/disks.h"
+#include "volume/parts.h"
 
 /* The library's shape. metafs_bench/scale/library.py finds its files by the same rules. */
 #define FANOUT 75
 #define ALBUM_NAME "album_%06" PRIu64
 #define PICTURE_NAME "IMG_%07" PRIu64 ".jpg"
+#define VIDEO_FOLDER_NAME "videos_%u"
+#define VIDEO_NAME "%05" PRIu64 ".mkv"
+
+#define VIDEOS_PER_TRIM 1000
 
 /* Spares reads in jobs where only the writes count. The limit on unmerged changes stays the same.
  */
@@ -29,7 +35,9 @@ struct name {
 	char text[32];
 };
 
+static struct devices devices;
 static struct fs *fs;
+static struct store *store;
 static json_t *figures;
 
 static void must(int err, const char *what)
@@ -175,14 +183,76 @@ static void job_fill(const uint64_t *numbers)
 	fill_album((struct shape){ numbers[0], numbers[1] }, 0, ROOT_INO, numbers[2]);
 }
 
+/* Blocks are taken in turn, so without this the image would grow to the size of the stick. */
+static void trim_stick(void)
+{
+	const struct flash *stick = store_stick(store);
+	uint64_t block_bytes = stick->superblock.block_bytes;
+
+	fs_lock(fs);
+	for (uint32_t first = 0, end = 0; first < stick->block_count; first = ++end) {
+		while (end < stick->block_count && !flash_is_used(stick, end))
+			end++;
+		if (end > first)
+			MUST(sparse_discard(devices.stick,
+					    stick->superblock.first_block_offset +
+						    first * block_bytes,
+					    (end - first) * block_bytes));
+	}
+	fs_unlock(fs, ROOT_INO, 0);
+}
+
+static void plant_videos(unsigned number, uint64_t count, uint64_t bytes)
+{
+	struct name name;
+
+	snprintf(name.text, sizeof name.text, VIDEO_FOLDER_NAME, number);
+
+	uint64_t folder = create(ROOT_INO, name, S_IFDIR | 0755);
+
+	MUST(fs_set_home(fs, folder, number));
+	for (uint64_t i = 0; i < count; i++) {
+		snprintf(name.text, sizeof name.text, VIDEO_NAME, i);
+
+		uint64_t ino = create(folder, name, S_IFREG | 0644);
+
+		MUST(video_plant(fs, ino, number, bytes));
+		fs_forget(fs, ino, 1);
+		if (i % VIDEOS_PER_TRIM == 0)
+			trim_stick();
+	}
+}
+
+static void set_disks_forgetful(bool is_forgetful)
+{
+	for (size_t i = 0; i < devices.disk_count; i++)
+		sparse_set_forgetful(devices.disks[i], is_forgetful);
+}
+
+/*
+ * Every disk has a copy of every directory block, and those would not fit into memory. So they are
+ * dropped. What a mount reads of a shadow is written after a last change, and kept.
+ */
+static void job_pool(const uint64_t *numbers)
+{
+	set_disks_forgetful(true);
+	job_fill(numbers);
+	FOR_EACH_DISK(number, pool_members(volume_parts(fs).pool))
+	plant_videos(number, numbers[3], numbers[4]);
+	MUST(fs_sync_shadow(fs));
+	set_disks_forgetful(false);
+	trim_stick();
+	create(ROOT_INO, (struct name){ "new" }, S_IFDIR | 0755);
+}
+
 static void job_compact(const uint64_t *numbers)
 {
 	(void)numbers;
 	fs_lock(fs);
-	MUST(store_compact(fs->store));
-	note("used_bytes", (double)store_used_bytes(fs->store));
+	MUST(store_compact(store));
+	note("used_bytes", (double)store_used_bytes(store));
 	note("block_bytes",
-	     (double)store_block_count(fs->store) * fs->superblocks.stick.block_bytes);
+	     (double)store_block_count(store) * store_stick(store)->superblock.block_bytes);
 	fs_unlock(fs, ROOT_INO, 0);
 }
 
@@ -209,7 +279,7 @@ static void job_crash(const uint64_t *numbers)
 		chmod_random_pictures((struct shape){ numbers[0], numbers[1] }, numbers[2]);
 		MUST(fs_commit(fs));
 		fs_lock(fs);
-		length = store_journal(fs->store)->bytes;
+		length = store_journal(store)->bytes;
 		fs_unlock(fs, ROOT_INO, 0);
 		if (length < before) {
 			longest = before;
@@ -274,6 +344,7 @@ static const struct job {
 	uint64_t cache_bytes; /* 0: the default */
 } jobs[] = {
 	{ "fill", "FILES DIRECTORIES PAYLOAD_BYTES", 3, job_fill, 0 },
+	{ "pool", "FILES DIRECTORIES PAYLOAD_BYTES VIDEOS_PER_DISK VIDEO_BYTES", 5, job_pool, 0 },
 	{ "compact", "", 0, job_compact, 0 },
 	{ "chmod", "FILES DIRECTORIES COMMITS CHANGES_PER_COMMIT", 4, job_chmod,
 	  ROOMY_CACHE_BYTES },
@@ -285,38 +356,43 @@ static const struct job {
 static const struct job *parse(int argc, char **argv, uint64_t *numbers)
 {
 	for (const struct job *job = jobs; job < jobs + COUNT_OF(jobs); job++) {
-		if (argc != 4 + job->count || strcmp(argv[3], job->name) != 0)
+		if (argc < 4 + job->count || strcmp(argv[1], job->name) != 0)
 			continue;
 		for (int i = 0; i < job->count; i++) {
 			char *end;
 
-			numbers[i] = strtoull(argv[4 + i], &end, 10);
+			numbers[i] = strtoull(argv[2 + i], &end, 10);
 			if (*end || (i < 2 && !numbers[i]))
 				errx(2, "%s takes %s", job->name, job->arguments);
 		}
 		return job;
 	}
 	for (const struct job *job = jobs; job < jobs + COUNT_OF(jobs); job++)
-		warnx("usage: STICK DISK_IMAGE %s %s", job->name, job->arguments);
+		warnx("usage: %s %s STICK DISK_IMAGE...", job->name, job->arguments);
 	exit(2);
 }
 
 int main(int argc, char **argv)
 {
-	uint64_t numbers[4];
+	uint64_t numbers[5];
 	const struct job *job = parse(argc, argv, numbers);
-	struct device_paths paths = { .stick = argv[1], .disk = argv[2] };
-	struct devices devices;
+	struct device_paths paths = { .stick = argv[2 + job->count] };
 	struct error error;
 
+	for (int i = 3 + job->count; i < argc; i++)
+		MUST(device_paths_add_disk(&paths, argv[i], &error));
 	if (devices_open(&paths, DEVICE_WRITE, &devices, &error))
 		errx(1, "%s", error.text);
-	devices.disk = sparse_wrap(devices.disk);
+	if (job->run == job_pool)
+		devices.stick = sparse_wrap(devices.stick);
+	for (size_t i = 0; i < devices.disk_count; i++)
+		devices.disks[i] = sparse_wrap(devices.disks[i]);
 	if (fs_open(&devices, &(struct fs_options){ .cache_bytes = job->cache_bytes }, &fs, &error))
 		errx(1, "%s", error.text);
 
 	nanos start = monotonic_now();
 
+	store = volume_parts(fs).store;
 	figures = json_object();
 	job->run(numbers);
 	MUST(fs_close(fs));

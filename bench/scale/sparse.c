@@ -2,12 +2,16 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <unistd.h>
+
+#include "schema/address.h"
 
 struct sparse {
 	struct device device; /* first */
 	struct device *image;
 	int fd;
+	atomic_bool is_forgetful;
 };
 
 static struct device *image_of(struct device *device)
@@ -20,11 +24,27 @@ static int sparse_read(struct device *device, const struct iovec *iov, int count
 	return image_of(device)->ops->read(image_of(device), iov, count, offset);
 }
 
+int sparse_discard(struct device *device, uint64_t offset, uint64_t length)
+{
+	if (fallocate(((struct sparse *)device)->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		      (off_t)offset, (off_t)length))
+		return -errno;
+	return 0;
+}
+
+void sparse_set_forgetful(struct device *device, bool is_forgetful)
+{
+	((struct sparse *)device)->is_forgetful = is_forgetful;
+}
+
 static int sparse_write(struct device *device, const struct iovec *iov, int count, uint64_t offset)
 {
 	struct sparse *sparse = (struct sparse *)device;
+	struct range between_ends = disk_usable_range(1, device->size_bytes);
 	size_t length = 0;
 
+	if (sparse->is_forgetful && offset >= between_ends.start && offset < between_ends.end)
+		return 0;
 	for (int i = 0; i < count; i++) {
 		const uint8_t *data = iov[i].iov_base;
 
@@ -32,10 +52,7 @@ static int sparse_write(struct device *device, const struct iovec *iov, int coun
 			return sparse->image->ops->write(sparse->image, iov, count, offset);
 		length += iov[i].iov_len;
 	}
-	if (fallocate(sparse->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-		      (off_t)length))
-		return -errno;
-	return 0;
+	return sparse_discard(device, offset, length);
 }
 
 static int sparse_flush(struct device *device)
@@ -65,7 +82,9 @@ struct device *sparse_wrap(struct device *image)
 
 	if (!sparse)
 		err(1, "out of memory");
-	*sparse = (struct sparse){ *image, image, open(image->name, O_WRONLY | O_CLOEXEC) };
+	*sparse = (struct sparse){ .device = *image,
+				   .image = image,
+				   .fd = open(image->name, O_WRONLY | O_CLOEXEC) };
 	if (sparse->fd < 0)
 		err(1, "%s", image->name);
 	sparse->device.ops = &ops;

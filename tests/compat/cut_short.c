@@ -32,16 +32,18 @@ static int try_begin_trim(struct fs *fs, struct txn *txn, uint64_t ino)
 
 int main(int argc, char **argv)
 {
+	struct device_paths paths = { .stick = argv[1] };
 	struct devices devices;
 	struct fs_attr attr;
 	struct error error;
 	struct fs *fs;
 
-	if (argc != 3)
-		errx(EXIT_FAILURE, "usage: cut_short STICK DISK");
+	if (argc < 3)
+		errx(EXIT_FAILURE, "usage: cut_short STICK DISK...");
+	for (int i = 2; i < argc; i++)
+		must(device_paths_add_disk(&paths, argv[i], &error), argv[i]);
 	/* As for a repair, so that orphans and the truncation are left as they are. */
-	if (devices_open(&(struct device_paths){ .stick = argv[1], .disk = argv[2] }, DEVICE_WRITE,
-			 &devices, &error) ||
+	if (devices_open(&paths, DEVICE_WRITE, &devices, &error) ||
 	    fs_open(&devices, &(struct fs_options){ .for_repair = true }, &fs, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	must(fs_lookup(fs, ROOT_INO, "trimmed", &attr), "trimmed");

@@ -51,7 +51,7 @@ class Subject:
     def drive(self, job: str, *numbers: int, paced: bool = False) -> dict[str, float]:
         """Runs a job of scale_driver on the bare images or, if `paced`, through the simulated stick."""
         stick = self.stick.path if paced else self.stick.image
-        figures = dict(json.loads(run(built("scale_driver"), stick, self.disk.image, job, *numbers)))
+        figures = dict(json.loads(run(built("scale_driver"), job, *numbers, stick, self.disk.image)))
         self.volume.settle()
         return figures
 
