@@ -1,7 +1,7 @@
 /*
  * mediasim PROFILE IMAGE DIR [faults]: serves IMAGE as DIR/disk at a real device's pace.
- * DIR/stats reads as JSON; DIR/ctl takes "cut SEED", "unplug", "bad OFFSET LENGTH" and
- * "sleep IDLE_SECONDS [SPIN_UP_SECONDS]".
+ * DIR/stats reads as JSON; DIR/ctl takes "cut SEED", "unplug", "bad OFFSET LENGTH",
+ * "stall SECONDS" and "sleep IDLE_SECONDS [SPIN_UP_SECONDS]".
  *
  * A loop device hands on every request at once, so the elevator that the block layer
  * would run in front of a real device is modelled here too.
@@ -192,7 +192,7 @@ static int control(const char *text, size_t length)
 	char line[128];
 	unsigned seed;
 	uint64_t offset, count;
-	double idle_time, spin_up_time = usual_spin_up_time;
+	double stall_time, idle_time, spin_up_time = usual_spin_up_time;
 
 	snprintf(line, sizeof line, "%.*s", (int)length, text);
 	if (sscanf(line, "cut %u", &seed) == 1 && dev.image.volatile_writes) {
@@ -203,6 +203,9 @@ static int control(const char *text, size_t length)
 	} else if (sscanf(line, "bad %" SCNu64 " %" SCNu64, &offset, &count) == 2) {
 		dev.bad_start = offset;
 		dev.bad_end = offset + count;
+	} else if (sscanf(line, "stall %lf", &stall_time) == 1 && stall_time >= 0 &&
+		   isfinite(stall_time)) {
+		dev.done = fmax(dev.done, now()) + stall_time;
 	} else if (sscanf(line, "sleep %lf %lf", &idle_time, &spin_up_time) >= 1 &&
 		   idle_time >= 0 && spin_up_time >= 0 && isfinite(spin_up_time)) {
 		dev.sleep_after = idle_time;
