@@ -6,7 +6,7 @@ check_metafs - check, scrub and repair a MetaFS volume
 
 # SYNOPSIS
 
-*check_metafs* *--meta* _DEV_ [*--data* _DEV_] [*--journal* _DEV_] [*--scrub*] [*--repair*] [*--json*]
+*check_metafs* *--meta* _DEV_ [*--data* _DEV_]... [*--journal* _DEV_] [*--scrub*] [*--repair*] [*--json*]
 
 *check_metafs* _DEV_ *1*|*2*|*3*|*4* [*--journal* _DEV_] [*--json*]
 
@@ -15,7 +15,7 @@ check_metafs - check, scrub and repair a MetaFS volume
 # DESCRIPTION
 
 *check_metafs* reads all metadata of a volume, on the stick and in the shadow on
-the disk, and verifies that names, nodes, extents and free space agree. It
+each disk, and verifies that names, nodes, extents and free space agree. It
 refuses a volume that is mounted. Unless it is to repair, it opens the devices
 read-only. On a terminal it shows its progress.
 
@@ -30,27 +30,31 @@ doubled, and a byte that is not printable UTF-8 is written as \\x_NN_.
 
 *--meta* _DEV_
 	The stick. A lone _DEV_ means the same. A device may also be named as
-	*UUID=*_uuid_ or *LABEL=*_label_. The disk and the journal of a stick
+	*UUID=*_uuid_ or *LABEL=*_label_. The disks and the journal of a stick
 	that is a block device are searched for if they are not given.
 
 *--data* _DEV_
-	The disk. Without it, the shadow is not checked, and neither *--scrub*
-	nor *--repair* works. Without *--meta*, the shadow is checked in place of
-	the stick.
+	A disk; give it once for each, in any order. Without any, no shadow is
+	checked, and neither *--scrub* nor *--repair* works. Without *--meta*, the
+	newest shadow is checked in place of the stick. See also MISSING DISKS.
 
 *--journal* _DEV_
 	The journal, if it is not on the stick.
 
 *--scrub*
-	Also read all file contents, in the order of the disk, and name each damaged
+	Also read all file contents, all disks side by side, and name each damaged
 	file and range of bytes. With *--repair*, *metafsctl status* lists them
 	from then on. Damaged contents cannot be repaired: restore the
 	file, or mount with *-o salvage* and copy what is left.
 
 *-y*, *--repair*
 	Repair what can be repaired, then check again. What has lost its directory
-	goes into _/lost+found_. Metadata that is damaged in both copies is given
+	goes into _/lost+found_. Metadata that is damaged in all copies is given
 	up. A repair that is interrupted can be run again.
+
+*--lose-metadata*
+	With *--repair*: repair even if that gives up metadata which a missing disk
+	may still have.
 
 *-a*, *-p*
 	Exit with 0 at once, as is right at boot. With *-f*, check, and repair
@@ -70,6 +74,17 @@ doubled, and a byte that is not printable UTF-8 is written as \\x_NN_.
 
 *-h*, *--help*; *-V*, *--version*
 	Print the help or the version.
+
+# MISSING DISKS
+
+A volume that lacks some of its disks is checked and repaired as far as it can be,
+and is reported as incomplete, with their numbers. Nothing on a missing disk is
+called damaged or dropped. An old copy of a disk, or one that has been replaced or
+removed, is refused by name and left alone.
+
+If a repair would give up records or changes, or reload the stick, none is made
+while a disk is missing, since its shadow may have them. Connect the disk or, if it
+is gone for good, add *--lose-metadata*.
 
 # BLOCK REPORTS
 
@@ -100,28 +115,36 @@ A check prints these fields.
 
 *findings*
 	A list. Each has *kind*, *stage* (*found*, *mended* or *left*), *message*,
-	and, or else null: *inode*, *path*, and for damaged file contents (the kind
-	*payload*) *offset* and *length* in bytes and the *cause*, unreadable or
+	and, or else null: *inode*, *path*, the number of the *disk*, and for damaged
+	file contents (the kind *payload*) *offset* and *length* in bytes and the *cause*, unreadable or
 	wrong_checksum. After 2,000 findings only damaged contents have a path. The
 	kinds are listed in _docs/checking.md_.
 
 *clean*, *exit_status*, *error*
-	Whether the volume now has no problem; the exit status; and why the check
-	did not run to its end, or null.
+	Whether all that was asked for was done, and the volume now has no problem;
+	the exit status; and why the check did not run to its end, or null.
 
 *problems*, *repaired*, *left*
 	How many problems were found, how many of them are gone, and how many the
 	volume has now.
 
 *unclean_end*, *shadow_lags*, *disk_missing*
-	Whether the last mount ended without an unmount; the shadow is behind the
+	Whether the last mount ended without an unmount; a shadow is behind the
 	stick; the volume has a disk that was not checked.
+
+*disks*, *missing_disks*, *disks_without_shadow*
+	The numbers of all of the volume's disks; of those that were not checked; and
+	of those that are too full for a shadow, or have yet to get their first.
+
+*refused_devices*, *repair_needs_disks*
+	The names of the disks that were refused; and whether a repair needs the
+	missing disks, or *--lose-metadata*.
 
 *files*, *directories*
 	The number of files of all types, directories included; and of directories.
 
 *used_bytes*, *free_bytes*, *scrubbed_bytes*
-	The space that files have on the disk, the space that is free, and how much
+	The space that files have on all disks, the space that is free, and how much
 	was read by *--scrub*.
 
 # EXIT STATUS
@@ -136,7 +159,9 @@ A check prints these fields.
 	Problems are left, or the volume is too damaged to be opened.
 
 *8*
-	The check could not be done: a device is missing, in use, or failing.
+	The check could not be done: a device is missing, in use, or failing. If
+	*--scrub* or a repair had to do without some of the disks, 8 is added to 0, 1
+	or 4.
 
 *16*
 	The command line is wrong.

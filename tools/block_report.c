@@ -52,6 +52,7 @@ static json_t *volume_json(const struct report *report)
 		{ "journal_blocks", report->journal_blocks },
 		{ "free_blocks", report->free_blocks },
 		{ "files", report->nodes },
+		{ "disk_count", report->disk_count },
 		{ "disk_size_bytes", report->disk_bytes },
 		{ "written_bytes", report->written_bytes },
 		{ "metadata_bytes", report->block_fill_bytes + report->unmerged_bytes },
@@ -153,8 +154,12 @@ static void print_volume(const char *device, const struct report *report)
 			      "" :
 			      ": it was not unmounted, and the next mount recovers it");
 	display_flash("Stick", device, superblock);
-	display_field("Disk", "%s",
-		      report->disk_bytes ? size_text(report->disk_bytes).text : "none");
+	if (report->disk_count > 1)
+		display_field("Disks", "%" PRIu64 ", of %s together", report->disk_count,
+			      size_text(report->disk_bytes).text);
+	else
+		display_field("Disk", "%s",
+			      report->disk_bytes ? size_text(report->disk_bytes).text : "none");
 	display_field("Blocks",
 		      "%" PRIu32 " directory, %" PRIu32 " journal%s, %d anchor, %" PRIu32 " free",
 		      report->directory_blocks, report->journal_blocks,
@@ -277,7 +282,7 @@ static int take_report(struct device_paths *paths, struct report *report, struct
 	struct devices devices;
 	int err = discover_devices(paths, &discovery, error);
 
-	paths->disk = NULL;
+	paths->disk_count = 0;
 	if (!err)
 		err = devices_open(paths, DEVICE_READ, &devices, error);
 	if (err)

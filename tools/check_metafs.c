@@ -5,25 +5,26 @@
 #include "check_output.h"
 
 static const char help[] =
-	"Usage: check_metafs --meta DEV [--data DEV] [--journal DEV] [--scrub] [--repair] [--json]\n"
+	"Usage: check_metafs --meta DEV [--data DEV]... [--journal DEV] [--scrub] [--repair] [--json]\n"
 	"       check_metafs DEV 1|2|3|4 [--json]\n"
 	"       check_metafs [-a|-p|-y|-n] [-f] DEV\n"
 	"\n"
 	"Checks a MetaFS volume that is not mounted. Without --repair, nothing is written.\n"
 	"\n"
-	"      --meta DEV     the stick that holds the metadata; a lone DEV means the same\n"
-	"      --data DEV     the disk that holds the file contents; alone, its shadow is checked\n"
-	"      --journal DEV  the journal, if it is not on the stick\n"
-	"      --scrub        also read all file contents, and name each damaged file\n"
-	"  -y, --repair       repair what can be repaired\n"
-	"      --json         print JSON\n"
-	"  -a, -p             do nothing, since a mount recovers by itself;\n"
-	"                     with -f, check, and repair only if all can be healed from second copies\n"
-	"  -f                 see -a\n"
-	"  -n                 do not repair\n"
-	"  -r, -v, -C[FD]     ignored; fsck(8) may pass them on\n"
-	"  -h, --help         print this help\n"
-	"  -V, --version      print the version\n"
+	"      --meta DEV       the stick that holds the metadata; a lone DEV means the same\n"
+	"      --data DEV       a disk that holds file contents; without --meta, the shadows are checked\n"
+	"      --journal DEV    the journal, if it is not on the stick\n"
+	"      --scrub          also read all file contents, and name each damaged file\n"
+	"  -y, --repair         repair what can be repaired\n"
+	"      --lose-metadata  repair even if that gives up what a missing disk might have healed\n"
+	"      --json           print JSON\n"
+	"  -a, -p               do nothing, since a mount recovers by itself;\n"
+	"                       with -f, check, and repair only if all can be healed from second copies\n"
+	"  -f                   see -a\n"
+	"  -n                   do not repair\n"
+	"  -r, -v, -C[FD]       ignored; fsck(8) may pass them on\n"
+	"  -h, --help           print this help\n"
+	"  -V, --version        print the version\n"
 	"\n"
 	"The second form reports on the stick's blocks:\n"
 	"  1  fill rates, and the time to read each header\n"
@@ -36,9 +37,17 @@ static const char help[] =
 
 struct request_line {
 	struct device_paths paths;
-	bool scrub, repair, json, preen, force, never_repair;
+	bool scrub, repair, json, preen, force, never_repair, may_lose_metadata;
 	int block_report; /* 0 for a check */
 };
+
+static void take_disk(struct request_line *line, const char *path)
+{
+	struct error error;
+
+	if (device_paths_add_disk(&line->paths, path, &error))
+		cli_usage_error("%s", error.text);
+}
 
 static void take_operands(struct request_line *line, char **operands, int count)
 {
@@ -49,7 +58,7 @@ static void take_operands(struct request_line *line, char **operands, int count)
 	if (count > 1)
 		cli_usage_error("too many arguments: '%s'; give the disk with --data",
 				operands[count - 1]);
-	if (!line->paths.stick && !line->paths.disk)
+	if (!line->paths.stick && !line->paths.disk_count)
 		cli_usage_error("no device is given; add --meta DEV");
 	if (!count)
 		return;
@@ -60,7 +69,7 @@ static void take_operands(struct request_line *line, char **operands, int count)
 		cli_usage_error(
 			"'%s' is not a report: use 1, 2, 3 or 4, or give the disk with --data",
 			report);
-	if (line->paths.disk || line->scrub || line->repair || line->preen)
+	if (line->paths.disk_count || line->scrub || line->repair || line->preen)
 		cli_usage_error(
 			"report %s only reads the stick; it takes --journal and --json only",
 			report);
@@ -75,6 +84,7 @@ static void parse_arguments(struct request_line *line, int argc, char **argv)
 		{ "journal", required_argument, NULL, 'J' },
 		{ "scrub", no_argument, NULL, 'S' },
 		{ "repair", no_argument, NULL, 'y' },
+		{ "lose-metadata", no_argument, NULL, 'L' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
@@ -87,7 +97,7 @@ static void parse_arguments(struct request_line *line, int argc, char **argv)
 			line->paths.stick = optarg;
 			break;
 		case 'D':
-			line->paths.disk = optarg;
+			take_disk(line, optarg);
 			break;
 		case 'J':
 			line->paths.journal = optarg;
@@ -97,6 +107,9 @@ static void parse_arguments(struct request_line *line, int argc, char **argv)
 			break;
 		case 'y':
 			line->repair = true;
+			break;
+		case 'L':
+			line->may_lose_metadata = true;
 			break;
 		case 'j':
 			line->json = true;
@@ -125,22 +138,30 @@ static void parse_arguments(struct request_line *line, int argc, char **argv)
 	}
 	if (line->never_repair && line->repair)
 		cli_usage_error("-n and --repair (-y) contradict each other; leave one out");
+	if (line->may_lose_metadata && !line->repair)
+		cli_usage_error("--lose-metadata is for a repair; add --repair");
 	take_operands(line, argv + optind, argc - optind);
 }
 
-static int check(struct request_line *line, struct check_output *output,
+static bool repairs(const struct request_line *line)
+{
+	return line->repair || (line->preen && !line->never_repair);
+}
+
+/* Leaves the devices open, since the report points to some. */
+static int check(struct request_line *line, struct devices *devices, struct check_output *output,
 		 struct check_report *report, struct error *error)
 {
 	static struct discovery discovery;
 	struct check_options options = {
 		.scrub = line->scrub,
-		.repair = line->repair || (line->preen && !line->never_repair),
+		.repair = repairs(line),
 		.only_healing = !line->repair,
+		.may_lose_metadata = line->may_lose_metadata,
 		.on_problem = check_output_problem,
 		.progress = check_output_progress,
 		.context = output,
 	};
-	struct devices devices;
 
 	discovery.disk_is_optional = !options.scrub && !options.repair;
 
@@ -148,21 +169,32 @@ static int check(struct request_line *line, struct check_output *output,
 
 	if (!err)
 		err = devices_open(&line->paths, options.repair ? DEVICE_WRITE : DEVICE_READ,
-				   &devices, error);
+				   devices, error);
 	if (err)
 		return err;
-	output->device = line->paths.stick ? line->paths.stick : line->paths.disk;
+	output->device = devices_first(devices)->name;
 	output->scrubs = options.scrub;
 	output->repairs = line->repair;
-	err = check_volume(&devices, &options, report, error);
-	devices_close(&devices);
-	return err;
+	return check_volume(devices, &options, report, error);
+}
+
+static int exit_status(const struct request_line *line, const struct check_report *report, int err)
+{
+	if (err)
+		return err == -EUCLEAN ? EXIT_DAMAGE : EXIT_TROUBLE;
+
+	/* The records can be checked without any disk, but these two have left work undone. */
+	bool is_incomplete = report->missing_disks && (line->scrub || repairs(line));
+	int status = report->left ? EXIT_DAMAGE : report->problems ? EXIT_REPAIRED : EXIT_SUCCESS;
+
+	return status | (is_incomplete ? EXIT_TROUBLE : 0);
 }
 
 int main(int argc, char **argv)
 {
 	struct request_line line = { 0 };
 	struct check_report report = { 0 };
+	struct devices devices = { 0 };
 	struct check_output output;
 	struct error error;
 
@@ -173,13 +205,11 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	check_output_begin(&output, line.json);
 
-	int err = check(&line, &output, &report, &error);
-	int status = err && err != -EUCLEAN ? EXIT_TROUBLE :
-		     err || report.left	    ? EXIT_DAMAGE :
-		     report.problems	    ? EXIT_REPAIRED :
-					      EXIT_SUCCESS;
+	int err = check(&line, &devices, &output, &report, &error);
+	int status = exit_status(&line, &report, err);
 
 	check_output_end(&output, &report, status, err ? &error : NULL);
+	devices_close(&devices);
 	if (fflush(stdout) || ferror(stdout)) {
 		warnx("the report could not be written to standard output");
 		status |= EXIT_TROUBLE;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "check/disks_text.h"
 #include "display.h"
 
 static const char *const stage_names[STAGES] = {
@@ -49,10 +50,11 @@ static json_t *problem_json(const struct problem *problem)
 	bool has_bytes = !range_is_empty(problem->bytes);
 	const char *cause = problem->is_unreadable ? "unreadable" : "wrong_checksum";
 
-	return json_pack("{ss ss so? ss? so? so? ss? so}", "kind",
+	return json_pack("{ss ss so? ss? so? so? so? ss? so}", "kind",
 			 problem_types[problem->kind].name, "stage", stage_names[problem->stage],
 			 "inode", json_if(problem->ino, problem->ino), "path", problem->path,
-			 "offset", json_if(has_bytes, problem->bytes.start), "length",
+			 "disk", json_if(problem->disk, problem->disk), "offset",
+			 json_if(has_bytes, problem->bytes.start), "length",
 			 json_if(has_bytes, range_length(problem->bytes)), "cause",
 			 has_bytes ? cause : NULL, "message", json_text(problem->text));
 }
@@ -90,17 +92,39 @@ void check_output_progress(void *context, const char *activity, uint64_t done, u
 	cli_show_progress(&output->progress, done, total);
 }
 
+static json_t *disks_json(disk_mask disks)
+{
+	json_t *list = allocated(json_array());
+
+	FOR_EACH_DISK(number, disks)
+		json_array_append_new(list, allocated(json_integer(number)));
+	return list;
+}
+
+static json_t *refused_json(const struct check_report *report)
+{
+	json_t *list = allocated(json_array());
+
+	for (size_t i = 0; i < report->refused_count; i++)
+		json_array_append_new(list, allocated(json_text(report->refused[i]->name)));
+	return list;
+}
+
 static void end_json(const struct check_output *output, const struct check_report *report,
 		     int status, const struct error *error)
 {
 	fputs(output->printed ? "\n  ]," : "],", stdout);
-	print_json(json_pack("{sb si so? sI sI sI sb sb sb sI sI sI sI sI}", "clean",
-			     !error && !report->left, "exit_status", status, "error",
-			     error ? json_text(error->text) : NULL, "problems",
+	print_json(json_pack("{sb si so? sI sI sI sb sb sb so so so so sb sI sI sI sI sI}", "clean",
+			     !error && !report->left && !(status & EXIT_TROUBLE), "exit_status",
+			     status, "error", error ? json_text(error->text) : NULL, "problems",
 			     (json_int_t)report->problems, "repaired", (json_int_t)report->repaired,
 			     "left", (json_int_t)report->left, "unclean_end", report->unclean,
 			     "shadow_lags", report->shadow_lags, "disk_missing",
-			     report->disk_missing, "files", (json_int_t)report->nodes,
+			     report->missing_disks != 0, "disks", disks_json(report->disks),
+			     "missing_disks", disks_json(report->missing_disks),
+			     "disks_without_shadow", disks_json(report->shadowless_disks),
+			     "refused_devices", refused_json(report), "repair_needs_disks",
+			     report->repair_needs_disks, "files", (json_int_t)report->nodes,
 			     "directories", (json_int_t)report->directories, "used_bytes",
 			     (json_int_t)report->used_bytes, "free_bytes",
 			     (json_int_t)report->free_bytes, "scrubbed_bytes",
@@ -109,17 +133,42 @@ static void end_json(const struct check_output *output, const struct check_repor
 	puts("}");
 }
 
+/* Whether some disks are worth naming: a volume of one has just "the disk". */
+static bool lacks_disks_of_pool(const struct check_report *report)
+{
+	return report->missing_disks && disks_in(report->disks) > 1;
+}
+
+static void print_disks(const struct check_output *output, const struct check_report *report)
+{
+	for (size_t i = 0; i < report->refused_count; i++)
+		printf("%s was refused, and is unchecked; metafsctl extract can still read it alone.\n",
+		       name_text(report->refused[i]->name).text);
+	if (lacks_disks_of_pool(report))
+		printf("Missing: %s. The %s there are unchecked; connect what is missing, or add --data.\n",
+		       disks_text(report->missing_disks).text,
+		       output->scrubs ? "labels, shadow and file contents" : "labels and shadow");
+	else if (report->missing_disks)
+		puts("The data disk was not given, so its label and the shadow are unchecked; add --data.");
+	if (report->shadowless_disks)
+		printf("There is no shadow on %s. That is no damage: a mount writes one if there is room.\n",
+		       disks_text(report->shadowless_disks).text);
+}
+
 static void print_advice(const struct check_output *output, const struct check_report *report)
 {
 	uint64_t damaged_pieces = report->found[PROBLEM_CONTENTS];
 
-	if (report->disk_missing)
-		puts("The data disk was not given, so its label and the shadow are unchecked; add --data.");
 	if (report->unclean)
 		puts("The volume was not unmounted cleanly. That is no problem: the next mount recovers.");
 	else if (report->shadow_lags && !report->left)
-		puts("The shadow is behind the stick. That is no problem: the next mount updates it.");
-	if (report->left > damaged_pieces && !output->repairs)
+		printf("%s shadow is behind the stick. That is no problem: the next mount updates it.\n",
+		       disks_in(report->disks) > 1 ? "A" : "The");
+	if (report->repair_needs_disks && lacks_disks_of_pool(report))
+		printf("A repair would give up metadata that %s may still have, so none is made. Run\n"
+		       "check_metafs --repair with all disks or, if one is gone for good, add --lose-metadata.\n",
+		       disks_text(report->missing_disks).text);
+	else if (report->left > damaged_pieces && !output->repairs)
 		puts("Run check_metafs --repair to repair the metadata.");
 	if (damaged_pieces)
 		puts("Damaged contents cannot be repaired. Restore those files from a backup, or mount with\n"
@@ -139,13 +188,16 @@ static void end_text(const struct check_output *output, const struct check_repor
 {
 	uint64_t files = minus_or_zero(report->nodes, report->directories);
 
+	print_disks(output, report);
 	print_advice(output, report);
 	printf("%s: ", name_text(output->device).text);
+	if (lacks_disks_of_pool(report))
+		printf("incomplete without %s; ", disks_text(report->missing_disks).text);
 	if (report->problems || report->left)
 		printf("%" PRIu64 " problem%s found, %" PRIu64 " repaired, %" PRIu64 " left",
 		       report->problems, plural(report->problems), report->repaired, report->left);
 	else
-		printf("clean");
+		fputs(lacks_disks_of_pool(report) ? "no problem found" : "clean", stdout);
 	printf("; %" PRIu64 " file%s in %" PRIu64 " director%s", files, plural(files),
 	       report->directories, report->directories == 1 ? "y" : "ies");
 	if (report->used_bytes || report->free_bytes)

@@ -5,8 +5,8 @@
 #define ROUNDS_MAX 64
 
 static int (*const passes[])(struct check *) = {
-	check_census, check_root,     check_names,	 check_back_records, check_owners,
-	check_tree,   check_contents, check_shadow_area, check_free_space,
+	check_census, check_root,     check_names,	  check_back_records, check_owners,
+	check_tree,   check_contents, check_shadow_areas, check_free_space,
 };
 
 static void on_loss(void *context, struct key_range keys)
@@ -22,9 +22,31 @@ static void on_reload(void *context, uint64_t done, uint64_t total)
 	show_progress(context, "Reloading the stick", done, total);
 }
 
+static bool is_attached(const struct pool *pool, const struct device *device)
+{
+	FOR_EACH_DISK(number, pool_attached(pool))
+		if (disk_device(pool_disk(pool, number)) == device)
+			return true;
+	return false;
+}
+
+/* Later stages go without them, so the log gives the reason once. */
+static void set_refused_disks_aside(struct check *check)
+{
+	const struct devices given = check->devices;
+	struct check_report *report = check->report;
+
+	for (size_t i = 0; i < given.disk_count; i++) {
+		if (is_attached(check->volume.pool, given.disks[i]))
+			continue;
+		report->refused[report->refused_count++] = given.disks[i];
+		check->outages -= given.disks[i]->outages;
+		devices_drop_disk(&check->devices, given.disks[i]);
+	}
+}
+
 /* Returns with the lock held. */
-static int begin_stage(struct check *check, const struct devices *devices, enum problem_stage stage,
-		       struct error *error)
+static int begin_stage(struct check *check, enum problem_stage stage, struct error *error)
 {
 	const struct fs_options *asked = &check->options->volume;
 	struct fs_options options = {
@@ -41,14 +63,15 @@ static int begin_stage(struct check *check, const struct devices *devices, enum 
 
 	check->stage = stage;
 	check->problems = 0;
-	check->shadow_strays = false;
+	check->stray_shadows = 0;
 
-	int err = fs_open(devices, &options, &check->fs, error);
+	int err = fs_open(&check->devices, &options, &check->fs, error);
 
 	if (err)
 		return err;
 	fs_lock(check->fs);
 	check->volume = volume_parts(check->fs);
+	set_refused_disks_aside(check);
 	check_findings(check);
 	return 0;
 }
@@ -57,7 +80,7 @@ static int begin_stage(struct check *check, const struct devices *devices, enum 
 static int end_stage(struct check *check, int err, struct error *error)
 {
 	const struct devices *devices = &check->devices;
-	const char *name = (devices->stick ? devices->stick : devices->disk)->name;
+	const char *name = devices_first(devices)->name;
 
 	census_drop(check);
 	rangeset_clear(&check->used);
@@ -83,27 +106,31 @@ static int end_stage(struct check *check, int err, struct error *error)
 		     0;
 }
 
-static int refuse_without_disk(struct check *check, struct error *error)
+static int refuse_without_disks(struct check *check, struct error *error)
 {
 	const char *name = check->devices.stick->name;
 
 	volume_free(check->fs);
-	return FAIL(error, -EINVAL, "the volume on %s has a data disk, which %s needs; add --data",
-		    name, check->options->repair ? "--repair" : "--scrub");
+	return FAIL(error, -EINVAL, "the volume on %s has %s, which %s needs; add --data", name,
+		    disks_in(check->report->disks) > 1 ? "data disks" : "a data disk",
+		    check->options->repair ? "--repair" : "--scrub");
 }
 
-static int look(struct check *check, const struct devices *devices, enum problem_stage stage,
-		bool scrub, struct error *error)
+static int look(struct check *check, enum problem_stage stage, bool scrub, struct error *error)
 {
 	struct check_report *report = check->report;
-	int err = begin_stage(check, devices, stage, error);
+	int err = begin_stage(check, stage, error);
 
 	if (err)
 		return err;
+
+	disk_mask attached = pool_attached(check->volume.pool);
+
 	report->unclean = volume_findings(check->fs)->unclean;
-	report->disk_missing = !devices->disk && totals_of(check)[TOTAL_DISK_BYTES];
-	if (report->disk_missing && (check->options->scrub || check->options->repair))
-		return refuse_without_disk(check, error);
+	report->disks = pool_members(check->volume.pool);
+	report->missing_disks = report->disks & ~attached;
+	if (report->disks && !attached && (check->options->scrub || check->options->repair))
+		return refuse_without_disks(check, error);
 	err = check_blocks(check);
 	for (size_t i = 0; !err && i < COUNT_OF(passes); i++)
 		err = passes[i](check);
@@ -113,15 +140,15 @@ static int look(struct check *check, const struct devices *devices, enum problem
 	 */
 	if (!report->found[PROBLEM_DUPLICATE_INODE])
 		census_drop(check);
-	if (!err && scrub && devices->disk)
+	if (!err && scrub && attached)
 		err = scrub_contents(check);
 	if (!err)
-		err = check_shadow(check);
+		err = check_shadows(check);
 	report->left = check->problems;
 	return end_stage(check, err, error);
 }
 
-/* The shadow comes first: until it is up to date, it may point to free space. */
+/* The shadows come first: until they are up to date, they may point to free space. */
 static int separate_shared_units(struct check *check)
 {
 	int err = repair_media(check);
@@ -150,11 +177,9 @@ static int repair_records(struct check *check)
 	return -EUCLEAN;
 }
 
-static int repair(struct check *check, const struct devices *devices, struct error *error)
+static int repair(struct check *check, struct error *error)
 {
-	static const enum problem_kind of_media[] = { PROBLEM_BLOCK, PROBLEM_SHADOW,
-						      PROBLEM_LABEL };
-	int err = begin_stage(check, devices, STAGE_REPAIRED, error);
+	int err = begin_stage(check, STAGE_REPAIRED, error);
 
 	if (err)
 		return err;
@@ -163,12 +188,20 @@ static int repair(struct check *check, const struct devices *devices, struct err
 		err = repair_records(check);
 	if (!err)
 		err = repair_media(check);
-	for (size_t i = 0; !err && i < COUNT_OF(of_media); i++)
-		if (check->report->found[of_media[i]])
-			found(check, of_media[i], 0, "%s",
-			      (of_media[i] == PROBLEM_BLOCK ? devices->stick : devices->disk)
-				      ->name);
+	if (!err)
+		report_repaired_media(check);
 	return end_stage(check, err, error);
+}
+
+/* A missing disk's shadow may have what these remedies give up, or be newer than the others (C4).
+ */
+static bool repair_needs_disks(const struct check *check)
+{
+	const struct check_report *report = check->report;
+
+	return report->missing_disks && !check->options->may_lose_metadata &&
+	       (report->found[PROBLEM_RECORDS_LOST] || report->found[PROBLEM_COMMITS_LOST] ||
+		report->found[PROBLEM_STICK_BEHIND]);
 }
 
 static bool may_repair(const struct check *check)
@@ -177,30 +210,33 @@ static bool may_repair(const struct check *check)
 	     kind++)
 		if (check->report->found[kind] && !problem_types[kind].heals)
 			return false;
-	return true;
+	return !check->report->repair_needs_disks;
 }
 
-static int run(struct check *check, const struct devices *devices, struct error *error)
+static int run(struct check *check, struct error *error)
 {
 	const struct check_options *options = check->options;
 	struct check_report *report = check->report;
-	int err = look(check, devices, STAGE_FOUND, options->scrub && !options->repair, error);
+	int err = look(check, STAGE_FOUND, options->scrub && !options->repair, error);
+
+	report->repair_needs_disks = repair_needs_disks(check);
+
 	uint64_t before = report->problems;
 	bool has_work = (before || report->unclean || report->shadow_lags) && may_repair(check);
 
 	if (err || !options->repair || (!has_work && !options->scrub))
 		return err;
 	if (has_work)
-		err = repair(check, devices, error);
+		err = repair(check, error);
 	if (!err)
-		err = look(check, devices, STAGE_LEFT, options->scrub, error);
+		err = look(check, STAGE_LEFT, options->scrub, error);
 	if (err)
 		return err;
 	report->repaired = minus_or_zero(before, report->left - report->found[PROBLEM_CONTENTS]);
 	/* The scrub's result is recorded only if nothing but file contents is damaged (C3). */
 	if (!check->scrub_is_news || report->left != report->found[PROBLEM_CONTENTS])
 		return 0;
-	err = begin_stage(check, devices, STAGE_REPAIRED, error);
+	err = begin_stage(check, STAGE_REPAIRED, error);
 	if (err)
 		return err;
 	record_scrub(check);
@@ -215,7 +251,7 @@ int check_volume(const struct devices *devices, const struct check_options *opti
 		return FAIL(
 			error, -EINVAL,
 			"%s is only the data disk, and --repair needs the stick; add --meta, or make a new one with create_metafs --restore",
-			devices->disk->name);
+			devices_first(devices)->name);
 
 	struct check *check = calloc(1, sizeof *check);
 
@@ -226,7 +262,7 @@ int check_volume(const struct devices *devices, const struct check_options *opti
 	check->devices = *devices;
 	check->outages = devices_outages(devices);
 
-	int err = run(check, devices, error);
+	int err = run(check, error);
 
 	free(check);
 	return err;

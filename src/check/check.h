@@ -65,6 +65,7 @@ struct problem {
 	enum problem_stage stage;
 	uint64_t ino;	    /* 0 if it is not about a node */
 	const char *path;   /* NULL if there is none to be found */
+	unsigned disk;	    /* 0 if it is not about one */
 	struct range bytes; /* of the file, for damaged file contents */
 	bool is_unreadable; /* those bytes; otherwise their checksum is wrong */
 	const char *text;   /* one line that says it all */
@@ -74,6 +75,8 @@ struct check_options {
 	bool scrub, repair;
 	/* The repair is left out unless second copies can heal all that is found. */
 	bool only_healing;
+	/* Repairs even if that gives up metadata of which a missing disk may have a copy. */
+	bool may_lose_metadata;
 	/* Only `runtime`, `cache_bytes` and `buffer_bytes` matter. */
 	struct fs_options volume;
 	/* How many units a scrub sorts at a time; 0 for the default. */
@@ -91,9 +94,16 @@ struct check_report {
 
 	/* Neither is a problem: the next mount sees to both, and so does a repair. */
 	bool unclean, shadow_lags;
-	bool disk_missing; /* the volume has a disk that was not given */
+	/* Nor are these. The labels, shadows and contents of missing disks are unchecked. */
+	disk_mask disks, missing_disks;
+	disk_mask shadowless_disks; /* too full for a shadow, or yet to get their first */
+	/* Old copies, former members and the like. The log says why. */
+	const struct device *refused[MAX_GIVEN_DISKS];
+	size_t refused_count;
+	bool repair_needs_disks; /* it was left out: see `may_lose_metadata` */
+
 	uint64_t nodes, directories;
-	uint64_t used_bytes, free_bytes, scrubbed_bytes;
+	uint64_t used_bytes, free_bytes, scrubbed_bytes; /* summed over the disks */
 };
 
 /*

@@ -27,12 +27,29 @@ static int try_move_unit(const struct volume_parts *volume, struct txn *txn, str
 	return err ? err : space_take(volume->space, txn, place);
 }
 
-static int try_find_place(const struct volume_parts *volume, struct txn *txn, uint64_t length,
-			  struct range *place)
+static int try_find_on(const struct volume_parts *volume, struct txn *txn, unsigned number,
+		       uint64_t length, struct range *place)
 {
-	int err = space_find(volume->space, txn, 0, length, place);
+	int err = space_find(volume->space, txn, number, address_of(number, 0), length, place);
 
 	return !err && range_length(*place) < length ? -ENOSPC : err;
+}
+
+/* On the unit's own disk if that has room, so that its file still lies on one. */
+static int try_find_place(const struct volume_parts *volume, struct txn *txn,
+			  const struct unit *unit, struct range *place)
+{
+	uint64_t length = range_length(unit->disk);
+	int err = try_find_on(volume, txn, address_disk(unit->disk.start), length, place);
+
+	FOR_EACH_DISK(number, err == -ENOSPC ? pool_writable(volume->pool) : 0)
+		err = try_find_on(volume, txn, number, length, place);
+	return err;
+}
+
+static struct scheduler *scheduler_for(const struct check *check, struct range addresses)
+{
+	return disk_scheduler(pool_disk_at(check->volume.pool, addresses.start));
 }
 
 static bool found_shared(struct check *check, const struct node *node, const struct unit *unit)
@@ -43,14 +60,14 @@ static bool found_shared(struct check *check, const struct node *node, const str
 
 /*
  * The copy keeps its checksum, so there is no need to know the rightful owner: each file reads as
- * it did before. A unit that cannot be read, or finds no place, stays a problem.
+ * it did before. A unit that cannot be read, as on a missing disk, or finds no place, stays a
+ * problem.
  */
 static int copy_unit(struct check *check, const struct node *node, const struct unit *unit)
 {
 	const struct volume_parts *volume = &check->volume;
 	struct range place;
-	int err = TRANSACT(volume->store,
-			   try_find_place(volume, txn, range_length(unit->disk), &place));
+	int err = TRANSACT(volume->store, try_find_place(volume, txn, unit, &place));
 
 	if (err)
 		return err == -ENOSPC ? 0 : err;
@@ -59,10 +76,10 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 
 	if (!data)
 		return -ENOMEM;
-	if (!scheduler_read(disk_scheduler(volume->disk), LANE_READ,
+	if (!scheduler_read(scheduler_for(check, unit->disk), LANE_READ,
 			    (struct transfer){ unit->disk, data })) {
 		found_shared(check, node, unit);
-		err = scheduler_write(disk_scheduler(volume->disk), LANE_WRITE,
+		err = scheduler_write(scheduler_for(check, place), LANE_WRITE,
 				      &(struct transfer){ place, data }, 1);
 		if (!err)
 			err = REPAIR(check, try_move_unit(volume, txn, node->key, unit, place));

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "check/extract_node.h"
+#include "shadow/shadows.h"
 #include "volume/parts.h"
 
 #define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -410,6 +411,24 @@ static void on_loss(void *context, struct key_range keys)
 	extractor_fail(context, "metadata is damaged beyond healing, so files may be missing", 0);
 }
 
+static void describe_source(struct extractor *extractor)
+{
+	struct volume_parts parts = volume_parts(extractor->fs);
+	struct extract_result *result = extractor->result;
+
+	fs_lock(extractor->fs);
+
+	disk_mask attached = pool_attached(parts.pool);
+	unsigned newest = shadows_newest(parts.shadows, attached);
+
+	result->missing_disks = pool_members(parts.pool) & ~attached;
+	if (!store_stick(parts.store)->device && newest)
+		result->shadow_seconds =
+			shadow_stamp(shadow_of(parts.shadows, newest)).written_seconds;
+	extractor->expected_bytes = space_figures(parts.space, attached, 0).contents_bytes;
+	fs_unlock(extractor->fs, ROOT_INO, 0);
+}
+
 static int extract_volume(struct walk *walk, const struct devices *devices, struct error *error)
 {
 	struct extractor *extractor = &walk->extractor;
@@ -420,24 +439,18 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 				      .accept_loss = request->salvage,
 				      .on_loss = on_loss,
 				      .context = extractor };
-	struct statvfs figures;
 	int err = fs_open(devices, &options, &extractor->fs, error);
 
 	if (err)
 		return err;
 
 	struct fs *fs = extractor->fs;
-	struct volume_parts parts = volume_parts(fs);
 
 	extractor->devices = devices;
-	if (!store_stick(parts.store)->device)
-		extractor->result->shadow_seconds = shadow_stamp(parts.shadow).written_seconds;
+	describe_source(extractor);
 	if (volume_findings(fs)->commits_lost)
 		extractor_fail(extractor, "the newest changes are lost; this is the state before",
 			       0);
-	if (!fs_statfs(fs, &figures))
-		extractor->expected_bytes =
-			(uint64_t)(figures.f_blocks - figures.f_bfree) * figures.f_frsize;
 	err = copy_out(walk, error);
 	err = devices_check_present(devices, 0, error) ?: err;
 	if (request->progress)
@@ -447,11 +460,10 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 	return err;
 }
 
-int extract(const struct extract_request *request, struct extract_result *result,
-	    struct error *error)
+int extract_from(const struct devices *devices, const struct extract_request *request,
+		 struct extract_result *result, struct error *error)
 {
 	struct walk *walk = calloc(1, sizeof *walk);
-	struct devices devices;
 
 	*result = (struct extract_result){ 0 };
 	if (!walk)
@@ -460,11 +472,21 @@ int extract(const struct extract_request *request, struct extract_result *result
 	walk->extractor.result = result;
 	walk->fd = walk->destination_fd = walk->links_fd = -1;
 
+	int err = extract_volume(walk, devices, error);
+
+	walk_free(walk);
+	return err;
+}
+
+int extract(const struct extract_request *request, struct extract_result *result,
+	    struct error *error)
+{
+	struct devices devices;
 	int err = devices_open(&request->devices, DEVICE_READ, &devices, error);
 
+	*result = (struct extract_result){ 0 };
 	if (!err)
-		err = extract_volume(walk, &devices, error);
+		err = extract_from(&devices, request, result, error);
 	devices_close(&devices);
-	walk_free(walk);
 	return err;
 }

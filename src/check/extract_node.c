@@ -5,7 +5,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "check/disks_text.h"
 #include "file/damage.h"
+#include "file/map.h"
+#include "names/nodes.h"
 #include "volume/parts.h"
 
 bool extractor_lost_device(const struct extractor *extractor)
@@ -13,19 +16,26 @@ bool extractor_lost_device(const struct extractor *extractor)
 	return extractor->devices && devices_outages(extractor->devices);
 }
 
-void extractor_fail(struct extractor *extractor, const char *what, int err)
+static void tell(struct extractor *extractor, const char *reason, disk_mask missing_disks)
 {
 	const struct extract_request *request = extractor->request;
+
+	extractor->result->failures++;
+	extractor->result->missing_files += missing_disks != 0;
+	request->on_failure(request->context,
+			    extractor->path.length ? (const char *)extractor->path.data : "/",
+			    reason, missing_disks);
+}
+
+void extractor_fail(struct extractor *extractor, const char *what, int err)
+{
 	char reason[512];
 
 	if (extractor_lost_device(extractor))
 		return;
 	snprintf(reason, sizeof reason, "%s%s%s", what, err ? ": " : "", err ? strerror(-err) : "");
-	extractor->result->failures++;
 	extractor->destination_is_full |= err == -ENOSPC || err == -EDQUOT;
-	request->on_failure(request->context,
-			    extractor->path.length ? (const char *)extractor->path.data : "/",
-			    reason);
+	tell(extractor, reason, 0);
 }
 
 /* The copy of a node: open if it can be, else a name in an open directory. */
@@ -134,14 +144,45 @@ static void count_bytes(struct extractor *extractor, size_t bytes)
 		request->progress(request->context, done, MAX(extractor->expected_bytes, done + 1));
 }
 
-/* The next stretch of data from `offset` on; -ENXIO if there is none. */
-static int next_data(struct fs *fs, uint64_t ino, uint64_t offset, struct range *data)
+static int try_find_run(const struct volume_parts *volume, struct txn *txn, uint64_t ino,
+			uint64_t offset, struct fs_extent *run)
 {
-	int err = fs_seek(fs, ino, offset, SEEK_DATA, &data->start);
+	struct node node;
+	int err = required(node_load_file(volume->names, txn, ino, &node));
 
 	if (!err)
-		err = fs_seek(fs, ino, data->start, SEEK_HOLE, &data->end);
-	return !err && range_is_empty(*data) ? -EIO : err;
+		err = offset < node.size ? map_next_run(volume->space, txn, &node, offset, run) :
+					   -ENOENT;
+	if (err)
+		return err;
+	run->file = range_overlap(run->file, (struct range){ offset, node.size });
+	return range_is_empty(run->file) ? -ENOENT : 0;
+}
+
+/* The next stretch of data from `offset` on, and the disk that has it; -ENOENT if there is none. */
+static int next_data(struct fs *fs, uint64_t ino, uint64_t offset, struct range *data,
+		     disk_mask *disk)
+{
+	struct volume_parts volume = volume_parts(fs);
+	struct fs_extent run = { 0 };
+
+	fs_lock(fs);
+
+	int err = TRANSACT(volume.store, try_find_run(&volume, txn, ino, offset, &run));
+
+	*data = run.file;
+	*disk = disk_bit(address_disk(run.address));
+	return fs_unlock(fs, ino, err);
+}
+
+/* As far as its records can be read. Damage to those is left for the copying to find. */
+static disk_mask disks_of(struct fs *fs, uint64_t ino)
+{
+	disk_mask disks = 0, disk;
+
+	for (struct range data = { 0 }; !next_data(fs, ino, data.end, &data, &disk);)
+		disks |= disk;
+	return disks;
 }
 
 static uint64_t damage_so_far(struct fs *fs)
@@ -161,13 +202,18 @@ static bool copy_contents(struct extractor *extractor, const struct stat *node, 
 	uint64_t damage_before = damage_so_far(fs);
 	bool salvages = extractor->request->salvage, is_written = !ftruncate(fd, node->st_size);
 	struct range left = { 0 };
+	disk_mask disk = 0;
 	int err = 0;
 
 	while (is_written && !err) {
 		size_t done = 0;
 
 		if (range_is_empty(left))
-			err = next_data(fs, node->st_ino, left.start, &left);
+			err = next_data(fs, node->st_ino, left.start, &left, &disk);
+		if (!err && disk & extractor->result->missing_disks) {
+			left.start = left.end;
+			continue;
+		}
 		if (!err)
 			err = fs_read(fs, node->st_ino, extractor->buffer,
 				      MIN(range_length(left), sizeof extractor->buffer), left.start,
@@ -182,14 +228,14 @@ static bool copy_contents(struct extractor *extractor, const struct stat *node, 
 		extractor_fail(extractor, "cannot write it", -errno);
 		return false;
 	}
-	if (err == -ENXIO && damage_so_far(fs) == damage_before)
+	if (err == -ENOENT && damage_so_far(fs) == damage_before)
 		return true;
 	if (extractor_lost_device(extractor))
 		return false;
 	extractor_fail(extractor,
 		       salvages ? "damaged; what there is has been copied" :
 				  "damaged, and left out; --salvage copies what there is",
-		       err == -ENXIO || err == -EIO ? 0 : err);
+		       err == -ENOENT || err == -EIO ? 0 : err);
 	return salvages;
 }
 
@@ -224,6 +270,28 @@ static bool extract_file(struct extractor *extractor, const struct stat *node, i
 	return is_kept;
 }
 
+/* X4. Zeros in place of what is missing would pass for the file, so that takes `salvage`. */
+static bool extract_what_is_there(struct extractor *extractor, const struct stat *node,
+				  int directory_fd, const char *name)
+{
+	disk_mask missing = extractor->result->missing_disks;
+	disk_mask disks = missing ? disks_of(extractor->fs, node->st_ino) : 0;
+	bool has_part = disks & ~missing, salvages = has_part && extractor->request->salvage;
+	const char *outcome = !has_part ? "left out" :
+			      salvages	? "the rest has been copied, with zeros for that part" :
+					  "left out; --salvage copies the rest";
+	char reason[512];
+
+	if (!(disks & missing))
+		return extract_file(extractor, node, directory_fd, name);
+	if (salvages && !extract_file(extractor, node, directory_fd, name))
+		return false;
+	snprintf(reason, sizeof reason, "%son a missing disk (%s); %s", has_part ? "partly " : "",
+		 disks_text(disks & missing).text, outcome);
+	tell(extractor, reason, disks & missing);
+	return salvages;
+}
+
 bool extract_node(struct extractor *extractor, const struct stat *node, int directory_fd,
 		  const char *name)
 {
@@ -231,7 +299,7 @@ bool extract_node(struct extractor *extractor, const struct stat *node, int dire
 	int err = 0;
 
 	if (S_ISREG(node->st_mode))
-		return extract_file(extractor, node, directory_fd, name);
+		return extract_what_is_there(extractor, node, directory_fd, name);
 	if (S_ISLNK(node->st_mode)) {
 		err = fs_readlink(extractor->fs, node->st_ino, target);
 		if (!err && symlinkat(target, directory_fd, name))

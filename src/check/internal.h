@@ -4,7 +4,8 @@
  * C1. A repair starts over after each pass that has changed anything. So in a repair, a pass may
  *     rely on all before it; while only looking, it must bear with what they found.
  * C2. Each remedy is a transaction that leaves the volume no worse, and commits keep their order.
- * C3. Nothing is written to the disk before the map of its space is right.
+ * C3. Nothing is written to a disk before the map of its space is right.
+ * C4. A missing disk is no damage, and nothing is given up that it might heal.
  */
 #ifndef METAFS_CHECK_INTERNAL_H
 #define METAFS_CHECK_INTERNAL_H
@@ -13,6 +14,7 @@
 #include "file/damage.h"
 #include "file/map.h"
 #include "names/nodes.h"
+#include "shadow/shadows.h"
 #include "volume/parts.h"
 
 /* Of several records that hold one node, the earliest kind counts. */
@@ -39,7 +41,7 @@ struct entry_count {
 struct check {
 	const struct check_options *options;
 	struct check_report *report;
-	struct devices devices;
+	struct devices devices; /* without those that the volume has refused */
 	struct fs *fs;
 	struct volume_parts volume; /* of `fs` */
 	enum problem_stage stage;
@@ -58,10 +60,11 @@ struct check {
 	struct entry_count *counts; /* by directory */
 	size_t count_count;
 
-	struct rangeset used; /* of the disk: by files, and then by the shadow area */
+	struct rangeset used; /* addresses: of files, and then of the shadow areas */
 	uint64_t shared_units;
-	bool may_copy;	    /* shared units may now be copied: see C3 */
-	bool shadow_strays; /* the shadow lay outside the shadow area */
+	bool may_copy;		 /* shared units may now be copied: see C3 */
+	disk_mask stray_shadows; /* those that lay outside their areas */
+	disk_mask damaged_shadows, damaged_labels;
 	struct segment segment;
 };
 
@@ -75,6 +78,11 @@ static inline const uint64_t *totals_of(const struct check *check)
 	return store_totals(check->volume.store);
 }
 
+static inline const struct disk_geometry *geometry_of(const struct check *check)
+{
+	return space_geometry(check->volume.space);
+}
+
 static inline uint32_t mention_type(const struct mention *mention)
 {
 	return (uint32_t)mention->type << MENTION_TYPE_SHIFT;
@@ -85,10 +93,14 @@ static inline uint32_t mention_type(const struct mention *mention)
 /* Reports a problem, and returns whether to repair it now. `ino` may be 0. */
 bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char *format, ...)
 	PRINTF_LIKE(4, 5);
+/* The same, for a disk as a whole or for some of its addresses. */
+void found_disk(struct check *check, enum problem_kind kind, unsigned number, const char *remark);
+bool found_addresses(struct check *check, enum problem_kind kind, struct range addresses);
 void found_damaged_contents(struct check *check, const struct damage *damage);
 /* Reports a record, and deletes it in a repair. */
 int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, struct key key);
 int verify_total(struct check *check, enum total total, const char *name, uint64_t expected);
+int verify_free_bytes(struct check *check, unsigned number, uint64_t expected);
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total);
 
 /* repair.c. Those that take a transaction are attempts for REPAIR. */
@@ -97,7 +109,7 @@ void show_progress(const struct check *check, const char *activity, uint64_t don
 	(store_throttle((check)->volume.store) ? -EIO : TRANSACT((check)->volume.store, attempt))
 
 int repair_delete(struct txn *txn, struct key key);
-int repair_total(struct txn *txn, enum total total, uint64_t value);
+int repair_total(struct txn *txn, size_t total, uint64_t value);
 int repair_load_node(struct txn *txn, struct key key, struct node *node);
 /* Gives the node at `wanted->key` the counts, size and flags of `wanted`. */
 int repair_node(struct txn *txn, const struct node *wanted);
@@ -162,16 +174,17 @@ int check_contents(struct check *check);
 
 /* space.c */
 
-int check_shadow_area(struct check *check);
+int check_shadow_areas(struct check *check);
 int check_free_space(struct check *check);
 
 /* media.c */
 
 void check_findings(struct check *check);
 int check_blocks(struct check *check);
-int check_shadow(struct check *check);
-/* Rewrites the damaged blocks, and makes the shadow whole and up to date. */
+int check_shadows(struct check *check);
+/* Rewrites the damaged blocks, and makes the shadows whole and up to date. */
 int repair_media(struct check *check);
+void report_repaired_media(struct check *check);
 
 /* scrub.c */
 

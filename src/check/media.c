@@ -1,15 +1,17 @@
 /*
- * What lies below the records: superblocks, the journal, directory blocks and the shadow. The
+ * What lies below the records: superblocks, the journal, directory blocks and the shadows. The
  * bitmap has been compared with the block map and the journal's chain by then: a checkpoint in
  * which they disagree counts as damaged.
  */
+#include <stdio.h>
+
 #include "check/internal.h"
 
 void check_findings(struct check *check)
 {
 	const struct findings *findings = volume_findings(check->fs);
 	const struct devices *devices = &check->devices;
-	const struct device *stick = devices->stick ? devices->stick : devices->disk;
+	const struct device *stick = devices_first(devices);
 	const struct device *journal = devices->journal ? devices->journal : stick;
 	const struct {
 		bool holds;
@@ -55,28 +57,43 @@ int check_blocks(struct check *check)
 	return err;
 }
 
+static int check_shadow(struct check *check, unsigned number)
+{
+	struct shadow *shadow = shadow_of(check->volume.shadows, number);
+	struct shadow_stamp stamp = shadow_stamp(shadow);
+	int damaged = shadow_verify(shadow);
+	char places[32];
+
+	if (damaged < 0)
+		return damaged;
+	if (damaged) {
+		snprintf(places, sizeof places, ", in %d places", damaged);
+		found_disk(check, PROBLEM_SHADOW, number, places);
+		check->damaged_shadows |= disk_bit(number);
+	}
+	if (shadow_ends_are_damaged(shadow)) {
+		found_disk(check, PROBLEM_LABEL, number, "");
+		check->damaged_labels |= disk_bit(number);
+	} else if (stamp.is_bare || !stamp.sequence) {
+		check->report->shadowless_disks |= disk_bit(number);
+	}
+	check->report->shadow_lags |= shadow_is_behind(shadow);
+	return 0;
+}
+
 /*
  * Runs after all reading of records, because one damaged chunk makes shadow_verify forget the
  * whole copy that it is in.
  */
-int check_shadow(struct check *check)
+int check_shadows(struct check *check)
 {
-	const struct volume_parts *volume = &check->volume;
+	int err = 0;
 
-	if (!volume->shadow)
-		return 0;
-
-	int damaged = shadow_verify(volume->shadow);
-
-	if (damaged < 0)
-		return damaged;
-	if (damaged)
-		found(check, PROBLEM_SHADOW, 0, "%s, in %d places", check->devices.disk->name,
-		      damaged);
-	if (shadow_ends_are_damaged(volume->shadow))
-		found(check, PROBLEM_LABEL, 0, "%s", check->devices.disk->name);
-	check->report->shadow_lags = shadow_is_behind(volume->shadow);
-	return 0;
+	check->report->shadow_lags = false;
+	check->report->shadowless_disks = 0;
+	FOR_EACH_DISK(number, err ? 0 : shadows_opened(check->volume.shadows))
+		err = check_shadow(check, number);
+	return err;
 }
 
 int repair_media(struct check *check)
@@ -84,9 +101,19 @@ int repair_media(struct check *check)
 	const struct volume_parts *volume = &check->volume;
 	int err = store_compact(volume->store);
 
-	if (err || !volume->shadow)
-		return err;
-	err = shadow_repair(volume->shadow, check->shadow_strays);
-	check->shadow_strays = false;
+	FOR_EACH_DISK(number, err ? 0 : shadows_opened(volume->shadows))
+		err = shadow_repair(shadow_of(volume->shadows, number),
+				    check->stray_shadows & disk_bit(number));
+	check->stray_shadows = 0;
 	return err;
+}
+
+void report_repaired_media(struct check *check)
+{
+	if (check->report->found[PROBLEM_BLOCK])
+		found(check, PROBLEM_BLOCK, 0, "%s", check->devices.stick->name);
+	FOR_EACH_DISK(number, check->damaged_shadows)
+		found_disk(check, PROBLEM_SHADOW, number, "");
+	FOR_EACH_DISK(number, check->damaged_labels)
+		found_disk(check, PROBLEM_LABEL, number, "");
 }

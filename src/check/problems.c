@@ -123,18 +123,60 @@ bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char
 	return is_repairing(check);
 }
 
+static bool found_on_disk(struct check *check, enum problem_kind kind, unsigned number,
+			  const char *detail)
+{
+	tell(check, (struct problem){ .kind = kind, .stage = check->stage, .disk = number },
+	     detail);
+	return is_repairing(check);
+}
+
+/* In a volume that has only ever had one disk, its number would say nothing. */
+static bool disks_have_numbers(const struct check *check)
+{
+	return totals_are_of_pool(totals_of(check));
+}
+
+void found_disk(struct check *check, enum problem_kind kind, unsigned number, const char *remark)
+{
+	const char *name = disk_name(pool_disk(check->volume.pool, number));
+	char detail[DETAIL_BYTES];
+
+	if (disks_have_numbers(check))
+		snprintf(detail, sizeof detail, "disk %u, %s%s", number, name, remark);
+	else
+		snprintf(detail, sizeof detail, "%s%s", name, remark);
+	found_on_disk(check, kind, number, detail);
+}
+
+bool found_addresses(struct check *check, enum problem_kind kind, struct range addresses)
+{
+	unsigned number = address_disk(addresses.start);
+	char disk[24] = "the disk", detail[DETAIL_BYTES];
+
+	if (disks_have_numbers(check))
+		snprintf(disk, sizeof disk, "disk %u", number);
+	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64 " of %s",
+		 address_offset(addresses.start), address_offset(addresses.end - 1), disk);
+	return found_on_disk(check, kind, number, detail);
+}
+
 /* Always reported as STAGE_FOUND, because contents are scrubbed only once, after any repair. */
 void found_damaged_contents(struct check *check, const struct damage *damage)
 {
 	bool is_unreadable = damage->cause == METAFS_UNREADABLE;
-	char detail[DETAIL_BYTES];
+	unsigned number = address_disk(damage->address);
+	char disk[24] = "", detail[DETAIL_BYTES];
 
-	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64 "%s", damage->bytes.start,
-		 damage->bytes.end - 1, is_unreadable ? " cannot be read" : "");
+	if (disks_have_numbers(check))
+		snprintf(disk, sizeof disk, ", on disk %u", number);
+	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64 "%s%s", damage->bytes.start,
+		 damage->bytes.end - 1, is_unreadable ? " cannot be read" : "", disk);
 	tell(check,
 	     (struct problem){ .kind = PROBLEM_CONTENTS,
 			       .stage = STAGE_FOUND,
 			       .ino = damage->ino,
+			       .disk = number,
 			       .bytes = damage->bytes,
 			       .is_unreadable = is_unreadable },
 	     detail);
@@ -148,15 +190,33 @@ int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, str
 	return REPAIR(check, repair_delete(txn, key));
 }
 
-int verify_total(struct check *check, enum total total, const char *name, uint64_t expected)
+/* `number` is that of the disk whose total it is, or 0. */
+static int judge_total(struct check *check, size_t total, unsigned number, const char *name,
+		       uint64_t expected)
 {
 	uint64_t stated = totals_of(check)[total];
+	char disk[24] = "", detail[DETAIL_BYTES];
 
-	if (stated == expected ||
-	    !found(check, PROBLEM_TOTAL, 0, "%s: %" PRIu64 " instead of %" PRIu64, name, stated,
-		   expected))
+	if (stated == expected)
+		return 0;
+	if (number && disks_have_numbers(check))
+		snprintf(disk, sizeof disk, " of disk %u", number);
+	snprintf(detail, sizeof detail, "%s%s: %" PRIu64 " instead of %" PRIu64, name, disk, stated,
+		 expected);
+	if (!found_on_disk(check, PROBLEM_TOTAL, number, detail))
 		return 0;
 	return REPAIR(check, repair_total(txn, total, expected));
+}
+
+int verify_total(struct check *check, enum total total, const char *name, uint64_t expected)
+{
+	return judge_total(check, total, 0, name, expected);
+}
+
+int verify_free_bytes(struct check *check, unsigned number, uint64_t expected)
+{
+	return judge_total(check, disk_total(number, DISK_FREE_BYTES), number, "free bytes",
+			   expected);
 }
 
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total)

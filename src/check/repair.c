@@ -17,7 +17,7 @@ int repair_delete(struct txn *txn, struct key key)
 	return 0;
 }
 
-int repair_total(struct txn *txn, enum total total, uint64_t value)
+int repair_total(struct txn *txn, size_t total, uint64_t value)
 {
 	txn->totals[total] = value;
 	return 0;

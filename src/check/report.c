@@ -14,7 +14,10 @@ static void describe_volume(const struct fs *fs, struct report *report)
 	report->free_blocks = store_stick(store)->free_count;
 	report->journal_blocks = (uint32_t)figures.journal_blocks;
 	report->nodes = store_totals(store)[TOTAL_NODES];
-	report->disk_bytes = store_totals(store)[TOTAL_DISK_BYTES];
+	FOR_EACH_DISK(number, pool_members(volume_parts(fs).pool)) {
+		report->disk_count++;
+		report->disk_bytes += store_totals(store)[disk_total(number, DISK_BYTES)];
+	}
 	report->written_bytes = store_stick(store)->written_bytes;
 	report->block_fill_bytes = figures.block_fill_bytes;
 	report->unmerged_bytes = figures.unmerged_bytes;

@@ -26,7 +26,8 @@ struct report {
 	struct superblock superblock; /* with the current number of blocks */
 	bool is_clean, journal_damaged;
 	uint32_t free_blocks, journal_blocks, directory_blocks;
-	uint64_t nodes, disk_bytes, written_bytes;
+	uint64_t nodes, written_bytes;
+	uint64_t disk_count, disk_bytes; /* of all of them together */
 	/* Metadata lies in directory blocks, and in the journal until it is merged into them. */
 	uint64_t block_fill_bytes, unmerged_bytes, unmerged_count, capacity_bytes;
 
@@ -41,7 +42,7 @@ static inline nanos reading_time(const struct block_reading *reading)
 	return reading->header_time + reading->content_time;
 }
 
-/* Of `options`, only `runtime`, `progress` and `context` matter. The disk is not needed. */
+/* Of `options`, only `runtime`, `progress` and `context` matter. No disk is needed. */
 int report_take(const struct devices *devices, enum report_kind kind,
 		const struct fs_options *options, struct report *report, struct error *error);
 void report_free(struct report *report);

@@ -1,6 +1,7 @@
 /*
- * Reading all file contents in the order of the disk. The units are sorted in batches, each
- * gathered by one walk of the records, so memory does not grow with the disk.
+ * Reading all file contents, each disk in the order of its addresses and all disks side by side.
+ * The units are sorted in rounds, each gathered by one walk of the records, so memory grows neither
+ * with the size of the disks nor with their number.
  */
 #include "check/internal.h"
 
@@ -8,79 +9,95 @@
 #define PROGRESS_BYTES (8 * MiB)
 
 struct scrub_unit {
-	uint64_t disk_offset, checksum;
+	uint64_t address, checksum;
 	uint64_t ino, file_offset; /* of its first live byte */
 	uint32_t length, live_length;
 };
 
-struct scrub {
-	struct check *check;
-	struct writer batch; /* struct scrub_unit */
-	size_t batch_limit;
-	/* The batch takes what comes after `floor` and, if it has overflowed, up to `ceiling`. */
+/* One disk's units in a round. */
+struct batch {
+	struct writer units; /* struct scrub_unit */
+	size_t first;	     /* its first unit's index in the round */
+	/* It takes what comes after `floor` and, if it has overflowed, up to `ceiling`. */
 	struct scrub_unit floor, ceiling;
 	bool overflowed;
-	uint64_t total_bytes;
-
 	struct damage pending; /* neighbouring damage is reported as one; inode 0: none */
+};
+
+struct scrub {
+	struct check *check;
+	disk_mask disks; /* that are not done */
+	struct batch batches[MAX_DISKS + 1];
+	size_t batch_limit;
+	uint64_t total_bytes;
 };
 
 static int by_place(const void *first, const void *second)
 {
 	const struct scrub_unit *a = first, *b = second;
 
-	if (a->disk_offset != b->disk_offset)
-		return COMPARE(a->disk_offset, b->disk_offset);
+	if (a->address != b->address)
+		return COMPARE(a->address, b->address);
 	return a->ino != b->ino ? COMPARE(a->ino, b->ino) : COMPARE(a->file_offset, b->file_offset);
 }
 
-static struct scrub_unit *batch_units(const struct scrub *scrub)
+static struct scrub_unit *batch_units(const struct batch *batch)
 {
-	return (struct scrub_unit *)scrub->batch.data;
+	return (struct scrub_unit *)batch->units.data;
 }
 
-static size_t batch_count(const struct scrub *scrub)
+static size_t batch_count(const struct batch *batch)
 {
-	return scrub->batch.length / sizeof(struct scrub_unit);
+	return batch->units.length / sizeof(struct scrub_unit);
 }
 
-static void add_unit(struct scrub *scrub, const struct scrub_unit *unit)
+/* Sorts it, and leaves all but the first `count` to a later round. */
+static void keep_lowest(struct batch *batch, size_t count)
 {
-	if (by_place(unit, &scrub->floor) <= 0 ||
-	    (scrub->overflowed && by_place(unit, &scrub->ceiling) > 0))
+	if (batch_count(batch))
+		qsort(batch_units(batch), batch_count(batch), sizeof(struct scrub_unit), by_place);
+	if (batch_count(batch) <= count)
 		return;
-	put_bytes(&scrub->batch, unit, sizeof *unit);
-	if (batch_count(scrub) < scrub->batch_limit)
-		return;
+	batch->ceiling = batch_units(batch)[count - 1];
+	batch->overflowed = true;
+	batch->units.length = count * sizeof(struct scrub_unit);
+}
 
-	size_t kept = scrub->batch_limit / 2;
+static int add_unit(struct scrub *scrub, const struct scrub_unit *unit)
+{
+	unsigned number = address_disk(unit->address);
+	struct batch *batch = &scrub->batches[number];
 
-	qsort(batch_units(scrub), batch_count(scrub), sizeof *unit, by_place);
-	scrub->ceiling = batch_units(scrub)[kept - 1];
-	scrub->overflowed = true;
-	scrub->batch.length = kept * sizeof *unit;
+	if (!(scrub->disks & disk_bit(number)) || by_place(unit, &batch->floor) <= 0 ||
+	    (batch->overflowed && by_place(unit, &batch->ceiling) > 0))
+		return 0;
+	put_bytes(&batch->units, unit, sizeof *unit);
+	if (batch_count(batch) >= scrub->batch_limit)
+		keep_lowest(batch, scrub->batch_limit / 2);
+	return batch->units.failed ? -ENOMEM : 0;
 }
 
 static int gather_segment(struct check *check, const struct node *node,
 			  const struct segment *segment, void *context)
 {
+	disk_mask missing = check->report->missing_disks;
 	struct scrub *scrub = context;
+	int err = 0;
 
-	(void)check;
-	for (size_t i = 0; i < segment->count; i++) {
+	for (size_t i = 0; !err && i < segment->count; i++) {
 		const struct unit *unit = &segment->slices[i].unit;
 		struct range live =
 			range_overlap(unit_live_span(segment, i), (struct range){ 0, node->size });
 
-		if (range_is_empty(live))
+		if (range_is_empty(live) || missing & disk_bit(address_disk(unit->disk.start)))
 			continue;
 		scrub->total_bytes += range_length(unit->disk);
-		add_unit(scrub,
-			 &(struct scrub_unit){ unit->disk.start, unit->checksum, node->ino,
-					       live.start, (uint32_t)range_length(unit->disk),
-					       (uint32_t)range_length(live) });
+		err = add_unit(scrub,
+			       &(struct scrub_unit){ unit->disk.start, unit->checksum, node->ino,
+						     live.start, (uint32_t)range_length(unit->disk),
+						     (uint32_t)range_length(live) });
 	}
-	return scrub->batch.failed ? -ENOMEM : 0;
+	return err;
 }
 
 /* Nobody can read an orphan any more. */
@@ -91,31 +108,49 @@ static int gather_file(struct check *check, struct node *node, void *scrub)
 	return walk_segments(check, node, gather_segment, scrub);
 }
 
+/* A round lasts as long as its largest batch, so none is larger than one that has overflowed. */
+static size_t even_out(struct scrub *scrub)
+{
+	size_t most = SIZE_MAX, count = 0;
+
+	FOR_EACH_DISK(number, scrub->disks)
+		if (scrub->batches[number].overflowed)
+			most = MIN(most, batch_count(&scrub->batches[number]));
+	FOR_EACH_DISK(number, scrub->disks) {
+		struct batch *batch = &scrub->batches[number];
+
+		keep_lowest(batch, most);
+		batch->first = count;
+		count += batch_count(batch);
+	}
+	return count;
+}
+
 static int gather(struct scrub *scrub)
 {
-	scrub->batch.length = scrub->total_bytes = 0;
-	scrub->overflowed = false;
+	size_t limit = scrub->check->options->scrub_batch_units ?: DEFAULT_BATCH_UNITS;
+
+	scrub->batch_limit = MAX(limit / disks_in(scrub->disks), 2);
+	scrub->total_bytes = 0;
 	scrub->check->muted = true;
 
 	int err = walk_nodes(scrub->check, NULL, gather_file, scrub);
 
 	scrub->check->muted = false;
-	if (!err && batch_count(scrub))
-		qsort(batch_units(scrub), batch_count(scrub), sizeof(struct scrub_unit), by_place);
 	return err;
 }
 
-static void report_damage(struct scrub *scrub)
+static void report_damage(struct check *check, struct damage *pending)
 {
-	if (scrub->pending.ino)
-		found_damaged_contents(scrub->check, &scrub->pending);
-	scrub->pending.ino = 0;
+	if (pending->ino)
+		found_damaged_contents(check, pending);
+	pending->ino = 0;
 }
 
 static void note_damage(struct scrub *scrub, struct damage damage)
 {
 	struct check *check = scrub->check;
-	struct damage *pending = &scrub->pending;
+	struct damage *pending = &scrub->batches[address_disk(damage.address)].pending;
 
 	check->damage[check->damaged_units++ % DAMAGE_REMEMBERED] = damage;
 	if (pending->ino == damage.ino && pending->cause == damage.cause &&
@@ -123,74 +158,111 @@ static void note_damage(struct scrub *scrub, struct damage damage)
 		pending->bytes.end = damage.bytes.end;
 		return;
 	}
-	report_damage(scrub);
+	report_damage(check, pending);
 	*pending = damage;
+}
+
+static const struct scrub_unit *scrub_unit_at(const struct scrub *scrub, size_t index)
+{
+	const struct batch *batch = scrub->batches;
+
+	while (index >= batch->first + batch_count(batch))
+		batch++;
+	return &batch_units(batch)[index - batch->first];
 }
 
 static struct unit unit_at(void *scrub, size_t index)
 {
-	const struct scrub_unit *unit = &batch_units(scrub)[index];
+	const struct scrub_unit *unit = scrub_unit_at(scrub, index);
 
-	return (struct unit){ .disk = { unit->disk_offset, unit->disk_offset + unit->length },
+	return (struct unit){ .disk = { unit->address, unit->address + unit->length },
 			      .checksum = unit->checksum };
 }
 
 static int on_verdict(void *context, size_t index, int verdict)
 {
 	struct scrub *scrub = context;
-	const struct scrub_unit *unit = &batch_units(scrub)[index];
+	struct check *check = scrub->check;
+	const struct scrub_unit *unit = scrub_unit_at(scrub, index);
 	struct slice slice = { unit_at(scrub, index),
 			       { unit->file_offset, unit->file_offset + unit->live_length } };
-	uint64_t before = scrub->check->report->scrubbed_bytes, done = before + unit->length;
+	uint64_t before = check->report->scrubbed_bytes, done = before + unit->length;
 
+	/* The check fails once any device has gone, so the other disks need not go on. */
+	if (devices_outages(&check->devices) != check->outages)
+		return -ENODEV;
 	if (verdict)
 		note_damage(scrub, damage_of(unit->ino, &slice, verdict));
-	scrub->check->report->scrubbed_bytes = done;
-	if (done / PROGRESS_BYTES != before / PROGRESS_BYTES || index + 1 == batch_count(scrub))
-		show_progress(scrub->check, "Scrubbing", done, scrub->total_bytes);
+	check->report->scrubbed_bytes = done;
+	if (done / PROGRESS_BYTES != before / PROGRESS_BYTES || done == scrub->total_bytes)
+		show_progress(check, "Scrubbing", done, scrub->total_bytes);
 	return 0;
 }
 
-static int verify_batch(struct scrub *scrub)
+static void end_round(struct scrub *scrub)
 {
-	return disk_verify_units(scrub->check->volume.disk,
-				 &(struct verification){ .count = batch_count(scrub),
-							 .unit_at = unit_at,
-							 .on_verdict = on_verdict,
-							 .context = scrub });
+	FOR_EACH_DISK(number, scrub->disks) {
+		struct batch *batch = &scrub->batches[number];
+
+		writer_free(&batch->units);
+		if (!batch->overflowed)
+			scrub->disks &= ~disk_bit(number);
+		*batch = (struct batch){ .floor = batch->ceiling, .pending = batch->pending };
+	}
+}
+
+static int scrub_round(struct scrub *scrub)
+{
+	int err = gather(scrub);
+
+	if (!err)
+		err = pool_verify_units(scrub->check->volume.pool,
+					&(struct verification){ .count = even_out(scrub),
+								.unit_at = unit_at,
+								.on_verdict = on_verdict,
+								.context = scrub });
+	end_round(scrub);
+	return err;
 }
 
 int scrub_contents(struct check *check)
 {
-	size_t asked = check->options->scrub_batch_units;
-	struct scrub scrub = { .check = check,
-			       .batch_limit = asked ? MAX(asked, 2) : DEFAULT_BATCH_UNITS };
-	int err;
+	struct scrub scrub = { .check = check, .disks = pool_attached(check->volume.pool) };
+	int err = 0;
 
-	do {
-		err = gather(&scrub);
-		if (!err && batch_count(&scrub))
-			err = verify_batch(&scrub);
-		scrub.floor = scrub.ceiling;
-	} while (!err && scrub.overflowed);
-	report_damage(&scrub);
-	writer_free(&scrub.batch);
+	while (!err && scrub.disks)
+		err = scrub_round(&scrub);
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		report_damage(check, &scrub.batches[number].pending);
 	check->scrub_is_news = check->damaged_units || damage_known(check->volume.files)->count ||
 			       totals_of(check)[TOTAL_SCRUB_FINISHED_DAMAGE];
 	return err;
 }
 
+/* The address comes from the stick, and may be any number. */
+static bool lies_on(const struct damage *damage, disk_mask disks)
+{
+	unsigned number = address_disk(damage->address);
+
+	return number <= MAX_DISKS && disks & disk_bit(number);
+}
+
+/* What is known of a missing disk's damage stands, and so does the last scrub that was whole. */
 void record_scrub(struct check *check)
 {
 	const struct volume_parts *volume = &check->volume;
 	const struct damage_list known = *damage_known(volume->files);
+	disk_mask missing = check->report->missing_disks;
 	uint64_t *totals = store_totals(volume->store);
 
-	for (size_t i = 0; i < known.count; i++)
-		damage_forget_read(volume->files, known.entries[i].ino, known.entries[i].bytes);
+	for (const struct damage *at = known.entries; at < known.entries + known.count; at++)
+		if (at->cause != METAFS_NOT_WRITTEN && !lies_on(at, missing))
+			damage_forget_read(volume->files, at->ino, at->bytes);
 	for (uint64_t i = minus_or_zero(check->damaged_units, DAMAGE_REMEMBERED);
 	     i < check->damaged_units; i++)
 		damage_note(volume->files, check->damage[i % DAMAGE_REMEMBERED]);
+	if (missing)
+		return;
 	totals[TOTAL_SCRUB_FINISHED_SECONDS] = (uint64_t)runtime_wall_clock(volume->runtime).tv_sec;
 	totals[TOTAL_SCRUB_FINISHED_DAMAGE] = check->damaged_units;
 	store_touch(volume->store);

@@ -1,11 +1,5 @@
-/* Checks that files, the shadow area and free runs cover the disk exactly. Files win an overlap. */
+/* Checks that files, shadow areas and free runs cover each disk exactly. Files win an overlap. */
 #include "check/internal.h"
-
-static bool found_on_disk(struct check *check, enum problem_kind kind, struct range range)
-{
-	return found(check, kind, 0, "bytes %" PRIu64 " to %" PRIu64 " of the disk", range.start,
-		     range.end - 1);
-}
 
 /* Moves `gap` on to the next stretch before `end` that is not in the set. */
 static bool next_gap(const struct rangeset *set, uint64_t end, struct range *gap)
@@ -28,8 +22,7 @@ static int count_area(struct check *check, const struct record *record, void *ar
 {
 	struct range run;
 
-	if (run_decode(space_geometry(check->volume.space), record, &run) ||
-	    rangeset_overlaps(&check->used, run))
+	if (run_decode(geometry_of(check), record, &run) || rangeset_overlaps(&check->used, run))
 		return reject_record(check, PROBLEM_SHADOW_AREA, 0, record->key);
 
 	int err = rangeset_add(&check->used, run);
@@ -50,23 +43,24 @@ static int try_put_run(const struct volume_parts *volume, struct txn *txn, enum 
  * Adds what the shadow occupies to the shadow area, so that it is not taken for free space. Where a
  * file has the same sectors, the shadow moves later.
  */
-static int cover_shadow(struct check *check, const struct rangeset *area, struct range written)
+static int cover_shadow(struct check *check, const struct rangeset *area, unsigned number,
+			struct range written)
 {
 	const struct volume_parts *volume = &check->volume;
-	uint32_t sector = space_geometry(volume->space)->sector_bytes;
+	uint32_t sector = geometry_of(check)->sector_bytes;
 	struct range sectors = range_overlap(
 		(struct range){ round_down(written.start, sector), round_up(written.end, sector) },
-		space_geometry(volume->space)->usable);
+		geometry_of(check)->usable[number]);
 	int err = 0;
 
 	if (covers(area, written))
 		return 0;
-	check->shadow_strays = true;
+	check->stray_shadows |= disk_bit(number);
 	if (!is_repairing(check))
-		found_on_disk(check, PROBLEM_SHADOW_AREA, written);
+		found_addresses(check, PROBLEM_SHADOW_AREA, written);
 	FOR_EACH_GAP(gap, &check->used, sectors)
 	{
-		if (is_repairing(check) && found_on_disk(check, PROBLEM_SHADOW_AREA, gap))
+		if (is_repairing(check) && found_addresses(check, PROBLEM_SHADOW_AREA, gap))
 			err = REPAIR(check, try_put_run(volume, txn, SPACE_SHADOW_AREA, gap));
 		if (!err)
 			err = rangeset_add(&check->used, gap);
@@ -74,15 +68,19 @@ static int cover_shadow(struct check *check, const struct rangeset *area, struct
 	return err;
 }
 
-int check_shadow_area(struct check *check)
+int check_shadow_areas(struct check *check)
 {
 	struct rangeset area = { 0 };
 	int err = walk_records(check, keys_of_space(SPACE_SHADOW_AREA), count_area, &area);
 
-	for (struct range written = { 0 };
-	     !err && check->volume.shadow &&
-	     rangeset_next(shadow_ranges(check->volume.shadow), written.end, &written);)
-		err = cover_shadow(check, &area, written);
+	FOR_EACH_DISK(number, shadows_opened(check->volume.shadows)) {
+		const struct rangeset *ranges =
+			shadow_ranges(shadow_of(check->volume.shadows, number));
+
+		for (struct range written = { 0 };
+		     !err && rangeset_next(ranges, written.end, &written);)
+			err = cover_shadow(check, &area, number, written);
+	}
 	rangeset_clear(&area);
 	return err;
 }
@@ -96,9 +94,7 @@ static int list_run(struct check *check, const struct record *record, void *list
 {
 	struct range run;
 
-	return run_decode(space_geometry(check->volume.space), record, &run) ?
-		       0 :
-		       rangeset_add(listed, run);
+	return run_decode(geometry_of(check), record, &run) ? 0 : rangeset_add(listed, run);
 }
 
 static int try_unlist(const struct volume_parts *volume, struct txn *txn, struct range run)
@@ -111,7 +107,7 @@ static int try_unlist(const struct volume_parts *volume, struct txn *txn, struct
 /* All the unused space around a run that is unused. Only its start is not exact. */
 static struct range widen(const struct check *check, struct range run)
 {
-	struct range usable = space_geometry(check->volume.space)->usable;
+	struct range usable = geometry_of(check)->usable[address_disk(run.start)];
 
 	return rangeset_first_gap(&check->used,
 				  (struct range){ MAX(run.start - 1, usable.start), usable.end });
@@ -123,10 +119,10 @@ static int judge_run(struct check *check, const struct record *record, void *con
 	struct free_lists *lists = context;
 	struct range run;
 
-	if (run_decode(space_geometry(check->volume.space), record, &run))
+	if (run_decode(geometry_of(check), record, &run))
 		return reject_record(check, PROBLEM_FREE_INDEX, 0, record->key);
 	if (rangeset_overlaps(&check->used, run)) {
-		found_on_disk(check, PROBLEM_FREE_IN_USE, run);
+		found_addresses(check, PROBLEM_FREE_IN_USE, run);
 	} else {
 		struct range around = widen(check, run);
 
@@ -136,7 +132,7 @@ static int judge_run(struct check *check, const struct record *record, void *con
 		}
 		/* A run that ends at a leak is not at fault. */
 		if (covers(&lists->listed, around))
-			found_on_disk(check, PROBLEM_FREE_INDEX, run);
+			found_addresses(check, PROBLEM_FREE_INDEX, run);
 	}
 	return is_repairing(check) ? REPAIR(check, try_unlist(&check->volume, txn, run)) : 0;
 }
@@ -172,41 +168,71 @@ static int judge_unused(struct check *check, const struct rangeset *listed, stru
 		return err;
 	err = 0;
 	if (covers(listed, unused))
-		found_on_disk(check, PROBLEM_FREE_INDEX, unused);
+		found_addresses(check, PROBLEM_FREE_INDEX, unused);
 	/* The shadow may still point to it. */
 	FOR_EACH_GAP(leak, listed, unused)
 	{
-		if (found_on_disk(check, PROBLEM_LEAKED_SPACE, leak))
+		if (found_addresses(check, PROBLEM_LEAKED_SPACE, leak))
 			err = space_pin(volume->space, leak);
 	}
 	return !err && is_repairing(check) ? REPAIR(check, try_list(volume, txn, unused)) : err;
 }
 
+struct unused {
+	uint64_t runs, bytes;
+};
+
+static struct unused unused_on(const struct check *check, unsigned number)
+{
+	struct range usable = geometry_of(check)->usable[number];
+	struct unused unused = { 0 };
+
+	for (struct range gap = { 0, usable.start }; next_gap(&check->used, usable.end, &gap);) {
+		unused.runs++;
+		unused.bytes += range_length(gap);
+	}
+	return unused;
+}
+
+static int judge_all_unused(struct check *check, const struct rangeset *listed)
+{
+	const struct disk_geometry *geometry = geometry_of(check);
+	int err = 0;
+
+	FOR_EACH_DISK(number, geometry->disks) {
+		FOR_EACH_GAP(unused, &check->used, geometry->usable[number])
+		{
+			err = judge_unused(check, listed, unused);
+		}
+	}
+	return err;
+}
+
 /* Wrong runs go before the right ones come, so that no space is ever listed twice. */
 int check_free_space(struct check *check)
 {
-	struct range usable = space_geometry(check->volume.space)->usable;
 	struct key_range both = { keys_of_space(SPACE_FREE).first,
 				  keys_of_space(SPACE_FREE_BY_SIZE).last };
 	struct free_lists lists = { 0 };
-	uint64_t before = check->problems, gaps = 0;
+	uint64_t before = check->problems, runs = 0, free_bytes[MAX_DISKS + 1] = { 0 };
 	int err = walk_records(check, keys_of_space(SPACE_FREE), list_run, &lists.listed);
 
 	if (!err)
 		err = walk_records(check, both, judge_run, &lists);
-	FOR_EACH_GAP(unused, &check->used, usable)
-	{
-		gaps++;
+	check->report->free_bytes = 0;
+	FOR_EACH_DISK(number, geometry_of(check)->disks) {
+		struct unused unused = unused_on(check, number);
+
+		runs += unused.runs;
+		free_bytes[number] = unused.bytes;
+		check->report->free_bytes += unused.bytes;
 	}
-	if (lists.exact_records != 2 * gaps || check->problems != before) {
-		FOR_EACH_GAP(unused, &check->used, usable)
-		{
-			err = judge_unused(check, &lists.listed, unused);
-		}
-	}
+	if (!err && (lists.exact_records != 2 * runs || check->problems != before))
+		err = judge_all_unused(check, &lists.listed);
 	rangeset_clear(&lists.listed);
-	check->report->free_bytes = range_length(usable) - check->used.total;
-	if (err || (check->problems != before && !is_repairing(check)))
+	if (check->problems != before && !is_repairing(check))
 		return err;
-	return verify_total(check, TOTAL_FREE_BYTES, "free bytes", check->report->free_bytes);
+	for (unsigned number = 1; !err && number <= MAX_DISKS; number++)
+		err = verify_free_bytes(check, number, free_bytes[number]);
+	return err;
 }

@@ -25,20 +25,23 @@ static inline bool is_damage(int verdict)
 int pool_read_unit(struct pool *pool, const struct unit *unit, uint8_t *data,
 		   struct urgency urgency);
 
-/* Units to verify. The closer they follow each other on the disk, the faster it goes. */
+/* Units on any disks. The closer each follows the last on its disk, the faster it goes. */
 struct verification {
-	bool yields; /* to all other work on the disk; otherwise it keeps the disk busy */
+	bool yields; /* to all other work on a disk; otherwise it keeps the disks busy */
 	size_t count;
 	struct unit (*unit_at)(void *context, size_t index);
 	/*
-	 * Called for each unit in order. A result other than 0 ends the verification, and is
-	 * returned. May wait.
+	 * Called for the units of each disk in their order. A result other than 0 ends that disk's
+	 * part, as does an error that is no verdict. May wait.
 	 */
 	int (*on_verdict)(void *context, size_t index, int verdict);
 	void *context;
 };
 
-/* Reads in long runs and past the cache, which a scrub should neither trust nor flood. May wait. */
+/*
+ * Reads all disks side by side, in long runs and past the cache, which a scrub should neither trust
+ * nor flood. Returns the first error, once every disk's part has ended. May wait.
+ */
 int pool_verify_units(struct pool *pool, const struct verification *verification);
 
 /* Whether a verification that yields reads on from one range to the next, instead of seeking. */

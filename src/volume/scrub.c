@@ -1,27 +1,40 @@
 /*
- * A scrub reads the directory blocks, on the stick and in the shadow, then the files by inode
- * number, which is roughly the order in which they lie. All of its state is in the totals.
+ * A scrub reads the directory blocks, on the stick and in the shadows, then the files by inode
+ * number, which is roughly the order in which they lie. Each disk has a walk of its own through
+ * that order, which passes over what lies on the others, so all disks are busy at once. All of a
+ * scrub's state is in the totals.
  *
- * B1. The position moves only past what has been verified, so a step can be given up at any time.
+ * B1. A position moves only past what has been verified, so a step can be given up at any time.
  * B2. A bad unit is damage only if its file still has it: its space may have gone to another.
- * B3. A device that is gone ends the step, and nothing on it is reported as damaged.
+ * B3. The walk of a disk that is gone waits for it, and nothing on it is reported as damaged. The
+ *     scrub is finished only when all walks are.
+ * B4. What belongs to no disk, such as a block of the stick, is left to the last walk to get there,
+ *     so that its damage counts once.
+ *
+ * A walk needs no disk: one runs in a volume that has none, and that of a disk which is removed
+ * goes on to its end. A disk that is added gets no walk, since all that it holds is newer than the
+ * scrub.
  */
 #include "volume/scrub.h"
 
 #include "file/damage.h"
 #include "file/map.h"
 #include "names/nodes.h"
+#include "shadow/shadows.h"
 #include "volume/internal.h"
 
-/* These bound a step: the disk's work, its memory, and the search for files with contents. */
+/* These bound a walk's step: the disk's work, its memory, and the search for its contents. */
 #define STEP_COST_BYTES (2 * TRANSFER_MAX_BYTES)
 #define STEP_MAX_SLICES 2048
 #define STEP_MAX_SEARCHES 4096
-/* The position rides along with other commits, and asks for one of its own only this often. */
+/* The positions ride along with other commits, and ask for one of their own only this often. */
 #define SAVE_EVERY_BYTES (16 * GiB)
 
 /* The root directory's number stands for the stick, and the offset is then a block's serial. */
 #define STICK_INO ROOT_INO
+#define BEGINNING ((struct position){ STICK_INO, 0 })
+
+static_assert(MAX_DISKS < METAFS_MAX_DAMAGE, "each walk may report bad records in one step");
 
 struct position {
 	uint64_t ino, offset; /* inode 0: the end */
@@ -32,31 +45,57 @@ struct target {
 	struct slice slice;
 };
 
+struct walk {
+	unsigned number; /* of its disk */
+	struct position saved, verified;
+	struct position gathered; /* `verified`, once all of its targets are */
+	size_t first, count;	  /* among the step's targets */
+	uint64_t cost;
+};
+
 struct scrub_step {
 	struct fs *fs;
 	struct metafs_scrub *result;
-	struct position position;
-	uint64_t cost, done_bytes, damaged;
+	disk_mask walking; /* in this step */
+	struct walk walks[MAX_DISKS + 1];
+	uint64_t done_bytes, damaged;
 	uint64_t unreadable; /* as in metafs_scrub_status */
+	struct target *targets;
 	size_t count;
-	struct target targets[STEP_MAX_SLICES];
 	struct segment segment;
 };
 
-static struct position saved_position(const struct fs *fs)
+static bool positions_differ(struct position a, struct position b)
+{
+	return a.ino != b.ino || a.offset != b.offset;
+}
+
+static struct position saved_position(const struct fs *fs, unsigned number)
 {
 	const uint64_t *totals = store_totals(fs->store);
 
-	return (struct position){ totals[TOTAL_SCRUB_INO], totals[TOTAL_SCRUB_OFFSET] };
+	return (struct position){ totals[disk_total(number, DISK_SCRUB_INO)],
+				  totals[disk_total(number, DISK_SCRUB_OFFSET)] };
+}
+
+static disk_mask unfinished_walks(const struct fs *fs)
+{
+	disk_mask walks = 0;
+
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		if (saved_position(fs, number).ino)
+			walks |= disk_bit(number);
+	return walks;
 }
 
 struct metafs_scrub_status scrub_status(const struct fs *fs)
 {
 	const uint64_t *totals = store_totals(fs->store);
-	uint64_t contents_bytes = space_figures(fs->space, 0).contents_bytes;
+	uint64_t contents_bytes =
+		space_figures(fs->space, pool_members(fs->pool), 0).contents_bytes;
 
 	return (struct metafs_scrub_status){
-		.under_way = totals[TOTAL_SCRUB_INO] != 0,
+		.under_way = unfinished_walks(fs) != 0,
 		.done_bytes = totals[TOTAL_SCRUB_BYTES],
 		.expected_bytes = MAX(contents_bytes, totals[TOTAL_SCRUB_BYTES]),
 		.damaged = totals[TOTAL_SCRUB_DAMAGE],
@@ -81,53 +120,90 @@ static void report(struct scrub_step *step, uint64_t ino, struct range bytes)
 	step->damaged++;
 }
 
-/* Reading a block heals it from the shadow, if need be. */
-static int verify_next_block(struct scrub_step *step)
+/* Whether all other walks are past a place (B4). */
+static bool is_last_at(const struct scrub_step *step, const struct walk *walk,
+		       struct position place)
 {
-	struct store *store = step->fs->store;
-	struct shadow *shadow = step->fs->shadow;
-	struct dirblock *block = NULL;
-	uint8_t *image = NULL;
+	FOR_EACH_DISK(number, step->walking & ~disk_bit(walk->number)) {
+		struct position other = step->walks[number].verified;
 
-	for (size_t i = 0; i < store_block_count(store); i++)
-		if (store_block_at(store, i)->serial >= step->position.offset &&
-		    (!block || store_block_at(store, i)->serial < block->serial))
-			block = store_block_at(store, i);
-	if (!block) {
-		step->position = (struct position){ STICK_INO + 1, 0 };
-		return shadow ? shadow_scrub(shadow, NULL) : 0;
+		if (other.ino && (other.ino < place.ino ||
+				  (other.ino == place.ino && other.offset <= place.offset)))
+			return false;
 	}
-	step->position.offset = block->serial + 1;
-	store_hold_block(block);
+	return true;
+}
 
-	int err = block->fill_bytes ? store_read_block(store, block, &image) : 0;
+static int verify_shadow(struct fs *fs, unsigned number, const struct dirblock *block)
+{
+	if (!(pool_members(fs->pool) & disk_bit(number)))
+		return 0;
+	if (!(shadows_opened(fs->shadows) & disk_bit(number)))
+		return -ENODEV;
+	disk_announce(pool_disk(fs->pool, number),
+		      (struct disk_user){ .cause = METAFS_WOKEN_BY_SCRUB });
+	return shadow_scrub(shadow_of(fs->shadows, number), block);
+}
 
-	if (err == -EUCLEAN && !block->retired)
-		report(step, 0, (struct range){ 0 });
+/* Reading a block heals it from a shadow, if need be. */
+static int verify_block(struct scrub_step *step, const struct walk *walk, struct dirblock *block)
+{
+	bool reads_stick = block->fill_bytes &&
+			   is_last_at(step, walk, (struct position){ STICK_INO, block->serial });
+	uint8_t *image = NULL;
+	int err = reads_stick ? store_read_block(step->fs->store, block, &image) : 0;
+	bool is_lost = err == -EUCLEAN && !block->retired;
+
 	free(image);
 	if (!err || err == -EUCLEAN)
-		err = shadow ? shadow_scrub(shadow, block) : 0;
-	store_release_block(store, block);
+		err = verify_shadow(step->fs, walk->number, block);
+	if (!err && is_lost)
+		report(step, 0, (struct range){ 0 });
 	return err;
 }
 
-static bool is_full(const struct scrub_step *step)
+static int verify_next_block(struct scrub_step *step, struct walk *walk)
 {
-	return step->count == STEP_MAX_SLICES || step->cost >= STEP_COST_BYTES;
+	struct store *store = step->fs->store;
+	struct position after = { STICK_INO + 1, 0 };
+	struct dirblock *block = NULL;
+	int err;
+
+	for (size_t i = 0; i < store_block_count(store); i++)
+		if (store_block_at(store, i)->serial >= walk->verified.offset &&
+		    (!block || store_block_at(store, i)->serial < block->serial))
+			block = store_block_at(store, i);
+	if (block) {
+		after = (struct position){ STICK_INO, block->serial + 1 };
+		store_hold_block(block);
+		err = verify_block(step, walk, block);
+		store_release_block(store, block);
+	} else {
+		err = verify_shadow(step->fs, walk->number, NULL);
+	}
+	if (!err)
+		walk->verified = after;
+	return err;
 }
 
-static void add_target(struct scrub_step *step, const struct slice *slice)
+static bool is_full(const struct walk *walk)
+{
+	return walk->count == STEP_MAX_SLICES || walk->cost >= STEP_COST_BYTES;
+}
+
+static void add_target(struct scrub_step *step, struct walk *walk, const struct slice *slice)
 {
 	struct range disk = slice->unit.disk;
-	struct range before = step->count ? step->targets[step->count - 1].slice.unit.disk :
+	struct range before = walk->count ? step->targets[step->count - 1].slice.unit.disk :
 					    (struct range){ disk.start, disk.start };
 
-	step->cost += verification_reads_through(before, disk) ?
+	walk->cost += verification_reads_through(before, disk) ?
 			      minus_or_zero(disk.end, before.end) :
 			      range_length(disk) + SEEK_COST_BYTES;
 	step->targets[step->count++] =
-		(struct target){ .ino = step->position.ino, .slice = *slice };
-	step->position.offset = slice->live.end;
+		(struct target){ .ino = walk->gathered.ino, .slice = *slice };
+	walk->count++;
+	walk->gathered.offset = slice->live.end;
 }
 
 /* Moves on to the first node that has a name, unless it is at one. */
@@ -146,9 +222,9 @@ static int try_find_node(struct txn *txn, struct position *position)
 }
 
 /* Takes from one segment; -ENOENT if the node has no more. */
-static int try_take_slices(struct txn *txn, struct scrub_step *step)
+static int try_take_slices(struct txn *txn, struct scrub_step *step, struct walk *walk)
 {
-	struct position *position = &step->position;
+	struct position *position = &walk->gathered;
 	struct segment *segment = &step->segment;
 	struct node node;
 	int err = node_load(step->fs->names, txn, position->ino, &node);
@@ -162,19 +238,20 @@ static int try_take_slices(struct txn *txn, struct scrub_step *step)
 
 	size_t i = segment_index_after(segment, position->offset);
 
-	while (i < segment->count && !is_full(step))
-		add_target(step, &segment->slices[i++]);
+	for (; i < segment->count && !is_full(walk); i++)
+		if (address_disk(segment->slices[i].unit.disk.start) == walk->number)
+			add_target(step, walk, &segment->slices[i]);
 	if (i == segment->count)
 		position->offset = segment->offset + SEGMENT_BYTES;
 	return 0;
 }
 
-static int gather(struct scrub_step *step)
+static int find_targets(struct scrub_step *step, struct walk *walk)
 {
 	struct store *store = step->fs->store;
-	struct position *position = &step->position;
+	struct position *position = &walk->gathered;
 
-	for (int searches = 0; searches < STEP_MAX_SEARCHES && !is_full(step); searches++) {
+	for (int searches = 0; searches < STEP_MAX_SEARCHES && !is_full(walk); searches++) {
 		int err = TRANSACT(store, try_find_node(txn, position));
 
 		if (err == -ENOENT) {
@@ -183,24 +260,37 @@ static int gather(struct scrub_step *step)
 		}
 		if (err)
 			return err;
-		err = TRANSACT(store, try_take_slices(txn, step));
+		err = TRANSACT(store, try_take_slices(txn, step, walk));
 		if (err == -EUCLEAN) {
 			/*
 			 * Gets a step of its own, so that the position says whether this damage has
 			 * been counted.
 			 */
-			if (step->count)
+			if (walk->count)
 				return 0;
-			report(step, position->ino, (struct range){ 0 });
-		} else if (err && err != -ENOENT) {
-			return err;
-		}
-		if (err)
+			if (is_last_at(step, walk, (struct position){ position->ino, UINT64_MAX }))
+				report(step, position->ino, (struct range){ 0 });
 			*position = (struct position){ position->ino + 1, 0 };
-		if (step->damaged)
-			break;
+			return 0;
+		}
+		if (err == -ENOENT)
+			*position = (struct position){ position->ino + 1, 0 };
+		else if (err)
+			return err;
 	}
 	return 0;
+}
+
+static int gather(struct scrub_step *step, struct walk *walk)
+{
+	walk->gathered = walk->verified;
+	walk->first = step->count;
+
+	int err = find_targets(step, walk);
+
+	if (!walk->count)
+		walk->verified = walk->gathered;
+	return err;
 }
 
 static struct unit unit_at(void *context, size_t index)
@@ -222,39 +312,93 @@ static int report_if_confirmed(struct scrub_step *step, struct damage damage)
 	return 0;
 }
 
-/* Gives -ENOBUFS, and moves the position back, once the result can list no more damage. */
+/* Gives -ENOBUFS once the result can list no more damage. */
 static int on_verdict(void *context, size_t index, int verdict)
 {
 	struct scrub_step *step = context;
 	const struct target *target = &step->targets[index];
+	const struct slice *slice = &target->slice;
+	struct walk *walk = &step->walks[address_disk(slice->unit.disk.start)];
+	int err = can_report_more(step) ? 0 : -ENOBUFS;
 
-	if (!can_report_more(step)) {
-		step->position = (struct position){ target->ino, target->slice.live.start };
-		return -ENOBUFS;
-	}
-	step->done_bytes += range_length(target->slice.live);
-	if (verdict)
-		return report_if_confirmed(step, damage_of(target->ino, &target->slice, verdict));
-	damage_forget_read(step->fs->files, target->ino, target->slice.live);
+	if (!err && verdict)
+		err = report_if_confirmed(step, damage_of(target->ino, slice, verdict));
+	else if (!err)
+		damage_forget_read(step->fs->files, target->ino, slice->live);
+	if (err)
+		return err;
+	step->done_bytes += range_length(slice->live);
+	walk->verified = index + 1 == walk->first + walk->count ?
+				 walk->gathered :
+				 (struct position){ target->ino, slice->live.end };
 	return 0;
 }
 
-static int verify_next_files(struct scrub_step *step)
+/* The disks among these that are members, and have no device or one that is gone. */
+static disk_mask missing_among(const struct fs *fs, disk_mask disks)
 {
-	int err = gather(step);
+	disk_mask missing = 0;
 
-	if (!err && step->count)
-		err = disk_verify_units(step->fs->disk,
-					&(struct verification){ .yields = true,
-								.count = step->count,
-								.unit_at = unit_at,
-								.on_verdict = on_verdict,
-								.context = step });
-	return err == -ENOBUFS ? 0 : err;
+	FOR_EACH_DISK(number, disks & pool_members(fs->pool))
+		if (disk_is_missing(pool_disk(fs->pool, number)))
+			missing |= disk_bit(number);
+	return missing;
+}
+
+/* A device that is gone is tried again when nothing else is left, since it may be back. */
+static disk_mask walks_that_can_go_on(const struct fs *fs, disk_mask walks)
+{
+	disk_mask present = walks & ~missing_among(fs, walks);
+
+	return present ?: walks & pool_attached(fs->pool);
+}
+
+/* A walk that stops for want of its disk, or of room for its findings, holds up no other. */
+static int advance_walks(struct scrub_step *step)
+{
+	struct fs *fs = step->fs;
+	int err = 0;
+
+	FOR_EACH_DISK(number, step->walking) {
+		struct walk *walk = &step->walks[number];
+
+		err = walk->verified.ino == STICK_INO ? verify_next_block(step, walk) :
+							gather(step, walk);
+		if (err && !(err == -ENODEV && !walk->count && missing_among(fs, disk_bit(number))))
+			return err;
+		/* Searching for all disks in one go would keep other calls waiting. */
+		runtime_unlock(fs->runtime);
+		runtime_lock(fs->runtime);
+	}
+	err = pool_verify_units(fs->pool, &(struct verification){ .yields = true,
+								  .count = step->count,
+								  .unit_at = unit_at,
+								  .on_verdict = on_verdict,
+								  .context = step });
+	return err == -ENOBUFS || err == -ENODEV ? 0 : err;
+}
+
+static bool has_advanced(const struct scrub_step *step, bool begins)
+{
+	FOR_EACH_DISK(number, step->walking) {
+		const struct walk *walk = &step->walks[number];
+
+		if (positions_differ(walk->verified, begins ? BEGINNING : walk->saved))
+			return true;
+	}
+	return false;
+}
+
+static bool somebody_else_has_saved(const struct scrub_step *step)
+{
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		if (positions_differ(saved_position(step->fs, number), step->walks[number].saved))
+			return true;
+	return false;
 }
 
 /*
- * Saves the position in the totals. A transaction would cost a commit, and make the shadow catch
+ * Saves the positions in the totals. A transaction would cost a commit, and make the shadows catch
  * up, every few seconds for a day. A store that is not clean commits its totals at the unmount in
  * any case.
  */
@@ -263,10 +407,13 @@ static void save(const struct scrub_step *step, bool begins)
 	struct fs *fs = step->fs;
 	uint64_t *totals = store_totals(fs->store);
 	uint64_t bytes_before = begins ? 0 : totals[TOTAL_SCRUB_BYTES];
-	bool ends = !step->position.ino;
 
-	totals[TOTAL_SCRUB_INO] = step->position.ino;
-	totals[TOTAL_SCRUB_OFFSET] = step->position.offset;
+	for (unsigned number = 1; number <= MAX_DISKS; number++) {
+		totals[disk_total(number, DISK_SCRUB_INO)] = step->walks[number].verified.ino;
+		totals[disk_total(number, DISK_SCRUB_OFFSET)] = step->walks[number].verified.offset;
+	}
+	bool ends = !unfinished_walks(fs);
+
 	totals[TOTAL_SCRUB_BYTES] = bytes_before + step->done_bytes;
 	totals[TOTAL_SCRUB_DAMAGE] = (begins ? 0 : totals[TOTAL_SCRUB_DAMAGE]) + step->damaged;
 	if (ends) {
@@ -281,31 +428,45 @@ static void save(const struct scrub_step *step, bool begins)
 		store_touch(fs->store);
 }
 
+static int prepare_walks(struct scrub_step *step, bool begins)
+{
+	struct fs *fs = step->fs;
+	disk_mask walks = begins ? pool_members(fs->pool) ?: disk_bit(1) : unfinished_walks(fs);
+
+	for (unsigned number = 1; number <= MAX_DISKS; number++) {
+		struct walk *walk = &step->walks[number];
+
+		*walk = (struct walk){ .number = number, .saved = saved_position(fs, number) };
+		if (walks & disk_bit(number))
+			walk->verified = begins ? BEGINNING : walk->saved;
+	}
+	step->walking = walks_that_can_go_on(fs, walks);
+	if (!step->walking)
+		return -ENODEV;
+	step->targets = calloc(disks_in(step->walking), sizeof(struct target[STEP_MAX_SLICES]));
+	return step->targets ? 0 : -ENOMEM;
+}
+
 static int take_step(struct scrub_step *step, bool restart)
 {
 	struct fs *fs = step->fs;
-	struct position from = saved_position(fs);
-	bool begins = restart || !from.ino;
+	bool begins = restart || !unfinished_walks(fs);
+	int err = prepare_walks(step, begins);
 
-	if (!fs->devices.disk && store_totals(fs->store)[TOTAL_DISK_BYTES])
-		return -ENODEV;
-	step->position = begins ? (struct position){ STICK_INO, 0 } : from;
-
-	int err =
-		step->position.ino == STICK_INO ? verify_next_block(step) : verify_next_files(step);
-	struct position now = saved_position(fs);
-
+	if (!err)
+		err = advance_walks(step);
 	if (err)
 		return err;
-	/* A block that was read from the shadow instead has not been verified. */
-	if (fs->devices.stick && fs->devices.stick->is_gone)
+	/* A block that was read from a shadow instead has not been verified. */
+	if ((fs->devices.stick && fs->devices.stick->is_gone) ||
+	    (!has_advanced(step, begins) && missing_among(fs, step->walking)))
 		return -ENODEV;
-	if (now.ino != from.ino || now.offset != from.offset)
+	if (somebody_else_has_saved(step))
 		return -EBUSY;
 	save(step, begins);
 	step->result->status = scrub_status(fs);
 	step->result->status.unreadable = step->unreadable;
-	return step->position.ino || space_check_writable(fs->space) ? 0 : store_sync(fs->store);
+	return unfinished_walks(fs) || space_check_writable(fs->space) ? 0 : store_sync(fs->store);
 }
 
 int fs_scrub_step(struct fs *fs, bool restart, struct metafs_scrub *result)
@@ -321,6 +482,7 @@ int fs_scrub_step(struct fs *fs, bool restart, struct metafs_scrub *result)
 
 	int err = take_step(step, restart), seen_err = fs_unlock(fs, ROOT_INO, err);
 
+	free(step->targets);
 	free(step);
 	return err == -ENODEV ? err : seen_err;
 }

@@ -49,7 +49,8 @@ static struct range first_unit(struct fs *fs, uint64_t ino)
 
 struct places {
 	uint64_t anchors, checkpoint;
-	uint64_t block, block_copy, header_bytes; /* of the block that has a given key */
+	uint64_t block, header_bytes; /* of the block that has a given key */
+	uint64_t block_copies[MAX_DISKS];
 	uint64_t shadow_table;
 };
 
@@ -58,12 +59,12 @@ static struct places places_for(struct sample *sample, struct key key)
 	struct fs *fs = surgery_begin(sample);
 	const struct superblock *stick = &fs->superblocks.stick;
 	const struct dirblock *block = fs->store->blocks[store_block_index(fs->store, key)];
+	const struct shadow *shadow = shadow_of(fs->shadows, sample->disk);
 	struct journal_position checkpoint;
-	struct range copy, table;
+	struct range table;
 
 	assert_ok(anchors_read(&(struct anchors){ 0 }, &fs->store->stick, &checkpoint));
-	assert_true(rangeset_next(&shadow_copy_of(fs->shadow, block)->ranges, 0, &copy));
-	assert_true(rangeset_next(&fs->shadow->root.table.ranges, 0, &table));
+	assert_true(rangeset_next(&shadow->root.table.ranges, 0, &table));
 
 	uint64_t start = stick->first_block_offset, size = stick->block_bytes;
 	struct places places = {
@@ -71,11 +72,12 @@ static struct places places_for(struct sample *sample, struct key key)
 		.checkpoint = start + checkpoint.block * size +
 			      (uint64_t)checkpoint.page * stick->page_bytes,
 		.block = start + block->location * size,
-		.block_copy = copy.start,
 		.header_bytes = block->header_bytes,
-		.shadow_table = table.start,
+		.shadow_table = address_offset(table.start),
 	};
 
+	FOR_EACH_DISK(number, pool_members(fs->pool))
+		places.block_copies[number - 1] = copy_offset_of(fs, number, block);
 	surgery_end(sample);
 	return places;
 }
@@ -152,7 +154,7 @@ static void flip_crosswise(struct sample *sample)
 	struct places places = places_for(sample, KEY_MIN);
 
 	memdev_flip(sample->rig.stick, places.block + places.header_bytes + 10);
-	memdev_flip(sample->rig.disk, places.block_copy + 10);
+	memdev_flip(sample_disk(sample), places.block_copies[sample->disk - 1] + 10);
 }
 
 static void flip_both_copies(struct sample *sample)
@@ -160,27 +162,30 @@ static void flip_both_copies(struct sample *sample)
 	struct places places = places_for(sample, key_of(SPACE_BACK, sample->photo, 0));
 
 	memdev_flip(sample->rig.stick, places.block + places.header_bytes + 10);
-	memdev_flip(sample->rig.disk, places.block_copy + places.header_bytes + 10);
+	for (size_t i = 0; i < sample->rig.disk_count; i++)
+		memdev_flip(sample->rig.disks[i],
+			    places.block_copies[i] + places.header_bytes + 10);
 }
 
 static void flip_near_label(struct sample *sample)
 {
-	memdev_flip(sample->rig.disk, 100);
+	memdev_flip(sample_disk(sample), 100);
 }
 
 static void flip_far_label(struct sample *sample)
 {
-	memdev_flip(sample->rig.disk, sample->rig.disk->size_bytes - DISK_END_BYTES + 100);
+	memdev_flip(sample_disk(sample), sample_disk(sample)->size_bytes - DISK_END_BYTES + 100);
 }
 
 static void flip_shadow_copy(struct sample *sample)
 {
-	memdev_flip(sample->rig.disk, places_for(sample, KEY_MIN).block_copy + 500);
+	memdev_flip(sample_disk(sample),
+		    places_for(sample, KEY_MIN).block_copies[sample->disk - 1] + 500);
 }
 
 static void flip_shadow_table(struct sample *sample)
 {
-	memdev_flip(sample->rig.disk, places_for(sample, KEY_MIN).shadow_table + 3);
+	memdev_flip(sample_disk(sample), places_for(sample, KEY_MIN).shadow_table + 3);
 }
 
 /* The records */
@@ -326,7 +331,8 @@ EDIT(preallocate_over_contents)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, 4 * KiB, &taken)));
+	assert_ok(TRANSACT(fs->store,
+			   space_allocate(fs->space, txn, sample->disk, 0, 4 * KiB, &taken)));
 	CHANGE_NODE(sample->note,
 		    prealloc_add(fs->space, txn, &node,
 				 (struct preallocation){ { 0, 4 * KiB }, taken.start }));
@@ -380,7 +386,8 @@ EDIT(leak)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, MiB, &taken)));
+	assert_ok(
+		TRANSACT(fs->store, space_allocate(fs->space, txn, sample->disk, 0, MiB, &taken)));
 }
 
 EDIT(delete_size_index)
@@ -392,10 +399,11 @@ EDIT(split_free_run)
 {
 	struct range taken;
 
-	assert_ok(TRANSACT(fs->store, space_allocate(fs->space, txn, 0, MiB, &taken)));
+	assert_ok(
+		TRANSACT(fs->store, space_allocate(fs->space, txn, sample->disk, 0, MiB, &taken)));
 	DO((run_insert(space_geometry(fs->space), txn, SPACE_FREE, taken),
 	    run_insert(space_geometry(fs->space), txn, SPACE_FREE_BY_SIZE, taken),
-	    txn->totals[TOTAL_FREE_BYTES] += MiB));
+	    txn->totals[disk_total(sample->disk, DISK_FREE_BYTES)] += MiB));
 }
 
 EDIT(miscount_nodes)
@@ -405,7 +413,7 @@ EDIT(miscount_nodes)
 
 EDIT(miscount_free_bytes)
 {
-	DO(txn->totals[TOTAL_FREE_BYTES] += GiB);
+	DO(txn->totals[disk_total(sample->disk, DISK_FREE_BYTES)] += GiB);
 }
 
 EDIT(rewind_numbers)

@@ -14,6 +14,7 @@
 /* Each file's contents have its number as their tag. */
 struct sample {
 	struct rig rig;
+	unsigned disk; /* the last: it has all files but the bystander, and takes the damage */
 	uint64_t album, inner;	      /* /album, /album/inner */
 	uint64_t photo, note;	      /* /album/photo, /album/inner/note */
 	uint64_t film, linked, aside; /* /film, /linked and /album/alias, /aside */
@@ -24,13 +25,20 @@ struct sample {
 void sample_make(struct sample *sample, struct rig_shape shape, uint64_t seed);
 void sample_copy(struct sample *copy, const struct sample *sample, struct chance *cut);
 
+static inline struct memdev *sample_disk(const struct sample *sample)
+{
+	return rig_disk(&sample->rig, sample->disk);
+}
+
 /* Between these, the volume is open and locked, and nothing acts on its records. */
 struct fs *surgery_begin(struct sample *sample);
 void surgery_end(struct sample *sample);
 void put_record(struct fs *fs, struct key key, const void *value, size_t length);
 void delete_record(struct fs *fs, struct key key);
-/* Where a byte of a file lies on the disk. */
+/* Where a byte of a file lies on its disk. */
 uint64_t disk_offset_of(struct sample *sample, uint64_t ino, uint64_t offset);
+/* Where a disk's copy of a block starts. */
+uint64_t copy_offset_of(struct fs *fs, unsigned number, const struct dirblock *block);
 
 struct damage_case {
 	const char *name;

@@ -1,6 +1,8 @@
+checking = static_library('checking', 'damage.c', 'outcome.c', 'sample.c', dependencies: support)
+
 test(
   'check',
-  executable('test_check', 'test_check.c', 'damage.c', 'sample.c', dependencies: support),
+  executable('test_check', 'test_check.c', link_with: checking, dependencies: support),
   suite: 'check',
   timeout: 300,
 )

@@ -13,6 +13,12 @@ static uint64_t add_file(struct rig *rig, uint64_t directory, const char *name, 
 	return ino;
 }
 
+static void go_on_with_disk(struct rig *rig, unsigned number)
+{
+	if (rig->disk_count > 1)
+		assert_ok(fs_set_home(rig->fs, ROOT_INO, number));
+}
+
 /* So that the records take several blocks. */
 static void add_filler(struct rig *rig)
 {
@@ -33,9 +39,12 @@ void sample_make(struct sample *sample, struct rig_shape shape, uint64_t seed)
 	struct fs_attr attr;
 
 	rig_start(rig, shape, seed);
+	sample->disk = (unsigned)rig->disk_count;
 	sample->album = rig_create(rig, ROOT_INO, "album", S_IFDIR | 0755);
 	sample->inner = rig_create(rig, sample->album, "inner", S_IFDIR | 0755);
+	go_on_with_disk(rig, 1);
 	sample->bystander = add_file(rig, ROOT_INO, "bystander", PHOTO_BYTES);
+	go_on_with_disk(rig, sample->disk);
 	sample->photo = add_file(rig, sample->album, "photo", PHOTO_BYTES);
 	sample->note = add_file(rig, sample->inner, "note", 100);
 	sample->linked = add_file(rig, ROOT_INO, "linked", 100);
@@ -101,7 +110,16 @@ uint64_t disk_offset_of(struct sample *sample, uint64_t ino, uint64_t offset)
 	assert_ok(rig_open(&sample->rig));
 	assert_ok(fs_next_extent(sample->rig.fs, ino, offset, &extent));
 	assert_ok(rig_close(&sample->rig));
-	return extent.disk_offset + (offset - extent.file.start);
+	return address_offset(extent.address) + (offset - extent.file.start);
+}
+
+uint64_t copy_offset_of(struct fs *fs, unsigned number, const struct dirblock *block)
+{
+	const struct block_copy *copy = shadow_copy_of(shadow_of(fs->shadows, number), block);
+	struct range first = { 0 };
+
+	assert_true(copy && rangeset_next(&copy->ranges, 0, &first));
+	return address_offset(first.start);
 }
 
 void damage_apply(const struct damage_case *damage, struct sample *sample)

@@ -1,81 +1,10 @@
 /* The checker on devices in memory: each kind of problem, power cuts in repairs, and scrubs. */
 #include "damage.h"
+#include "outcome.h"
 
 #define RANDOM_ROUNDS 150
 
 static struct sample pristine;
-
-struct outcome {
-	struct check_report report;
-	struct rig *rig;
-	bool commits_each_remedy;
-	char lines[16 * KiB];
-};
-
-static void remember(void *context, const struct problem *problem)
-{
-	struct outcome *outcome = context;
-	size_t length = strlen(outcome->lines);
-
-	snprintf(outcome->lines + length, sizeof outcome->lines - length, "%d %s\n", problem->stage,
-		 problem->text);
-	/* Losses are told in the middle of a read, which must not wait. */
-	if (outcome->commits_each_remedy && problem->stage == STAGE_REPAIRED &&
-	    problem->kind != PROBLEM_RECORDS_LOST)
-		runtime_sleep(&outcome->rig->runtime, DEFAULT_COMMIT_INTERVAL);
-}
-
-static int try_check(struct rig *rig, struct check_options options, struct outcome *outcome)
-{
-	struct devices devices = rig_devices(rig);
-
-	outcome->rig = rig;
-	options.volume = rig->options;
-	options.on_problem = remember;
-	options.context = outcome;
-	return check_volume(&devices, &options, &outcome->report, &rig->error);
-}
-
-static struct outcome check(struct rig *rig, struct check_options options)
-{
-	struct outcome outcome = { 0 };
-
-	if (try_check(rig, options, &outcome))
-		fail_msg("%s\n%s", rig->error.text, outcome.lines);
-	return outcome;
-}
-
-static uint64_t writes_to(const struct rig *rig)
-{
-	return rig->stick->counts[MEMDEV_WRITE] + (rig->disk ? rig->disk->counts[MEMDEV_WRITE] : 0);
-}
-
-static struct outcome look(struct rig *rig, bool scrub)
-{
-	uint64_t writes = writes_to(rig);
-	struct outcome outcome = check(rig, (struct check_options){ .scrub = scrub });
-
-	assert_int_equal(writes_to(rig), writes);
-	return outcome;
-}
-
-static void assert_clean(struct rig *rig, bool scrub)
-{
-	struct outcome outcome = look(rig, scrub);
-
-	if (outcome.report.problems)
-		fail_msg("not clean:\n%s", outcome.lines);
-}
-
-static struct outcome repair(struct rig *rig)
-{
-	struct outcome outcome = check(rig, (struct check_options){ .repair = true });
-
-	if (outcome.report.left || outcome.report.unclean || outcome.report.shadow_lags)
-		fail_msg("not repaired:\n%s", outcome.lines);
-	assert_int_equal(outcome.report.repaired, outcome.report.problems);
-	return outcome;
-}
 
 static void assert_expected(struct sample *sample, const struct damage_case *damage)
 {
@@ -271,7 +200,7 @@ TEST(test_loss_of_any_block_is_repaired)
 {
 	for (size_t index = 0, count = 1; index < count; index++) {
 		struct sample sample;
-		struct range copy;
+		uint64_t copies[MAX_DISKS] = { 0 };
 
 		sample_copy(&sample, &pristine, NULL);
 
@@ -282,11 +211,13 @@ TEST(test_loss_of_any_block_is_repaired)
 			stick->first_block_offset + (uint64_t)block->location * stick->block_bytes;
 
 		count = fs->store->block_count;
-		assert_true(count > 1 &&
-			    rangeset_next(&shadow_copy_of(fs->shadow, block)->ranges, 0, &copy));
+		assert_true(count > 1);
+		FOR_EACH_DISK(number, pool_members(fs->pool))
+			copies[number - 1] = copy_offset_of(fs, number, block);
 		surgery_end(&sample);
 		memdev_flip(sample.rig.stick, offset);
-		memdev_flip(sample.rig.disk, copy.start);
+		for (size_t i = 0; i < sample.rig.disk_count; i++)
+			memdev_flip(sample.rig.disks[i], copies[i]);
 		assert_int_equal(repair(&sample.rig).report.found[PROBLEM_RECORDS_LOST], 1);
 		assert_usable(&sample.rig);
 		assert_clean(&sample.rig, true);
@@ -476,11 +407,18 @@ TEST(test_unreadable_sector_costs_one_unit)
 	rig_destroy(&sample.rig);
 }
 
-static int make_pristine(void **state)
+static int make_one_disk(void **state)
 {
 	(void)state;
 	log_taken();
 	sample_make(&pristine, (struct rig_shape){ 0 }, 1);
+	return 0;
+}
+
+static int make_pool(void **state)
+{
+	(void)state;
+	sample_make(&pristine, (struct rig_shape){ .disk_count = 2 }, 1);
 	return 0;
 }
 
@@ -491,9 +429,30 @@ static int drop_pristine(void **state)
 	return 0;
 }
 
+/* Runs each case of damage, and then `tests`. */
+static int run_group(const char *name, const struct CMUnitTest *tests, size_t count,
+		     CMFixtureFunction make_pristine)
+{
+	struct CMUnitTest *all = calloc(damage_case_count + count, sizeof *all);
+
+	if (!all)
+		return EXIT_FAILURE;
+	for (size_t i = 0; i < damage_case_count; i++)
+		all[i] = (struct CMUnitTest){ .name = damage_cases[i].name,
+					      .test_func = test_found_and_repaired,
+					      .initial_state = (void *)&damage_cases[i] };
+	memcpy(all + damage_case_count, tests, count * sizeof *tests);
+
+	int failed = _cmocka_run_group_tests(name, all, damage_case_count + count, make_pristine,
+					     drop_pristine);
+
+	free(all);
+	return failed;
+}
+
 int main(int argc, char **argv)
 {
-	const struct CMUnitTest tests[] = {
+	const struct CMUnitTest of_one_disk[] = {
 		cmocka_unit_test(test_every_kind_of_problem_has_a_case),
 		cmocka_unit_test(test_clean_volume_is_counted_and_left_alone),
 		cmocka_unit_test(test_traces_of_a_power_cut_are_no_problem),
@@ -507,21 +466,17 @@ int main(int argc, char **argv)
 		cmocka_unit_test(test_any_mangled_records_are_repaired),
 		cmocka_unit_test(test_power_cut_during_repair_makes_nothing_worse),
 	};
-	size_t count = damage_case_count + COUNT_OF(tests);
-	struct CMUnitTest *all = calloc(count, sizeof *all);
+	const struct CMUnitTest of_pool[] = {
+		cmocka_unit_test(test_clean_volume_is_counted_and_left_alone),
+		cmocka_unit_test(test_traces_of_a_power_cut_are_no_problem),
+		cmocka_unit_test(test_loss_of_any_block_is_repaired),
+		cmocka_unit_test(test_failed_write_fails_the_repair_and_the_next_succeeds),
+		cmocka_unit_test(test_any_mangled_records_are_repaired),
+		cmocka_unit_test(test_power_cut_during_repair_makes_nothing_worse),
+	};
 
-	if (!all)
-		return EXIT_FAILURE;
-	for (size_t i = 0; i < damage_case_count; i++)
-		all[i] = (struct CMUnitTest){ .name = damage_cases[i].name,
-					      .test_func = test_found_and_repaired,
-					      .initial_state = (void *)&damage_cases[i] };
-	memcpy(all + damage_case_count, tests, sizeof tests);
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
-
-	int failed = _cmocka_run_group_tests("check", all, count, make_pristine, drop_pristine);
-
-	free(all);
-	return failed;
+	return run_group("one disk", of_one_disk, COUNT_OF(of_one_disk), make_one_disk) ||
+	       run_group("pool", of_pool, COUNT_OF(of_pool), make_pool);
 }
