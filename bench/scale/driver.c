@@ -242,6 +242,9 @@ static void job_pool(const uint64_t *numbers)
 	MUST(fs_sync_shadow(fs));
 	set_disks_forgetful(false);
 	trim_stick();
+	fs_lock(fs);
+	note("used_bytes", (double)store_used_bytes(store));
+	fs_unlock(fs, ROOT_INO, 0);
 	create(ROOT_INO, (struct name){ "new" }, S_IFDIR | 0755);
 }
 

@@ -151,6 +151,14 @@ def test_a_simulated_disk_spins_up_only_after_it_has_been_idle(tmp_path):
             disk.control("sleep -1")
 
 
+def test_a_simulated_disk_answers_only_after_its_stall(tmp_path):
+    with SimulatedDevice(tmp_path, "hdd") as disk:
+        start = time.monotonic()
+        disk.control("stall 0.3")
+        run("dd", f"if={disk.served / 'disk'}", "of=/dev/null", "count=1", "status=none")
+        assert time.monotonic() - start >= 0.3 and disk.stats()["spin_ups"] == 0
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -164,6 +172,7 @@ def test_a_simulated_disk_spins_up_only_after_it_has_been_idle(tmp_path):
         "bench plot {0}/nope",
         "faulttest cut --fs foo",
         "faulttest lose --fs ext4",
+        "pool night",
     ],
 )
 def test_usage_errors_exit_with_2(program, tmp_path, words):
@@ -197,7 +206,7 @@ def test_metafs_variants_copy_a_tree(program, tmp_path):
 
 
 def test_scale_measures_the_parts_asked_for(program):
-    parts = ["size", "operations", "restore", "crash", "wear", "memory", "unlink", "directory"]
+    parts = ["size", "operations", "restore", "crash", "wear", "memory", "unlink", "directory", "pool"]
     done = program("scale", *parts, "--scale", "0.001", "--json")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
@@ -213,3 +222,13 @@ def test_scale_measures_the_parts_asked_for(program):
 def test_scale_refuses_an_unknown_part(program):
     done = program("scale", "mounts")
     assert done.returncode == 2 and "choose from mount," in done.stderr
+
+
+def test_pool_measures_the_parts_asked_for(program):
+    parts = ["fill", "parallel", "stall"]
+    done = program("pool", *parts, "--scale", "0.01", "--json")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    figures = {figure["id"]: figure for figure in report["figures"]}
+    assert report["complete"] and {figure["part"] for figure in figures.values()} == set(parts)
+    assert figures["preallocated_lost_percent"]["met"] and figures["readers_ratio"]["at_most"] == 1.25

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..figures import Figure
 from ..testbed.system import BenchError, MiB
-from .figures import Figure
 from .library import Shape, subject, timed
 from .pictures import BUDGET_MIB
 

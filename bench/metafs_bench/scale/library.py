@@ -41,7 +41,7 @@ def timed(action: Callable[..., object], *arguments: object) -> float:
 
 
 class Subject:
-    """A formatted volume on the simulated disk and stick."""
+    """A formatted volume on simulated devices."""
 
     def __init__(self, volume: Volume[SimulatedDevice]) -> None:
         assert volume.stick
@@ -51,7 +51,8 @@ class Subject:
     def drive(self, job: str, *numbers: int, paced: bool = False) -> dict[str, float]:
         """Runs a job of scale_driver on the bare images or, if `paced`, through the simulated stick."""
         stick = self.stick.path if paced else self.stick.image
-        figures = dict(json.loads(run(built("scale_driver"), job, *numbers, stick, self.disk.image)))
+        disks = [device.image for device in self.volume.devices if device is not self.stick]
+        figures = dict(json.loads(run(built("scale_driver"), job, *numbers, stick, *disks)))
         self.volume.settle()
         return figures
 
@@ -67,7 +68,7 @@ class Subject:
         """Until the root has answered."""
         volume = self.volume
         try:
-            seconds = timed(volume.filesystem.mount, volume.root, self.disk, self.stick) + timed(volume.root.stat)
+            seconds = timed(volume.attach) + timed(volume.root.stat)
             volume.find_daemons()
             volume.unmount()
         finally:

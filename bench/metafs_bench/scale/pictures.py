@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..faults.trials import cut_power, restore_power
+from ..figures import Figure
 from ..testbed.filesystems import stores
 from ..testbed.system import BenchError, MiB, built, run
-from .figures import Figure
 from .library import PAYLOAD_BYTES, Shape, Subject, subject, timed
 
 BUDGET_MIB = 512

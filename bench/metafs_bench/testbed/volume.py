@@ -40,8 +40,12 @@ class Volume(Generic[D]):
     def check(self) -> None:
         self.filesystem.check(self.disk, self.stick)
 
-    def mount(self) -> None:
+    def attach(self) -> None:
+        """The part of mounting that a user would wait for."""
         self.filesystem.mount(self.root, self.disk, self.stick)
+
+    def mount(self) -> None:
+        self.attach()
         self.find_daemons()
 
     def find_daemons(self) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..results import markdown, number
+from .results import markdown, number
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""metafs-pool: what a volume of several disks promises, measured on simulated ones."""
