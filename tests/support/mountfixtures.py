@@ -64,14 +64,17 @@ def new_volume(scratch: Path, cleanup: contextlib.ExitStack) -> Iterator[Callabl
         made = Volume(scratch / f"volume{len(volumes)}")
         volumes.append(made)
         cleanup.callback(made.finish)
+        if more_disks:  # --data-size would give them all one size
+            disk, *made.more_disks = (
+                blank_image(made.home / f"disk{number if number > 1 else ''}.img", given)
+                if isinstance(given, str)
+                else given
+                for number, given in enumerate([disk, *more_disks], 1)
+            )
         for part, flag, given in (("stick", "meta", stick), ("disk", "data", disk), ("journal", "journal", journal)):
             setattr(made, part, made.home / f"{part}.img" if isinstance(given, str) else given)
             if isinstance(given, str):
                 arguments += (f"--{flag}-size", given)
-        made.more_disks = [
-            blank_image(made.home / f"disk{number}.img", given) if isinstance(given, str) else given
-            for number, given in enumerate(more_disks, 2)
-        ]
         if format:
             made.format(*arguments)
         return made
