@@ -9,26 +9,27 @@
 #include "display.h"
 
 static const char help[] =
-	"Usage: create_metafs --meta DEV [--data DEV] [--journal DEV] [OPTIONS]\n"
+	"Usage: create_metafs --meta DEV [--data DEV]... [--journal DEV] [OPTIONS]\n"
 	"       create_metafs [OPTIONS] DEV [VOLUME_MB BLOCK_KB [f]]\n"
-	"       create_metafs --restore --meta NEW --data DEV [OPTIONS]\n"
+	"       create_metafs --restore --meta NEW --data DEV [--data DEV]... [OPTIONS]\n"
 	"\n"
 	"Makes a MetaFS volume, or a new stick for one. DEV is a block device or an image\n"
 	"file. With f, the stick is first tested, filled with zeros and timed.\n"
 	"\n"
 	"      --meta DEV           the stick, for the metadata\n"
-	"      --data DEV           the disk, for the file contents\n"
+	"      --data DEV           a disk for the file contents; up to 32, of any sizes\n"
 	"      --journal DEV        keep the journal there, and not on the stick\n"
 	"      --meta-size SIZE     make an image file this large, or use only this much\n"
-	"      --data-size SIZE     the same for the disk\n"
+	"      --data-size SIZE     the same for each disk\n"
 	"      --journal-size SIZE  the same for the journal\n"
 	"      --block-size SIZE    the stick's erase block, from 32K to 64M (4M)\n"
 	"      --page-size SIZE     the stick's page, from 4K to 1M (16K)\n"
 	"      --probe              find those two by timing writes, in under a minute\n"
-	"      --extent-size SIZE   the unit of space on the disk, from 4K to 128K (4K)\n"
+	"      --extent-size SIZE   the unit of space on a disk, from 4K to 128K (4K)\n"
 	"  -L, --label LABEL        a name to mount the volume by\n"
-	"  -f, --force              erase a filesystem or partition table that is there\n"
-	"      --restore            fill a new stick from the shadow on the disk\n"
+	"  -f, --force              erase a filesystem or partition table that is there;\n"
+	"                           with --restore, also do without missing disks\n"
+	"      --restore            fill a new stick from the newest shadow on the disks\n"
 	"  -h, --help               print this help\n"
 	"  -V, --version            print the version\n"
 	"\n"
@@ -36,6 +37,7 @@ static const char help[] =
 
 struct command {
 	struct provision request;
+	uint64_t disk_bytes; /* of each */
 	bool probe, fill;
 };
 
@@ -91,7 +93,7 @@ static void check_combination(const struct command *command)
 
 	if (!paths->stick)
 		cli_usage_error("no stick is given; add --meta DEV");
-	if (format->disk_bytes && !paths->disk)
+	if (command->disk_bytes && !paths->disk_count)
 		cli_usage_error("--data-size needs --data DEV");
 	if (format->journal_bytes && !paths->journal)
 		cli_usage_error("--journal-size needs --journal DEV");
@@ -101,12 +103,16 @@ static void check_combination(const struct command *command)
 	refuse_query(paths->stick);
 	refuse_query(paths->journal);
 	if (!command->request.restore) {
-		refuse_query(paths->disk);
+		if (paths->disk_count > MAX_DISKS)
+			cli_usage_error("--data is given %zu times; a volume has at most %d disks",
+					paths->disk_count, MAX_DISKS);
+		for (size_t i = 0; i < paths->disk_count; i++)
+			refuse_query(paths->disks[i]);
 		return;
 	}
-	if (!paths->disk)
+	if (!paths->disk_count)
 		cli_usage_error("--restore needs the volume's disk; add --data DEV");
-	if (format->label || format->disk_bytes || format->sector_bytes)
+	if (format->label || command->disk_bytes || format->sector_bytes)
 		cli_usage_error(
 			"--restore keeps the volume's label and disk as they are; leave out --label, --data-size and --extent-size");
 }
@@ -142,6 +148,7 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 	};
 	struct device_paths *paths = &command->request.paths;
 	struct format_options *format = &command->request.format;
+	struct error error;
 
 	for (int option; (option = getopt_long(argc, argv, "L:fhV", options, NULL)) != -1;) {
 		switch (option) {
@@ -149,7 +156,8 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 			paths->stick = path_of("--meta", paths->stick);
 			break;
 		case 'D':
-			paths->disk = path_of("--data", paths->disk);
+			if (device_paths_add_disk(paths, path_of("--data", NULL), &error))
+				cli_usage_error("%s", name_text(error.text).text);
 			break;
 		case 'J':
 			paths->journal = path_of("--journal", paths->journal);
@@ -158,7 +166,7 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 			format->stick_bytes = cli_size("--meta-size", optarg);
 			break;
 		case 'd':
-			format->disk_bytes = cli_size("--data-size", optarg);
+			command->disk_bytes = cli_size("--data-size", optarg);
 			break;
 		case 'j':
 			format->journal_bytes = cli_size("--journal-size", optarg);
@@ -194,6 +202,9 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 	}
 	take_operands(command, argv + optind, argc - optind);
 	check_combination(command);
+	for (size_t i = 0; i < paths->disk_count; i++)
+		format->disk_bytes[i] = command->disk_bytes;
+	format->may_leave_disks_out = command->request.force;
 }
 
 static int probe_stick(struct provision *request, const struct devices *devices,
@@ -243,6 +254,17 @@ static int fill_stick(struct device *stick, const struct layout *layout, struct 
 	return err;
 }
 
+/* A search may have turned up former members, which the restore has left alone. */
+static struct devices members_of(const struct devices *devices, const struct layout *layout)
+{
+	struct devices members = *devices;
+
+	for (size_t i = 0; i < devices->disk_count; i++)
+		if (!layout->disk_bytes[i])
+			devices_drop_disk(&members, devices->disks[i]);
+	return members;
+}
+
 static int make_volume(const struct provision *request, const struct devices *devices,
 		       struct error *error)
 {
@@ -256,10 +278,14 @@ static int make_volume(const struct provision *request, const struct devices *de
 	int err = request->restore ? fs_restore(devices, &format, &result, error) :
 				     fs_format(devices, &format, &result.layout, error);
 
-	if (!err && request->restore)
+	if (err)
+		return err;
+	if (request->restore)
 		summarize_restoration(&result);
-	if (!err)
-		err = provision_mark(devices, error);
+
+	struct devices members = members_of(devices, &result.layout);
+
+	err = provision_mark(&members, error);
 	if (!err)
 		err = provision_read_capacity(devices, &capacity, error);
 	if (!err)
@@ -267,24 +293,34 @@ static int make_volume(const struct provision *request, const struct devices *de
 	return err;
 }
 
-/* Searches for the disk only: a search for the stick would find the one being replaced. */
-static int find_disk(struct device_paths *paths, struct error *error)
+/* Searches for the disks only: a search for the stick would find the one being replaced. */
+static int find_disks(struct device_paths *paths, struct error *error)
 {
 	static struct discovery discovery;
-	struct device_paths only = { .disk = paths->disk };
-	int err = discover_devices(&only, &discovery, error);
+	struct device_paths disks = *paths;
 
-	paths->disk = only.disk;
+	disks.stick = disks.journal = NULL;
+
+	int err = discover_devices(&disks, &discovery, error);
+
+	disks.stick = paths->stick;
+	disks.journal = paths->journal;
+	*paths = disks;
 	return err;
 }
 
 /* Goes by size, because the kernel's "rotational" flag is set for USB sticks too. */
 static void warn_if_swapped(const struct devices *devices, const struct layout *layout)
 {
-	if (devices->disk && layout->stick_bytes > layout->disk_bytes)
-		warnx("--meta %s (%s) is larger than --data %s (%s), which gets the file contents; if they are swapped, format again with --force",
-		      name_text(devices->stick->name).text, size_text(layout->stick_bytes).text,
-		      name_text(devices->disk->name).text, size_text(layout->disk_bytes).text);
+	for (size_t i = 0; i < devices->disk_count; i++)
+		if (layout->stick_bytes > layout->disk_bytes[i]) {
+			warnx("--meta %s (%s) is larger than --data %s (%s), which gets the file contents; if they are swapped, format again with --force",
+			      name_text(devices->stick->name).text,
+			      size_text(layout->stick_bytes).text,
+			      name_text(devices->disks[i]->name).text,
+			      size_text(layout->disk_bytes[i]).text);
+			return;
+		}
 }
 
 int main(int argc, char **argv)
@@ -300,7 +336,7 @@ int main(int argc, char **argv)
 	parse_arguments(&command, argc, argv);
 	runtime_init(&runtime);
 
-	int err = command.request.restore ? find_disk(&command.request.paths, &error) : 0;
+	int err = command.request.restore ? find_disks(&command.request.paths, &error) : 0;
 
 	if (!err)
 		err = provision_devices(&command.request, &devices, &layout, &error);

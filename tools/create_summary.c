@@ -5,6 +5,7 @@
 #include <uuid.h>
 
 #include "base/text.h"
+#include "check/disks_text.h"
 #include "display.h"
 
 void summarize_probe(const char *device, const struct flash_geometry *found)
@@ -64,6 +65,10 @@ void summarize_restoration(const struct restoration *restoration)
 	print_shadow_age(restoration->shadow_seconds);
 	display_field("Restored", "%" PRIu64 " file%s, directories included", restoration->nodes,
 		      restoration->nodes == 1 ? "" : "s");
+	if (restoration->left_out)
+		display_field("Missing", "%s, with %s of file contents; see metafsctl disk files",
+			      disks_text(restoration->left_out).text,
+			      size_text(restoration->left_out_bytes).text);
 	if (restoration->fell_back)
 		display_field("Lost", "the newest shadow is damaged, so this is the one before it");
 	if (restoration->losses)
@@ -105,19 +110,21 @@ static void print_fstab_option(const char *name, const struct device *device, bo
 	putchar(',');
 }
 
-static void print_fstab_line(const struct devices *devices, const struct superblock *stick)
+static void print_fstab_line(const struct devices *devices, const struct layout *layout)
 {
 	bool by_uuid = !devices->stick->is_image;
 	char uuid[UUID_STR_LEN];
 
-	uuid_unparse(stick->uuid, uuid);
+	uuid_unparse(layout->superblocks.stick.uuid, uuid);
 	printf("\nTo mount it at boot, add this line to /etc/fstab:\n");
 	if (by_uuid)
 		printf("metafs:UUID=%s", uuid);
 	else
 		print_fstab_path(devices->stick, false);
 	printf(" /mnt/media fuse.metafs ");
-	print_fstab_option("data", devices->disk, by_uuid);
+	for (size_t i = 0; i < devices->disk_count; i++)
+		if (layout->disk_bytes[i])
+			print_fstab_option("data", devices->disks[i], by_uuid);
 	print_fstab_option("journal", devices->journal, by_uuid);
 	printf("allow_other,nofail 0 0\n");
 }
@@ -141,17 +148,41 @@ static struct count_text count_text(uint64_t count)
 	return out;
 }
 
-static void print_capacity(const struct layout *layout, const struct stick_capacity *capacity)
+static void print_capacity(size_t disk_count, const struct stick_capacity *capacity)
 {
-	if (!layout->disk_bytes) {
+	if (!disk_count) {
 		display_field("Room for", "%s files", count_text(capacity->files).text);
 		return;
 	}
 	display_field("Room for", "%s files, or %s of file contents, or a mix of both",
 		      count_text(capacity->files).text, size_text(capacity->contents_bytes).text);
 	if (capacity->contents_bytes < capacity->disk_free_bytes)
-		display_field("Warning",
-			      "the stick will be full before the disk is; use a larger stick");
+		display_field("Warning", "the stick will be full before the %s; use a larger stick",
+			      disk_count == 1 ? "disk is" : "disks are");
+}
+
+static void print_disk(const char *field, const struct device *disk, uint64_t bytes,
+		       const struct layout *layout)
+{
+	display_field(field, "%s, %s in sectors of %s", name_text(disk->name).text,
+		      size_text(bytes).text, size_text(layout->sector_bytes).text);
+}
+
+static void print_pool(const struct devices *devices, const struct layout *layout)
+{
+	uint64_t total_bytes = 0;
+	char field[16];
+
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		for (size_t i = 0; i < devices->disk_count; i++) {
+			if (!layout->disk_bytes[i] ||
+			    layout->superblocks.disks[i].disk_number != number)
+				continue;
+			snprintf(field, sizeof field, "Disk %u", number);
+			print_disk(field, devices->disks[i], layout->disk_bytes[i], layout);
+			total_bytes += layout->disk_bytes[i];
+		}
+	display_field("Together", "%s", size_text(total_bytes).text);
 }
 
 void summarize_volume(const struct devices *devices, const struct layout *layout,
@@ -163,13 +194,13 @@ void summarize_volume(const struct devices *devices, const struct layout *layout
 	display_flash("Stick", devices->stick->name, &all->stick);
 	if (devices->journal)
 		display_flash("Journal", devices->journal->name, &all->journal);
-	if (devices->disk)
-		display_field(
-			"Disk", "%s, %s in sectors of %s", name_text(devices->disk->name).text,
-			size_text(layout->disk_bytes).text, size_text(layout->sector_bytes).text);
+	if (superblock_is_of_pool(&all->stick))
+		print_pool(devices, layout);
+	else if (devices->disk_count)
+		print_disk("Disk", devices->disks[0], layout->disk_bytes[0], layout);
 	else
 		display_field("Disk",
 			      "none: the volume holds names and attributes, but no file contents");
-	print_capacity(layout, capacity);
-	print_fstab_line(devices, &all->stick);
+	print_capacity(devices->disk_count, capacity);
+	print_fstab_line(devices, layout);
 }

@@ -5,27 +5,28 @@
 #include "fuse/mount.h"
 
 static const char help[] =
-	"Usage: fuse_metafs MOUNTPOINT --meta DEV [--data DEV] [--journal DEV] [-f] [-o OPTIONS]\n"
+	"Usage: fuse_metafs MOUNTPOINT --meta DEV [--data DEV]... [--journal DEV] [-f] [-o OPTIONS]\n"
 	"       fuse_metafs [-f] [-o OPTIONS] MOUNTPOINT DEV\n"
 	"       fuse_metafs DEV MOUNTPOINT [-o data=DEV,OPTIONS]\n"
 	"\n"
 	"Mounts a MetaFS volume, and returns once it is usable. DEV is a block device, an\n"
-	"image file, UUID=... or LABEL=...; a stick finds its disk and its journal by itself.\n"
+	"image file, UUID=... or LABEL=...; a stick finds its disks and its journal by itself.\n"
 	"\n"
 	"      --meta DEV       the stick that holds the metadata\n"
-	"      --data DEV       the disk that holds the file contents\n"
+	"      --data DEV       a disk that holds file contents; a pool's in any order\n"
 	"      --journal DEV    the journal, if it is not on the stick\n"
 	"  -f, --foreground     stay in the foreground, and log to standard error\n"
 	"  -d, --debug          the same, and print every request\n"
 	"  -o OPTIONS           mount options, separated by commas:\n"
-	"       ro                   read-only; the stick or the disk alone is enough\n"
+	"       ro                   read-only; the stick or a disk alone is enough\n"
 	"       salvage              read-only, and return damaged contents as they are\n"
 	"       allow_other          let other users in\n"
 	"       commit=TIME          how soon a change is safe (5s)\n"
 	"       cache=SIZE           memory for metadata (128M)\n"
 	"       buffers=SIZE         memory for file contents (384M)\n"
 	"       strategy=full_block  write blocks to their end, or fill_rate: only as far as filled\n"
-	"       shadow_delay=TIME    how long the shadow may be behind before it wakes the disk (1d)\n"
+	"       shadow_delay=TIME    how long the shadow may be behind before it wakes a disk (1d)\n"
+	"       place=awake          a new folder goes to a disk that spins, or spread: to the emptiest\n"
 	"       dirsync              commit each change to names and attributes at once\n"
 	"       cookies=32           give directory positions that fit 32-bit programs\n"
 	"       noacl, noxattr       do without ACLs, or without all extended attributes\n"
@@ -62,7 +63,7 @@ static void take_operands(struct mount_request *request, char **operands, int co
 	request->mountpoint = operands[device_first];
 	if (count == 2)
 		request->paths.stick = operands[!device_first];
-	if (!request->paths.stick && !request->paths.disk)
+	if (!request->paths.stick && !request->paths.disk_count)
 		cli_usage_error("no device is given; add --meta DEV");
 }
 
@@ -86,7 +87,8 @@ static void parse_arguments(struct mount_request *request, int argc, char **argv
 			request->paths.stick = optarg;
 			break;
 		case 'D':
-			request->paths.disk = optarg;
+			if (device_paths_add_disk(&request->paths, optarg, &error))
+				cli_usage_error("%s", error.text);
 			break;
 		case 'J':
 			request->paths.journal = optarg;

@@ -40,6 +40,15 @@ static bool serves_query(const char *mountpoint, const char *query)
 	return discover_query_matches(query, status.uuid, status.label);
 }
 
+/* The table keeps the stick's first name, also once it has been taken back under another. */
+static bool has_taken_stick(const char *mountpoint, const char *stick)
+{
+	struct device_paths paths;
+
+	return find_mounted_devices(mountpoint, &paths) &&
+	       device_paths_coincide(paths.stick, stick);
+}
+
 /* A mount whose daemon has died stays in the table, but no longer answers. */
 bool is_mounted_already(const char *mountpoint, const char *stick)
 {
@@ -51,15 +60,16 @@ bool is_mounted_already(const char *mountpoint, const char *stick)
 	if (entry && discover_is_query(stick))
 		is_mounted = serves_query(mountpoint, stick);
 	else if (entry)
-		is_mounted = device_paths_coincide(mnt_fs_get_source(entry), stick) &&
-			     !statvfs(mountpoint, &figures);
+		is_mounted = device_paths_coincide(mnt_fs_get_source(entry), stick) ?
+				     !statvfs(mountpoint, &figures) :
+				     has_taken_stick(mountpoint, stick);
 	mnt_unref_table(table);
 	return is_mounted;
 }
 
 bool find_mounted_devices(const char *mountpoint, struct device_paths *paths)
 {
-	static struct metafs_device devices[3];
+	static struct metafs_device devices[MAX_DISKS + 2];
 	int fd = open(mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	*paths = (struct device_paths){ 0 };
@@ -75,7 +85,7 @@ bool find_mounted_devices(const char *mountpoint, struct device_paths *paths)
 		if (device->role == METAFS_ROLE_STICK)
 			paths->stick = device->path;
 		else if (device->role == METAFS_ROLE_DISK)
-			paths->disk = device->path;
+			paths->disks[paths->disk_count++] = device->path;
 		else if (device->role == METAFS_ROLE_JOURNAL)
 			paths->journal = device->path;
 	}
@@ -83,13 +93,23 @@ bool find_mounted_devices(const char *mountpoint, struct device_paths *paths)
 	return paths->stick;
 }
 
+static bool spells(const char *text, size_t length, const char *word)
+{
+	return length == strlen(word) && (!length || !memcmp(text, word, length));
+}
+
+/* It looks at all of that name, since data= is given for each disk. */
 static bool has_option(const char *options, const char *name, const char *value)
 {
-	char *found = NULL;
-	size_t length = 0;
+	char *rest = (char *)options, *found_name, *found_value;
+	size_t name_length, value_length;
 
-	return options && !mnt_optstr_get_option(options, name, &found, &length) &&
-	       length == strlen(value) && (!length || !memcmp(found, value, length));
+	while (rest && !mnt_optstr_next_option(&rest, &found_name, &name_length, &found_value,
+					       &value_length))
+		if (spells(found_name, name_length, name) &&
+		    spells(found_value, value_length, value))
+			return true;
+	return false;
 }
 
 /*

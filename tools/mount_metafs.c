@@ -80,8 +80,11 @@ static void parse_arguments(int argc, char **argv)
 
 static void print_devices(const struct device_paths *paths)
 {
-	printf("%s: metadata on %s, file contents on %s, journal on %s\n", request.mountpoint,
-	       paths->stick, paths->disk ?: "no device", paths->journal ?: paths->stick);
+	printf("%s: metadata on %s, file contents on %s", request.mountpoint, paths->stick,
+	       paths->disk_count ? paths->disks[0] : "no device");
+	for (size_t i = 1; i < paths->disk_count; i++)
+		printf(" and %s", paths->disks[i]);
+	printf(", journal on %s\n", paths->journal ?: paths->stick);
 	fflush(stdout);
 }
 

@@ -1,11 +1,10 @@
 #include "admin/discover.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#include <uuid.h>
 
-#include "admin/survey.h"
+#include "admin/gather.h"
+#include "admin/search.h"
 #include "base/text.h"
 
 #define RETRY_TIME (250 * MILLISECOND)
@@ -19,62 +18,27 @@
  */
 #define STRAGGLER_TIME (5 * SECOND)
 
-struct wanted {
-	enum role role;
-	bool by_label;
-	uint8_t uuid[UUID_BYTES];
-	char label[LABEL_MAX_BYTES + 1];
+/* What lasts from one attempt to the next. */
+struct quest {
+	struct discovery *discovery;
+	struct device_paths given;
+	struct survey survey;
+	struct roster roster;
+	char roster_stick[PATH_MAX]; /* where it was read */
 };
 
-static const char *after_prefix(const char *text, const char *prefix)
-{
-	return strncasecmp(text, prefix, strlen(prefix)) ? NULL : text + strlen(prefix);
-}
-
-/* Returns -ENOENT if the name is a path. */
-static int parse_name(const char *name, struct wanted *wanted, struct error *error)
-{
-	const char *tag = after_prefix(name, "metafs:") ?: name;
-	const char *label = after_prefix(tag, "LABEL=");
-	const char *value = label ?: after_prefix(tag, "UUID=");
-
-	if (!value)
-		return -ENOENT;
-
-	size_t length = strlen(value);
-
-	/* blkid(8) prints quotes, and they get pasted into fstab. */
-	if (length >= 2 && value[0] == '"' && value[length - 1] == '"') {
-		value++;
-		length -= 2;
-	}
-	wanted->by_label = label;
-	if (!label && uuid_parse_range(value, value + length, wanted->uuid))
-		return FAIL(
-			error, -EINVAL,
-			"%s is not a UUID; copy all 36 characters, as create_metafs printed them",
-			name);
-	if (label && (!length || length > LABEL_MAX_BYTES))
-		return FAIL(error, -EINVAL, "%s is not a label; one has 1 to %d bytes", name,
-			    LABEL_MAX_BYTES);
-	if (label)
-		memcpy(wanted->label, value, length);
-	return 0;
-}
+/* The first device that may yet appear, whether its absence is an error or not. */
+struct absence {
+	enum role role; /* 0: there is none */
+	unsigned disk;	/* its number, if that is known and the volume is a pool */
+};
 
 bool discover_is_query(const char *name)
 {
 	struct wanted wanted;
 	struct error unused;
 
-	return parse_name(name, &wanted, &unused) != -ENOENT;
-}
-
-static bool is_volume(const struct wanted *wanted, const uint8_t uuid[UUID_BYTES],
-		      const char *label)
-{
-	return wanted->by_label ? !strcmp(label, wanted->label) :
-				  !memcmp(uuid, wanted->uuid, UUID_BYTES);
+	return search_parse_name(name, &wanted, &unused) != -ENOENT;
 }
 
 bool discover_query_matches(const char *name, const uint8_t uuid[UUID_BYTES], const char *label)
@@ -82,174 +46,146 @@ bool discover_query_matches(const char *name, const uint8_t uuid[UUID_BYTES], co
 	struct wanted wanted = { 0 };
 	struct error unused;
 
-	return !parse_name(name, &wanted, &unused) && is_volume(&wanted, uuid, label);
+	return !search_parse_name(name, &wanted, &unused) &&
+	       search_means_volume(&wanted, uuid, label);
 }
 
-static bool is_wanted(const struct wanted *wanted, const struct sighting *sighting)
+static int find_flash(struct quest *quest, const struct wanted *wanted, const char *volume,
+		      const char **path, struct absence *absence, struct error *error)
 {
-	const struct superblock *superblock = &sighting->answer.superblock;
+	char *kept =
+		wanted->role == ROLE_STICK ? quest->discovery->stick : quest->discovery->journal;
+	const struct sighting *found;
+	int err = search_one(&quest->survey, wanted, volume, &found, error);
 
-	return sighting->is_present && !sighting->answer.err && superblock->role == wanted->role &&
-	       is_volume(wanted, superblock->uuid, superblock->label);
-}
-
-static int refuse_missing(const struct survey *survey, const struct wanted *wanted,
-			  const char *volume, struct error *error)
-{
-	enum role role = wanted->role;
-	const char *way_out =
-		role == ROLE_DISK ? "; without it, a read-only mount of the stick lists the names" :
-				    "; if it is lost, see create_metafs --restore";
-
-	for (size_t i = 0; i < survey->count; i++) {
-		const struct sighting *sighting = &survey->sightings[i];
-		char name[sizeof error->text / 4];
-		struct error reason;
-
-		if (is_wanted(wanted, sighting)) {
-			foreign_refuse_member(escape_name(name, sizeof name, sighting->path),
-					      &sighting->answer.membership, &reason);
-			return FAIL(error, -ENODEV, "cannot find %s of %s: %s", role_name(role),
-				    volume, reason.text);
-		}
-		if (sighting->answer.err == -EACCES)
-			way_out = "; only root may search all devices";
-		if (sighting->answer.err == -EPROTONOSUPPORT)
-			way_out =
-				"; some device has a newer format, for which MetaFS must be upgraded";
-	}
-	return FAIL(error, -ENODEV, "cannot find %s of %s; connect it, or give its path with %s%s",
-		    role_name(role), volume, role_option(role), way_out);
-}
-
-/* Goes by the answers so far. `volume` is what the user called it. */
-static int search(struct survey *survey, const struct wanted *wanted, const char *volume,
-		  char found[static PATH_MAX], struct error *error)
-{
-	char list[sizeof error->text / 2] = "";
-	size_t candidates = 0;
-	int err = survey->has_begun ? 0 : survey_start(survey, error);
-
+	if (err == -ENODEV)
+		absence->role = absence->role ?: wanted->role;
 	if (err)
 		return err;
-	for (size_t i = 0; i < survey->count; i++) {
-		const struct sighting *sighting = &survey->sightings[i];
-		size_t used = strlen(list);
-		char name[sizeof list];
-
-		if (!is_wanted(wanted, sighting) || !sighting_is_usable(sighting) ||
-		    survey_is_replaced(survey, &sighting->answer.superblock))
-			continue;
-		snprintf(found, PATH_MAX, "%s", sighting->path);
-		snprintf(list + used, sizeof list - used, "%s%s", candidates++ ? ", " : "",
-			 escape_name(name, sizeof name, sighting->path));
-	}
-	if (candidates > 1)
-		return FAIL(
-			error, -ENOTUNIQ,
-			"%s of %s could be any of %s; name one with %s, or disconnect the others",
-			role_name(wanted->role), volume, list, role_option(wanted->role));
-	return candidates ? 0 : refuse_missing(survey, wanted, volume, error);
-}
-
-/* Whether a device that is not named is to be searched for, and if so, of which volume. */
-static bool stick_needs(const char *stick, struct wanted *wanted)
-{
-	struct superblock superblock;
-	struct stat status;
-
-	if (!stick || stat(stick, &status) ||
-	    (!S_ISBLK(status.st_mode) && !getenv(SURVEY_VARIABLE)) ||
-	    survey_peek(stick, &superblock) || superblock.role != ROLE_STICK)
-		return false;
-	memcpy(wanted->uuid, superblock.uuid, UUID_BYTES);
-	return superblock.parts & (wanted->role == ROLE_DISK ? PART_DISK : PART_JOURNAL);
-}
-
-/* Sets `absent` to the role of a device that may yet appear, whether that is an error or not. */
-static int attempt(struct survey *survey, struct device_paths *paths, struct discovery *discovery,
-		   enum role *absent, struct error *error)
-{
-	const char **all[] = { [ROLE_STICK] = &paths->stick,
-			       [ROLE_DISK] = &paths->disk,
-			       [ROLE_JOURNAL] = &paths->journal };
-
-	for (enum role role = ROLE_STICK; role <= ROLE_JOURNAL; role++) {
-		const char *name = *all[role];
-		struct wanted wanted = { .role = role };
-		int err = name ? parse_name(name, &wanted, error) : 0;
-
-		if (name && err == -ENOENT) {
-			if (access(name, F_OK) && errno == ENOENT && !*absent)
-				*absent = role;
-			continue;
-		}
-		if (!name && !stick_needs(paths->stick, &wanted))
-			continue;
-		if (!err)
-			err = search(survey, &wanted, name ?: paths->stick, discovery->found[role],
-				     error);
-		if (err == -ENODEV && !*absent)
-			*absent = role;
-		if (!err)
-			*all[role] = discovery->found[role];
-		else if (err != -ENODEV || name || role != ROLE_DISK ||
-			 !discovery->disk_is_optional)
-			return err;
-	}
+	snprintf(kept, PATH_MAX, "%s", found->path);
+	*path = kept;
 	return 0;
 }
 
-static void announce_wait(const struct device_paths *given, enum role role, nanos patience)
+/* For a stick or a journal that the user has named, in either way. */
+static int resolve_flash(struct quest *quest, enum role role, const char **path,
+			 struct absence *absence, struct error *error)
 {
-	const char *own = role == ROLE_STICK ? given->stick :
-			  role == ROLE_DISK  ? given->disk :
-					       given->journal;
-	char name[1024], limit[48] = "";
+	struct wanted wanted = { .role = role };
+	int err = search_parse_name(*path, &wanted, error);
+
+	if (err != -ENOENT)
+		return err ?: find_flash(quest, &wanted, *path, path, absence, error);
+	if (access(*path, F_OK) && errno == ENOENT)
+		absence->role = absence->role ?: role;
+	return 0;
+}
+
+static int find_journal(struct quest *quest, struct device_paths *paths,
+			const struct superblock *stick, struct absence *absence,
+			struct error *error)
+{
+	struct wanted wanted = { .role = ROLE_JOURNAL };
+
+	if (paths->journal)
+		return resolve_flash(quest, ROLE_JOURNAL, &paths->journal, absence, error);
+	if (!stick || !(stick->parts & PART_JOURNAL) || !search_starts_from(paths->stick))
+		return 0;
+	memcpy(wanted.uuid, stick->uuid, UUID_BYTES);
+	return find_flash(quest, &wanted, paths->stick, &paths->journal, absence, error);
+}
+
+static int attempt(struct quest *quest, struct device_paths *paths, struct gathering *disks,
+		   struct absence *absence, struct error *error)
+{
+	struct superblock stick;
+
+	*paths = quest->given;
+	*absence = (struct absence){ 0 };
+	*disks = (struct gathering){ .survey = &quest->survey, .discovery = quest->discovery };
+
+	int err =
+		paths->stick ? resolve_flash(quest, ROLE_STICK, &paths->stick, absence, error) : 0;
+	bool knows_stick = !err && paths->stick && !survey_peek(paths->stick, &stick) &&
+			   stick.role == ROLE_STICK;
+
+	if (!err)
+		err = find_journal(quest, paths, knows_stick ? &stick : NULL, absence, error);
+	if (err || absence->role)
+		return err;
+	if (knows_stick && strcmp(quest->roster_stick, paths->stick) != 0) {
+		roster_read(paths, &stick, &quest->roster);
+		snprintf(quest->roster_stick, sizeof quest->roster_stick, "%s", paths->stick);
+	}
+	disks->roster = knows_stick ? &quest->roster : NULL;
+	err = gather_disks(disks, paths, error);
+	if (disks->may_get_more)
+		*absence = (struct absence){ ROLE_DISK, disks->first_missing };
+	return err;
+}
+
+static void announce_wait(const struct device_paths *given, struct absence absence, nanos patience)
+{
+	const char *own = absence.role == ROLE_STICK		  ? given->stick :
+			  absence.role == ROLE_JOURNAL		  ? given->journal :
+			  given->disk_count == 1 && !absence.disk ? given->disks[0] :
+								    NULL;
+	char name[1024], what[32], limit[48] = "";
 
 	if (patience != NEVER)
 		snprintf(limit, sizeof limit, " up to %" PRId64 " s", patience / SECOND);
-	log_line(LOG_NOTICE, "waiting%s for %s%s %s", limit, role_name(role), own ? "," : " of",
-		 escape_name(name, sizeof name, own ?: given->stick));
+	if (absence.disk)
+		snprintf(what, sizeof what, "disk %u", absence.disk);
+	log_line(LOG_NOTICE, "waiting%s for %s%s %s", limit,
+		 absence.disk ? what : role_name(absence.role), own ? "," : " of",
+		 escape_name(name, sizeof name,
+			     own		  ?:
+				     given->stick ?:
+						    given->disks[0]));
 }
 
 int discover_devices(struct device_paths *paths, struct discovery *discovery, struct error *error)
 {
-	const struct device_paths given = *paths;
+	struct quest quest = { .discovery = discovery, .given = *paths };
+	struct survey *survey = &quest.survey;
 	const nanos start = monotonic_now();
 	nanos found_at = NEVER, retry_at = start + RETRY_TIME;
-	struct survey survey = { 0 };
+	struct gathering disks;
 	bool is_announced = false;
 	int err;
 
-	for (;; survey_await(&survey, retry_at)) {
-		enum role absent = 0;
+	for (;; survey_await(survey, retry_at)) {
+		struct absence absence;
 
-		*paths = given;
-		err = attempt(&survey, paths, discovery, &absent, error);
+		err = attempt(&quest, paths, &disks, &absence, error);
 
 		nanos now = monotonic_now();
 		bool is_hopeless = err && err != -ENODEV && err != -ENOTUNIQ;
-		bool waits_for_more = absent && now - start < discovery->patience;
+		bool waits_for_more = absence.role && now - start < discovery->patience;
+		bool needs_all_answers = absence.role || disks.is_open_ended;
 
-		found_at = absent ? NEVER : MIN(found_at, now);
+		found_at = needs_all_answers ? NEVER : MIN(found_at, now);
 
-		nanos answers_due = absent ? start + SURVEY_ANSWER_TIME : found_at + STRAGGLER_TIME;
+		nanos answers_due =
+			needs_all_answers ? start + SURVEY_ANSWER_TIME : found_at + STRAGGLER_TIME;
 
-		if (is_hopeless || (!waits_for_more && (!survey.outstanding || now >= answers_due)))
+		if (is_hopeless ||
+		    (!waits_for_more && (!survey->outstanding || now >= answers_due)))
 			break;
 		if (now < retry_at)
 			continue;
 		retry_at = now + RETRY_TIME;
 		if (waits_for_more && !is_announced && now - start >= QUIET_TIME) {
-			announce_wait(&given, absent, discovery->patience);
+			announce_wait(&quest.given, absence, discovery->patience);
 			is_announced = true;
 		}
-		if (waits_for_more && survey.has_begun && (err = survey_start(&survey, error)))
+		if (waits_for_more && (err = survey_repeat(survey, error)))
 			break;
 	}
 	if (!err || err == -ENODEV || err == -ENOTUNIQ)
-		survey_warn_of_silence(&survey);
-	survey_free(&survey);
+		survey_warn_of_silence(survey);
+	if (!err)
+		gather_warn_of_left_out(&disks);
+	survey_free(survey);
 	return err;
 }

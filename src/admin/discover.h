@@ -11,14 +11,19 @@
 #include "device/devices.h"
 
 struct discovery {
-	bool disk_is_optional; /* one that is not found is left out, as a read-only user may */
+	bool disk_is_optional; /* the stick alone will do, as for a read-only user */
 	nanos patience;	       /* with devices that have not appeared yet; may be NEVER */
-	char found[ROLE_JOURNAL + 1][PATH_MAX]; /* by role; the paths point in here */
+	/* The paths of what has been found point in here. */
+	char stick[PATH_MAX], journal[PATH_MAX], disks[MAX_GIVEN_DISKS][PATH_MAX];
 };
 
 /*
  * Replaces each UUID=... or LABEL=... (with or without "metafs:" before it) by its device, and adds
- * the disk and the journal that the stick needs. A disk is never used to find a stick.
+ * the journal and the disks that the stick needs. A disk is never used to find a stick, but without
+ * a stick one disk of a pool finds the others.
+ *
+ * A pool does without the disks that have not appeared in time, as long as one is left. A path that
+ * leads nowhere, or to a device that cannot be read, is then logged and taken off the list.
  *
  * Only what is not named by a path is searched for; survey.h says how, and when that may be done.
  * An image file looks for its other parts only if SURVEY_VARIABLE is set.

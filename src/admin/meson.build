@@ -1,7 +1,10 @@
 core_sources += files(
   'discover.c',
   'format.c',
+  'gather.c',
   'provision.c',
   'restore.c',
+  'roster.c',
+  'search.c',
   'survey.c',
 )

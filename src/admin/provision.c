@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "device/foreign.h"
 #include "device/mark.h"
+#include "shadow/shadows.h"
 #include "volume/parts.h"
 
 /* A segment of a large file: a checksum for each window, one extent, and the record's key. */
@@ -69,11 +70,10 @@ static int create_image(struct target *target, struct error *error)
 	return 0;
 }
 
-/* A stick or journal of the same volume is what a restore is meant to replace. */
-static int check_unused(const struct provision *request, const struct target *target,
+/* `label` is that of the volume being restored, whose stick or journal is meant to be replaced. */
+static int check_unused(struct device *device, enum role role, bool force,
 			const struct superblock *label, struct error *error)
 {
-	struct device *device = *target->device;
 	struct membership membership;
 	struct superblock found;
 	char content[128];
@@ -82,7 +82,7 @@ static int check_unused(const struct provision *request, const struct target *ta
 	foreign_find_membership(device->name, &membership);
 	if (*membership.whole)
 		return foreign_refuse_member(device->name, &membership, error);
-	if (request->force || !device->size_bytes)
+	if (force || !device->size_bytes)
 		return 0;
 
 	int err = superblock_read(device, &found, error);
@@ -94,7 +94,7 @@ static int check_unused(const struct provision *request, const struct target *ta
 				"%s cannot be probed for what it holds; add --force to erase it anyway",
 				device->name);
 	} else if (!err || err == -EPROTONOSUPPORT) {
-		bool is_replaced = !err && label && found.role == target->role &&
+		bool is_replaced = !err && label && found.role == role &&
 				   !memcmp(found.uuid, label->uuid, UUID_BYTES);
 
 		foreign_find_reuse(device, &found, content, sizeof content);
@@ -108,20 +108,53 @@ static int check_unused(const struct provision *request, const struct target *ta
 			  0;
 }
 
-/* A stick filled by an interrupted restore is not current: its generation is past the shadow's. */
-static bool is_current_stick(const struct superblock *stick, struct device *disk,
-			     const struct superblock *label)
+int provision_check_disk(struct device *device, bool force, struct error *error)
 {
-	struct shadow_stamp shadow;
-
-	if (stick->role != ROLE_STICK || memcmp(stick->uuid, label->uuid, UUID_BYTES) != 0)
-		return false;
-	return shadow_read_stamp(disk, label, &shadow) ||
-	       (shadow.sequence && shadow.generation == stick->generation);
+	return check_unused(device, ROLE_DISK, force, NULL, error);
 }
 
-/* Refuses to erase the volume's own stick if it has, or may have, changes that the shadow lacks. */
-static int check_nothing_newer(const struct devices *devices, const struct superblock *label,
+int provision_erase_signatures(struct device *device, struct error *error)
+{
+	return device_wipe_signatures(device) ?
+		       FAIL(error, -EIO,
+			    "%s cannot be written; check that it is not write-protected",
+			    device->name) :
+		       0;
+}
+
+/* A stick filled by an interrupted restore is not current: its generation is past the shadows'. */
+static bool is_current_stick(const struct superblock *stick, const struct devices *devices,
+			     const struct superblocks *source)
+{
+	struct shadow_stamp newest = { 0 }, shadow;
+
+	if (stick->role != ROLE_STICK ||
+	    memcmp(stick->uuid, source->disks[0].uuid, UUID_BYTES) != 0)
+		return false;
+	for (size_t i = 0; i < devices->disk_count; i++) {
+		if (shadow_read_stamp(devices->disks[i], &source->disks[i], &shadow))
+			return true;
+		if (shadow.sequence && shadow.generation >= newest.generation)
+			newest = shadow;
+	}
+	return newest.sequence && newest.generation == stick->generation;
+}
+
+static bool is_ahead_of_all_shadows(struct fs *fs)
+{
+	fs_lock(fs);
+
+	struct volume_parts parts = volume_parts(fs);
+	unsigned newest = shadows_newest(parts.shadows, shadows_opened(parts.shadows));
+	bool is_ahead = store_stick(parts.store)->device &&
+			(!newest || shadow_is_behind(shadow_of(parts.shadows, newest)));
+
+	fs_unlock(fs, ROOT_INO, 0);
+	return is_ahead;
+}
+
+/* Refuses to erase the volume's own stick if it has, or may have, changes that all shadows lack. */
+static int check_nothing_newer(const struct devices *devices, const struct superblocks *source,
 			       struct error *error)
 {
 	struct devices present = *devices;
@@ -130,7 +163,7 @@ static int check_nothing_newer(const struct devices *devices, const struct super
 	struct fs *fs;
 
 	if (superblock_read(devices->stick, &stick, &reason) ||
-	    !is_current_stick(&stick, devices->disk, label))
+	    !is_current_stick(&stick, devices, source))
 		return 0;
 	if (!(stick.parts & PART_JOURNAL))
 		present.journal = NULL;
@@ -140,34 +173,38 @@ static int check_nothing_newer(const struct devices *devices, const struct super
 			error, -EEXIST,
 			"%s is the volume's own stick, and only --force erases it while it cannot be compared with the shadow: %s",
 			devices->stick->name, reason.text);
-	fs_lock(fs);
 
-	struct volume_parts parts = volume_parts(fs);
-	bool is_newer = store_stick(parts.store)->device && shadow_is_behind(parts.shadow);
+	bool is_ahead = is_ahead_of_all_shadows(fs);
 
-	fs_unlock(fs, ROOT_INO, 0);
 	fs_close(fs);
-	return is_newer ?
+	return is_ahead ?
 		       FAIL(error, -EEXIST,
 			    "%s is the volume's own stick, and has changes that the shadow on %s lacks; mount it to keep them, or add --force to erase them",
-			    devices->stick->name, devices->disk->name) :
+			    devices->stick->name,
+			    devices->disk_count == 1 ? devices->disks[0]->name :
+						       "each of the disks") :
 		       0;
 }
 
 static int check_source(const struct provision *request, const struct devices *devices,
 			struct superblocks *source, struct error *error)
 {
-	struct device *disk = devices->disk;
-	int err = devices_identify(&(struct devices){ .disk = disk }, source, error);
+	struct devices disks = *devices;
+
+	disks.stick = disks.journal = NULL;
+
+	int err = devices_identify(&disks, source, error);
 
 	if (err)
 		return err;
 	/* No disk was ever formatted at this size. */
-	if (disk->size_bytes < DISK_MIN_BYTES)
-		return FAIL(error, -ERANGE,
-			    "%s has shrunk to %s since it was formatted; give it its size back",
-			    disk->name, size_text(disk->size_bytes).text);
-	return request->force ? 0 : check_nothing_newer(devices, &source->disk, error);
+	for (size_t i = 0; i < disks.disk_count; i++)
+		if (disks.disks[i]->size_bytes < DISK_MIN_BYTES)
+			return FAIL(
+				error, -ERANGE,
+				"%s has shrunk to %s since it was formatted; give it its size back",
+				disks.disks[i]->name, size_text(disks.disks[i]->size_bytes).text);
+	return request->force ? 0 : check_nothing_newer(devices, source, error);
 }
 
 static bool is_resized(const struct target *target)
@@ -211,11 +248,7 @@ static int clear(const struct target *target, struct error *error)
 {
 	if (is_resized(target) && truncate(target->path, (off_t)target->asked_bytes))
 		return FAIL(error, -EIO, "%s cannot be resized: %m", target->path);
-	if (!target->created && device_wipe_signatures(*target->device))
-		return FAIL(error, -EIO,
-			    "%s cannot be written; check that it is not write-protected",
-			    target->path);
-	return 0;
+	return target->created ? 0 : provision_erase_signatures(*target->device, error);
 }
 
 static int prepare(const struct provision *request, struct target *targets, size_t count,
@@ -227,8 +260,8 @@ static int prepare(const struct provision *request, struct target *targets, size
 	if (!err && request->restore)
 		err = check_source(request, devices, &source, error);
 	for (size_t i = 0; !err && i < count; i++) {
-		err = check_unused(request, &targets[i], request->restore ? &source.disk : NULL,
-				   error);
+		err = check_unused(*targets[i].device, targets[i].role, request->force,
+				   request->restore ? source.disks : NULL, error);
 		if (is_resized(&targets[i]))
 			(*targets[i].device)->size_bytes = targets[i].asked_bytes;
 	}
@@ -254,7 +287,7 @@ int provision_devices(const struct provision *request, struct devices *devices,
 {
 	const struct device_paths *paths = &request->paths;
 	const struct format_options *format = &request->format;
-	struct target targets[3];
+	struct target targets[MAX_DEVICES];
 	size_t count = 0;
 	int err = device_paths_check(paths, error);
 
@@ -263,11 +296,11 @@ int provision_devices(const struct provision *request, struct devices *devices,
 					    .role = ROLE_STICK,
 					    .asked_bytes = format->stick_bytes,
 					    .device = &devices->stick };
-	if (paths->disk && !request->restore)
-		targets[count++] = (struct target){ .path = paths->disk,
+	for (size_t i = 0; !request->restore && i < paths->disk_count; i++)
+		targets[count++] = (struct target){ .path = paths->disks[i],
 						    .role = ROLE_DISK,
-						    .asked_bytes = format->disk_bytes,
-						    .device = &devices->disk };
+						    .asked_bytes = format->disk_bytes[i],
+						    .device = &devices->disks[i] };
 	if (paths->journal)
 		targets[count++] = (struct target){ .path = paths->journal,
 						    .role = ROLE_JOURNAL,
@@ -311,11 +344,11 @@ bool provision_adopt_geometry(struct provision *request, const struct devices *d
 
 int provision_mark(const struct devices *devices, struct error *error)
 {
-	struct device *all[] = { devices->stick, devices->disk, devices->journal };
+	struct device *all[MAX_DEVICES];
 
 	mark_devices(devices);
-	for (size_t i = 0; i < COUNT_OF(all); i++) {
-		int err = all[i] ? device_flush(all[i]) : 0;
+	for (size_t i = 0, count = devices_list(devices, all); i < count; i++) {
+		int err = device_flush(all[i]);
 
 		if (err)
 			return FAIL(error, err, "%s cannot be written: %s; check its connection",

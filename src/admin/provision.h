@@ -9,7 +9,7 @@ struct provision {
 	/* A size makes an image file if there is none, and limits what is used of a device. */
 	struct format_options format;
 	bool force;   /* overwrite what the devices hold */
-	bool restore; /* the disk is the source, and is left as it is */
+	bool restore; /* the disks are the source, and are left as they are */
 };
 
 /*
@@ -18,6 +18,10 @@ struct provision {
  */
 int provision_devices(const struct provision *request, struct devices *devices,
 		      struct layout *layout, struct error *error);
+
+/* Those two steps for a device that is to become a disk of a mounted volume. */
+int provision_check_disk(struct device *device, bool force, struct error *error);
+int provision_erase_signatures(struct device *device, struct error *error);
 
 /*
  * Uses the probed sizes that are not 0. Returns false, and changes nothing, if the volume would

@@ -62,19 +62,45 @@ int survey_peek(const char *path, struct superblock *superblock)
 	return got >= IO_ALIGN ? superblock_read(&head.device, superblock, &unused) : -ENODATA;
 }
 
+/* Tells a device that cannot be read from one that is not MetaFS's. */
+static int examine(const char *path, struct superblock *superblock)
+{
+	struct device *device;
+	struct error unused;
+	int err = device_open(path, DEVICE_READ, &device, &unused);
+
+	if (err)
+		return err == -EIO || err == -ENXIO || err == -ENODEV || err == -ENOMEDIUM ?
+			       -EIO :
+			       -ENODATA;
+	err = device_is_gone(device) ? -EIO : superblock_read(device, superblock, &unused);
+	device_close(device);
+	return err == -ENODEV ? -EIO : err;
+}
+
+static void discard_line(int priority, const char *line)
+{
+	(void)priority;
+	(void)line;
+}
+
 /*
  * Runs in a child. It closes inherited descriptors, so that a stalled child cannot keep a reader of
  * the parent's output waiting.
  */
-static _Noreturn void read_and_report(const char *path, size_t index, int fd)
+static _Noreturn void read_and_report(const struct sighting *sighting, size_t index, int fd)
 {
 	static struct message message;
 	struct answer *answer = &message.answer;
+	const char *path = sighting->path;
 
+	log_set_sink(discard_line);
 	dup2(fd, STDIN_FILENO);
 	closefrom(STDIN_FILENO + 1);
 	message.index = index;
 	answer->err = survey_peek(path, &answer->superblock);
+	if (answer->err == -ENODATA && sighting->is_examined)
+		answer->err = examine(path, &answer->superblock);
 	if (!answer->err) {
 		foreign_find_membership(path, &answer->membership);
 		answer->is_in_use = device_is_in_use(path);
@@ -98,17 +124,17 @@ static struct sighting *find_or_add(struct survey *survey, const char *path)
 	return all[survey->count].path ? &all[survey->count++] : NULL;
 }
 
-int survey_add(struct survey *survey, const char *path, struct error *error)
+static int begin(struct survey *survey, struct error *error)
 {
-	struct sighting *sighting = find_or_add(survey, path);
+	if (!survey->has_begun && pipe2(survey->pipe, O_CLOEXEC))
+		return FAIL(error, -EMFILE, "cannot search for devices: %m");
+	survey->has_begun = true;
+	return 0;
+}
 
-	if (!sighting)
-		return FAIL(error, -ENOMEM, "out of memory");
-
-	bool is_asked = sighting->is_present || sighting->reader;
-
-	sighting->is_present = true;
-	if (is_asked)
+static int ask(struct survey *survey, struct sighting *sighting, struct error *error)
+{
+	if (sighting->reader)
 		return 0;
 
 	pid_t child = fork();
@@ -117,10 +143,44 @@ int survey_add(struct survey *survey, const char *path, struct error *error)
 		return FAIL(error, -EAGAIN,
 			    "cannot search for devices: %m; name each by its path instead");
 	if (!child)
-		read_and_report(path, (size_t)(sighting - survey->sightings), survey->pipe[1]);
+		read_and_report(sighting, (size_t)(sighting - survey->sightings), survey->pipe[1]);
 	sighting->reader = child;
 	survey->outstanding++;
 	return 0;
+}
+
+int survey_add(struct survey *survey, const char *path, struct error *error)
+{
+	struct sighting *sighting = find_or_add(survey, path);
+
+	if (!sighting)
+		return FAIL(error, -ENOMEM, "out of memory");
+	if (sighting->is_present)
+		return 0;
+	sighting->is_present = true;
+	return ask(survey, sighting, error);
+}
+
+int survey_examine(struct survey *survey, const char *path, const struct sighting **sighting,
+		   struct error *error)
+{
+	struct sighting *named = find_or_add(survey, path);
+
+	*sighting = named;
+	if (!named)
+		return FAIL(error, -ENOMEM, "out of memory");
+	if (named->is_examined)
+		return 0;
+	named->is_examined = named->is_present = true;
+	named->has_answered = false;
+	return begin(survey, error) ?: ask(survey, named, error);
+}
+
+static int add_unless_left_out(struct survey *survey, const char *path, struct error *error)
+{
+	return survey->leaves_out && survey->leaves_out(path, survey->context) ?
+		       0 :
+		       survey_add(survey, path, error);
 }
 
 /*
@@ -137,7 +197,7 @@ static int add_block_device(struct survey *survey, const char *sysfs_path, struc
 	if (stat(path, &status) || !sysfs_number(status.st_rdev, "size") ||
 	    sysfs_is_held(status.st_rdev))
 		return 0;
-	return survey_add(survey, path, error);
+	return add_unless_left_out(survey, path, error);
 }
 
 static int add_matches(struct survey *survey, const char *pattern,
@@ -159,11 +219,11 @@ int survey_start(struct survey *survey, struct error *error)
 {
 	const char *setting = getenv(SURVEY_VARIABLE);
 
-	if (!survey->has_begun && pipe2(survey->pipe, O_CLOEXEC))
-		return FAIL(error, -EMFILE, "cannot search for devices: %m");
-	survey->has_begun = true;
+	if (begin(survey, error))
+		return -EMFILE;
+	survey->has_searched = true;
 	for (size_t i = 0; i < survey->count; i++)
-		survey->sightings[i].is_present = false;
+		survey->sightings[i].is_present = survey->sightings[i].is_examined;
 	if (!setting)
 		return add_matches(survey, SYSFS_DEVICES "*", add_block_device, error);
 
@@ -171,8 +231,18 @@ int survey_start(struct survey *survey, struct error *error)
 	int err = patterns ? 0 : FAIL(error, -ENOMEM, "out of memory");
 
 	while (!err && rest)
-		err = add_matches(survey, strsep(&rest, ":"), survey_add, error);
+		err = add_matches(survey, strsep(&rest, ":"), add_unless_left_out, error);
 	free(patterns);
+	return err;
+}
+
+int survey_repeat(struct survey *survey, struct error *error)
+{
+	int err = survey->has_searched ? survey_start(survey, error) : 0;
+
+	for (size_t i = 0; !err && i < survey->count; i++)
+		if (survey->sightings[i].is_examined && survey->sightings[i].answer.err == -EIO)
+			err = ask(survey, &survey->sightings[i], error);
 	return err;
 }
 
@@ -190,6 +260,7 @@ void survey_await(struct survey *survey, nanos deadline)
 
 		waitpid(sighting->reader, NULL, 0);
 		sighting->reader = 0;
+		sighting->has_answered = true;
 		sighting->answer = message.answer;
 		survey->outstanding--;
 	}

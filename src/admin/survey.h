@@ -18,7 +18,10 @@
 #define SURVEY_ANSWER_TIME (30 * SECOND)
 
 struct answer {
-	/* -ENODATA if it is not MetaFS's or has yet to answer; -EACCES; -EPROTONOSUPPORT. */
+	/*
+	 * -ENODATA if it is not MetaFS's or has yet to answer; -EACCES; -EPROTONOSUPPORT; and for
+	 * one that is examined, -EIO if it cannot be read.
+	 */
 	int err;
 	struct superblock superblock;
 	struct membership membership;
@@ -29,15 +32,20 @@ struct sighting {
 	char *path;
 	pid_t reader; /* 0 unless an answer is outstanding */
 	bool is_present;
+	bool is_examined, has_answered;
 	struct answer answer;
 };
 
-/* Start with all zeros. */
+/* Start with all zeros, but for the first two. */
 struct survey {
+	/* Optional. survey_start does not read the devices for which it returns true. */
+	bool (*leaves_out)(const char *path, void *context);
+	void *context;
+
 	struct sighting *sightings;
 	size_t count;
 	size_t outstanding;
-	bool has_begun;
+	bool has_begun, has_searched;
 	int pipe[2]; /* from the readers */
 };
 
@@ -45,6 +53,14 @@ struct survey {
 int survey_start(struct survey *survey, struct error *error);
 /* After that, adds a device or an image by name. */
 int survey_add(struct survey *survey, const char *path, struct error *error);
+/*
+ * Adds a device that the user has named, with or without a search, and reads its second superblock
+ * if need be. `sighting` lasts until another is added.
+ */
+int survey_examine(struct survey *survey, const char *path, const struct sighting **sighting,
+		   struct error *error);
+/* Repeats the search, if there was one, and examines anew what could not be read. */
+int survey_repeat(struct survey *survey, struct error *error);
 /* Returns when answers have arrived, or at the deadline. */
 void survey_await(struct survey *survey, nanos deadline);
 /* Logs each device whose answer is outstanding. */

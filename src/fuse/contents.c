@@ -30,7 +30,8 @@ void on_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off
 				   file->flags & O_DIRECT ? WRITE_FROM_DIRECT_CALL :
 							    WRITE_FROM_CALL;
 	size_t done;
-	int err = fs_write_from(fs_of(req), ino, data, size, (uint64_t)offset, origin, &done);
+	int err = fs_write_from(fs_of(req), ino, data, size, (uint64_t)offset, origin,
+				fuse_req_ctx(req)->pid, &done);
 
 	if (done < size && origin != WRITE_FROM_MAPPING)
 		reply_refused_write(req, ino,

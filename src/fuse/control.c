@@ -1,30 +1,12 @@
 /* The ioctls of a mount. */
 #include <linux/fs.h>
-#include <stdio.h>
-#include <unistd.h>
 
+#include "base/process.h"
 #include "fuse/internal.h"
+#include "schema/address.h"
+#include "volume/disks.h"
 #include "volume/scrub.h"
 #include "volume/status.h"
-
-/* A request names its thread, but a declaration belongs to the process. */
-static pid_t process_of(pid_t thread)
-{
-	static const char label[] = "Tgid:";
-	char path[64], line[256];
-	pid_t process = thread;
-
-	snprintf(path, sizeof path, "/proc/%d/status", thread);
-
-	FILE *status = fopen(path, "re");
-
-	while (status && fgets(line, sizeof line, status))
-		if (!strncmp(line, label, strlen(label)))
-			process = (pid_t)strtol(line + strlen(label), NULL, 10);
-	if (status)
-		fclose(status);
-	return process;
-}
 
 union message {
 	struct metafs_stream_hint hint;
@@ -34,6 +16,10 @@ union message {
 	struct metafs_growth growth;
 	struct metafs_extents extents;
 	struct metafs_device device;
+	struct metafs_disk disk;
+	struct metafs_disk_files disk_files;
+	struct metafs_move move;
+	struct metafs_change change;
 	uint32_t inode_flags;
 	struct fsxattr inode_xflags;
 };
@@ -42,20 +28,10 @@ union message {
 static_assert(sizeof(struct metafs_stream_hint) == 32 && sizeof(struct metafs_status) == 13344 &&
 		      sizeof(struct metafs_path) == 4128 && sizeof(struct metafs_scrub) == 2168 &&
 		      sizeof(struct metafs_growth) == 64 && sizeof(struct metafs_extents) == 8224 &&
-		      sizeof(struct metafs_device) == 4128,
+		      sizeof(struct metafs_device) == 4128 && sizeof(struct metafs_disk) == 4376 &&
+		      sizeof(struct metafs_disk_files) == 4128 &&
+		      sizeof(struct metafs_move) == 80 && sizeof(struct metafs_change) == 6264,
 	      "an ioctl has changed");
-
-static bool is_zero(const uint64_t *reserved, size_t count)
-{
-	while (count && !reserved[count - 1])
-		count--;
-	return !count;
-}
-
-static bool may_administer(const struct fuse_ctx *caller)
-{
-	return !caller->uid || caller->uid == getuid();
-}
 
 static int tell_path(struct fs *fs, const struct fuse_ctx *caller, fuse_ino_t asked_on,
 		     struct metafs_path *query)
@@ -88,10 +64,31 @@ static int list_extents(struct fs *fs, fuse_ino_t ino, struct metafs_extents *li
 		list->extents[list->count++] = (struct metafs_extent){
 			.offset = extent.file.start,
 			.length = range_length(extent.file),
-			.disk_offset = extent.disk_offset,
+			.disk_offset = address_offset(extent.address),
+			.disk = address_disk(extent.address),
 			.flags = extent.preallocated ? METAFS_EXTENT_PREALLOCATED : 0,
 		};
 	return err == -ENOENT ? 0 : err;
+}
+
+static int describe_disk(struct fs *fs, const struct fuse_ctx *caller, struct metafs_disk *query)
+{
+	if (!is_zero(query->reserved, COUNT_OF(query->reserved)))
+		return -EINVAL;
+
+	int err = fs_describe_disk(fs, query);
+
+	if (!may_administer(caller)) {
+		query->woken_pid = 0;
+		memset(query->woken_process, 0, sizeof query->woken_process);
+	}
+	return err;
+}
+
+static int list_disk_files(struct fs *fs, struct metafs_disk_files *list)
+{
+	return is_zero(list->reserved, COUNT_OF(list->reserved)) ? fs_list_disk_files(fs, list) :
+								   -EINVAL;
 }
 
 /* chattr's two flags have other bits in each of the kernel's two interfaces. */
@@ -157,7 +154,8 @@ static int obey(fuse_req_t req, fuse_ino_t ino, unsigned command, union message 
 	case FS_IOC_FSSETXATTR:
 		return set_extended_flags(req, ino, &message->inode_xflags);
 	case METAFS_IOC_DECLARE_STREAM:
-		return fs_declare_stream(fs, ino, process_of(caller->pid), &message->hint);
+		return fs_declare_stream(fs, ino, process_of_thread(caller->pid).id,
+					 &message->hint);
 	case METAFS_IOC_STATUS:
 		return fs_status(fs, &message->status);
 	case METAFS_IOC_PATH:
@@ -174,8 +172,16 @@ static int obey(fuse_req_t req, fuse_ino_t ino, unsigned command, union message 
 		return is_zero(message->device.reserved, COUNT_OF(message->device.reserved)) ?
 			       fs_describe_device(fs, &message->device) :
 			       -EINVAL;
+	case METAFS_IOC_DISK:
+		return describe_disk(fs, caller, &message->disk);
+	case METAFS_IOC_DISK_FILES:
+		return may_administer(caller) ? list_disk_files(fs, &message->disk_files) : -EPERM;
+	case METAFS_IOC_MOVE:
+		return serve_move(req, ino, &message->move);
+	case METAFS_IOC_SYNC:
+		return may_administer(caller) ? fs_sync_shadow(fs) : -EPERM;
 	default:
-		return -ENOTTY;
+		return serve_change(req, command, &message->change);
 	}
 }
 

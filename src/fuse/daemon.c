@@ -16,7 +16,6 @@
 
 struct daemon {
 	struct mount mount;
-	struct devices devices;
 	char mountpoint[PATH_MAX];
 	char source[PATH_MAX]; /* in the table of mounts */
 	struct exit_watch exit_watch;
@@ -54,7 +53,7 @@ static int resolve_mountpoint(const char *given, char *resolved, struct error *e
 
 static int new_session(struct daemon *daemon, struct mount_request *request, struct error *error)
 {
-	const char *source = request->paths.stick ? request->paths.stick : request->paths.disk;
+	const char *source = request->paths.stick ?: request->paths.disks[0];
 	char name[PATH_MAX + sizeof "fsname="];
 	struct fuse_args args = FUSE_ARGS_INIT(0, NULL);
 	struct mount *mount = &daemon->mount;
@@ -138,6 +137,7 @@ static int serve(struct daemon *daemon, struct error *error)
 		err = FAIL(error, -EIO, "%s is mounted, but cannot be used: %m; run check_metafs",
 			   daemon->mountpoint);
 	} else {
+		daemon->mount.number = root.st_dev;
 		offer_exit_watch(daemon, root.st_dev);
 		daemon->utab_fd = utab_keep(daemon->mountpoint, root.st_dev);
 		report_ready(daemon);
@@ -149,6 +149,8 @@ static int serve(struct daemon *daemon, struct error *error)
 			collect_dirty_pages(&daemon->mount);
 	}
 
+	changes_stop(&daemon->mount);
+
 	int failure = workers_stop();
 
 	if (failure && !err)
@@ -159,23 +161,37 @@ static int serve(struct daemon *daemon, struct error *error)
 	return err;
 }
 
+static int open_volume(struct mount *mount, struct mount_request *request, struct error *error)
+{
+	struct devices devices;
+	int err = devices_open(&request->paths,
+			       request->volume.read_only ? DEVICE_READ : DEVICE_WRITE, &devices,
+			       error);
+
+	if (!err)
+		err = holdings_adopt(&mount->holdings, &devices, error);
+	if (err)
+		return err;
+	request->volume.on_release = holdings_release;
+	request->volume.context = &mount->holdings;
+	err = fs_open(&devices, &request->volume, &mount->fs, error);
+	if (err || request->volume.read_only)
+		return err;
+	holdings_drop_released(&mount->holdings, &devices);
+	devices_warn_of_dropped_flushes(&devices);
+	mark_devices(&devices);
+	return 0;
+}
+
 /* The volume is closed before the mount goes, and the mount goes before the devices are freed. */
 static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 			   struct error *error)
 {
 	struct mount *mount = &daemon->mount;
-	int err = devices_open(&request->paths,
-			       request->volume.read_only ? DEVICE_READ : DEVICE_WRITE,
-			       &daemon->devices, error);
+	int err = open_volume(mount, request, error);
 
-	if (!err)
-		err = fs_open(&daemon->devices, &request->volume, &mount->fs, error);
 	if (err)
 		return err;
-	if (!request->volume.read_only) {
-		devices_warn_of_dropped_flushes(&daemon->devices);
-		mark_devices(&daemon->devices);
-	}
 
 	bool mounted = !fuse_session_mount(mount->session, daemon->mountpoint);
 
@@ -183,7 +199,7 @@ static int mount_and_serve(struct daemon *daemon, struct mount_request *request,
 			FAIL(error, -EIO,
 			     "cannot mount on %s; you need access to it and to /dev/fuse",
 			     daemon->mountpoint);
-	devices_announce_closing(&daemon->devices);
+	holdings_announce_closing(&mount->holdings);
 
 	int close_err = fs_close(mount->fs);
 
@@ -225,7 +241,7 @@ static int run(struct daemon *daemon, struct mount_request *request, struct erro
 
 	if (err && is_detached)
 		log_line(LOG_ERR, "%s", error->text);
-	devices_close(&daemon->devices);
+	holdings_close(&daemon->mount.holdings);
 	exit_watch_close(&daemon->exit_watch);
 	return err;
 }
@@ -267,6 +283,8 @@ static int run_detached(struct daemon *daemon, struct mount_request *request, st
 int mount_serve(struct mount_request *request, struct error *error)
 {
 	struct daemon daemon = { .mount.request = request,
+				 .mount.holdings = HOLDINGS_NONE,
+				 .mount.changing = PTHREAD_RWLOCK_INITIALIZER,
 				 .exit_watch = EXIT_WATCH_NONE,
 				 .utab_fd = -1,
 				 .ready_fd = -1 };

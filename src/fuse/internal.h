@@ -5,6 +5,7 @@
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
+#include "fuse/holdings.h"
 #include "fuse/mount.h"
 
 /* Every change comes through this mount, so what the kernel has cached stays true. */
@@ -16,6 +17,10 @@ struct mount {
 	struct fs *fs;
 	struct fuse_session *session;
 	unsigned protocol_minor; /* the kernel's */
+	_Atomic dev_t number;	 /* the st_dev of its files; 0 until it is usable */
+	struct holdings holdings;
+	pthread_rwlock_t changing; /* read by each change of disks; written once, at the end */
+	atomic_bool is_ending;
 };
 
 static inline struct mount *mount_of(fuse_req_t req)
@@ -34,10 +39,17 @@ static inline struct fs *fs_of(fuse_req_t req)
 int after_change(fuse_req_t req, int err);
 /* Frees `data`. */
 void reply_bytes(fuse_req_t req, int err, char *data, size_t length);
-/* Whether a file of this group stays set-group-ID when the caller changes it. */
-bool caller_keeps_setgid(fuse_req_t req, gid_t group);
 
 extern const struct fuse_lowlevel_ops mount_operations;
+
+/* caller.c */
+
+/* Root, and the user who mounted. */
+bool may_administer(const struct fuse_ctx *caller);
+/* Whether a file of this group stays set-group-ID when the caller changes it. */
+bool caller_keeps_setgid(fuse_req_t req, gid_t group);
+/* -EACCES unless the kernel would let the caller write the node. It does not check for an ioctl. */
+int caller_check_write(fuse_req_t req, fuse_ino_t ino);
 
 /* contents.c */
 
@@ -91,7 +103,27 @@ void on_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned int command, void *argume
 	      struct fuse_file_info *file, unsigned flags, const void *in, size_t in_bytes,
 	      size_t out_bytes);
 
+static inline bool is_zero(const uint64_t *reserved, size_t count)
+{
+	while (count && !reserved[count - 1])
+		count--;
+	return !count;
+}
+
+/* move.c */
+
+int serve_move(fuse_req_t req, fuse_ino_t ino, struct metafs_move *move);
+
+/* changes.c */
+
+/* -ENOTTY unless the command is one of those that take this message. */
+int serve_change(fuse_req_t req, unsigned command, struct metafs_change *change);
+/* Refuses further changes, and waits for those under way, which may need workers to finish. */
+void changes_stop(struct mount *mount);
+
 /* workers.c. There is one pool in a process. */
+
+#define WORKERS_MAX 4096
 
 /* `ended_fd` is an eventfd, which is signalled when the kernel ends the session. */
 int workers_start(const struct mount *mount, int ended_fd);

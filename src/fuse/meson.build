@@ -2,10 +2,15 @@ daemon = declare_dependency(
   link_with: static_library(
     'metafs-fuse',
     files(
+      'caller.c',
+      'changes.c',
       'contents.c',
       'control.c',
       'daemon.c',
       'exit_watch.c',
+      'holdings.c',
+      'move.c',
+      'newcomer.c',
       'options.c',
       'refusal.c',
       'requests.c',

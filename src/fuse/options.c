@@ -41,6 +41,13 @@ static int parse_path(const char *name, const char *value, const char **path, st
 	return *value ? 0 : FAIL(error, -EINVAL, "%s= needs a device", name);
 }
 
+static int parse_disk(const char *value, struct device_paths *paths, struct error *error)
+{
+	const char *path;
+
+	return parse_path("data", value, &path, error) ?: device_paths_add_disk(paths, path, error);
+}
+
 static int parse_memory(const char *name, const char *value, uint64_t least, uint64_t *bytes,
 			struct error *error)
 {
@@ -85,6 +92,14 @@ static int parse_strategy(const char *value, enum write_strategy *strategy, stru
 	return 0;
 }
 
+static int parse_placement(const char *value, enum placement *placement, struct error *error)
+{
+	if (strcmp(value, "awake") != 0 && strcmp(value, "spread") != 0)
+		return FAIL(error, -EINVAL, "place=%s is unknown: use awake or spread", value);
+	*placement = !strcmp(value, "spread") ? PLACE_SPREAD : PLACE_AWAKE;
+	return 0;
+}
+
 /* These two return -ENOENT for an option that is not theirs. */
 static int take_setting(struct mount_request *request, const char *name, const char *value,
 			struct error *error)
@@ -94,7 +109,7 @@ static int take_setting(struct mount_request *request, const char *name, const c
 	if (!strcmp(name, "meta"))
 		return parse_path(name, value, &request->paths.stick, error);
 	if (!strcmp(name, "data"))
-		return parse_path(name, value, &request->paths.disk, error);
+		return parse_disk(value, &request->paths, error);
 	if (!strcmp(name, "journal"))
 		return parse_path(name, value, &request->paths.journal, error);
 	if (!strcmp(name, "cache"))
@@ -105,6 +120,8 @@ static int take_setting(struct mount_request *request, const char *name, const c
 		return parse_time(name, value, COMMIT_MAX_SECONDS, &volume->commit_interval, error);
 	if (!strcmp(name, "shadow_delay"))
 		return parse_time(name, value, SHADOW_MAX_SECONDS, &volume->shadow_delay, error);
+	if (!strcmp(name, "place"))
+		return parse_placement(value, &volume->placement, error);
 	if (!strcmp(name, "cookies"))
 		return parse_cookie_bits(value, request, error);
 	return !strcmp(name, "strategy") ? parse_strategy(value, &volume->strategy, error) :

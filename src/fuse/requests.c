@@ -8,8 +8,11 @@
 
 #include "fuse/internal.h"
 
-#define MAX_BACKGROUND 512
-#define GROUPS_MAX 65536
+/*
+ * The kernel's read-ahead for all files shares these slots, and each reader of a disk that stalls
+ * holds one or two. They must leave workers for the other requests, of which 32 bits allow few.
+ */
+#define MAX_BACKGROUND (sizeof(void *) > 4 ? WORKERS_MAX / 2 : 512)
 
 static void on_init(void *user, struct fuse_conn_info *connection)
 {
@@ -109,18 +112,6 @@ static void on_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi
 	struct fs_attr attr;
 
 	reply_attr(req, fs_getattr(fs_of(req), ino, &attr), &attr);
-}
-
-bool caller_keeps_setgid(fuse_req_t req, gid_t group)
-{
-	gid_t *groups = calloc(GROUPS_MAX, sizeof *groups);
-	int count = groups ? fuse_req_getgroups(req, GROUPS_MAX, groups) : 0;
-	bool found = !fuse_req_ctx(req)->uid || fuse_req_ctx(req)->gid == group;
-
-	for (int i = 0; i < MIN(count, GROUPS_MAX); i++)
-		found |= groups[i] == group;
-	free(groups);
-	return found;
 }
 
 /* For a caller outside the file's group. With an ACL, the group's bits are its mask. */

@@ -11,7 +11,6 @@
 
 #include "fuse/internal.h"
 
-#define WORKERS_MAX 4096
 #define PARKED_MAX 16
 #define STACK_BYTES (2 * MiB)
 #define STARVED_MICROSECONDS 50000

@@ -1,4 +1,5 @@
 core_sources += files(
+  'access.c',
   'acl.c',
   'attr.c',
   'cookie.c',
