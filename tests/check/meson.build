@@ -1,4 +1,4 @@
-checking = static_library('checking', 'damage.c', 'outcome.c', 'sample.c', dependencies: support)
+checking = static_library('checking', 'damage.c', 'outcome.c', 'sample.c', 'shelf.c', dependencies: support)
 
 test(
   'check',
@@ -7,12 +7,21 @@ test(
   timeout: 300,
 )
 
+foreach name : ['pools', 'mounted_scrub', 'extract']
+  test(
+    'check-' + name,
+    executable('test_' + name, 'test_@0@.c'.format(name), link_with: checking, dependencies: support),
+    suite: 'check',
+    timeout: 120,
+  )
+endforeach
+
 test(
   'check_metafs',
   pytest,
   args: [pytest_args, files('test_check_metafs.py')],
   env: mount_env,
-  depends: [create_metafs, fuse_metafs, check_metafs],
+  depends: [create_metafs, fuse_metafs, check_metafs, metafsctl],
   suite: 'check',
   timeout: 300,
 )

@@ -92,6 +92,65 @@ def test_either_device_alone(filled):
     assert "--restore" in run(program("check_metafs"), "--data", filled.disk, "--repair", status=FAILED).stderr
 
 
+@pytest.fixture
+def pool(new_volume):
+    """Three disks, of which the second has a film."""
+    volume = new_volume(stick="8M", disk="16M", more_disks=["16M", "16M"])
+    volume.mount()
+    run(program("metafsctl"), "move", volume.root, "--to", 2)
+    (volume / "film").write_bytes(FILM)
+    volume.unmount()
+    return volume
+
+
+def test_pool_is_checked_and_its_damage_has_a_disk(pool):
+    report = check_json(pool, "--scrub", status=CLEAN)
+    assert (report["disks"], report["missing_disks"], report["disk_missing"]) == ([1, 2, 3], [], False)
+    assert report["free_bytes"] > 2 * pool.disk.stat().st_size
+    flip(pool.disks[1], pool.disks[1].read_bytes().index(FILM[:64]))
+    flip(pool.disks[2], 100)
+    findings = check_json(pool, "--scrub", "--repair", status=DAMAGED)["findings"]
+    assert {(finding["kind"], finding["disk"]) for finding in findings} == {("label", 3), ("payload", 2)}
+
+
+def test_pool_without_a_disk_is_incomplete_and_not_damaged(pool):
+    everything = pool.disks
+    pool.disks = everything[:1]
+    assert ": incomplete without disks 2 and 3; no problem found; 1 file" in pool.check().stdout
+    report = check_json(pool, "--scrub", status=FAILED)
+    assert (report["clean"], report["findings"], report["error"]) == (False, [], None)
+    assert (report["missing_disks"], report["disk_missing"], report["used_bytes"]) == ([2, 3], True, len(FILM))
+    flip(pool.stick, 100)
+    pool.check("--repair", status=FAILED + REPAIRED)
+    pool.disks = everything
+    assert check_json(pool, "--scrub", status=CLEAN)["scrubbed_bytes"] == len(FILM)
+
+
+def test_old_copy_of_a_disk_is_named(pool):
+    old = pool.home / "old.img"
+    old.write_bytes(pool.disks[1].read_bytes())
+    for name in "ab":
+        pool.mount()
+        (pool / name).touch()
+        pool.unmount()
+    pool.disks = [pool.disks[0], old, pool.disks[2]]
+    assert f"{old} was refused" in pool.check().stdout
+    report = check_json(pool, status=CLEAN)
+    assert (report["refused_devices"], report["missing_disks"]) == ([str(old)], [2])
+
+
+def test_repair_that_a_missing_disk_could_spare_is_made_on_request(pool):
+    old_stick = pool.stick.read_bytes()
+    pool.mount()
+    (pool / "news").touch()
+    pool.unmount()
+    pool.stick.write_bytes(old_stick)
+    pool.disks = pool.disks[:2]
+    assert "--lose-metadata" in pool.check("--repair", status=FAILED + DAMAGED).stdout
+    assert pool.stick.read_bytes() == old_stick
+    pool.check("--repair", "--lose-metadata", status=FAILED + REPAIRED)
+
+
 def test_volume_without_a_disk(new_volume):
     volume = new_volume(stick="8M", disk=None)
     flip(volume.stick, 100)
@@ -136,7 +195,11 @@ def test_swapped_devices_are_refused(small):
     assert "swapped" in result.stderr
 
 
-@pytest.mark.parametrize("words", ["", "a 5", "a 1 2", "--meta a b", "a 1 --repair", "a -n -y", "a --bogus"])
+@pytest.mark.parametrize(
+    "words",
+    ["", "a 5", "a 1 2", "--meta a b", "a 1 --repair", "a -n -y", "a --bogus", "a --lose-metadata"]
+    + [pytest.param("--data a " * 65, id="65 disks")],
+)
 def test_bad_usage(words):
     assert "--help" in run(program("check_metafs"), *words.split(), status=USAGE).stderr
 

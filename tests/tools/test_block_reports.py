@@ -50,6 +50,14 @@ def test_json_has_every_figure_and_nothing_is_written(library):
     assert library.stick.read_bytes() == before
 
 
+def test_the_disks_of_a_pool_are_summed_and_not_needed(new_volume):
+    pool = new_volume(stick="8M", disk="16M", more_disks=["32M"])
+    result = run(program("check_metafs"), pool.stick, 1)
+    assert (fields(result.stdout)["Disks"], result.stderr) == ("2, of 48 MiB together", "")
+    volume = report(pool.stick, 1)["volume"]
+    assert (volume["disk_count"], volume["disk_size_bytes"]) == (2, 48 * KiB * KiB)
+
+
 def test_lists_become_pictures_on_a_terminal(library):
     count = report(library.stick, 1)["summary"]["count"]
     listed = run(program("check_metafs"), library.stick, 1).stdout
