@@ -2,22 +2,37 @@ metafsctl(8)
 
 # NAME
 
-metafsctl - find, watch, verify and grow a MetaFS volume, or copy files out of one
+metafsctl - watch and verify a MetaFS volume, change its disks, or copy files out of it
 
 # SYNOPSIS
 
-*metafsctl list* [*--json*]++
-*metafsctl status* _MOUNTPOINT_ [*--json*]++
-*metafsctl scrub* _MOUNTPOINT_ [*--restart*] [*--json*]++
-*metafsctl grow* _MOUNTPOINT_ [*--json*]++
-*metafsctl extents* _FILE_ [*--json*]++
-*metafsctl extract* *--data* _DEV_ [*--meta* _DEV_] [*--salvage*] [*--json*] _DEST_ [_PATH_...]
+*metafsctl list*++
+*metafsctl status* _MOUNTPOINT_++
+*metafsctl sync* _MOUNTPOINT_++
+*metafsctl scrub* _MOUNTPOINT_ [*--restart*]++
+*metafsctl grow* _MOUNTPOINT_++
+*metafsctl extents* _FILE_++
+*metafsctl move* _PATH_... [*--to* _DISK_]++
+*metafsctl disk list* _MOUNTPOINT_++
+*metafsctl disk add* _MOUNTPOINT_ _DEV_ [*--force*]++
+*metafsctl disk replace* _MOUNTPOINT_ _DISK_ _DEV_ [*--force*]++
+*metafsctl disk remove* _MOUNTPOINT_ _DISK_ [*--lose-files*]++
+*metafsctl disk files* _MOUNTPOINT_ _DISK_ [*-0*]++
+*metafsctl disk rescan* _MOUNTPOINT_|*--all* [_DEV_...]++
+*metafsctl extract* *--data* _DEV_ [*--data* _DEV_]... [*--meta* _DEV_] [*--salvage*] _DEST_ [_PATH_...]
+
+Each also takes *--json*.
 
 # COMMANDS
 
-Any path on the volume will do for _MOUNTPOINT_. Paths in reports start at the
-volume's root. In them a backslash is doubled, and a byte that is not printable
-UTF-8 is written as \\xNN.
+Any path on the volume will do for _MOUNTPOINT_. _DISK_ is a disk's number, or
+any path to its device. Paths in reports start at the volume's root, but for
+those of *move* and *disk files*. In them a backslash is doubled, and a byte
+that is not printable UTF-8 is written as \\xNN.
+
+*scrub*, *move*, *disk replace* and *disk remove* show their progress on a
+terminal. SIGINT or SIGTERM stops them, and the same command goes on from there,
+also after a remount or a power cut. The volume stays in use meanwhile.
 
 *list*
 	Shows every MetaFS device on this machine: its volume's label and UUID,
@@ -27,24 +42,30 @@ UTF-8 is written as \\xNN.
 	those that *METAFS_DEVICES* matches.
 
 	The state is _in_use_ by a mount or another MetaFS program; _idle_;
-	_replaced_ by a restored stick that is listed too; or _array_member_, one
-	member of an array that is not assembled. A disk whose stick has been
+	_replaced_ by a restored stick that is listed too; _no_member_, a disk
+	that has been replaced or removed, or has not finished joining; or
+	_array_member_, one member of an array that is not assembled. _no_member_
+	can be told only while the volume is mounted. A disk whose stick has been
 	pulled is in use, but shows no mount point.
 
 *status*
 	Shows the volume's health, its devices and the space on them, the stick's wear,
 	how far the shadow is behind, the use of memory, current streams, and the
-	latest damage that is still there. It does not wake the disk.
+	latest damage that is still there. For several disks it gives the sums, and
+	the table of *disk list*. It wakes no disk.
 
 	Wear is an estimate: it assumes that the stick can be overwritten 500
 	times. A stream's read or write is late if it takes longer than its bytes
 	take to play at the stream's rate, and more than 0.1 s.
 
+*sync*
+	Returns once all changes so far are on the devices, and in the shadow of
+	every disk that is there. It wakes those whose shadows are behind.
+
 *scrub*
-	Verifies the stick's directory blocks and the shadow, healing each from
-	the other, and then every file, and names the damaged ranges. It has the lowest
-	priority on the disk. SIGINT or SIGTERM stops it, and the next run goes
-	on from there, also after a remount. A read-only mount keeps the position
+	Verifies the stick's directory blocks and the shadows, healing each from
+	the other, and then every file, and names the damaged ranges. It reads all
+	disks side by side, at the lowest priority. A read-only mount keeps the position
 	and the result only until it is unmounted. If a device is
 	disconnected, the scrub fails, and counts nothing as damaged.
 
@@ -56,13 +77,69 @@ UTF-8 is written as \\xNN.
 	to a bigger one. A power cut leaves each at its old size or its new.
 
 *extents*
-	Lists where a file lies on the disk, in bytes. Holes are left out.
+	Lists where a file lies: on which disk, and where on it in bytes. Holes
+	are left out.
+
+*move*
+	Moves each file, and all files in and below each folder in the order of
+	their names, to the disk that *--to* names. From then on new files in and
+	below those folders go there too. Without *--to* it rewrites only the
+	files that are scattered. Inode numbers, times and contents do not change.
+
+	It follows a symlink only if that is a _PATH_ itself, and stays on the
+	volume. It names the files that are damaged, on a missing disk or not the
+	caller's to write, and goes on. It ends if the disk that *--to* names is
+	full, or fails.
+
+*disk list*
+	Shows each disk's number, role, device, state and use; its errors since
+	the mount; and when it was last woken, for which file and by which
+	process. A disk counts as woken by a use after 30 s of rest, or one that
+	had to wait for a spin-up. This command wakes none.
+
+	The state is _online_; _missing_; _refused_, if what was found in its
+	place is an old copy; _failed_, if it is only read because a write has
+	failed; _leaving_, during *disk remove*; or _being_replaced_.
+
+*disk add*
+	Erases _DEV_, a block device or an image file, and makes it one more disk,
+	or the first of a volume that has none. A volume has up to 32. Releases
+	that know only one disk cannot open it after this or *disk replace*.
+
+*disk replace*
+	Erases _DEV_, and copies what is used of _DISK_ to the same places on it.
+	_DEV_ then takes over the number. It may be smaller, if it reaches the last
+	of those places. What cannot be read is counted, and *scrub* names the
+	files. The old disk must be there; for a missing one, use *disk add* and
+	*disk remove*.
+
+*disk remove*
+	Moves all files of _DISK_ to the other disks, and then takes it out of
+	the volume. It is refused beforehand if they lack the room. It goes on
+	past files that it cannot read, and names them; the disk then stays,
+	unless *--lose-files* is given.
+
+*disk files*
+	Prints the absolute path of each file that has contents on _DISK_, in the
+	order of the names, and every hard link. It wakes no disk, and works for a
+	missing one. A path is escaped only on a terminal, or if it has a newline.
+
+*disk rescan*
+	Takes back disks and sticks that had gone missing or failed, without an
+	unmount. It tries those that the mount still holds, then each _DEV_, and
+	then searches as a mount does. It stops as soon as nothing is missing, and
+	leaves the volume's working disks asleep. It says what is back, what was
+	refused and why, and what is still missing. udev runs it with *--all* when
+	a MetaFS device appears.
 
 *extract*
 	Copies the volume, which must not be mounted, or only each _PATH_ in it,
 	to the same path below the directory _DEST_, which is made if need be.
 	Without *--meta* it reads the shadow, and says how old that is. It never
 	writes to the devices.
+
+	Any one disk of several gives back the files that lie wholly on it, named
+	as when it was last awake. The others are reported and left out.
 
 	Owners, modes, times, xattrs, ACLs, hard links, symlinks, special files
 	and holes are kept. Users other than root get the files as their own,
@@ -85,9 +162,31 @@ UTF-8 is written as \\xNN.
 *--restart*
 	Scrubs from the beginning, instead of going on.
 
+*--to* _DISK_
+	The disk to move files to.
+
+*--force*
+	Erases a _DEV_ that holds a filesystem, a partition table, another volume,
+	or a former disk of this one. One that is in use or is a member is always
+	refused.
+
+*--lose-files*
+	Deletes and names the files that cannot be read from _DISK_, after all
+	others have been moved. For a missing disk, those are all that have
+	contents on it. Nothing is deleted for lack of room, or once any disk has
+	gone missing or failed while the command runs.
+
+*-0*, *--null*
+	Ends each path with a zero byte, and escapes nothing.
+
+*--all*
+	Rescans for every mounted volume. A device that stays missing is then no
+	failure.
+
 *--data* _DEV_, *--meta* _DEV_, *--journal* _DEV_
-	The data disk, the metadata stick, and the stick's journal if that is
-	on a device of its own. Each is a path, *UUID=*_uuid_ or *LABEL=*_label_;
+	A data disk, the metadata stick, and the stick's journal if that is
+	on a device of its own. Repeat *--data* for more disks, in any order;
+	those that are not named are searched for. Each is a path, *UUID=*_uuid_ or *LABEL=*_label_;
 	see *metafs*(5).
 
 *--salvage*
@@ -103,9 +202,11 @@ UTF-8 is written as \\xNN.
 
 # PERMISSIONS
 
-Only root and the user who mounted the volume may *scrub* or *grow*. Anybody
-with access to the mount may ask for its *status*, and for the *extents* of a
-file that they can read.
+Only root and the user who mounted the volume may *sync*, *scrub* or *grow* it,
+or add, replace, remove or rescan disks, and only they learn which process woke
+a disk. Anybody with access to the mount may ask for its *status* and *disk
+list*, and for the *extents* of a file that they can read, and may *move* what
+they can read and write.
 
 Users other than root see an inode number in place of a path, unless the mode of
 each directory on the way lets them list it, whatever other groups they are in.
@@ -126,15 +227,16 @@ releases may add fields and problems.
 
 	- _problems_: a list of stick_missing, stick_failed, stick_full,
 	  stick_worn, stick_wearing_fast, disk_missing, disk_failed,
-	  disk_unreadable, shadow_failed, metadata_damaged, files_damaged,
-	  scrub_found_damage and writes_lost.
+	  disk_unreadable, disk_without_shadow, shadow_failed, metadata_damaged,
+	  files_damaged, scrub_found_damage and writes_lost.
 	- _devices_: a list of _device_ and _role_, as for *list*.
+	- _disks_: as for *disk list*.
 	- _stick_: _size_bytes_, _capacity_bytes_, _used_bytes_, _free_files_,
 	  _written_bytes_, _wear_percent_, _healed_. Null without a stick.
 	- _disk_: _size_bytes_, _capacity_bytes_, _used_bytes_, and since the
-	  mount _read_bytes_, _written_bytes_, _touched_time_. Null without a
-	  disk, as are the next two.
-	- _shadow_: _behind_, _lag_seconds_, _written_time_.
+	  mount _read_bytes_, _written_bytes_, _touched_time_; for all disks
+	  together. Null without a disk, as are the next two.
+	- _shadow_, the newest one: _behind_, _lag_seconds_, _written_time_.
 	- _buffers_: _limit_bytes_, _read_bytes_, _write_bytes_.
 	- _cache_: _limit_bytes_, _used_bytes_, _hits_, _misses_.
 	- _scrub_: _under_way_, _done_bytes_, _expected_bytes_, _damaged_; and of
@@ -146,6 +248,9 @@ releases may add fields and problems.
 
 	A _path_ is null if the file has none, or the caller may not know it.
 
+*sync*
+	_finished_.
+
 *scrub*
 	_finished_; _done_bytes_ and _damaged_ (pieces of up to 128 KiB) of the
 	whole scrub; and the _damage_ that this run found, as above. A length of
@@ -155,11 +260,48 @@ releases may add fields and problems.
 	_stick_gain_bytes_, _disk_gain_bytes_.
 
 *extents*
-	_extents_: a list of _offset_, _length_, _disk_offset_, _preallocated_.
+	_extents_: a list of _offset_, _length_, _disk_, _disk_offset_,
+	_preallocated_.
+
+*move*
+	_finished_, _moved_files_, _moved_bytes_, _unmoved_files_ (which needed no
+	moving), and _failures_: a list of _path_ and _reason_.
+
+*disk list*
+	_disks_: a list of _number_, _role_, _device_ (or null), _state_, _awake_,
+	_size_bytes_, _capacity_bytes_, _used_bytes_, _free_bytes_; since the
+	mount _read_bytes_, _written_bytes_, _read_errors_, _write_errors_,
+	_checksum_errors_, _touched_time_; and:
+
+	- _shadow_: _behind_, _lag_seconds_, _written_time_, _failed_, _no_room_.
+	  Null for a disk that is not there.
+	- _woken_: _woken_time_; _cause_ (read, write, shadow, scrub or move); and
+	  _path_, _inode_, _pid_ and _process_, which may be null. Null if it has
+	  not been woken since the mount.
+
+*disk add*
+	_disk_ (its number), _device_.
+
+*disk replace*
+	_finished_, _disk_, _device_, _done_bytes_, _expected_bytes_,
+	_unreadable_bytes_.
+
+*disk remove*
+	_finished_, _disk_, _moved_files_, _moved_bytes_; and _unreadable_ (what
+	keeps the disk in the volume) and _lost_: lists of _path_ and _inode_.
+
+*disk files*
+	_disk_, _complete_, and _files_: a list of _path_, _inode_, _size_bytes_.
+
+*disk rescan*
+	_volumes_: a list of _mount_point_, _uuid_; _returned_ and _missing_:
+	lists of _role_, _number_ and _device_; and _refused_: a list of _device_
+	and _reason_.
 
 *extract*
-	_files_, _bytes_, _shadow_time_ (null if the stick was read), and
-	_failures_: a list of _path_ and _reason_.
+	_files_, _bytes_, _shadow_time_ (null if the stick was read),
+	_missing_disks_ (their numbers), and _failures_: a list of _path_,
+	_reason_ and the _missing_disks_ that the file lies on.
 
 # EXIT STATUS
 
@@ -167,8 +309,8 @@ releases may add fields and problems.
 	All is well.
 
 *4*
-	The volume is unhealthy, the scrub has found damage, or something could
-	not be extracted.
+	The volume is unhealthy, a disk is missing or has failed, damage was
+	found, or a file could not be listed, moved or extracted, or was lost.
 
 *8*
 	The command failed: for instance, no MetaFS volume is mounted there.
@@ -177,7 +319,7 @@ releases may add fields and problems.
 	The command line is wrong.
 
 *32*
-	The scrub was stopped, with no damage so far.
+	The command was stopped by a signal, and can be given again.
 
 # SEE ALSO
 

@@ -5,6 +5,15 @@ _metafs_offer() {
 	mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
 }
 
+# A disk is a number or a device. Asking for the numbers wakes no disk.
+_metafs_offer_disks() {
+	if [[ $cur == *[!0-9]* ]]; then
+		_filedir
+	else
+		_metafs_offer "$("$1" disk list "$2" 2>/dev/null | awk '$1 ~ /^[0-9]+$/ { print $1 }')"
+	fi
+}
+
 _metafs() {
 	# shellcheck disable=SC2034 # _init_completion sets them all
 	local cur prev words cword split
@@ -12,10 +21,14 @@ _metafs() {
 
 	case $prev in
 	-h | -V | --help | --version | --label | --speed | --*-size) return ;;
+	--to)
+		_metafs_offer_disks "$1" "${words[2]}"
+		return
+		;;
 	-o)
 		local before=${cur%"${cur##*,}"}
 		mapfile -t COMPREPLY < <(compgen -P "$before" -W 'ro salvage allow_other noacl noxattr
-			dirsync cookies= commit= cache= buffers= strategy= shadow_delay= data= journal=' -- "${cur##*,}")
+			dirsync cookies= commit= cache= buffers= strategy= shadow_delay= place= data= journal=' -- "${cur##*,}")
 		compopt -o nospace 2>/dev/null
 		return
 		;;
@@ -24,7 +37,11 @@ _metafs() {
 	if [[ $cur == -* ]]; then
 		_metafs_offer "$("$1" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+' | sort -u)"
 	elif [[ $cword == 1 && ${1##*/} == metafsctl ]]; then
-		_metafs_offer 'list status scrub grow extents extract'
+		_metafs_offer 'list status sync scrub grow extents move disk extract'
+	elif [[ $cword == 2 && ${1##*/} == metafsctl && $prev == disk ]]; then
+		_metafs_offer 'list add replace remove files rescan'
+	elif [[ $cword == 4 && ${words[1]} == disk && ${words[2]} =~ ^(replace|remove|files)$ ]]; then
+		_metafs_offer_disks "$1" "${words[3]}"
 	elif [[ $cword == 1 && ${1##*/} == metafs_media ]]; then
 		_metafs_offer 'tracks samples play copy'
 	else

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from mountkit import program, run
+from mountkit import blank_image, program, run
 from test_arrays import make_member
 from test_discover import uuid_of
 
@@ -53,6 +53,21 @@ def test_what_only_looks_like_a_part_of_the_mount_is_told_apart(new_volume):
         "copy.img": ("idle", False),
         "member.img": ("array_member", False),
     }
+
+
+def test_the_disks_of_a_pool_have_numbers_and_former_ones_are_told_apart(new_volume):
+    volume = new_volume(disk="32M", more_disks=["32M", "32M"]).mount()
+    new = blank_image(volume.home / "new.img", "32M")
+    run(program("metafsctl"), "disk", "replace", volume.root, "1", new)
+    run(program("metafsctl"), "disk", "remove", volume.root, "2")
+    volume.disks = [new, volume.disks[2]]
+    assert [(name, at["number"], at["state"], bool(at["mount_point"])) for name, at in listed(volume).items()] == [
+        ("stick.img", None, "in_use", True),
+        ("disk.img", 1, "no_member", False),
+        ("new.img", 1, "in_use", True),
+        ("disk2.img", 2, "no_member", False),
+        ("disk3.img", 3, "in_use", True),
+    ]
 
 
 def test_a_label_stays_text(new_volume):

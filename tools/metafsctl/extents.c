@@ -1,12 +1,19 @@
-/* metafsctl extents: where a file's contents lie on the disk. */
+/* metafsctl extents: where a file's contents lie on the disks. */
 #include "metafsctl.h"
+
+/* A daemon that knows no pools leaves it 0. */
+static uint32_t disk_of(const struct metafs_extent *extent)
+{
+	return extent->disk ?: 1;
+}
 
 static json_t *extent_json(const struct metafs_extent *extent)
 {
-	return allocated(json_pack("{so so so sb}", "offset", number_json(extent->offset), "length",
-				   number_json(extent->length), "disk_offset",
-				   number_json(extent->disk_offset), "preallocated",
-				   (extent->flags & METAFS_EXTENT_PREALLOCATED) != 0));
+	return OBJECT({ "offset", number_json(extent->offset) },
+		      { "length", number_json(extent->length) },
+		      { "disk", number_json(disk_of(extent)) },
+		      { "disk_offset", number_json(extent->disk_offset) },
+		      { "preallocated", json_boolean(extent->flags & METAFS_EXTENT_PREALLOCATED) });
 }
 
 static void add_extent(struct libscols_table *table, const struct metafs_extent *extent)
@@ -18,6 +25,7 @@ static void add_extent(struct libscols_table *table, const struct metafs_extent 
 	table_set(line, 2, "%" PRIu64, extent->disk_offset);
 	table_set(line, 3, "%s",
 		  extent->flags & METAFS_EXTENT_PREALLOCATED ? "preallocated" : "written");
+	table_set(line, 4, "%" PRIu32, disk_of(extent));
 }
 
 int command_extents(const struct arguments *arguments)
@@ -25,7 +33,8 @@ int command_extents(const struct arguments *arguments)
 	static const struct column columns[] = { { "OFFSET", SCOLS_FL_RIGHT },
 						 { "LENGTH", SCOLS_FL_RIGHT },
 						 { "DISK OFFSET", SCOLS_FL_RIGHT },
-						 { "STATE", 0 } };
+						 { "STATE", 0 },
+						 { "DISK", SCOLS_FL_RIGHT } };
 	struct mounted file = open_file(arguments->operands[0]);
 	struct libscols_table *table = table_of(columns, COUNT_OF(columns));
 	json_t *array = allocated(json_array());

@@ -2,6 +2,7 @@
 #include "check/extract.h"
 
 #include "admin/discover.h"
+#include "check/disks_text.h"
 #include "metafsctl.h"
 
 struct listener {
@@ -9,17 +10,27 @@ struct listener {
 	json_t *failures; /* NULL without --json */
 };
 
-static void on_failure(void *context, const char *path, const char *reason)
+static json_t *numbers_json(disk_mask disks)
+{
+	json_t *numbers = allocated(json_array());
+
+	FOR_EACH_DISK(number, disks)
+		json_array_append_new(numbers, number_json(number));
+	return numbers;
+}
+
+static void on_failure(void *context, const char *path, const char *reason, disk_mask missing_disks)
 {
 	struct listener *listener = context;
 	json_t *name = name_json(path);
 
-	cli_show_progress(&listener->progress, 0, 0);
+	clear_progress(&listener->progress);
 	warnx("%s: %s", json_string_value(name), reason);
 	if (listener->failures)
-		json_array_append_new(
-			listener->failures,
-			allocated(json_pack("{sO ss}", "path", name, "reason", reason)));
+		json_array_append_new(listener->failures,
+				      OBJECT({ "path", json_incref(name) },
+					     { "reason", json_string(reason) },
+					     { "missing_disks", numbers_json(missing_disks) }));
 	json_decref(name);
 }
 
@@ -37,6 +48,10 @@ static void print_result(const struct extract_result *result)
 	if (result->failures)
 		printf("; failures: %" PRIu64, result->failures);
 	puts(".");
+	if (result->missing_files)
+		printf("Not damaged, but on a disk that is not here: %s. Add --data for %s.\n",
+		       files_text(result->missing_files).text,
+		       disks_text(result->missing_disks).text);
 }
 
 int command_extract(const struct arguments *arguments)
@@ -64,10 +79,11 @@ int command_extract(const struct arguments *arguments)
 		return EXIT_TROUBLE;
 	}
 	if (arguments->json)
-		print_json(json_pack("{so so so so}", "files", number_json(result.files), "bytes",
-				     number_json(result.bytes), "shadow_time",
-				     time_json(result.shadow_seconds), "failures",
-				     listener.failures));
+		print_json(OBJECT({ "files", number_json(result.files) },
+				  { "bytes", number_json(result.bytes) },
+				  { "shadow_time", time_json(result.shadow_seconds) },
+				  { "missing_disks", numbers_json(result.missing_disks) },
+				  { "failures", listener.failures }));
 	else
 		print_result(&result);
 	return result.failures ? EXIT_DAMAGE : EXIT_SUCCESS;

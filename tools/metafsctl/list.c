@@ -1,9 +1,9 @@
 /* metafsctl list: every MetaFS device on this machine. */
+#include <unistd.h>
 #include <uuid.h>
 
 #include "admin/survey.h"
 #include "metafsctl.h"
-#include "mount_table.h"
 
 static void take_survey(struct survey *survey, struct libmnt_table *mounts)
 {
@@ -38,42 +38,92 @@ static void warn_of_gaps(const struct survey *survey)
 		      forbidden == 1 ? "" : "s");
 }
 
-/* By volume, and then by role. */
+/* Which part of its volume a device is: the stick, the disks by number, and the journal. */
+static int place_of(const struct superblock *superblock)
+{
+	return (int)superblock->role * (MAX_DISKS + 1) +
+	       (superblock->role == ROLE_DISK ? (int)superblock->disk_number : 0);
+}
+
 static int compare_sightings(const void *first, const void *second)
 {
 	const struct sighting *one = first, *other = second;
 	const struct superblock *a = &one->answer.superblock, *b = &other->answer.superblock;
+	int order = strcmp(a->label, b->label) ?: memcmp(a->uuid, b->uuid, UUID_BYTES);
 
-	return strcmp(a->label, b->label)		    ?:
-		       memcmp(a->uuid, b->uuid, UUID_BYTES) ?:
-		       (int)a->role - (int)b->role	    ?:
-							      strverscmp(one->path, other->path);
+	return order ?: (place_of(a) - place_of(b) ?: strverscmp(one->path, other->path));
+}
+
+static bool share_a_volume(const struct sighting *a, const struct sighting *b)
+{
+	return !a->answer.err && !b->answer.err &&
+	       !memcmp(a->answer.superblock.uuid, b->answer.superblock.uuid, UUID_BYTES);
+}
+
+/* The device that stands for a mount in the table, or NULL. */
+static const struct sighting *source_of(const struct survey *survey, struct libmnt_fs *mount)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		if (device_paths_coincide(survey->sightings[i].path, mnt_fs_get_source(mount)))
+			return &survey->sightings[i];
+	return NULL;
 }
 
 /* The table names one device of each mount. The rest are in use, and have the same UUID. */
-static bool belongs_to(const struct survey *survey, const struct sighting *device,
-		       const char *source)
-{
-	const struct superblock *own = &device->answer.superblock;
-
-	for (size_t i = 0; i < survey->count && device->answer.is_in_use; i++) {
-		const struct sighting *named = &survey->sightings[i];
-		const struct superblock *theirs = &named->answer.superblock;
-
-		if (!named->answer.err && device_paths_coincide(named->path, source))
-			return named == device || (own->role != theirs->role &&
-						   !memcmp(own->uuid, theirs->uuid, UUID_BYTES));
-	}
-	return false;
-}
-
 static json_t *mount_point_json(const struct survey *survey, const struct sighting *device,
 				struct libmnt_table *mounts)
 {
-	for (struct libmnt_fs *mount = NULL; (mount = mount_table_next(mounts, mount));)
-		if (belongs_to(survey, device, mnt_fs_get_source(mount)))
+	for (struct libmnt_fs *mount = NULL;
+	     device->answer.is_in_use && (mount = mount_table_next(mounts, mount));) {
+		const struct sighting *source = source_of(survey, mount);
+
+		if (source && share_a_volume(source, device) &&
+		    (source == device ||
+		     place_of(&source->answer.superblock) != place_of(&device->answer.superblock)))
 			return name_json(mnt_fs_get_target(mount));
+	}
 	return json_null();
+}
+
+static bool lacks_disk(struct libmnt_fs *mount, unsigned number)
+{
+	struct metafs_disk disk = { .number = number };
+	struct mounted volume;
+
+	if (!try_opening_mount(mount, &volume))
+		return false;
+
+	int error = try_asking(volume.fd, METAFS_IOC_DISK, &disk);
+
+	close(volume.fd);
+	return error ? error == -ENOENT : disk.number != number;
+}
+
+/*
+ * A disk that has left its volume keeps its label, so this can be told only while the volume is in
+ * use: another disk has its number, or none has. A daemon is asked only about a disk that is idle.
+ */
+static bool is_no_member(const struct survey *survey, const struct sighting *device,
+			 struct libmnt_table *mounts)
+{
+	const struct superblock *label = &device->answer.superblock;
+
+	if (label->role != ROLE_DISK)
+		return false;
+	for (size_t i = 0; i < survey->count; i++) {
+		const struct sighting *other = &survey->sightings[i];
+
+		if (other->answer.is_in_use && share_a_volume(other, device) &&
+		    place_of(&other->answer.superblock) == place_of(label))
+			return other->answer.superblock.disk_id != label->disk_id;
+	}
+	for (struct libmnt_fs *mount = NULL; (mount = mount_table_next(mounts, mount));) {
+		const struct sighting *source = source_of(survey, mount);
+
+		if (source && share_a_volume(source, device))
+			return lacks_disk(mount, label->disk_number);
+	}
+	return false;
 }
 
 static json_t *device_json(const struct survey *survey, const struct sighting *device,
@@ -83,15 +133,18 @@ static json_t *device_json(const struct survey *survey, const struct sighting *d
 	const char *state = !sighting_is_usable(device)		   ? "array_member" :
 			    device->answer.is_in_use		   ? "in_use" :
 			    survey_is_replaced(survey, superblock) ? "replaced" :
+			    is_no_member(survey, device, mounts)   ? "no_member" :
 								     "idle";
+	bool is_disk = superblock->role == ROLE_DISK;
 	char uuid[UUID_STR_LEN];
 
 	uuid_unparse(superblock->uuid, uuid);
-	return allocated(json_pack(
-		"{so ss so ss so ss so}", "device", name_json(device->path), "uuid", uuid, "label",
-		name_json(superblock->label), "role", role_word(superblock->role), "number",
-		superblock->role == ROLE_DISK ? number_json(1) : json_null(), "state", state,
-		"mount_point", mount_point_json(survey, device, mounts)));
+	return OBJECT({ "device", name_json(device->path) }, { "uuid", json_string(uuid) },
+		      { "label", name_json(superblock->label) },
+		      { "role", json_string(role_word(superblock->role)) },
+		      { "number", is_disk ? number_json(superblock->disk_number) : json_null() },
+		      { "state", json_string(state) },
+		      { "mount_point", mount_point_json(survey, device, mounts) });
 }
 
 static void print_devices(const json_t *list)

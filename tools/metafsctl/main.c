@@ -3,25 +3,48 @@
 #include "metafsctl.h"
 
 static const char usage[] =
-	"Usage: metafsctl status MOUNTPOINT [--json]\n"
-	"       metafsctl list [--json]\n"
-	"       metafsctl scrub MOUNTPOINT [--restart] [--json]\n"
-	"       metafsctl grow MOUNTPOINT [--json]\n"
-	"       metafsctl extents FILE [--json]\n"
-	"       metafsctl extract --data DEV [--meta DEV] [--salvage] [--json] DEST [PATH...]\n"
+	"Usage: metafsctl status MOUNTPOINT\n"
+	"       metafsctl list\n"
+	"       metafsctl sync MOUNTPOINT\n"
+	"       metafsctl scrub MOUNTPOINT [--restart]\n"
+	"       metafsctl grow MOUNTPOINT\n"
+	"       metafsctl extents FILE\n"
+	"       metafsctl move PATH... [--to DISK]\n"
+	"       metafsctl disk list MOUNTPOINT\n"
+	"       metafsctl disk add MOUNTPOINT DEV [--force]\n"
+	"       metafsctl disk replace MOUNTPOINT DISK DEV [--force]\n"
+	"       metafsctl disk remove MOUNTPOINT DISK [--lose-files]\n"
+	"       metafsctl disk files MOUNTPOINT DISK [-0]\n"
+	"       metafsctl disk rescan MOUNTPOINT|--all [DEV...]\n"
+	"       metafsctl extract --data DEV [--data DEV]... [--meta DEV] [--salvage] DEST [PATH...]\n"
 	"\n"
-	"Watch and look after a MetaFS volume.\n"
+	"Watch and look after a MetaFS volume. DISK is a disk's number, or its device.\n"
 	"\n"
-	"  status   show health, space, wear and streams, without waking the disk\n"
-	"  list     show every MetaFS device here; it reads each disk, and so wakes it\n"
-	"  scrub    verify all files while in use; Ctrl-C stops it, and the next run goes on\n"
-	"  grow     use the added space of a stick or disk that has been enlarged\n"
-	"  extents  show where a file lies on the disk\n"
-	"  extract  copy files out of a volume that is not mounted; the disk is enough\n"
+	"  status        show health, space, wear and streams, without waking a disk\n"
+	"  list          show every MetaFS device here; it reads each disk, and so wakes it\n"
+	"  sync          wait until all is written, and in the shadows\n"
+	"  scrub         verify all files while in use\n"
+	"  grow          use the added space of a stick or disk that has been enlarged\n"
+	"  extents       show where a file lies on the disks\n"
+	"  move          move files to a disk, or rewrite those that are scattered\n"
+	"  disk list     show each disk's state, use and errors, and what last woke it\n"
+	"  disk add      erase a device, and make it one more disk\n"
+	"  disk replace  erase a device, copy a disk to it, and use it in that one's place\n"
+	"  disk remove   move a disk's files to the others, and let it go\n"
+	"  disk files    list the files that have contents on a disk, even a missing one\n"
+	"  disk rescan   take back disks and sticks that have returned\n"
+	"  extract       copy files out of a volume that is not mounted; one disk is enough\n"
+	"\n"
+	"Ctrl-C stops scrub, move, disk replace and disk remove; the same command goes on.\n"
 	"\n"
 	"      --json         print JSON\n"
 	"      --restart      scrub from the beginning\n"
-	"      --data DEV     the data disk\n"
+	"      --to DISK      where the files go, and a folder's new files too\n"
+	"      --force        erase a device that holds a filesystem\n"
+	"      --lose-files   delete the files that cannot be read from the disk\n"
+	"  -0, --null         end each path with a zero byte, and escape nothing\n"
+	"      --all          rescan for every mounted volume\n"
+	"      --data DEV     a data disk\n"
 	"      --meta DEV     the metadata stick, if there still is one\n"
 	"      --journal DEV  the stick's journal, if it is elsewhere\n"
 	"      --salvage      also copy what there is of damaged files\n"
@@ -30,44 +53,56 @@ static const char usage[] =
 	"\n"
 	"Exit status: 0 all is well, 4 unhealthy or damaged, 8 failed, 16 bad usage, 32 stopped.\n";
 
+static const struct option options[] = {
+	{ "json", no_argument, NULL, 'j' },	  { "restart", no_argument, NULL, 'r' },
+	{ "to", required_argument, NULL, 't' },	  { "force", no_argument, NULL, 'f' },
+	{ "lose-files", no_argument, NULL, 'l' }, { "null", no_argument, NULL, '0' },
+	{ "all", no_argument, NULL, 'a' },	  { "data", required_argument, NULL, 'd' },
+	{ "meta", required_argument, NULL, 'm' }, { "journal", required_argument, NULL, 'J' },
+	{ "salvage", no_argument, NULL, 's' },	  { "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },	  { 0 },
+};
+
 struct command {
-	const char *name, *operand; /* NULL if it takes none */
+	const char *name;
+	const char *operands; /* those that it needs */
+	bool takes_more;
+	const char *options; /* their letters in the table above; all take --json */
 	int (*run)(const struct arguments *arguments);
 };
 
 static const struct command commands[] = {
-	{ "status", "MOUNTPOINT", command_status }, { "scrub", "MOUNTPOINT", command_scrub },
-	{ "grow", "MOUNTPOINT", command_grow },	    { "extents", "FILE", command_extents },
-	{ "extract", "DEST", command_extract },	    { "list", NULL, command_list },
+	{ "status", "MOUNTPOINT", false, "", command_status },
+	{ "list", "", false, "", command_list },
+	{ "sync", "MOUNTPOINT", false, "", command_sync },
+	{ "scrub", "MOUNTPOINT", false, "r", command_scrub },
+	{ "grow", "MOUNTPOINT", false, "", command_grow },
+	{ "extents", "FILE", false, "", command_extents },
+	{ "move", "PATH", true, "t", command_move },
+	{ "disk list", "MOUNTPOINT", false, "", command_disk_list },
+	{ "disk add", "MOUNTPOINT DEV", false, "f", command_disk_add },
+	{ "disk replace", "MOUNTPOINT DISK DEV", false, "f", command_disk_replace },
+	{ "disk remove", "MOUNTPOINT DISK", false, "l", command_disk_remove },
+	{ "disk files", "MOUNTPOINT DISK", false, "0", command_disk_files },
+	{ "disk rescan", "MOUNTPOINT", true, "a", command_disk_rescan },
+	{ "extract", "DEST", true, "dmJs", command_extract },
 };
 
-static struct arguments parse_options(int argc, char **argv)
+/* `given` is indexed by the options' letters. */
+static struct arguments parse_options(int argc, char **argv, bool given[static UCHAR_MAX + 1])
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "restart", no_argument, NULL, 'r' },
-		{ "data", required_argument, NULL, 'd' },
-		{ "meta", required_argument, NULL, 'm' },
-		{ "journal", required_argument, NULL, 'J' },
-		{ "salvage", no_argument, NULL, 's' },
-		{ "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'V' },
-		{ 0 },
-	};
 	struct arguments arguments = { 0 };
 	struct error error;
 
-	for (int option; (option = getopt_long(argc, argv, "hV", options, NULL)) != -1;)
+	for (int option; (option = getopt_long(argc, argv, "0hV", options, NULL)) != -1;) {
+		given[option] = true;
 		switch (option) {
-		case 'j':
-			arguments.json = true;
-			break;
-		case 'r':
-			arguments.restart = true;
+		case 't':
+			arguments.to = optarg;
 			break;
 		case 'd':
 			if (device_paths_add_disk(&arguments.devices, optarg, &error))
-				cli_usage_error("%s", error.text);
+				cli_usage_error("%s", name_text(error.text).text);
 			break;
 		case 'm':
 			arguments.devices.stick = optarg;
@@ -75,66 +110,94 @@ static struct arguments parse_options(int argc, char **argv)
 		case 'J':
 			arguments.devices.journal = optarg;
 			break;
-		case 's':
-			arguments.salvage = true;
-			break;
 		case 'h':
 			cli_help(usage);
 		case 'V':
 			cli_version("metafsctl");
-		default:
+		case '?':
 			cli_bad_option();
 		}
+	}
+	arguments.json = given['j'];
+	arguments.restart = given['r'];
+	arguments.force = given['f'];
+	arguments.lose_files = given['l'];
+	arguments.null = given['0'];
+	arguments.all = given['a'];
+	arguments.salvage = given['s'];
 	arguments.operands = argv + optind;
 	arguments.operand_count = (size_t)(argc - optind);
 	return arguments;
 }
 
+static const char *take_word(struct arguments *arguments, const char *choices)
+{
+	if (!arguments->operand_count--)
+		cli_usage_error("name a command: %s", choices);
+	return *arguments->operands++;
+}
+
 static const struct command *take_command(struct arguments *arguments)
 {
-	char text[256];
+	const char *choices = "status, list, sync, scrub, grow, extents, move, disk or extract";
+	const char *group = "", *word = take_word(arguments, choices);
+	char name[256];
 
-	if (!arguments->operand_count--)
-		cli_usage_error("name a command: list, status, scrub, grow, extents or extract");
-
-	const char *name = *arguments->operands++;
-
+	if (!strcmp(word, "disk")) {
+		choices = "disk list, add, replace, remove, files or rescan";
+		group = "disk ";
+		word = take_word(arguments, choices);
+	}
+	snprintf(name, sizeof name, "%s%s", group, word);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (!strcmp(name, commands[i].name))
 			return &commands[i];
-	cli_usage_error("'%s' is no command; use list, status, scrub, grow, extents or extract",
-			escape_name(text, sizeof text, name));
+	cli_usage_error("'%s' is no command; use %s", name_text(name).text, choices);
 }
 
-static void check_arguments(const struct command *command, const struct arguments *arguments)
+static size_t count_words(const char *text)
 {
-	const struct device_paths *devices = &arguments->devices;
+	size_t count = *text != '\0';
 
-	if (!command->operand && arguments->operand_count)
-		cli_usage_error("%s takes no argument", command->name);
-	if (command->operand && !arguments->operand_count)
-		cli_usage_error("%s needs a %s", command->name, command->operand);
-	if (arguments->restart && command->run != command_scrub)
-		cli_usage_error("--restart is only for scrub");
-	if (command->run == command_extract) {
-		if (!devices->disk_count)
-			cli_usage_error("extract needs the data disk: add --data DEV");
-		if (devices->journal && !devices->stick)
-			cli_usage_error("--journal is of use only with --meta");
-		return;
-	}
-	if (devices->disk_count || devices->stick || devices->journal || arguments->salvage)
-		cli_usage_error("--data, --meta, --journal and --salvage are only for extract");
-	if (arguments->operand_count > 1)
-		cli_usage_error("%s takes one %s", command->name, command->operand);
+	for (; *text; text++)
+		count += *text == ' ';
+	return count;
+}
+
+static void check_options(const struct command *command, const bool *given)
+{
+	for (const struct option *option = options; option->name; option++)
+		if (given[option->val] && option->val != 'j' &&
+		    !strchr(command->options, option->val))
+			cli_usage_error("--%s is not for %s", option->name, command->name);
+	if (command->run == command_extract && !given['d'])
+		cli_usage_error("extract needs a data disk: add --data DEV");
+	if (given['J'] && !given['m'])
+		cli_usage_error("--journal is of use only with --meta");
+	if (given['0'] && given['j'])
+		cli_usage_error("give either -0 or --json");
+}
+
+static void check_operands(const struct command *command, const struct arguments *arguments)
+{
+	size_t needed = arguments->all ? 0 : count_words(command->operands);
+
+	if (arguments->operand_count < needed)
+		cli_usage_error("%s needs %s%s", command->name, needed == 1 ? "a " : "",
+				command->operands);
+	if (arguments->operand_count > needed && !command->takes_more)
+		cli_usage_error("%s takes %s%s", command->name, needed ? "only " : "no argument",
+				command->operands);
 }
 
 int main(int argc, char **argv)
 {
-	struct arguments arguments = parse_options(argc, argv);
+	bool given[UCHAR_MAX + 1] = { 0 };
+	struct arguments arguments = parse_options(argc, argv, given);
 	const struct command *command = take_command(&arguments);
 
-	check_arguments(command, &arguments);
+	check_options(command, given);
+	check_operands(command, &arguments);
 	setlocale(LC_CTYPE, "");
 
 	int status = command->run(&arguments);

@@ -1,5 +1,4 @@
 /* Talking to a mounted volume. */
-#include <fcntl.h>
 #include <libgen.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -7,8 +6,6 @@
 
 #include "metafsctl.h"
 #include "volume/volume.h"
-
-#define OPEN_FLAGS (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
 static _Noreturn void refuse_stranger(const struct mounted *mounted)
 {
@@ -36,6 +33,7 @@ static struct mounted examine(const char *path, struct stat *status)
 		refuse_unreachable(&mounted);
 	if (filesystem.f_type != FUSE_SUPER_MAGIC)
 		refuse_stranger(&mounted);
+	mounted.device = status->st_dev;
 	return mounted;
 }
 
@@ -58,17 +56,18 @@ struct mounted open_volume(const char *path)
 {
 	struct stat status;
 	struct mounted volume = examine(path, &status);
-	dev_t device = status.st_dev;
 	char resolved[PATH_MAX], *at = realpath(path, resolved);
 
-	for (; at && !stat(at, &status) && status.st_dev == device; at = dirname(at)) {
+	for (; at && !stat(at, &status) && status.st_dev == volume.device; at = dirname(at)) {
 		int fd = S_ISDIR(status.st_mode) || S_ISREG(status.st_mode) ? open(at, OPEN_FLAGS) :
 									      -1;
 
 		if (fd >= 0 && volume.fd >= 0)
 			close(volume.fd);
-		if (fd >= 0)
+		if (fd >= 0) {
 			volume.fd = fd;
+			snprintf(volume.top, sizeof volume.top, "%s", at);
+		}
 		if (status.st_ino == ROOT_INO || !strcmp(at, "/"))
 			break;
 	}
@@ -77,31 +76,91 @@ struct mounted open_volume(const char *path)
 	return volume;
 }
 
-static const char *explain(int error)
+bool try_opening_mount(struct libmnt_fs *mount, struct mounted *volume)
 {
-	switch (error) {
+	const char *path = mnt_fs_get_target(mount);
+	struct stat status;
+
+	*volume = (struct mounted){ .fd = open(path, OPEN_FLAGS | O_DIRECTORY),
+				    .device = mnt_fs_get_devno(mount) };
+
+	int error = volume->fd < 0 || fstat(volume->fd, &status) ? errno :
+		    status.st_dev != volume->device		 ? EXDEV : /* another mount covers it */
+								   0;
+
+	escape_name(volume->name, sizeof volume->name, path);
+	snprintf(volume->top, sizeof volume->top, "%s", path);
+	if (error && volume->fd >= 0)
+		close(volume->fd);
+	errno = error;
+	return !error;
+}
+
+int try_asking(int fd, unsigned long command, void *message)
+{
+	return TEMP_FAILURE_RETRY(ioctl(fd, command, message)) < 0 ? -errno : 0;
+}
+
+const char *explain(int error)
+{
+	switch (-error) {
 	case EPERM:
 		return "only root and the user who mounted it may";
 	case EBUSY:
-		return "another scrub is running; metafsctl status shows how far it is";
+		return "another scrub or move is running; try again when it has ended";
 	case ENODEV:
 		return "a device is missing; metafsctl status says which, and no file is blamed for that";
 	case EROFS:
 		return "it is read-only; metafsctl status shows whether a device has failed";
 	case EIO:
 		return "a device has failed, or the metadata is damaged; see the log, and run check_metafs";
+	case ENOTCONN:
+	case ECONNABORTED:
+		return "the daemon has gone: unmount, and mount again";
+	case ENOTTY:
+		return "its daemon is of an earlier release: unmount, and mount again";
 	default:
-		return strerror(error);
+		return strerror(-error);
 	}
+}
+
+static _Noreturn void give_up(const struct mounted *mounted, int error, const char *what)
+{
+	struct metafs_status status;
+
+	if ((error == -ENOTTY || error == -ENOSYS || error == -EINVAL || error == -EOPNOTSUPP) &&
+	    try_asking(mounted->fd, METAFS_IOC_STATUS, &status))
+		refuse_stranger(mounted);
+	errx(EXIT_TROUBLE, "cannot %s %s: %s", what, mounted->name, explain(error));
 }
 
 void ask(const struct mounted *mounted, unsigned long command, void *message, const char *what)
 {
-	if (!TEMP_FAILURE_RETRY(ioctl(mounted->fd, command, message)))
-		return;
-	if (errno == ENOTTY || errno == ENOSYS || errno == EINVAL || errno == EOPNOTSUPP)
-		refuse_stranger(mounted);
-	errx(EXIT_TROUBLE, "cannot %s %s: %s", what, mounted->name, explain(errno));
+	int error = try_asking(mounted->fd, command, message);
+
+	if (error)
+		give_up(mounted, error, what);
+}
+
+void require_pool_support(const struct mounted *volume)
+{
+	struct metafs_disk first = { .number = 1 };
+	int error = try_asking(volume->fd, METAFS_IOC_DISK, &first);
+
+	if (error && error != -ENOENT)
+		give_up(volume, error, "ask for the disks of");
+}
+
+int try_changing(const struct mounted *volume, unsigned long command, struct metafs_change *change)
+{
+	int error = try_asking(volume->fd, command, change);
+
+	if (error)
+		snprintf(change->reason, sizeof change->reason,
+			 "cannot change the disks of %.1024s: %s", volume->top, explain(error));
+	change->reason[sizeof change->reason - 1] = '\0';
+	change->path[sizeof change->path - 1] = '\0';
+	return error ?: -(int)change->error;
 }
 
 json_t *path_json(const struct mounted *volume, uint64_t ino)

@@ -1,6 +1,15 @@
 /* Tables for people, and JSON for scripts. */
 #include "metafsctl.h"
 
+json_t *object_of(const struct field *fields)
+{
+	json_t *object = allocated(json_object());
+
+	for (; fields->key; fields++)
+		json_object_set_new(object, fields->key, allocated(fields->value));
+	return object;
+}
+
 json_t *number_json(uint64_t number)
 {
 	return json_integer((json_int_t)number);
@@ -33,6 +42,29 @@ void print_json(json_t *value)
 	json_decref(value);
 }
 
+double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+struct text ago(int64_t then)
+{
+	return duration_text(time(NULL) - then);
+}
+
+struct text files_text(uint64_t count)
+{
+	struct text files;
+
+	snprintf(files.text, sizeof files.text, "%" PRIu64 " file%s", count, count == 1 ? "" : "s");
+	return files;
+}
+
+void clear_progress(struct cli_progress *progress)
+{
+	cli_show_progress(progress, 0, 0);
+}
+
 static uint64_t number_in(const json_t *object, const char *key)
 {
 	return (uint64_t)json_integer_value(json_object_get(object, key));
@@ -43,15 +75,22 @@ static const char *cause_in(const json_t *damage)
 	return json_string_value(json_object_get(damage, "cause"));
 }
 
-void table_set_file(struct libscols_line *line, size_t column, const json_t *file)
+struct name_text file_text(const json_t *file)
 {
 	const char *path = json_string_value(json_object_get(file, "path"));
 	uint64_t ino = number_in(file, "inode");
+	struct name_text name;
 
 	if (path || !ino)
-		table_set(line, column, "%s", path ? path : "(a block of the stick)");
+		snprintf(name.text, sizeof name.text, "%s", path ?: "(a block of the stick)");
 	else
-		table_set(line, column, "(inode %" PRIu64 ")", ino);
+		snprintf(name.text, sizeof name.text, "(inode %" PRIu64 ")", ino);
+	return name;
+}
+
+json_t *file_json(const struct mounted *volume, uint64_t ino)
+{
+	return OBJECT({ "path", path_json(volume, ino) }, { "inode", number_json(ino) });
 }
 
 void damage_add(json_t *list, const struct mounted *volume, const struct metafs_damage *damage,
@@ -98,7 +137,7 @@ void print_damage(const json_t *list)
 			table_set(line, 2, "metadata");
 		}
 		table_set(line, 3, "%s", cause_in(damage));
-		table_set_file(line, 4, damage);
+		table_set(line, 4, "%s", file_text(damage).text);
 	}
 	table_print_and_free(table);
 }

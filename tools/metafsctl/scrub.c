@@ -1,6 +1,4 @@
 /* metafsctl scrub: verifies a mounted volume, step by step, and lists the damage. */
-#include <signal.h>
-
 #include "metafsctl.h"
 
 static void print_outcome(const struct metafs_scrub_status *status, uint64_t damaged,
@@ -28,13 +26,8 @@ int command_scrub(const struct arguments *arguments)
 	const struct metafs_scrub_status *status = &step.status;
 	json_t *damage = allocated(json_array());
 	uint64_t found = 0;
-	sigset_t endings;
 
-	/* These signals are blocked, and polled between steps, so that the findings get printed. */
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGTERM);
-	sigprocmask(SIG_BLOCK, &endings, NULL);
+	stop_defer();
 	do {
 		ask(&volume, METAFS_IOC_SCRUB, &step, "scrub");
 		step.flags = 0;
@@ -43,8 +36,8 @@ int command_scrub(const struct arguments *arguments)
 				   status->unreadable >> i & 1 ? METAFS_UNREADABLE :
 								 METAFS_WRONG_CHECKSUM);
 		cli_show_progress(&progress, status->done_bytes, status->expected_bytes);
-	} while (status->under_way && sigtimedwait(&endings, NULL, &(struct timespec){ 0 }) < 0);
-	cli_show_progress(&progress, 0, 0);
+	} while (status->under_way && !stop_is_requested());
+	clear_progress(&progress);
 
 	uint64_t damaged = status->under_way ? status->damaged : status->finished_damaged;
 

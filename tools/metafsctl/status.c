@@ -9,17 +9,19 @@ static const struct {
 	const char *name, *advice;
 } problems[] = {
 	{ METAFS_STICK_MISSING, "stick_missing",
-	  "the stick is disconnected; unmount, plug it in again, and mount" },
+	  "the stick is disconnected; plug it in again, and run metafsctl disk rescan" },
 	{ METAFS_STICK_FAILED, "stick_failed",
-	  "the stick has failed; unmount, then plug it in again or replace it" },
+	  "the stick has failed; plug it in again and run metafsctl disk rescan, or unmount and replace it" },
 	{ METAFS_DISK_MISSING, "disk_missing",
-	  "the disk is disconnected, which harms no file on it; unmount, connect it, and mount" },
-	{ METAFS_DISK_FAILED, "disk_failed", "writing to the disk has failed; see the log" },
-	{ METAFS_SHADOW_FAILED, "shadow_failed", "the shadow cannot catch up; see the log" },
+	  "a disk is disconnected, which harms no file on it; connect it, and run metafsctl disk rescan" },
+	{ METAFS_DISK_FAILED, "disk_failed", "writing to a disk has failed; see the log" },
+	{ METAFS_SHADOW_FAILED, "shadow_failed", "a shadow cannot catch up; see the log" },
+	{ METAFS_DISK_WITHOUT_SHADOW, "disk_without_shadow",
+	  "a disk is too full for its shadow, and cannot be read alone; move or delete some of its files" },
 	{ METAFS_METADATA_DAMAGED, "metadata_damaged",
 	  "metadata is damaged; unmount, and run check_metafs --repair" },
 	{ METAFS_DISK_UNREADABLE, "disk_unreadable",
-	  "the disk cannot read some sectors; check its cable and scrub again; if they stay, copy the disk now" },
+	  "a disk cannot read some sectors; check its cable and scrub again; if they stay, replace the disk now" },
 	{ METAFS_FILES_DAMAGED, "files_damaged", "files are damaged; replace them from a backup" },
 	{ METAFS_SCRUB_FOUND_DAMAGE, "scrub_found_damage",
 	  "a scrub has found damage; the next names what is left, or clears this" },
@@ -42,26 +44,33 @@ static const char *advice_for(const struct metafs_status *status, size_t index)
 	return problems[index].advice;
 }
 
-/* What merely follows from a missing device needs no advice of its own. */
-static uint32_t problems_to_explain(uint32_t all)
-{
-	if (all & METAFS_STICK_MISSING)
-		all &= ~(uint32_t)METAFS_STICK_FAILED;
-	if (all & METAFS_DISK_MISSING)
-		all &= ~(uint32_t)(METAFS_DISK_FAILED | METAFS_SHADOW_FAILED);
-	return all;
-}
-
 /* The answer, with its lists' paths looked up. */
 struct report {
+	const struct mounted *volume;
 	struct metafs_status status;
 	char uuid[UUID_STR_LEN];
+	struct disks *disks;
 	json_t *streams, *damage, *devices;
 };
 
-static double percent(uint64_t part, uint64_t whole)
+/* What merely follows from a missing device needs no advice of its own. */
+static uint32_t problems_to_explain(const struct report *report)
 {
-	return whole ? 100 * (double)part / (double)whole : 0;
+	uint32_t all = report->status.problems, implied = 0;
+
+	if (all & METAFS_STICK_MISSING)
+		implied |= METAFS_STICK_FAILED;
+	if (all & METAFS_DISK_MISSING)
+		implied |= METAFS_DISK_FAILED | METAFS_SHADOW_FAILED;
+	for (size_t i = 0; i < report->disks->count; i++) {
+		const struct metafs_disk *disk = &report->disks->all[i];
+
+		if (disk->state == METAFS_DISK_IS_FAILED)
+			implied &= ~(uint32_t)METAFS_DISK_FAILED;
+		if (!disk_is_absent(disk) && disk->flags & METAFS_DISK_SHADOW_FAILED)
+			implied &= ~(uint32_t)METAFS_SHADOW_FAILED;
+	}
+	return all & ~implied;
 }
 
 static double wear_percent(const struct metafs_status *status)
@@ -73,22 +82,6 @@ static const char *direction_name(const struct metafs_stream_status *stream)
 {
 	return stream->direction == METAFS_RECORD ? "record" : "play";
 }
-
-struct field {
-	const char *key;
-	json_t *value;
-};
-
-static json_t *object_of(const struct field *fields)
-{
-	json_t *object = allocated(json_object());
-
-	for (; fields->key; fields++)
-		json_object_set_new(object, fields->key, allocated(fields->value));
-	return object;
-}
-
-#define OBJECT(...) object_of((const struct field[]){ __VA_ARGS__, { 0 } })
 
 static json_t *stream_json(const struct mounted *volume, const struct metafs_stream_status *stream)
 {
@@ -175,7 +168,9 @@ static json_t *report_json(const struct report *report)
 		{ "stick", status->flags & METAFS_HAS_STICK ? stick_json(status) : json_null() },
 		{ "disk", has_disk ? disk_json(status) : json_null() },
 		{ "shadow", has_disk ? shadow_json(status) : json_null() },
-		{ "devices", json_incref(report->devices) }, { "cache", cache_json(status) },
+		{ "devices", json_incref(report->devices) },
+		{ "disks", disks_json(report->volume, report->disks) },
+		{ "cache", cache_json(status) },
 		{ "buffers", has_disk ? buffers_json(status) : json_null() },
 		{ "scrub", scrub_json(&status->scrub) },
 		{ "stream_count", number_json(status->stream_count) },
@@ -191,21 +186,18 @@ static struct libscols_line *row(struct libscols_table *table, const char *title
 	return line;
 }
 
-static struct text ago(int64_t then)
-{
-	return duration_text(time(NULL) - then);
-}
-
 static void add_disk_rows(struct libscols_table *table, const struct metafs_status *status)
 {
+	const char *title = status->disk_count > 1 ? "Disks" : "Disk";
+
 	if (status->disk_touched_time)
-		table_set(row(table, "Disk"), 1,
+		table_set(row(table, title), 1,
 			  "last touched %s ago; %s read and %s written since the mount",
 			  ago(status->disk_touched_time).text,
 			  size_text(status->disk_read_bytes).text,
 			  size_text(status->disk_written_bytes).text);
 	else
-		table_set(row(table, "Disk"), 1, "not touched since the mount");
+		table_set(row(table, title), 1, "not touched since the mount");
 	if (status->flags & METAFS_SHADOW_BEHIND)
 		table_set(row(table, "Shadow"), 1, "%s behind; written %s",
 			  duration_text((int64_t)status->shadow_lag_seconds).text,
@@ -268,7 +260,7 @@ static void print_summary(const struct report *report)
 	add_device_rows(table, report->devices);
 	table_set(row(table, "Health"), 1, "%s", status->problems ? "NEEDS ATTENTION" : "good");
 	for (size_t i = 0; i < COUNT_OF(problems); i++)
-		if (problems_to_explain(status->problems) & problems[i].flag)
+		if (problems_to_explain(report) & problems[i].flag)
 			table_set(row(table, "Problem"), 1, "%s", advice_for(status, i));
 	if (status->flags & METAFS_HAS_STICK) {
 		table_set(row(table, "Files"), 1,
@@ -309,8 +301,8 @@ static void print_space(const struct metafs_status *status)
 		add_space(table, "stick", status->stick_bytes, status->stick_capacity_bytes,
 			  status->stick_used_bytes);
 	if (status->flags & METAFS_HAS_DISK)
-		add_space(table, "disk", status->disk_bytes, status->disk_capacity_bytes,
-			  disk_used_bytes(status));
+		add_space(table, status->disk_count > 1 ? "disks" : "disk", status->disk_bytes,
+			  status->disk_capacity_bytes, disk_used_bytes(status));
 	add_space(table, "cache", status->cache_limit_bytes, status->cache_limit_bytes,
 		  status->cache_used_bytes);
 	if (status->flags & METAFS_HAS_DISK)
@@ -336,7 +328,7 @@ static void print_streams(const struct report *report)
 		table_set(line, 1, "%s/s", size_text(stream->bytes_per_second).text);
 		table_set(line, 2, "%s", stream->declared ? "declaration" : "pace");
 		table_set(line, 3, "%" PRIu64, stream->late_calls);
-		table_set_file(line, 4, json_array_get(report->streams, i));
+		table_set(line, 4, "%s", file_text(json_array_get(report->streams, i)).text);
 	}
 	table_print_and_free(table);
 	if (listed < report->status.stream_count)
@@ -348,6 +340,10 @@ static void print_report(const struct report *report)
 	print_summary(report);
 	putchar('\n');
 	print_space(&report->status);
+	if (report->disks->count > 1) {
+		putchar('\n');
+		print_disks(report->volume, report->disks);
+	}
 	if (json_array_size(report->streams)) {
 		putchar('\n');
 		print_streams(report);
@@ -361,7 +357,9 @@ static void print_report(const struct report *report)
 int command_status(const struct arguments *arguments)
 {
 	struct mounted volume = open_volume(arguments->operands[0]);
-	struct report report = { .streams = allocated(json_array()),
+	struct report report = { .volume = &volume,
+				 .disks = disks_read(&volume),
+				 .streams = allocated(json_array()),
 				 .damage = allocated(json_array()),
 				 .devices = devices_json(&volume) };
 	struct metafs_status *status = &report.status;
@@ -377,6 +375,7 @@ int command_status(const struct arguments *arguments)
 		print_json(report_json(&report));
 	else
 		print_report(&report);
+	free(report.disks);
 	json_decref(report.streams);
 	json_decref(report.damage);
 	json_decref(report.devices);

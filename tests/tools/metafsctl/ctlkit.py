@@ -39,12 +39,12 @@ def write_noise(path: Path, size: int) -> bytes:
 def spoil(volume: Volume, path: Path, *offsets: int) -> None:
     """Changes the bytes of the disk that hold these bytes of the file."""
     extents = ctl_json("extents", path)["extents"]
-    with open(volume.disk, "r+b", buffering=0) as disk:
-        for offset in offsets:
-            extent = next(extent for extent in extents if offset < extent["offset"] + extent["length"])
+    for offset in offsets:
+        extent = next(extent for extent in extents if offset < extent["offset"] + extent["length"])
+        with open(volume.disks[extent["disk"] - 1], "r+b", buffering=0) as disk:
             place = extent["disk_offset"] + offset - extent["offset"]
             os.pwrite(disk.fileno(), bytes([os.pread(disk.fileno(), 1, place)[0] ^ 1]), place)
-        os.fsync(disk.fileno())
+            os.fsync(disk.fileno())
 
 
 def ranges(report: dict) -> list[tuple]:

@@ -1,0 +1,84 @@
+/* metafsctl disk add and disk replace: a new device joins the volume. */
+#include "metafsctl.h"
+
+static_assert(sizeof((struct metafs_change *)0)->path >= PATH_MAX, "a device's path must fit");
+
+static struct metafs_change new_device(const char *operand, bool force)
+{
+	struct metafs_change change = { .flags = force ? METAFS_CHANGE_FORCE : 0 };
+
+	if (!device_resolve(operand, change.path))
+		errx(EXIT_TROUBLE, "%s: %m%s", name_text(operand).text,
+		     errno == ENOENT ? "; see lsblk for devices, or make an image with truncate" :
+				       "");
+	return change;
+}
+
+static void insist(const struct mounted *volume, unsigned long command,
+		   struct metafs_change *change)
+{
+	if (try_changing(volume, command, change))
+		errx(EXIT_TROUBLE, "%s", name_text(change->reason).text);
+}
+
+int command_disk_add(const struct arguments *arguments)
+{
+	struct mounted volume = open_volume(arguments->operands[0]);
+	const struct metafs_change device = new_device(arguments->operands[1], arguments->force);
+	struct metafs_change change = device;
+
+	require_pool_support(&volume);
+	insist(&volume, METAFS_IOC_ADD_DISK, &change);
+	if (arguments->json)
+		print_json(OBJECT({ "disk", number_json(change.disk) },
+				  { "device", name_json(device.path) }));
+	else
+		printf("%s is now disk %" PRIu32 " of %s.\n", name_text(device.path).text,
+		       change.disk, volume.name);
+	return EXIT_SUCCESS;
+}
+
+static void print_replacement(unsigned number, const char *path, const struct metafs_change *step)
+{
+	if (step->finished)
+		printf("%s is now disk %u; the old one can be disconnected.\n",
+		       name_text(path).text, number);
+	else
+		printf("Stopped with %s of %s copied. The same command goes on from here.\n",
+		       size_text(step->done_bytes).text, size_text(step->expected_bytes).text);
+	if (step->unreadable_bytes)
+		printf("%s could not be read from the old disk; metafsctl scrub names the files.\n",
+		       size_text(step->unreadable_bytes).text);
+}
+
+int command_disk_replace(const struct arguments *arguments)
+{
+	struct mounted volume = open_volume(arguments->operands[0]);
+	unsigned number = disk_named(&volume, arguments->operands[1]);
+	const struct metafs_change device = new_device(arguments->operands[2], arguments->force);
+	struct cli_progress progress = { .activity = "Copying" };
+	struct metafs_change step = device;
+
+	step.disk = number;
+	insist(&volume, METAFS_IOC_BEGIN_REPLACING, &step);
+	stop_defer();
+	do {
+		step = (struct metafs_change){ .disk = number };
+		if (try_changing(&volume, METAFS_IOC_REPLACE, &step)) {
+			clear_progress(&progress);
+			errx(EXIT_TROUBLE, "%s", name_text(step.reason).text);
+		}
+		cli_show_progress(&progress, step.done_bytes, step.expected_bytes);
+	} while (!step.finished && !stop_is_requested());
+	clear_progress(&progress);
+	if (arguments->json)
+		print_json(OBJECT({ "finished", json_boolean(step.finished) },
+				  { "disk", number_json(number) },
+				  { "device", name_json(device.path) },
+				  { "done_bytes", number_json(step.done_bytes) },
+				  { "expected_bytes", number_json(step.expected_bytes) },
+				  { "unreadable_bytes", number_json(step.unreadable_bytes) }));
+	else
+		print_replacement(number, device.path, &step);
+	return !step.finished ? EXIT_STOPPED : step.unreadable_bytes ? EXIT_DAMAGE : EXIT_SUCCESS;
+}

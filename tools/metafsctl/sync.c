@@ -1,0 +1,17 @@
+/* metafsctl sync: returns once all is written, and in the shadows. */
+#include <unistd.h>
+
+#include "metafsctl.h"
+
+int command_sync(const struct arguments *arguments)
+{
+	struct mounted volume = open_volume(arguments->operands[0]);
+
+	/* What was written through a mapping may still be in the kernel's cache. */
+	if (syncfs(volume.fd))
+		err(EXIT_TROUBLE, "cannot sync %s", volume.name);
+	ask(&volume, METAFS_IOC_SYNC, NULL, "sync");
+	if (arguments->json)
+		print_json(OBJECT({ "finished", json_true() }));
+	return EXIT_SUCCESS;
+}
