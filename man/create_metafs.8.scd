@@ -6,18 +6,19 @@ create_metafs - make a MetaFS volume, or a new stick for one
 
 # SYNOPSIS
 
-*create_metafs* *--meta* _dev_ [*--data* _dev_] [*--journal* _dev_] [_options_]
+*create_metafs* *--meta* _dev_ [*--data* _dev_]... [*--journal* _dev_] [_options_]
 
 *create_metafs* [_options_] _dev_ [_volume_mb_ _block_kb_ [*f*]]
 
-*create_metafs* *--restore* *--meta* _new_ *--data* _dev_ [_options_]
+*create_metafs* *--restore* *--meta* _new_ *--data* _dev_ [*--data* _dev_]... [_options_]
 
 # DESCRIPTION
 
 A MetaFS volume keeps its metadata on a flash device, the stick, and its file
-contents on a disk. Each _dev_ is a block device, a link to one, or an image
-file; images need no root. A volume without a disk holds names, attributes,
-symbolic links and extended attributes, but no file contents.
+contents on one disk, or on a pool of up to 32. Each _dev_ is a block device, a
+link to one, or an image file; images need no root. A volume without a disk
+holds names, attributes, symbolic links and extended attributes, but no file
+contents. *metafsctl disk add* gives a volume more disks later.
 
 In the second form _dev_ is the stick. _volume_mb_ stands for *--meta-size* in
 MiB, and _block_kb_ for *--block-size* in KiB; either may carry a unit of its
@@ -27,7 +28,7 @@ On success, *create_metafs* prints the UUID, the geometry, how many files or how
 much in file contents the stick has room for, and a line for *fstab*(5). The
 root directory belongs to the user who ran it.
 
-It warns if the stick is larger than the disk, since the two may be swapped, and
+It warns if the stick is larger than a disk, since the two may be swapped, and
 if a device reports no write cache; see WRITE CACHES in *metafs*(5).
 
 # OPTIONS
@@ -39,7 +40,8 @@ A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
 	The stick. It needs 24 blocks, and at least 3 MiB, after its superblocks.
 
 *--data* _dev_
-	The disk, of at least 8 MiB.
+	A disk, of at least 8 MiB. Give it once for each. They may differ in size,
+	and are numbered from 1 in this order.
 
 *--journal* _dev_
 	Keep the journal on this device, partition or file, and not on the stick.
@@ -47,7 +49,9 @@ A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
 
 *--meta-size* _size_, *--data-size* _size_, *--journal-size* _size_
 	For an image: make it, sparse and readable by its owner only, or give it
-	this size. For a block device: use only this much of it.
+	this size. For a block device: use only this much of it. *--data-size*
+	applies to every disk, so for images of different sizes make them first,
+	with *truncate*(1), and leave it out.
 
 *--block-size* _size_
 	The stick's erase block: a multiple of 4K from 32K to 64M. The default is
@@ -62,17 +66,18 @@ A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
 	the times show no pattern, *create_metafs* says so and uses the defaults.
 
 *--extent-size* _size_
-	The unit in which space on the disk is given out: a power of two from 4K,
+	The unit in which space on a disk is given out: a power of two from 4K,
 	the default, to 128K.
 
 *-L*, *--label* _label_
 	A name for the volume, of up to 63 bytes.
 
 *-f*, *--force*
-	Erase a filesystem, a partition table or another MetaFS volume.
+	Erase a filesystem, a partition table or another MetaFS volume. With
+	*--restore*, also do without the disks that are missing.
 
 *--restore*
-	Fill a new stick from the shadow on the disk. See *RESTORING*.
+	Fill a new stick from the newest shadow on the disks. See *RESTORING*.
 
 *-h*, *--help*
 	Print a summary of the options.
@@ -90,13 +95,19 @@ A stick that fails is not formatted.
 
 # RESTORING
 
-The disk carries a copy of the metadata, the shadow. *--restore* loads it onto a
+A disk carries a copy of the metadata, the shadow. *--restore* loads it onto a
 stick of any block size, and any size that holds it. It prints how old the
 shadow is, how many files it has, and whether any of it was damaged. Changes
 made after the shadow was written are lost. After an unmount there are none, so
 this is also the way to change sticks on purpose.
 
-The disk may be named as *UUID=*_uuid_ or *LABEL=*_label_; see *metafs*(5).
+A disk may be named as *UUID=*_uuid_ or *LABEL=*_label_. Those of a pool come in
+any order, and the ones that are not named are searched for; see *metafs*(5).
+
+Each disk of a pool has a shadow, and the newest is used. A restore wants all of
+them, since a missing one may have a newer shadow. Otherwise it says which are
+missing, and how much lies on them. With *--force* they stay in the volume as
+missing disks: their files are listed, and cannot be read.
 
 The volume keeps its UUID and label, and its old stick is refused from then on.
 Give *--journal* again to keep the journal apart. A restore that was interrupted
@@ -109,14 +120,15 @@ Nothing is written, not even by *--probe* or *f*, if
 - a device holds a filesystem, a partition table or another volume, unless
   *--force* is given;
 - a device is mounted, in use or write-protected, even with *--force*;
-- the disk to restore from has been formatted by another program, even with
+- a disk to restore from has been formatted by another program, even with
   *--force*; see OVERWRITTEN DEVICES in *metafs*(5);
-- the disk to restore from is a member of an array, or a device is a partition
+- a disk to restore from is a member of an array, or a device is a partition
   of one, even with *--force*; see ARRAYS in *metafs*(5);
 - a device is too small, has sectors of more than 4 KiB, or is named twice;
 - a size makes no sense;
 - a restore would overwrite the volume's own stick while that has changes which
-  the shadow lacks, or cannot be compared with it, unless *--force* is given.
+  every shadow lacks, or cannot be compared with them, unless *--force* is given;
+- a restore lacks a disk of the pool, unless *--force* is given.
 
 # EXIT STATUS
 
@@ -139,6 +151,10 @@ Nothing is written, not even by *--probe* or *f*, if
 A stick and a disk:
 
 	create_metafs --meta /dev/sdb --data /dev/sdc --probe -L media
+
+A stick and three disks:
+
+	create_metafs --meta /dev/sdb --data /dev/sdc --data /dev/sdd --data /dev/sde
 
 Two image files:
 

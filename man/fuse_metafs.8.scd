@@ -6,7 +6,7 @@ fuse_metafs - mount a MetaFS volume
 
 # SYNOPSIS
 
-*fuse_metafs* _MOUNTPOINT_ *--meta* _DEV_ [*--data* _DEV_] [*--journal* _DEV_] [*-f*] [*-o* _OPTIONS_]++
+*fuse_metafs* _MOUNTPOINT_ *--meta* _DEV_ [*--data* _DEV_]... [*--journal* _DEV_] [*-f*] [*-o* _OPTIONS_]++
 *fuse_metafs* [*-f*] [*-o* _OPTIONS_] _MOUNTPOINT_ _DEV_++
 *fuse_metafs* _DEV_ _MOUNTPOINT_ [*-o* *data=*_DEV_,_OPTIONS_]
 
@@ -16,7 +16,7 @@ Mounts a volume and returns once it is usable. A daemon stays behind, which logs
 to syslog as _metafs_. After a power cut the mount recovers by itself.
 
 _DEV_ is a block device, an image file, *UUID=*_uuid_ or *LABEL=*_label_. A stick
-finds its disk and journal by itself; see *metafs*(5). Image files need no root.
+finds its disks and journal by itself; see *metafs*(5). Image files need no root.
 
 *umount*(8) returns when the devices are safe to pull. *fusermount3 -u* returns
 while the daemon is still writing; a mount or a check that follows waits for it.
@@ -28,8 +28,10 @@ SIGTERM, SIGINT and SIGHUP unmount cleanly too.
 	The stick, which holds the metadata.
 
 *--data* _DEV_
-	The disk, which holds the file contents. With *-o ro* and no stick, the volume
-	is read from the disk's shadow.
+	A disk, which holds file contents. Give it for any of a pool's disks, in any
+	order; the others are searched for, and the pool mounts without those that
+	are missing. With *-o ro* and no stick, the volume is read from the newest
+	shadow on the disks.
 
 *--journal* _DEV_
 	The journal, if it is not on the stick.

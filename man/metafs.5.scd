@@ -7,8 +7,8 @@ metafs - mount options and fstab lines for the MetaFS filesystem
 # DESCRIPTION
 
 A MetaFS volume keeps its metadata on flash, the _stick_, and the contents of
-its files on a hard disk. The disk also carries the _shadow_, a copy of the
-metadata. One line in *fstab*(5) mounts it:
+its files on a hard disk, or on a _pool_ of them. Each disk also carries a
+_shadow_, a copy of the metadata. One line in *fstab*(5) mounts it:
 
 ```
 metafs:UUID=uuid /mnt/media fuse.metafs allow_other,nofail 0 0
@@ -23,7 +23,7 @@ A device is named by its path, or as *UUID=*_uuid_ or *LABEL=*_label_. In the
 first field of fstab and for *mount*(8), write *metafs:* before these: without
 it mount and systemd look the name up themselves, and they do not know MetaFS.
 
-A stick finds its disk and its journal by itself. The search reads the first
+A stick finds its disks and its journal by itself. The search reads the first
 4 KiB of every block device, all at once, which may wake other disks; there is
 no search if all devices are named by path. An image file does not search.
 
@@ -36,6 +36,32 @@ disk and its copy, the mount fails and names both. A device whose first
 superblock is damaged must be named by path; that mount heals it.
 
 *metafsctl list* shows what the search finds.
+
+# POOLS
+
+The stick knows which disks a pool has. *data=* may name any of them, in any
+order, and the others are searched for. The search passes over disks that have
+been removed or replaced. Without a stick, as for a restore or a read-only mount
+of a disk, it takes every disk of the same volume.
+
+A pool mounts as long as one disk is there. It does without those that are not
+found, whose path leads nowhere, or that cannot be read, and it refuses by name
+an old copy of a disk. It is then unhealthy: the files on those disks are listed,
+and reading them gives _EIO_. A path that leads to something other than a disk of
+the volume is an error.
+
+When a disk, the stick or the journal returns, a udev rule has systemd start
+_metafs-rescan@.service_, and the mounted volume takes it back. Without systemd,
+run *metafsctl disk rescan*.
+
+A disk that stalls holds up only the programs that use its files. There are two
+exceptions, since the kernel has one allowance for each mount. About a thousand
+readers that wait for one disk use up its read-ahead, and pages written through
+*mmap*(2) to that disk make other writers through *mmap*(2) wait.
+
+Only root and the user who mounted may change the disks, list a disk's files, and
+see which process woke a disk. Other users may move the files that they may
+write.
 
 # ARRAYS
 
@@ -96,11 +122,12 @@ backslash protects a comma. *mount.metafs*(8) says which options *remount* can
 change.
 
 *meta=*_DEV_, *data=*_DEV_, *journal=*_DEV_
-	The stick, the disk, and a journal that is not on the stick.
+	The stick, a disk, and a journal that is not on the stick. *data=* may be
+	given for each disk.
 
 *ro*, *rw*
 	With *ro* nothing is written to any device. The stick alone is then enough
-	to list the volume, and the disk alone to read it as its shadow has it.
+	to list the volume, and a disk alone to read it as its shadow has it.
 
 *salvage*
 	Read-only. Damaged file contents are returned as they are, and metadata that
@@ -127,8 +154,13 @@ change.
 	default), or only as far as it is filled.
 
 *shadow_delay=*_TIME_
-	How long the shadow may be behind before it wakes the disk. The default is
-	1d. It catches up sooner whenever the disk is busy anyway.
+	How long all shadows may be behind before one wakes its disk. The default is
+	1d. Each catches up sooner whenever its disk is busy anyway.
+
+*place=awake*|*spread*
+	Where in a pool the first file of a folder goes: to a disk that is spinning
+	anyway and has a tenth free (the default), or to the emptiest. The folder's
+	later files follow it.
 
 *dirsync*
 	Each change to names or attributes is committed before the call returns,

@@ -23,6 +23,9 @@ USB devices appear late at boot, so it waits for those that are missing, and
 after a second says which. It waits for 85 seconds, just short of the 90 after
 which systemd kills a mount, or for 15 if standard error is a terminal.
 
+After that, a pool is mounted without the disks that are still missing, as long
+as one is there; see POOLS in *metafs*(5).
+
 *x-systemd.device-timeout=* in the mount point's line in *fstab*(5) sets another
 limit, such as _30_, _2min_ or _infinity_. Above 85 seconds, give a longer
 *x-systemd.mount-timeout=* too. On the command line of *mount*(8) the option has

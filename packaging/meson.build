@@ -18,7 +18,7 @@ foreach verb : ['mount', 'umount', 'mkfs', 'fsck']
   endif
 endforeach
 
-install_data('metafs-scrub@.service', 'metafs-scrub@.timer', install_dir: 'lib/systemd/system')
+install_data('metafs-rescan@.service', 'metafs-scrub@.service', 'metafs-scrub@.timer', install_dir: 'lib/systemd/system')
 
 configure_file(
   input: '69-metafs.rules.in',
