@@ -47,7 +47,8 @@ static void drive_start(struct drive *drive)
 	drive->disk->context = drive;
 	runtime_init(&drive->runtime);
 	runtime_lock(&drive->runtime);
-	assert_ok(scheduler_start(&drive->scheduler, &drive->runtime, &drive->disk->device));
+	scheduler_init(&drive->scheduler, &drive->runtime, 1, &drive->disk->device);
+	assert_ok(scheduler_start(&drive->scheduler));
 }
 
 static void on_done(struct request *request, int err)
@@ -182,7 +183,8 @@ TEST(after_a_failed_flush_every_write_fails_and_reads_go_on)
 	disk->context = &failures_left;
 	runtime_init_stepped(&runtime, 1);
 	runtime_lock(&runtime);
-	assert_ok(scheduler_start(&scheduler, &runtime, &disk->device));
+	scheduler_init(&scheduler, &runtime, 1, &disk->device);
+	assert_ok(scheduler_start(&scheduler));
 	assert_ok(scheduler_read(&scheduler, LANE_READ, page));
 	for (int i = 0; i < 2; i++)
 		assert_int_equal(scheduler_write(&scheduler, LANE_WRITE, &page, 1), -EIO);

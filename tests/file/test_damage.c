@@ -87,7 +87,7 @@ static uint64_t place_of_unit(uint64_t number)
 	struct fs_extent extent;
 
 	assert_ok(fs_next_extent(the.rig.fs, the.film, number * UNIT, &extent));
-	return extent.disk_offset + number * UNIT - extent.file.start;
+	return extent.address + number * UNIT - extent.file.start;
 }
 
 static int check(struct check_options options, struct check_report *report)
@@ -212,8 +212,8 @@ TEST(a_second_reading_is_not_joined_to_a_bad_neighbour)
 				     .done = ignore_result };
 
 	fs_lock(fs);
-	scheduler_submit(&fs->disk->scheduler, &neighbour);
-	assert_ok(scheduler_read(&fs->disk->scheduler, LANE_READ,
+	scheduler_submit(&first_disk(fs)->scheduler, &neighbour);
+	assert_ok(scheduler_read(&first_disk(fs)->scheduler, LANE_READ,
 				 (struct transfer){ { bad + UNIT, bad + 2 * UNIT }, data + UNIT }));
 	fs_unlock(fs, ROOT_INO, 0);
 	free(data);
@@ -227,7 +227,7 @@ TEST(an_overwrite_clears_damage_before_it_has_reached_the_disk)
 	assert_ok(problems());
 	assert_ok(scrub());
 	assert_int_equal(the.vector.status.finished_damaged, 0);
-	assert_true(the.rig.fs->disk->throttle.dirty_cost > 0);
+	assert_true(first_disk(the.rig.fs)->throttle.dirty_cost > 0);
 }
 
 TEST(status_knows_what_a_repairing_check_has_found)
@@ -252,7 +252,7 @@ TEST(status_knows_what_a_repairing_check_has_found)
 
 TEST(a_scrub_heals_every_page_of_the_shadow)
 {
-	const struct shadow *shadow = the.rig.fs->shadow;
+	const struct shadow *shadow = first_shadow(the.rig.fs);
 	struct rangeset pages = { 0 };
 	struct check_report report;
 
@@ -278,7 +278,8 @@ TEST(a_scrub_heals_every_page_of_the_shadow)
 			rig_idle(&copy, SECOND);
 			rig_copy(&after, &copy, NULL);
 
-			struct devices disk_alone = { .disk = &after.disk->device };
+			struct devices disk_alone = { .disks = { &after.disk->device },
+						      .disk_count = 1 };
 
 			assert_ok(check_volume(&disk_alone,
 					       &(struct check_options){ .volume = after.options },

@@ -34,7 +34,7 @@ static uint64_t disk_offset_of(struct rig *rig, uint64_t ino, uint64_t offset)
 	struct fs_extent extent;
 
 	assert_ok(fs_next_extent(rig->fs, ino, offset, &extent));
-	return extent.disk_offset + (offset - extent.file.start);
+	return extent.address + (offset - extent.file.start);
 }
 
 /* Holds E1: a unit lies within one window, and has its own checksum. */

@@ -43,9 +43,9 @@ static int model_disk(void *context, const struct memdev_request *request)
 	struct range range = { request->offset, bed->head };
 	const struct fs *fs = bed->rig.fs;
 
-	return is_write && fs && range.start >= space_geometry(fs->space)->usable.start &&
-			       range.end <= space_geometry(fs->space)->usable.end &&
-			       !rangeset_overlaps(shadow_area(fs->space), range) ?
+	return is_write && fs && range.start >= space_geometry(fs->space)->usable[1].start &&
+			       range.end <= space_geometry(fs->space)->usable[1].end &&
+			       !rangeset_overlaps(shadow_area(fs->space, 1), range) ?
 		       MEMDEV_PRETEND :
 		       0;
 }
@@ -153,7 +153,7 @@ static nanos run_streams(struct bed *bed, struct stream *streams, size_t count, 
 			stream->offset += CALL_BYTES;
 			worst = MAX(worst, now_of(bed) - due);
 		}
-		for (; bulk && throttle_percent(&bed->rig.fs->disk->throttle) < 99;
+		for (; bulk && throttle_percent(&first_disk(bed->rig.fs)->throttle) < 99;
 		     *bulk_bytes += MiB)
 			write_at(bed, bulk, *bulk_bytes, MiB);
 	}
@@ -175,12 +175,12 @@ TEST(streams_keep_their_rate_beside_a_bulk_copy_that_is_not_starved)
 	start_cold(&bed);
 	run_streams(&bed, streams, COUNT_OF(streams), BROADCAST, 3 * SECOND, NULL);
 
-	uint64_t late = bed.rig.fs->disk->scheduler.counters.late_requests;
+	uint64_t late = first_disk(bed.rig.fs)->scheduler.counters.late_requests;
 	nanos lag =
 		run_streams(&bed, streams, COUNT_OF(streams), BROADCAST, 15 * SECOND, &bulk_bytes);
 
 	assert_in_range(lag, 0, 150 * MILLISECOND);
-	assert_int_equal(bed.rig.fs->disk->scheduler.counters.late_requests, late);
+	assert_int_equal(first_disk(bed.rig.fs)->scheduler.counters.late_requests, late);
 	assert_true(bulk_bytes > 15 * DISK_BYTES_PER_SECOND / 2);
 	assert_in_range(bed.seeks, 1, 18 * 20);
 	rig_destroy(&bed.rig);
@@ -198,7 +198,7 @@ TEST(two_hundred_streams_stay_within_the_buffers)
 					 .records = i % 2 };
 	start_cold(&bed);
 	run_streams(&bed, streams, MAX_STREAMS, 64 * KiB, 40 * SECOND, NULL);
-	assert_in_range(bed.rig.fs->disk->buffers.touched_count * WINDOW_BYTES, 1, 128 * MiB);
+	assert_in_range(bed.rig.fs->pool->buffers.touched_count * WINDOW_BYTES, 1, 128 * MiB);
 	/* Read-ahead that is evicted unread is read twice. Allow that once for each stream. */
 	assert_in_range(bed.read_bytes, 1, MAX_STREAMS / 2 * (3 * MiB + 3 * MiB / 2));
 	rig_destroy(&bed.rig);
@@ -211,10 +211,11 @@ TEST(fsync_does_not_wait_for_another_files_backlog)
 	bed_start(&bed, 100 * GiB, DEFAULT_BUFFER_BYTES);
 	uint64_t film = stored_file(&bed, GiB);
 
-	for (uint64_t at = GiB; throttle_percent(&bed.rig.fs->disk->throttle) < 95; at += MiB)
+	for (uint64_t at = GiB; throttle_percent(&first_disk(bed.rig.fs)->throttle) < 95; at += MiB)
 		write_at(&bed, film, at, MiB);
 
-	uint64_t note = stored_file(&bed, 4000), backlog = bed.rig.fs->disk->throttle.dirty_cost;
+	uint64_t note = stored_file(&bed, 4000),
+		 backlog = first_disk(bed.rig.fs)->throttle.dirty_cost;
 	nanos start = now_of(&bed);
 
 	assert_ok(fs_fsync(bed.rig.fs, note));
@@ -234,14 +235,14 @@ TEST(a_seek_drops_stale_read_ahead_at_once)
 	start_cold(&bed);
 	for (uint64_t at = 0; at < 24 * MiB; at += CALL_BYTES)
 		read_at(&bed, film, at, CALL_BYTES, 1);
-	assert_true(bed.rig.fs->disk->scheduler.lanes[LANE_READ].bytes >= 8 * MiB);
+	assert_true(first_disk(bed.rig.fs)->scheduler.lanes[LANE_READ].bytes >= 8 * MiB);
 
 	uint64_t before = bed.read_bytes;
 
 	read_at(&bed, film, 200 * MiB, CALL_BYTES, 1);
 	rig_idle(&bed.rig, SECOND);
 	assert_in_range(bed.read_bytes - before, CALL_BYTES, 2 * MiB);
-	assert_int_equal(bed.rig.fs->disk->buffers.counts[FRAME_AHEAD], 0);
+	assert_int_equal(bed.rig.fs->pool->buffers.counts[FRAME_AHEAD], 0);
 	rig_destroy(&bed.rig);
 }
 
@@ -424,7 +425,7 @@ TEST(a_recording_runs_up_no_debt_with_the_write_throttle)
 
 	run_streams(&bed, &show, 1, BROADCAST, 60 * SECOND, NULL);
 	assert_in_range(file_find(bed.rig.fs->files, show.ino)->share.served_bytes, 0,
-			bed.rig.fs->disk->throttle.served_bytes + PACE_PROBATION_BYTES);
+			first_disk(bed.rig.fs)->throttle.served_bytes + PACE_PROBATION_BYTES);
 	rig_destroy(&bed.rig);
 }
 
@@ -440,7 +441,7 @@ TEST(a_copy_that_declares_a_low_rate_is_still_bulk_work)
 	assert_ok(fs_declare_stream(bed.rig.fs, copy, getpid(), &hint));
 	for (uint64_t at = 0; at < 512 * MiB; at += MiB) {
 		write_at(&bed, copy, at, MiB);
-		assert_in_range(throttle_percent(&bed.rig.fs->disk->throttle), 0, 110);
+		assert_in_range(throttle_percent(&first_disk(bed.rig.fs)->throttle), 0, 110);
 	}
 	rig_destroy(&bed.rig);
 }
@@ -560,7 +561,7 @@ static void fall_asleep(struct bed *bed)
 
 static uint64_t learned_speed(const struct bed *bed)
 {
-	return scheduler_bytes_per_second(disk_scheduler(bed->rig.fs->disk));
+	return scheduler_bytes_per_second(disk_scheduler(first_disk(bed->rig.fs)));
 }
 
 /* The tests of spin-ups and stalls hold S5. */
@@ -616,7 +617,7 @@ TEST(writes_that_met_a_spin_up_keep_their_share_beside_a_reader)
 	while (bed.stall)
 		rig_idle(&bed.rig, MILLISECOND);
 
-	const struct scheduler *scheduler = disk_scheduler(bed.rig.fs->disk);
+	const struct scheduler *scheduler = disk_scheduler(first_disk(bed.rig.fs));
 
 	stored_file(&bed, 32 * MiB);
 	assert_true(scheduler_queued_bytes(scheduler, LANE_WRITE) > 0);
@@ -662,7 +663,7 @@ TEST(a_declared_stream_outlasts_a_spin_up_with_its_read_ahead)
 	files_describe(bed.rig.fs->files, &status);
 	assert_int_equal(status.stream_count, 1);
 	assert_true(status.streams[0].declared);
-	assert_int_equal(disk_readahead(bed.rig.fs->disk)->active_count, 2);
+	assert_int_equal(pool_readahead(bed.rig.fs->pool)->active_count, 2);
 	rig_destroy(&bed.rig);
 }
 
@@ -689,7 +690,7 @@ TEST(a_stall_does_not_shrink_the_write_buffer)
 	bed_start(&bed, 100 * GiB, GiB);
 
 	uint64_t film = stored_file(&bed, GiB);
-	const struct throttle *throttle = disk_throttle(bed.rig.fs->disk);
+	const struct throttle *throttle = disk_throttle(first_disk(bed.rig.fs));
 	uint64_t limit = throttle->limit_cost;
 
 	bed.stall = SPIN_UP_TIME;

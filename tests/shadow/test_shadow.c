@@ -73,7 +73,7 @@ static uint64_t requests_to(const struct memdev *memdev)
 
 static bool is_up_to_date(const struct rig *rig)
 {
-	return !shadow_is_behind(rig->fs->shadow);
+	return !shadow_is_behind(first_shadow(rig->fs));
 }
 
 TEST(the_shadow_catches_up_within_30_seconds_of_a_write)
@@ -430,10 +430,10 @@ TEST(damage_to_any_page_of_the_stick_is_healed)
 TEST(damage_to_the_disks_ends_or_the_shadow_harms_nothing)
 {
 	struct fixture *fixture = *state;
-	uint64_t far = shadow_end_offset(fixture->rig.fs->shadow, true);
+	uint64_t far = shadow_end_offset(first_shadow(fixture->rig.fs), true);
 	struct rangeset used = { 0 };
 
-	assert_ok(rangeset_add_all(&used, &fixture->rig.fs->shadow->used));
+	assert_ok(rangeset_add_all(&used, &first_shadow(fixture->rig.fs)->used));
 	assert_ok(rangeset_add(&used, (struct range){ 0, DISK_END_BYTES }));
 	assert_ok(rangeset_add(&used, (struct range){ far, far + DISK_END_BYTES }));
 	close_volume(fixture);

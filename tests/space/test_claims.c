@@ -40,10 +40,10 @@ TEST(all_claims_can_be_placed_and_none_overlap)
 	static struct claim claims[CLAIMS_MAX];
 	struct reservation reservations[3] = { 0 };
 	struct rangeset all = { 0 };
-	uint64_t free_before = space_figures(space, 0).disk_free_bytes;
+	uint64_t free_before = space_figures(space, disk_bit(1), 0).disk_free_bytes;
 	size_t count = 0;
 
-	while (!space_claim(space, &claims[count], SHARE_BYTES, false))
+	while (!space_claim(space, &claims[count], 1, SHARE_BYTES, false))
 		assert_in_range(++count, 1, CLAIMS_MAX - 1);
 	assert_int_equal(count, free_before / SHARE_BYTES);
 	for (size_t i = 0; i < count; i++) {
@@ -57,7 +57,7 @@ TEST(all_claims_can_be_placed_and_none_overlap)
 	}
 	for (size_t i = 0; i < COUNT_OF(reservations); i++)
 		space_unreserve(space, &reservations[i]);
-	assert_int_equal(space_figures(space, 0).disk_free_bytes, free_before);
+	assert_int_equal(space_figures(space, disk_bit(1), 0).disk_free_bytes, free_before);
 	rangeset_clear(&all);
 }
 
@@ -65,21 +65,21 @@ static struct range find_at(uint64_t goal)
 {
 	struct range found;
 
-	assert_ok(TRANSACT(rig.fs->store, space_find(space, txn, goal, SHARE_BYTES, &found)));
+	assert_ok(TRANSACT(rig.fs->store, space_find(space, txn, 1, goal, SHARE_BYTES, &found)));
 	return found;
 }
 
 /* Holds A2: freed space counts as free at once, but is not given out until the shadow knows. */
 TEST(freed_space_is_reused_only_after_the_shadow_has_caught_up)
 {
-	uint64_t free_before = space_figures(space, 0).disk_free_bytes;
+	uint64_t free_before = space_figures(space, disk_bit(1), 0).disk_free_bytes;
 	struct range taken;
 
-	assert_ok(TRANSACT(rig.fs->store, space_allocate(space, txn, 0, SHARE_BYTES, &taken)));
+	assert_ok(TRANSACT(rig.fs->store, space_allocate(space, txn, 1, 0, SHARE_BYTES, &taken)));
 	assert_ok(TRANSACT(rig.fs->store, space_free(space, txn, taken)));
-	assert_int_equal(space_figures(space, 0).disk_free_bytes, free_before);
+	assert_int_equal(space_figures(space, disk_bit(1), 0).disk_free_bytes, free_before);
 	assert_true(range_is_empty(range_overlap(find_at(taken.start), taken)));
-	assert_ok(shadow_sync(rig.fs->shadow));
+	assert_ok(shadow_sync(first_shadow(rig.fs)));
 	assert_int_equal(find_at(taken.start).start, taken.start);
 }
 

@@ -281,7 +281,7 @@ static int try_leave_free(struct fs *fs, struct txn *txn, uint64_t bytes)
 {
 	struct range taken;
 
-	return space_allocate(fs->space, txn, 0, txn->totals[TOTAL_FREE_BYTES] - bytes, &taken);
+	return space_allocate(fs->space, txn, 1, 0, txn->totals[TOTAL_FREE_BYTES] - bytes, &taken);
 }
 
 /* Format 1 was released without headroom for the shadow. Growing a small disk gives that state. */
@@ -358,7 +358,7 @@ TEST(new_blocks_stay_within_the_cache_while_the_shadow_cannot_take_them)
 	struct rig rig;
 
 	rig_start(&rig, (struct rig_shape){ .stick_bytes = 16 * MiB }, 1);
-	task_stop(&rig.fs->shadow->rounds.task);
+	task_stop(&first_shadow(rig.fs)->rounds.task);
 	for (uint64_t i = 0; i < 5000; i++) {
 		assert_ok(create(&rig, i));
 		assert_in_range(rig.fs->store->image_bytes, 0, rig.options.cache_bytes * 3 / 2);

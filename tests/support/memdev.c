@@ -65,6 +65,8 @@ static const uint8_t *data_at(const struct memdev *memdev, uint64_t offset)
 	return page ? page->data : zeros;
 }
 
+static _Atomic uint64_t editions;
+
 /* Takes over the reference to `page`, and returns that to the page before. */
 static struct page *exchange(struct memdev *memdev, uint64_t offset, struct page *page)
 {
@@ -76,6 +78,7 @@ static struct page *exchange(struct memdev *memdev, uint64_t offset, struct page
 	struct page *before = (*leaf)->pages[offset / PAGE % LEAF_PAGES];
 
 	(*leaf)->pages[offset / PAGE % LEAF_PAGES] = page;
+	memdev->edition = atomic_fetch_add_explicit(&editions, 1, memory_order_relaxed) + 1;
 	return before;
 }
 
@@ -230,6 +233,7 @@ struct memdev *memdev_clone(struct memdev *memdev)
 	struct memdev *clone = memdev_new(memdev->device.name, memdev->size_bytes);
 
 	pthread_mutex_lock(&memdev->lock);
+	clone->edition = memdev->edition;
 	for (size_t i = 0; i < leaf_count(memdev); i++) {
 		if (!memdev->leaves[i])
 			continue;

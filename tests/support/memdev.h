@@ -31,6 +31,8 @@ struct memdev {
 
 	pthread_mutex_t lock;
 	uint64_t size_bytes;
+	uint64_t
+		edition; /* two devices that have been written to are equal if they agree in this */
 	struct leaf **leaves;
 	struct overwritten *unflushed;
 	size_t unflushed_count, unflushed_capacity;

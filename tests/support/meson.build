@@ -10,7 +10,7 @@ support = declare_dependency(
 )
 
 workload = declare_dependency(
-  link_with: static_library('metafs-test-workload', 'model.c', 'workload.c', dependencies: support),
+  link_with: static_library('metafs-test-workload', 'disk_work.c', 'model.c', 'workload.c', dependencies: support),
   dependencies: support,
 )
 

@@ -1,5 +1,9 @@
 #include "support/model.h"
 
+#include "disk/buffers.h"
+
+/* In place of the digest of a window that cannot be read. */
+#define ABSENT_WINDOW 0
 #define ITEMS(list, type) ((type *)(list).data)
 #define ITEM_COUNT(list, type) ((list).length / sizeof(type))
 
@@ -37,11 +41,26 @@ static size_t operation_count(const struct model *model)
 	return ITEM_COUNT(model->history, struct tree_state);
 }
 
+static struct range window_at(uint64_t offset, size_t size)
+{
+	return (struct range){ offset, MIN(offset + WINDOW_BYTES, size) };
+}
+
+static void append_digest(struct writer *digests, const uint8_t *bytes, struct range window)
+{
+	uint64_t digest =
+		bytes ? checksum(bytes + window.start, range_length(window)) : ABSENT_WINDOW;
+
+	append(digests, &digest, sizeof digest);
+}
+
 static void remember_content(struct model *model, struct model_node *node)
 {
-	struct content_state state = { checksum(node->bytes, node->size), model->now, SIZE_MAX,
-				       false };
+	struct content_state state = { node->size, ITEM_COUNT(node->digests, uint64_t), model->now,
+				       SIZE_MAX, false };
 
+	for (uint64_t at = 0; at < node->size; at += WINDOW_BYTES)
+		append_digest(&node->digests, node->bytes, window_at(at, node->size));
 	append(&node->history, &state, sizeof state);
 }
 
@@ -65,6 +84,7 @@ void model_destroy(struct model *model)
 	for (uint64_t ino = 0; model_node(model, ino); ino++) {
 		free(model_node(model, ino)->bytes);
 		writer_free(&model_node(model, ino)->history);
+		writer_free(&model_node(model, ino)->digests);
 	}
 	writer_free(&model->nodes);
 	writer_free(&model->entries);
@@ -282,12 +302,15 @@ void model_synced_all(struct model *model)
 /* What a walk of the volume finds. */
 struct survey {
 	struct fs *fs;
+	disk_mask absent;
 	uint64_t digest;
-	struct writer files; /* struct found_file */
+	struct writer files;   /* struct found_file */
+	struct writer digests; /* uint64_t, for each window of each file */
 };
 
 struct found_file {
-	uint64_t ino, digest;
+	uint64_t ino;
+	size_t size, first_digest;
 };
 
 static bool collect(void *context, const char *name, const struct fs_attr *attr, uint64_t cookie)
@@ -302,17 +325,51 @@ static bool collect(void *context, const char *name, const struct fs_attr *attr,
 	return true;
 }
 
+static bool touches_absent_disk(const struct survey *survey, uint64_t ino, struct range window)
+{
+	struct fs_extent extent = { .file.end = window.start };
+
+	while (!fs_next_extent(survey->fs, ino, extent.file.end, &extent) &&
+	       extent.file.start < window.end)
+		if (!extent.preallocated && survey->absent & disk_bit(address_disk(extent.address)))
+			return true;
+	return false;
+}
+
+static int survey_each_window(struct survey *survey, struct found_file file, uint8_t *bytes)
+{
+	for (uint64_t at = 0; at < file.size; at += WINDOW_BYTES) {
+		struct range window = window_at(at, file.size);
+		size_t got;
+		int err = fs_read(survey->fs, file.ino, bytes + at, range_length(window), at, 1,
+				  &got);
+
+		if (err && (err != -EIO || !touches_absent_disk(survey, file.ino, window)))
+			return err;
+		if (!err && got != range_length(window))
+			return -EILSEQ;
+		append_digest(&survey->digests, err ? NULL : bytes, window);
+	}
+	return 0;
+}
+
 static int survey_contents(struct survey *survey, const struct stat *status)
 {
-	size_t size = (size_t)status->st_size, got = 0;
-	uint8_t *bytes = malloc(size + 1);
-	int err =
-		bytes ? fs_read(survey->fs, status->st_ino, bytes, size + 1, 0, 1, &got) : -ENOMEM;
-	struct found_file file = { status->st_ino, checksum(bytes, got) };
+	struct found_file file = { status->st_ino, (size_t)status->st_size,
+				   ITEM_COUNT(survey->digests, uint64_t) };
+	uint8_t *bytes = malloc(file.size + 1);
+	size_t got;
+	int err = bytes ? fs_read(survey->fs, file.ino, bytes, file.size + 1, 0, 1, &got) : -ENOMEM;
 
+	if (!err && got != file.size)
+		err = -EILSEQ;
+	for (uint64_t at = 0; !err && at < file.size; at += WINDOW_BYTES)
+		append_digest(&survey->digests, bytes, window_at(at, file.size));
+	if (err == -EIO && survey->absent)
+		err = survey_each_window(survey, file, bytes);
 	append(&survey->files, &file, sizeof file);
 	free(bytes);
-	return err ? err : got == size ? 0 : -EILSEQ;
+	return err;
 }
 
 static int survey_attributes(struct survey *survey, const struct stat *status,
@@ -408,7 +465,24 @@ static size_t matching_operation(const struct model *model, uint64_t digest,
 	return match;
 }
 
-static bool content_is_allowed(const struct model *model, struct found_file file, size_t operation,
+static bool content_matches(const struct model *model, const struct content_state *state,
+			    const struct survey *survey, struct found_file file)
+{
+	if (state->size != file.size)
+		return false;
+	for (size_t i = 0; i < div_up(file.size, WINDOW_BYTES); i++) {
+		uint64_t found = ITEMS(survey->digests, uint64_t)[file.first_digest + i];
+		uint64_t expected = ITEMS(model_node(model, file.ino)->digests,
+					  uint64_t)[state->first_digest + i];
+
+		if (found != ABSENT_WINDOW && found != expected)
+			return false;
+	}
+	return true;
+}
+
+static bool content_is_allowed(const struct model *model, const struct survey *survey,
+			       struct found_file file, size_t operation,
 			       enum expectation expectation)
 {
 	const struct writer *history = &model_node(model, file.ino)->history;
@@ -416,7 +490,7 @@ static bool content_is_allowed(const struct model *model, struct found_file file
 	for (size_t i = ITEM_COUNT(*history, struct content_state); i--;) {
 		const struct content_state *state = ITEMS(*history, struct content_state) + i;
 
-		if (state->digest == file.digest)
+		if (content_matches(model, state, survey, file))
 			return true;
 		if (state->implied_by <= operation ||
 		    (state->acknowledged && expectation != EXPECT_SHADOW) ||
@@ -426,10 +500,11 @@ static bool content_is_allowed(const struct model *model, struct found_file file
 	return false;
 }
 
-const char *model_compare(const struct model *model, struct fs *fs, enum expectation expectation)
+const char *model_compare_without(const struct model *model, struct fs *fs,
+				  enum expectation expectation, disk_mask absent)
 {
 	static char verdict[128];
-	struct survey survey = { .fs = fs };
+	struct survey survey = { .fs = fs, .absent = absent };
 	int err = survey_directory(&survey, ROOT_INO);
 	size_t operation = matching_operation(model, survey.digest, expectation);
 
@@ -442,10 +517,16 @@ const char *model_compare(const struct model *model, struct fs *fs, enum expecta
 	for (size_t i = 0; !*verdict && i < ITEM_COUNT(survey.files, struct found_file); i++) {
 		struct found_file file = ITEMS(survey.files, struct found_file)[i];
 
-		if (!content_is_allowed(model, file, operation, expectation))
+		if (!content_is_allowed(model, &survey, file, operation, expectation))
 			snprintf(verdict, sizeof verdict,
 				 "inode %" PRIu64 " has contents that it may not have", file.ino);
 	}
 	writer_free(&survey.files);
+	writer_free(&survey.digests);
 	return *verdict ? verdict : NULL;
+}
+
+const char *model_compare(const struct model *model, struct fs *fs, enum expectation expectation)
+{
+	return model_compare_without(model, fs, expectation, 0);
 }

@@ -9,8 +9,9 @@
 
 #define MODEL_XATTRS 3
 
+/* Contents are compared a window at a time, since some of a file may be on a missing disk. */
 struct content_state {
-	uint64_t digest;
+	size_t size, first_digest;
 	nanos since;
 	/* A volume that shows this many operations has this state or a later one. */
 	size_t implied_by;
@@ -24,6 +25,7 @@ struct model_node {
 	uint8_t *bytes;
 	size_t size;
 	struct writer history; /* struct content_state */
+	struct writer digests; /* uint64_t, for each window of each state */
 };
 
 struct model_entry {
@@ -86,5 +88,8 @@ enum expectation {
 
 /* Reads the whole volume. Returns NULL, or what is wrong. */
 const char *model_compare(const struct model *model, struct fs *fs, enum expectation expectation);
+/* The same, but what lies on an absent disk may give EIO. */
+const char *model_compare_without(const struct model *model, struct fs *fs,
+				  enum expectation expectation, disk_mask absent);
 
 #endif

@@ -85,8 +85,10 @@ int rig_move(struct rig *rig, uint64_t ino, struct move_order order);
 /* For those who take the steps themselves: `disk`, or none for NULL, has that number now. */
 void rig_note_member(struct rig *rig, unsigned number, struct memdev *disk);
 
-/* The disks of the open volume, and those on which a file has contents. Both assert success. */
+/* These assert success. The disks of the open volume, and those that are missing or refused. */
 disk_mask rig_members(struct rig *rig);
+disk_mask rig_missing(struct rig *rig);
+/* The disks on which a file has contents or preallocated space. */
 disk_mask rig_disks_of(struct rig *rig, uint64_t ino);
 
 /* Lets time pass, and the tasks run. */

@@ -125,16 +125,27 @@ int rig_remove_disk(struct rig *rig, unsigned number)
 	return err;
 }
 
-disk_mask rig_members(struct rig *rig)
+static disk_mask disks_in_states(struct rig *rig, unsigned states)
 {
 	struct metafs_disk disk = { .number = 1 };
-	disk_mask members = 0;
+	disk_mask disks = 0;
 	int err;
 
 	for (; !(err = fs_describe_disk(rig->fs, &disk)); disk.number++)
-		members |= disk_bit(disk.number);
+		if (states >> disk.state & 1)
+			disks |= disk_bit(disk.number);
 	assert_int_equal(err, -ENOENT);
-	return members;
+	return disks;
+}
+
+disk_mask rig_members(struct rig *rig)
+{
+	return disks_in_states(rig, ~0U);
+}
+
+disk_mask rig_missing(struct rig *rig)
+{
+	return disks_in_states(rig, 1 << METAFS_DISK_IS_MISSING | 1 << METAFS_DISK_IS_REFUSED);
 }
 
 disk_mask rig_disks_of(struct rig *rig, uint64_t ino)

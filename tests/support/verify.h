@@ -4,6 +4,7 @@
 
 #include "check/check.h"
 #include "support/rig.h"
+#include "volume/status.h"
 
 /* Of a closed volume. A failure to check counts as one. */
 static inline uint64_t rig_problems(struct rig *rig)
@@ -15,6 +16,17 @@ static inline uint64_t rig_problems(struct rig *rig)
 			 &rig->error))
 		return 1;
 	return report.problems;
+}
+
+/* Whether an open volume calls anything damaged, which a missing disk must not make it do. */
+static inline bool rig_reports_damage(struct rig *rig)
+{
+	static struct metafs_status status;
+
+	assert_ok(fs_status(rig->fs, &status));
+	return status.damage_count ||
+	       status.problems &
+		       (METAFS_METADATA_DAMAGED | METAFS_FILES_DAMAGED | METAFS_DISK_UNREADABLE);
 }
 
 #endif

@@ -34,8 +34,7 @@ static struct fs *fs_of(const struct workload *workload)
 	return workload->rig->fs;
 }
 
-/* Returns whether both succeeded. */
-static bool agree(struct workload *workload, int found, int expected)
+bool workload_agree(struct workload *workload, int found, int expected)
 {
 	if (workload->tolerates_errors && found != expected && found && !workload->error)
 		workload->error = found;
@@ -72,15 +71,14 @@ static struct model_entry some_entry(struct workload *workload, uint32_t type)
 	return (struct model_entry){ ROOT_INO, 0, "absent" };
 }
 
-static uint64_t some_directory(struct workload *workload)
+uint64_t workload_some_directory(struct workload *workload)
 {
 	uint64_t ino = below(workload, 4) ? some_entry(workload, S_IFDIR).ino : 0;
 
 	return ino ? ino : ROOT_INO;
 }
 
-/* 0 if there is none. */
-static uint64_t some_file(struct workload *workload)
+uint64_t workload_some_file(struct workload *workload)
 {
 	return workload->held && !below(workload, 4) ? workload->held :
 						       some_entry(workload, S_IFREG).ino;
@@ -99,7 +97,8 @@ static void create_in(struct workload *workload, uint64_t directory, uint32_t mo
 				    what.target, &ino);
 
 	model_record(&workload->model);
-	if (agree(workload, fs_create(fs_of(workload), directory, name, &what, &attr), expected)) {
+	if (workload_agree(workload, fs_create(fs_of(workload), directory, name, &what, &attr),
+			   expected)) {
 		assert_int_equal(attr.stat.st_ino, ino);
 		fs_forget(fs_of(workload), ino, 1);
 	}
@@ -110,13 +109,13 @@ static void create(struct workload *workload)
 	static const uint32_t types[] = { S_IFREG, S_IFREG, S_IFREG, S_IFDIR,
 					  S_IFDIR, S_IFLNK, S_IFIFO };
 
-	create_in(workload, some_directory(workload),
+	create_in(workload, workload_some_directory(workload),
 		  types[below(workload, COUNT_OF(types))] | 0644);
 }
 
 static void create_many(struct workload *workload)
 {
-	uint64_t directory = some_directory(workload);
+	uint64_t directory = workload_some_directory(workload);
 
 	for (uint64_t left = below(workload, workload->most_entries / 3); left && !workload->error;
 	     left--)
@@ -131,9 +130,10 @@ static void remove_one(struct workload *workload)
 	int expected = model_remove(&workload->model, entry.directory, entry.name, as_directory);
 
 	model_record(&workload->model);
-	agree(workload,
-	      (as_directory ? fs_rmdir : fs_unlink)(fs_of(workload), entry.directory, entry.name),
-	      expected);
+	workload_agree(
+		workload,
+		(as_directory ? fs_rmdir : fs_unlink)(fs_of(workload), entry.directory, entry.name),
+		expected);
 }
 
 static void remove_many(struct workload *workload)
@@ -146,7 +146,7 @@ static void remove_many(struct workload *workload)
 static void link_one(struct workload *workload)
 {
 	uint64_t ino = some_entry(workload, below(workload, 2) ? S_IFREG : 0).ino,
-		 directory = some_directory(workload);
+		 directory = workload_some_directory(workload);
 	char name[NAME_MAX_BYTES + 1];
 	struct fs_attr attr;
 
@@ -156,7 +156,8 @@ static void link_one(struct workload *workload)
 	int expected = model_link(&workload->model, ino, directory, some_name(workload, name));
 
 	model_record(&workload->model);
-	if (agree(workload, fs_link(fs_of(workload), ino, directory, name, &attr), expected))
+	if (workload_agree(workload, fs_link(fs_of(workload), ino, directory, name, &attr),
+			   expected))
 		fs_forget(fs_of(workload), ino, 1);
 }
 
@@ -168,16 +169,17 @@ static void rename_one(struct workload *workload)
 	struct model_entry to = some_entry(workload, 0);
 
 	if (below(workload, 2)) {
-		to.directory = some_directory(workload);
+		to.directory = workload_some_directory(workload);
 		some_name(workload, to.name);
 	}
 	int expected = model_rename(&workload->model, from.directory, from.name, to.directory,
 				    to.name, flags);
 
 	model_record(&workload->model);
-	agree(workload,
-	      fs_rename(fs_of(workload), from.directory, from.name, to.directory, to.name, flags),
-	      expected);
+	workload_agree(
+		workload,
+		fs_rename(fs_of(workload), from.directory, from.name, to.directory, to.name, flags),
+		expected);
 }
 
 static void change_attributes(struct workload *workload)
@@ -192,14 +194,14 @@ static void change_attributes(struct workload *workload)
 	node->uid = (uint32_t)chance_size(&workload->chance, UINT32_MAX);
 	node->atime = -(int64_t)chance_size(&workload->chance, INT32_MAX);
 	model_record(&workload->model);
-	agree(workload,
-	      fs_setattr(fs_of(workload), ino,
-			 &(struct fs_attr_change){ .which = SET_MODE | SET_UID | SET_ATIME,
-						   .mode = node->mode,
-						   .uid = node->uid,
-						   .atime.tv_sec = node->atime },
-			 &attr),
-	      0);
+	workload_agree(workload,
+		       fs_setattr(fs_of(workload), ino,
+				  &(struct fs_attr_change){ .which = SET_MODE | SET_UID | SET_ATIME,
+							    .mode = node->mode,
+							    .uid = node->uid,
+							    .atime.tv_sec = node->atime },
+				  &attr),
+		       0);
 }
 
 static void change_xattr(struct workload *workload)
@@ -217,11 +219,11 @@ static void change_xattr(struct workload *workload)
 	chance_fill(&workload->chance, value, length);
 	*digest = removes ? 0 : checksum(value, length);
 	model_record(&workload->model);
-	agree(workload,
-	      removes ?
-		      fs_removexattr(fs_of(workload), ino, model_xattr_names[which]) :
-		      fs_setxattr(fs_of(workload), ino, model_xattr_names[which], value, length, 0),
-	      expected);
+	workload_agree(workload,
+		       removes ? fs_removexattr(fs_of(workload), ino, model_xattr_names[which]) :
+				 fs_setxattr(fs_of(workload), ino, model_xattr_names[which], value,
+					     length, 0),
+		       expected);
 }
 
 static struct range some_range(struct workload *workload, uint64_t ino)
@@ -251,7 +253,7 @@ static void write_some(struct workload *workload, uint64_t ino, struct range ran
 	}
 	int err = fs_write(fs_of(workload), ino, data, range_length(range), range.start, &done);
 
-	agree(workload, !err && done < range_length(range) ? -EIO : err, 0);
+	workload_agree(workload, !err && done < range_length(range) ? -EIO : err, 0);
 }
 
 static void read_some(struct workload *workload, uint64_t ino, struct range range)
@@ -260,25 +262,34 @@ static void read_some(struct workload *workload, uint64_t ino, struct range rang
 	const struct model_node *node = model_node(&workload->model, ino);
 	size_t done;
 
-	if (!agree(workload,
-		   fs_read(fs_of(workload), ino, data, range_length(range), range.start, 1, &done),
-		   0))
+	if (!workload_agree(
+		    workload,
+		    fs_read(fs_of(workload), ino, data, range_length(range), range.start, 1, &done),
+		    0))
 		return;
 	assert_int_equal(done, minus_or_zero(MIN(range.end, node->size), range.start));
 	assert_true(!done || !memcmp(data, node->bytes + range.start, done));
 }
 
-static void truncate_to(struct workload *workload, uint64_t ino, struct range range)
+void workload_resize(struct workload *workload, uint64_t ino, uint64_t size)
 {
-	uint64_t size = below(workload, 2) ? range.start : below(workload, 3) ? range.end : 0;
 	struct fs_attr attr;
 
 	model_resize(&workload->model, ino, size);
-	if (agree(workload,
-		  fs_setattr(fs_of(workload), ino,
-			     &(struct fs_attr_change){ .which = SET_SIZE, .size = size }, &attr),
-		  0))
+	if (workload_agree(workload,
+			   fs_setattr(fs_of(workload), ino,
+				      &(struct fs_attr_change){ .which = SET_SIZE, .size = size },
+				      &attr),
+			   0))
 		assert_int_equal(attr.stat.st_size, size);
+}
+
+static void truncate_to(struct workload *workload, uint64_t ino, struct range range)
+{
+	workload_resize(workload, ino,
+			below(workload, 2) ? range.start :
+			below(workload, 3) ? range.end :
+					     0);
 }
 
 static void reshape(struct workload *workload, uint64_t ino, struct range range)
@@ -303,8 +314,9 @@ static void reshape(struct workload *workload, uint64_t ino, struct range range)
 	}
 	if (!(mode & FALLOC_FL_KEEP_SIZE))
 		model_resize(model, ino, MAX(model_node(model, ino)->size, range.end));
-	agree(workload, fs_fallocate(fs_of(workload), ino, mode, range.start, range_length(range)),
-	      0);
+	workload_agree(workload,
+		       fs_fallocate(fs_of(workload), ino, mode, range.start, range_length(range)),
+		       0);
 }
 
 /* Whatever is called a hole holds zeros. */
@@ -314,7 +326,7 @@ static void seek_data(struct workload *workload, uint64_t ino, struct range rang
 	uint64_t data;
 	int err = fs_seek(fs_of(workload), ino, range.start, SEEK_DATA, &data);
 
-	if (!agree(workload, err == -ENXIO ? 0 : err, 0))
+	if (!workload_agree(workload, err == -ENXIO ? 0 : err, 0))
 		return;
 	for (uint64_t at = range.start; at < (err ? node->size : data); at++)
 		if (node->bytes[at])
@@ -326,11 +338,23 @@ static void hold_another(struct workload *workload, uint64_t ino, struct range r
 	struct fs_attr attr;
 
 	(void)range;
-	if (!agree(workload, fs_lookup(fs_of(workload), ino, ".", &attr), 0))
+	if (!workload_agree(workload, fs_lookup(fs_of(workload), ino, ".", &attr), 0))
 		return;
 	if (workload->held)
 		fs_forget(fs_of(workload), workload->held, 1);
 	workload->held = ino;
+}
+
+/* None of these needs the old contents, so they work when those are on an absent disk. */
+static void work_blindly(struct workload *workload, uint64_t ino)
+{
+	uint64_t size = model_node(&workload->model, ino)->size;
+	uint64_t start = round_down(below(workload, size + 1), WINDOW_BYTES);
+
+	if (workload->is_short_of_room || !below(workload, 4))
+		workload_resize(workload, ino, start);
+	else if (start + WINDOW_BYTES <= workload->most_file_bytes)
+		write_some(workload, ino, (struct range){ start, start + WINDOW_BYTES });
 }
 
 static void work_on_file(struct workload *workload)
@@ -340,9 +364,14 @@ static void work_on_file(struct workload *workload)
 		write_some, write_some, read_some,  read_some,	  truncate_to,
 		reshape,    reshape,	seek_data,  hold_another,
 	};
-	uint64_t ino = some_file(workload);
+	uint64_t ino = workload_some_file(workload);
 
-	if (ino)
+	if (!ino)
+		return;
+	if (workload->is_short_of_room ||
+	    (workload->absent && workload->absent & rig_disks_of(workload->rig, ino)))
+		work_blindly(workload, ino);
+	else
 		actions[below(workload, COUNT_OF(actions))](workload, ino,
 							    some_range(workload, ino));
 }
@@ -350,17 +379,17 @@ static void work_on_file(struct workload *workload)
 static void sync_somehow(struct workload *workload)
 {
 	struct model *model = &workload->model;
-	uint64_t ino = some_file(workload), kind = below(workload, 20);
+	uint64_t ino = workload_some_file(workload), kind = below(workload, 20);
 
 	if (kind < 10 && ino) {
-		if (agree(workload, fs_fsync(fs_of(workload), ino), 0))
+		if (workload_agree(workload, fs_fsync(fs_of(workload), ino), 0))
 			model_synced(model, ino);
 	} else if (kind < 16) {
-		if (agree(workload, fs_commit(fs_of(workload)), 0))
+		if (workload_agree(workload, fs_commit(fs_of(workload)), 0))
 			model_committed(model);
 	} else if (kind < 19) {
 		rig_idle(workload->rig, (nanos)chance_size(&workload->chance, 30000) * MILLISECOND);
-	} else if (agree(workload, fs_sync_shadow(fs_of(workload)), 0)) {
+	} else if (workload_agree(workload, fs_sync_shadow(fs_of(workload)), 0)) {
 		model_synced_all(model);
 		model->shadowed = model->durable;
 	}

@@ -11,6 +11,9 @@ struct workload {
 	size_t most_entries;
 	uint64_t most_file_bytes;
 	unsigned sync_percent; /* how often an operation is followed by some kind of sync */
+	/* Of a file that has contents on these, only what needs none of them is asked. */
+	disk_mask absent;
+	bool is_short_of_room; /* so no contents are added */
 	uint64_t held;	       /* a file that is kept open, or 0 */
 
 	/* Instead of failing the test, an error ends the workload and is kept here. */
@@ -22,5 +25,12 @@ void workload_init(struct workload *workload, struct rig *rig, uint64_t seed);
 void workload_step(struct workload *workload);
 /* Tells the model that the volume has been closed and opened. */
 void workload_remounted(struct workload *workload);
+
+/* For further kinds of operation. Returns whether the volume and the model both succeeded. */
+bool workload_agree(struct workload *workload, int found, int expected);
+/* 0 if there is none. */
+uint64_t workload_some_file(struct workload *workload);
+uint64_t workload_some_directory(struct workload *workload);
+void workload_resize(struct workload *workload, uint64_t ino, uint64_t size);
 
 #endif

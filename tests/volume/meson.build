@@ -1,8 +1,9 @@
-foreach name : ['model', 'recovery', 'watching']
+foreach name : ['recovery', 'watching']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: workload)
   test(name, program, suite: 'unit', timeout: 300)
 endforeach
 
+test('model', executable('test_model', 'test_model.c', 'outages.c', dependencies: workload), suite: 'unit', timeout: 300)
 test('threads', executable('test_threads', 'test_threads.c', dependencies: workload), suite: ['unit', 'threads'], timeout: 300)
 
 wrapped = []
@@ -10,7 +11,7 @@ foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 faults = executable('test_faults', 'test_faults.c', dependencies: workload, link_args: wrapped)
-power_cuts = executable('test_power_cuts', 'test_power_cuts.c', dependencies: workload)
+power_cuts = executable('test_power_cuts', 'test_power_cuts.c', 'extraction.c', 'stickless.c', dependencies: workload)
 
 # The quick forms are for the sanitizers.
 test('some faults', faults, env: ['METAFS_STRIDE=13'], suite: 'unit', timeout: 300)

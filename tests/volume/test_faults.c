@@ -3,9 +3,9 @@
  * be absorbed: never a crash, a hang, a wrong answer, or an acknowledgement that does not hold.
  * METAFS_STRIDE tries only every so many.
  */
+#include "support/disk_work.h"
 #include "support/inside.h"
 #include "support/verify.h"
-#include "support/workload.h"
 
 #define STEPS 90
 #define ALLOCATION MEMDEV_OPERATIONS
@@ -39,13 +39,21 @@ static bool is_at_work(struct memdev *memdev)
 	return pthread_mutex_trylock(&memdev->lock) || pthread_mutex_unlock(&memdev->lock);
 }
 
+static bool any_device_is_at_work(const struct rig *rig)
+{
+	for (size_t i = 0; i < rig->disk_count; i++)
+		if (is_at_work(rig->disks[i]))
+			return true;
+	return is_at_work(rig->stick);
+}
+
 static bool allocation_fails(void)
 {
 	if (fault.countdown && fault.only_in_writeback &&
 	    !fault.rig->fs->files->writeback.task.running)
 		return false;
-	return fault.countdown && !model_is_allocating && !is_at_work(fault.rig->stick) &&
-	       !is_at_work(fault.rig->disk) && strikes(ALLOCATION);
+	return fault.countdown && !model_is_allocating && !any_device_is_at_work(fault.rig) &&
+	       strikes(ALLOCATION);
 }
 
 /* NOLINTBEGIN: the linker's --wrap dictates the names. */
@@ -63,6 +71,15 @@ WRAP(realloc, (void *memory, size_t bytes), (memory, bytes))
 WRAP(reallocarray, (void *memory, size_t count, size_t bytes), (memory, count, bytes))
 WRAP(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
 /* NOLINTEND */
+
+static void arm(struct rig *rig, uint64_t number)
+{
+	log_taken();
+	fault.rig = rig;
+	fault.dead = NULL;
+	fault.struck = false;
+	fault.countdown = number;
+}
 
 /* Returns whether every call succeeded. */
 static bool one_mount(struct workload *workload)
@@ -91,11 +108,7 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	workload.most_file_bytes = 160 * KiB;
 	workload.sync_percent = 20;
 	workload.tolerates_errors = true;
-	log_taken();
-	fault.rig = &rig;
-	fault.dead = NULL;
-	fault.struck = false;
-	fault.countdown = number;
+	arm(&rig, number);
 
 	bool succeeded = one_mount(&workload) && one_mount(&workload);
 
@@ -162,6 +175,154 @@ TEST(each_allocation_fails)
 	fail_each(ALLOCATION, false);
 }
 
+/* Changing the disks of a pool */
+
+#define POOL_FILES 6
+#define MOVE NO_DISK_CHANGE
+
+static struct range contents_of(uint64_t file)
+{
+	return (struct range){ 0, file * file * 9000 };
+}
+
+/* A closed volume with files on each disk, and a blank disk beside it if the change needs one. */
+static void prepare_change(struct rig *rig, size_t disk_count, struct disk_change change)
+{
+	rig_start(rig, (struct rig_shape){ .disk_bytes = 12 * MiB, .disk_count = disk_count },
+		  test_seed());
+	for (unsigned i = 0; i < POOL_FILES; i++) {
+		if (disk_count > 1)
+			assert_ok(fs_set_home(rig->fs, ROOT_INO, 1 + i % (unsigned)disk_count));
+
+		uint64_t file = rig_create(rig, ROOT_INO, (char[]){ (char)('a' + i), 0 }, S_IFREG);
+
+		assert_int_equal(file, ROOT_INO + 1 + i);
+		assert_ok(rig_write(rig, file, file, contents_of(file), NULL));
+		assert_ok(fs_fsync(rig->fs, file));
+	}
+	assert_ok(rig_close(rig));
+	if (change.kind == DISK_ADDITION || change.kind == DISK_REPLACEMENT)
+		rig_new_disk(rig, 16 * MiB);
+}
+
+static int make_change(struct rig *rig, struct disk_change change)
+{
+	int err = disk_change_repeat(change, rig);
+
+	for (uint64_t file = ROOT_INO + 1;
+	     !err && change.kind == MOVE && file <= ROOT_INO + POOL_FILES; file++)
+		err = rig_move(rig, file, (struct move_order){ .to = change.number });
+	return err;
+}
+
+static bool is_made(struct rig *rig, struct disk_change change)
+{
+	if (change.kind == DISK_REMOVAL)
+		return !(rig_members(rig) & disk_bit(change.number));
+	return change.kind == MOVE ||
+	       fs_standing_of(rig->fs, &rig->disks[rig->disk_count - 1]->device) == STANDING_MEMBER;
+}
+
+static const char *judge_files(struct rig *rig)
+{
+	if (rig_missing(rig))
+		return "a disk is refused";
+	for (uint64_t file = ROOT_INO + 1; file <= ROOT_INO + POOL_FILES; file++)
+		if (rig_verify(rig, file, file, contents_of(file)))
+			return "a file is lost";
+	return NULL;
+}
+
+static const char *judge_change(struct rig *rig, struct disk_change change, bool is_acknowledged)
+{
+	if (rig_open(rig))
+		return rig->error.text;
+	if (is_acknowledged && !is_made(rig, change))
+		return "the change has not lasted";
+
+	const char *verdict = judge_files(rig);
+
+	if (!verdict && make_change(rig, change))
+		verdict = *rig->error.text ? rig->error.text : "the change cannot be given again";
+	if (!verdict)
+		verdict = judge_files(rig);
+	assert_ok(rig_close(rig));
+	return verdict ? verdict : rig_problems(rig) ? "the checker finds problems" : NULL;
+}
+
+/* Returns false once the change has fewer than `number` such operations. */
+static bool change_with_fault(const struct rig *before, struct disk_change change, uint64_t number)
+{
+	struct chance chance = chance_from(number);
+	struct rig rig, after;
+
+	rig_copy(&rig, before, NULL);
+	rig_remount(&rig);
+	rig_set_hook(&rig, fail_request, NULL);
+	arm(&rig, number);
+
+	int err = make_change(&rig, change);
+
+	fault.countdown = 0;
+	assert_true(!err || fault.struck);
+	/* Either the power fails next, or the volume is unmounted. */
+	if (chance_below(&chance, 2))
+		rig_close(&rig);
+	rig_copy(&after, &rig, &chance);
+
+	const char *verdict = judge_change(&after, change, !err);
+
+	if (verdict)
+		fail_msg("change %d, fault %" PRIu64 " of kind %u%s, error %d: %s\n%s", change.kind,
+			 number, fault.kind, fault.kills_device ? " for good" : "", err, verdict,
+			 log_taken());
+	rig_destroy(&after);
+	rig_destroy(&rig);
+	return fault.struck;
+}
+
+static void fail_each_step_of(size_t disk_count, struct disk_change change)
+{
+	uint64_t stride = number_from_environment("METAFS_STRIDE", 1), places = 0;
+	struct rig before;
+
+	prepare_change(&before, disk_count, change);
+	for (unsigned kind = 0; kind <= ALLOCATION + 1; kind++) {
+		uint64_t number = 1;
+
+		fault.kills_device = kind > ALLOCATION;
+		fault.kind = fault.kills_device ? MEMDEV_WRITE : kind;
+		while (change_with_fault(&before, change, number))
+			number += stride;
+		places += number - 1;
+	}
+	print_message("%" PRIu64 " places\n", places);
+	assert_true(places > 20);
+	rig_destroy(&before);
+}
+
+TEST(each_step_of_adding_a_disk_fails)
+{
+	fail_each_step_of(1, (struct disk_change){ DISK_ADDITION, 2 });
+	fail_each_step_of(2, (struct disk_change){ DISK_ADDITION, 3 });
+}
+
+TEST(each_step_of_a_move_fails)
+{
+	fail_each_step_of(2, (struct disk_change){ MOVE, 2 });
+}
+
+TEST(each_step_of_replacing_a_disk_fails)
+{
+	fail_each_step_of(1, (struct disk_change){ DISK_REPLACEMENT, 1 });
+	fail_each_step_of(2, (struct disk_change){ DISK_REPLACEMENT, 2 });
+}
+
+TEST(each_step_of_removing_a_disk_fails)
+{
+	fail_each_step_of(3, (struct disk_change){ DISK_REMOVAL, 1 });
+}
+
 /* Only write-back's allocations fail. It must wait for memory, and lose nothing. */
 TEST(write_back_outlasts_each_failed_allocation)
 {
@@ -193,7 +354,7 @@ TEST(write_back_outlasts_each_failed_allocation)
 	assert_true(number > 10);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_read_fails),
@@ -201,8 +362,14 @@ int main(void)
 		cmocka_unit_test(each_flush_fails),
 		cmocka_unit_test(a_device_dies_at_each_write),
 		cmocka_unit_test(each_allocation_fails),
+		cmocka_unit_test(each_step_of_adding_a_disk_fails),
+		cmocka_unit_test(each_step_of_a_move_fails),
+		cmocka_unit_test(each_step_of_replacing_a_disk_fails),
+		cmocka_unit_test(each_step_of_removing_a_disk_fails),
 		cmocka_unit_test(write_back_outlasts_each_failed_allocation),
 	};
 
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

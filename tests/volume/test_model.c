@@ -1,7 +1,8 @@
-/* Random operations against the reference, across remounts, on volumes of several shapes. */
+/* Random operations against the reference, across remounts, on volumes and pools of several shapes.
+ */
+#include "outages.h"
 #include "support/inside.h"
 #include "support/verify.h"
-#include "support/workload.h"
 
 /* What the stick has been through, and whether it was treated as flash must be. */
 struct watch {
@@ -39,7 +40,7 @@ static void assert_matches(struct workload *workload)
 	const char *verdict = model_compare(&workload->model, workload->rig->fs, EXPECT_PRESENT);
 
 	if (verdict)
-		fail_msg("%s", verdict);
+		fail_msg("%s\n%s", verdict, log_taken());
 }
 
 static void run(struct rig_shape shape, uint64_t most_file_bytes, enum write_strategy strategy)
@@ -109,6 +110,95 @@ TEST(odd_blocks_large_sectors_and_a_journal_device)
 	    512 * KiB, WRITE_FILL_RATE);
 }
 
+/* A change of disks that is under way stays so. */
+static void remount_pool(struct disk_work *work)
+{
+	struct workload *workload = work->workload;
+
+	assert_matches(workload);
+	assert_ok(rig_close(workload->rig));
+	assert_int_equal(rig_problems(workload->rig), 0);
+	rig_remount(workload->rig);
+	workload_remounted(workload);
+	disk_work_remounted(work);
+	assert_int_equal(rig_missing(workload->rig), 0);
+	assert_matches(workload);
+}
+
+/* `work` has the sizes of new disks, and the capacity that is needed. */
+static void run_pool(struct rig_shape shape, uint64_t most_file_bytes, struct disk_work work)
+{
+	static void (*const events[])(struct disk_work *) = {
+		remount_pool, mount_without_some_disks, remount_pool, pull_a_disk,
+		remount_pool, pull_the_stick,
+	};
+	uint64_t seed = test_seed(), steps = number_from_environment("METAFS_STEPS", 2000);
+	struct workload workload;
+	struct rig rig;
+
+	log_taken();
+	rig_format(&rig, shape, seed);
+	rig.options.placement = seed % 2 ? PLACE_AWAKE : PLACE_SPREAD;
+	rig_remount(&rig);
+	workload_init(&workload, &rig, seed);
+	workload.most_entries = 200;
+	workload.most_file_bytes = most_file_bytes;
+	work.workload = &workload;
+	for (uint64_t step = 1; step <= steps || !disk_work_has_done_all(&work); step++) {
+		workload_step(&workload);
+		if (!chance_below(&workload.chance, 6))
+			disk_work_step(&work);
+		if (step % 150 == 0)
+			events[step / 150 % COUNT_OF(events)](&work);
+	}
+	disk_work_finish(&work);
+	remount_pool(&work);
+	disk_work_print(&work);
+	model_destroy(&workload.model);
+	rig_destroy(&rig);
+}
+
+TEST(a_volume_of_one_disk_grows_into_a_pool)
+{
+	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB, .disk_bytes = 64 * MiB }, 512 * KiB,
+		 (struct disk_work){ .sizes = { DISK_MIN_BYTES, 64 * MiB },
+				     .needed_bytes = 32 * MiB });
+}
+
+TEST(two_disks_with_odd_blocks_large_sectors_and_a_journal_device)
+{
+	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB,
+				     .disk_count = 2,
+				     .sizes = { 24 * MiB, 80 * MiB },
+				     .journal_bytes = 4 * MiB,
+				     .block_bytes = 48 * KiB,
+				     .page_bytes = 12 * KiB,
+				     .sector_bytes = 32 * KiB },
+		 512 * KiB,
+		 (struct disk_work){ .sizes = { 16 * MiB, 80 * MiB }, .needed_bytes = 48 * MiB });
+}
+
+TEST(three_disks_with_files_of_several_segments)
+{
+	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB,
+				     .disk_count = 3,
+				     .sizes = { 12 * MiB, 256 * MiB, 20 * MiB },
+				     .buffer_bytes = 16 * MiB },
+		 9 * MiB,
+		 (struct disk_work){ .sizes = { DISK_MIN_BYTES, 64 * MiB },
+				     .needed_bytes = 128 * MiB });
+}
+
+TEST(four_disks_so_small_that_files_spill)
+{
+	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB,
+				     .disk_count = 4,
+				     .sizes = { 8 * MiB, 24 * MiB, 9 * MiB, 12 * MiB } },
+		 2 * MiB,
+		 (struct disk_work){ .sizes = { DISK_MIN_BYTES, 24 * MiB },
+				     .needed_bytes = 28 * MiB });
+}
+
 static int add_to_trace(void *context, const struct memdev_request *request)
 {
 	uint64_t *trace = context;
@@ -149,14 +239,20 @@ TEST(a_seed_replays_a_run_exactly)
 	assert_int_not_equal(trace_of(seed + 1), trace);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tiny_blocks_and_caches),
 		cmocka_unit_test(files_of_several_segments),
 		cmocka_unit_test(odd_blocks_large_sectors_and_a_journal_device),
+		cmocka_unit_test(a_volume_of_one_disk_grows_into_a_pool),
+		cmocka_unit_test(two_disks_with_odd_blocks_large_sectors_and_a_journal_device),
+		cmocka_unit_test(three_disks_with_files_of_several_segments),
+		cmocka_unit_test(four_disks_so_small_that_files_spill),
 		cmocka_unit_test(a_seed_replays_a_run_exactly),
 	};
 
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

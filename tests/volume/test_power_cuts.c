@@ -1,11 +1,14 @@
 /*
  * A random workload has a power cut before every write and flush. Each time, a copy of the devices
- * must mount, match the model and pass the checker; so must a new stick restored from the disk
- * alone. METAFS_CUTS sets the least number of power cuts.
+ * must mount, match the model and pass the checker; so must a new stick restored from any of the
+ * disks. METAFS_CUTS sets the least number of power cuts, half of which hit pools.
  */
+#include "stickless.h"
 #include "support/inside.h"
 #include "support/verify.h"
-#include "support/workload.h"
+
+/* A change of disks is given again after one cut in so many. */
+#define REPEAT_ODDS 4
 
 /* A flush's kind is that of the write before it. */
 enum flush_kind {
@@ -22,28 +25,36 @@ enum flush_kind {
 struct trial {
 	struct rig rig;
 	struct workload workload;
+	struct disk_work work;
+	struct stickless stickless;
 	struct chance chance;
-	uint64_t cuts, cuts_in_recovery;
+	uint64_t seed; /* of the round */
+	uint64_t cuts, cuts_in_recovery, repeats;
 	uint64_t writes[FLUSH_KINDS];
-	enum flush_kind left_out, pending[2];
+	enum flush_kind left_out, pending[1 + MAX_GIVEN_DISKS]; /* the stick's, then each bay's */
 	char violation[2048];
 };
 
 static bool violated(struct trial *trial, const char *when, const char *what)
 {
 	if (what && !*trial->violation)
-		snprintf(trial->violation, sizeof trial->violation, "cut %" PRIu64 ", %s: %s\n%s",
-			 trial->cuts, when, what, log_taken());
+		snprintf(trial->violation, sizeof trial->violation,
+			 "round %" PRIu64 ", cut %" PRIu64 ", change %d of disk %u, %s: %s\n%s",
+			 trial->seed, trial->cuts, trial->work.change.kind,
+			 trial->work.change.number, when, what, log_taken());
 	return *trial->violation;
 }
 
-static const char *mount_and_compare(struct trial *trial, struct rig *copy,
-				     enum expectation expectation)
+static const char *mount_and_compare(struct trial *trial, struct rig *copy, bool repeats_change)
 {
 	if (rig_open(copy))
 		return copy->error.text;
+	if (rig_missing(copy))
+		return "a disk is refused";
+	if (repeats_change && disk_change_repeat(trial->work.change, copy))
+		return *copy->error.text ? copy->error.text : "the change cannot be given again";
 
-	const char *verdict = model_compare(&trial->workload.model, copy->fs, expectation);
+	const char *verdict = model_compare(&trial->workload.model, copy->fs, EXPECT_AFTER_CUT);
 
 	/* Healing is for damage; a power cut must never need it. */
 	if (!verdict && (copy->fs->store->state.healed || copy->fs->findings.journal_damaged))
@@ -51,21 +62,6 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy,
 	if (rig_close(copy) && !verdict)
 		verdict = "closing failed";
 	return verdict ? verdict : rig_problems(copy) ? "the checker finds problems" : NULL;
-}
-
-static const char *restore_and_compare(struct trial *trial, struct rig *copy)
-{
-	static const uint8_t zeros[(1 + ROOT_SLOTS) * IO_ALIGN];
-	struct restoration restoration;
-
-	/* The far end's root is written first, and must be as good as the near one's. */
-	if (!chance_below(&trial->chance, 2))
-		memdev_poke(copy->disk, zeros, sizeof zeros, 0);
-	if (rig_restore(copy, 0, 0, &restoration))
-		return copy->error.text;
-	if (restoration.losses || restoration.fell_back)
-		return "the shadow is damaged";
-	return mount_and_compare(trial, copy, EXPECT_SHADOW);
 }
 
 struct second_cut {
@@ -89,6 +85,8 @@ static int cut_during_recovery(void *context, const struct memdev_request *reque
 static void cut(struct trial *trial, const struct rig *rig, bool cuts_recovery)
 {
 	struct second_cut recovery = { .trial = trial };
+	bool repeats_change = trial->work.change.kind && !cuts_recovery &&
+			      !chance_below(&trial->chance, REPEAT_ODDS);
 	struct rig stickless;
 
 	if (*trial->violation)
@@ -99,25 +97,33 @@ static void cut(struct trial *trial, const struct rig *rig, bool cuts_recovery)
 	rig_copy(&stickless, &recovery.rig, NULL);
 	if (cuts_recovery)
 		rig_set_hook(&recovery.rig, cut_during_recovery, &recovery);
-	if (!violated(trial, "after the mount",
-		      mount_and_compare(trial, &recovery.rig, EXPECT_AFTER_CUT)))
-		violated(trial, "after the restore", restore_and_compare(trial, &stickless));
+	trial->repeats += repeats_change;
+	if (!violated(trial, repeats_change ? "after repeating the change" : "after the mount",
+		      mount_and_compare(trial, &recovery.rig, repeats_change)))
+		violated(trial, "without the stick",
+			 stickless_judge(&trial->stickless, &stickless, trial->work.change));
 	rig_destroy(&recovery.rig);
 	rig_destroy(&stickless);
 }
 
-static enum flush_kind kind_of(const struct trial *trial, const struct memdev_request *request)
+static enum flush_kind kind_of(const struct trial *trial, const struct memdev_request *request,
+			       const struct rig_bay *bay)
 {
 	uint64_t magic = le64_get(*(const le64 *)request->first_page);
-	struct range range = { request->offset, request->offset + request->length };
 
-	if (request->memdev != trial->rig.disk)
+	if (!bay)
 		return magic == JOURNAL_MAGIC ? FLUSH_COMMIT :
 		       magic == ANCHOR_MAGIC  ? FLUSH_ANCHOR :
 						FLUSH_DIRECTORY_BLOCK;
 	if (magic == ROOT_MAGIC)
 		return FLUSH_ROOT;
-	return !trial->rig.fs || rangeset_overlaps(shadow_area(trial->rig.fs->space), range) ?
+	if (!trial->rig.fs || bay->is_joining)
+		return FLUSH_SHADOW;
+
+	uint64_t address = address_of(bay->number, request->offset);
+
+	return rangeset_overlaps(shadow_area(trial->rig.fs->space, bay->number),
+				 (struct range){ address, address + request->length }) ?
 		       FLUSH_SHADOW :
 		       FLUSH_CONTENTS;
 }
@@ -125,43 +131,106 @@ static enum flush_kind kind_of(const struct trial *trial, const struct memdev_re
 static int cut_before_request(void *context, const struct memdev_request *request)
 {
 	struct trial *trial = context;
-	enum flush_kind *pending = &trial->pending[request->memdev == trial->rig.disk];
+	struct rig *rig = &trial->rig;
+	bool is_flash = request->memdev == rig->stick || request->memdev == rig->journal;
+	const struct rig_bay *bay = is_flash ? NULL : rig_bay(rig, request->memdev);
+	enum flush_kind *pending = &trial->pending[bay ? 1 + (bay - rig->bays) : 0];
 
 	if (request->operation == MEMDEV_READ)
 		return 0;
 	trial->workload.model.now = trial->rig.runtime.clock;
 	cut(trial, &trial->rig, !trial->left_out && !chance_below(&trial->chance, 64));
 	if (request->operation == MEMDEV_WRITE) {
-		*pending = kind_of(trial, request);
+		*pending = kind_of(trial, request, bay);
 		trial->writes[*pending]++;
 		return 0;
 	}
 	return trial->left_out && *pending == trial->left_out ? MEMDEV_PRETEND : 0;
 }
 
-static void run_round(struct trial *trial, uint64_t seed, int steps)
+static void begin_round(struct trial *trial, uint64_t seed, struct rig_shape shape)
 {
-	struct rig_shape shape = { .disk_bytes = 16 * MiB,
-				   .journal_bytes = seed % 3 ? 0 : 4 * MiB };
 	struct workload *workload = &trial->workload;
 
+	shape.journal_bytes = seed % 3 ? 0 : 4 * MiB;
 	rig_start(&trial->rig, shape, seed);
 	workload_init(workload, &trial->rig, seed);
 	workload->most_entries = 100;
 	workload->most_file_bytes = 272 * KiB;
 	workload->sync_percent = seed % 2 ? 30 : 8;
+	trial->seed = seed;
+	trial->work.workload = workload;
+	trial->work.change = (struct disk_change){ 0 };
+	trial->work.is_begun = false;
+	trial->work.moving = 0;
+	trial->stickless.model = &workload->model;
+	trial->stickless.chance = &trial->chance;
+}
+
+static void remount(struct trial *trial)
+{
+	assert_ok(rig_close(&trial->rig));
+	workload_remounted(&trial->workload);
+	disk_work_remounted(&trial->work);
+	cut(trial, &trial->rig, false);
+	rig_remount(&trial->rig);
+}
+
+static void end_round(struct trial *trial)
+{
+	rig_destroy(&trial->rig);
+	model_destroy(&trial->workload.model);
+}
+
+static void run_round(struct trial *trial, uint64_t seed, int steps)
+{
+	begin_round(trial, seed, (struct rig_shape){ .disk_bytes = 16 * MiB });
 	rig_set_hook(&trial->rig, cut_before_request, trial);
 	for (int step = 1; step <= steps && !*trial->violation; step++) {
-		workload_step(workload);
-		if (step % 400)
-			continue;
-		assert_ok(rig_close(&trial->rig));
-		workload_remounted(workload);
-		cut(trial, &trial->rig, false);
-		rig_remount(&trial->rig);
+		workload_step(&trial->workload);
+		if (step % 400 == 0)
+			remount(trial);
 	}
-	rig_destroy(&trial->rig);
-	model_destroy(&workload->model);
+	end_round(trial);
+}
+
+static void work_on_pool(struct trial *trial, uint64_t steps)
+{
+	for (; steps && !*trial->violation; steps--)
+		if (chance_below(&trial->workload.chance, 4))
+			workload_step(&trial->workload);
+		else
+			disk_work_step(&trial->work);
+}
+
+/* Each cut costs many restores, so the rounds are short, and get their files before the cuts begin.
+ */
+static void run_pool_round(struct trial *trial, uint64_t seed)
+{
+	struct chance *chance = &trial->workload.chance;
+
+	begin_round(trial, seed,
+		    (struct rig_shape){ .disk_count = 1 + seed % DISK_WORK_MOST_DISKS,
+					.sizes = { 16 * MiB, 8 * MiB, 20 * MiB, 11 * MiB } });
+	trial->work.sizes = (struct range){ DISK_MIN_BYTES, 20 * MiB };
+	trial->work.needed_bytes = 10 * MiB;
+	for (uint64_t left = chance_below(chance, 400); left; left--)
+		workload_step(&trial->workload);
+	if (chance_below(chance, 2))
+		work_on_pool(trial, 100);
+	rig_set_hook(&trial->rig, cut_before_request, trial);
+	disk_work_begin(&trial->work, DISK_ADDITION + seed % 3);
+	work_on_pool(trial, 20);
+	if (chance_below(chance, 2))
+		remount(trial);
+	work_on_pool(trial, 20);
+	disk_work_finish(&trial->work);
+	end_round(trial);
+}
+
+static uint64_t least_cuts(void)
+{
+	return number_from_environment("METAFS_CUTS", 2000) / 2;
 }
 
 /*
@@ -172,7 +241,7 @@ static void run_round(struct trial *trial, uint64_t seed, int steps)
  */
 TEST(every_power_cut_leaves_a_prefix_and_a_shadow)
 {
-	uint64_t seed = test_seed(), least = number_from_environment("METAFS_CUTS", 2000);
+	uint64_t seed = test_seed(), least = least_cuts();
 	struct trial trial = { .chance = chance_from(seed) };
 
 	for (seed *= 1000000; trial.cuts < least && !*trial.violation; seed++)
@@ -190,7 +259,33 @@ TEST(every_power_cut_leaves_a_prefix_and_a_shadow)
 		assert_true(trial.writes[kind] > 0);
 }
 
-/* Shows that the test above can fail: the devices skip one kind of flush at a time. */
+/*
+ * Holds H4: the newest shadow among any disks is right about each of them. Adding, moving,
+ * replacing and removing lose nothing, and can be given again. No disk looks like an old copy after
+ * a cut.
+ */
+TEST(every_power_cut_leaves_each_subset_of_a_pool_whole)
+{
+	uint64_t seed = test_seed(), least = least_cuts(), rounds = 0;
+	struct trial trial = { .chance = chance_from(seed) };
+
+	for (; !*trial.violation && (trial.cuts < least || rounds < DISK_WORK_MOST_DISKS ||
+				     !disk_work_has_done_all(&trial.work));
+	     rounds++)
+		run_pool_round(&trial, seed * 1000000 + rounds);
+	if (*trial.violation)
+		fail_msg("%s", trial.violation);
+	print_message("%" PRIu64 " cuts in %" PRIu64 " rounds, %" PRIu64
+		      " of them in recoveries; %" PRIu64 " changes given again; %" PRIu64
+		      " restores; %" PRIu64 " disks read alone, %" PRIu64 " extracted\n",
+		      trial.cuts, rounds, trial.cuts_in_recovery, trial.repeats,
+		      trial.stickless.restores, trial.stickless.openings,
+		      trial.stickless.extractions);
+	disk_work_print(&trial.work);
+	assert_true(trial.repeats && trial.stickless.extractions);
+}
+
+/* Shows that the tests above can fail: the devices skip one kind of flush at a time. */
 TEST(leaving_out_any_kind_of_flush_is_caught)
 {
 	uint64_t seed = test_seed();
@@ -210,6 +305,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_power_cut_leaves_a_prefix_and_a_shadow),
+		cmocka_unit_test(every_power_cut_leaves_each_subset_of_a_pool_whole),
 		cmocka_unit_test(leaving_out_any_kind_of_flush_is_caught),
 	};
 

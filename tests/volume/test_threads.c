@@ -15,6 +15,8 @@ struct worker {
 	const uint64_t *directories;
 	struct chance chance;
 	uint64_t steps, reads;
+	bool moves;
+	atomic_bool is_finished;
 	uint64_t common; /* a file without holes, which all overwrite with what it has */
 	uint64_t own;	 /* one that only this thread changes, and what it must hold */
 	uint8_t own_bytes[FILE_BYTES + FILE_BYTES / 2];
@@ -178,6 +180,38 @@ static int use_names(struct worker *worker, uint64_t ino)
 	}
 }
 
+/* The main thread's part, beside the workers. */
+static void change_disks(struct rig *rig, struct worker *workers, struct chance *chance)
+{
+	unsigned number = disk_after(rig_members(rig), 0), added;
+	int err;
+
+	assert_ok(rig_add_disk(rig, rig_new_disk(rig, 40 * MiB), &added));
+	assert_ok(fs_set_home(rig->fs, workers->directories[chance_below(chance, DIRECTORIES)],
+			      added));
+	assert_ok(rig_move(rig, workers->common, (struct move_order){ .to = added }));
+	assert_ok(rig_replace_disk(rig, added, rig_new_disk(rig, 48 * MiB)));
+	/* Writes that were on their way to the disk may land behind the removal's back. */
+	do
+		err = rig_remove_disk(rig, number);
+	while (err == -ENOTEMPTY);
+	assert_ok(err);
+	for (size_t i = rig->disk_count; i--;)
+		if (rig->bays[i].is_former)
+			rig_discard_disk(rig, rig->disks[i]);
+}
+
+/* The disk may be gone by now, or be leaving. */
+static int move_somewhere(struct worker *worker, uint64_t ino)
+{
+	struct move_order order = { .to = (unsigned)chance_below(&worker->chance, 4),
+				    .thread = gettid() };
+
+	return worker->moves && !chance_below(&worker->chance, 4) ?
+		       rig_move(worker->rig, ino, order) :
+		       0;
+}
+
 static void *work(void *argument)
 {
 	struct worker *worker = argument;
@@ -195,22 +229,29 @@ static void *work(void *argument)
 			expect(worker, "a file", use_file(worker, attr.stat.st_ino));
 		expect(worker, "a name", use_names(worker, attr.stat.st_ino));
 		expect(worker, "a file that may be unlinked", use_file(worker, attr.stat.st_ino));
+		expect(worker, "moving a file", move_somewhere(worker, attr.stat.st_ino));
 		fs_forget(fs, attr.stat.st_ino, 1);
 		expect(worker, "the common file", use_common_file(worker));
 		expect(worker, "changing its own file", change_own_file(worker));
+		expect(worker, "moving its own file", move_somewhere(worker, worker->own));
 		expect(worker, "reading its own file", verify_own_file(worker));
 	}
+	worker->is_finished = true;
 	return NULL;
 }
 
-/* Holds R1, under ThreadSanitizer: one lock guards all of a volume's memory. */
-TEST(eight_threads_leave_a_sound_volume)
+static void run(size_t disk_count, uint64_t usual_steps)
 {
 	uint64_t directories[DIRECTORIES], seed = test_seed();
+	struct chance chance = chance_from(seed);
 	static struct worker workers[THREADS];
 	struct rig rig;
 
-	rig_format(&rig, (struct rig_shape){ .disk_bytes = 48 * MiB, .threaded = true }, seed);
+	memset(workers, 0, sizeof workers);
+	rig_format(&rig,
+		   (struct rig_shape){
+			   .disk_bytes = 48 * MiB, .disk_count = disk_count, .threaded = true },
+		   seed);
 	rig.options.commit_interval = 20 * MILLISECOND;
 	rig_remount(&rig);
 	for (char name[] = "0"; *name < '0' + DIRECTORIES; ++*name)
@@ -223,12 +264,15 @@ TEST(eight_threads_leave_a_sound_volume)
 		workers[i].rig = &rig;
 		workers[i].directories = directories;
 		workers[i].chance = chance_from(seed * THREADS + i);
-		workers[i].steps = number_from_environment("METAFS_STEPS", 400);
+		workers[i].steps = number_from_environment("METAFS_STEPS", usual_steps);
+		workers[i].moves = disk_count > 1;
 		workers[i].common = common;
 		workers[i].own =
 			rig_create(&rig, ROOT_INO, (char[]){ (char)('a' + i), 0 }, S_IFREG);
 		assert_ok(pthread_create(&workers[i].thread, NULL, work, &workers[i]));
 	}
+	while (disk_count > 1 && !workers->is_finished)
+		change_disks(&rig, workers, &chance);
 	for (size_t i = 0; i < THREADS; i++)
 		assert_ok(pthread_join(workers[i].thread, NULL));
 	rig_remount(&rig);
@@ -242,9 +286,25 @@ TEST(eight_threads_leave_a_sound_volume)
 	rig_destroy(&rig);
 }
 
-int main(void)
+/* Holds R1, under ThreadSanitizer: one lock guards all of a volume's memory. */
+TEST(eight_threads_leave_a_sound_volume)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(eight_threads_leave_a_sound_volume) };
+	run(1, 400);
+}
 
+TEST(eight_threads_do_not_notice_moves_and_changes_of_disks)
+{
+	run(2, 150);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(eight_threads_leave_a_sound_volume),
+		cmocka_unit_test(eight_threads_do_not_notice_moves_and_changes_of_disks),
+	};
+
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -126,9 +126,9 @@ TEST(an_unreadable_sector_costs_one_unit)
 	struct fs_extent extent;
 
 	assert_ok(fs_next_extent(rig.fs, film, 0, &extent));
-	extent.disk_offset += UNIT;
+	extent.address += UNIT;
 	rig.disk->hook = refuse_sector;
-	rig.disk->context = &extent.disk_offset;
+	rig.disk->context = &extent.address;
 	scrub_to_the_end(&rig);
 	assert_int_equal(problems(&rig),
 			 METAFS_FILES_DAMAGED | METAFS_DISK_UNREADABLE | METAFS_SCRUB_FOUND_DAMAGE);

@@ -1,0 +1,301 @@
+#include "support/disk_work.h"
+
+/* What a disk may need beside the file that is moved to it: for its shadow, and for buffers. */
+#define MOVE_MARGIN_BYTES (2 * MiB)
+
+static uint64_t below(struct disk_work *work, uint64_t limit)
+{
+	return chance_below(&work->workload->chance, limit);
+}
+
+static struct rig *rig_of(const struct disk_work *work)
+{
+	return work->workload->rig;
+}
+
+static bool succeeds(struct disk_work *work, int err)
+{
+	if (err && !work->workload->tolerates_errors)
+		fail_msg("change %d of disk %u, or move of inode %" PRIu64 ": %s; %s",
+			 work->change.kind, work->change.number, work->moving, strerror(-err),
+			 rig_of(work)->error.text);
+	return workload_agree(work->workload, err, 0);
+}
+
+static struct memdev *newcomer(const struct rig *rig)
+{
+	return rig->disks[rig->disk_count - 1];
+}
+
+static struct metafs_disk describe(struct disk_work *work, unsigned number)
+{
+	struct metafs_disk disk = { .number = number };
+
+	assert_ok(fs_describe_disk(rig_of(work)->fs, &disk));
+	assert_int_equal(disk.number, number);
+	return disk;
+}
+
+/* 0 if there is none. */
+static unsigned one_of(struct disk_work *work, disk_mask disks)
+{
+	unsigned number = disk_after(disks, 0);
+
+	for (uint64_t skips = below(work, disks_in(disks)); skips; skips--)
+		number = disk_after(disks, number);
+	return number;
+}
+
+/* Those that take new contents. */
+static disk_mask staying_disks(struct disk_work *work)
+{
+	disk_mask disks = rig_members(rig_of(work)) & ~work->workload->absent;
+
+	return work->change.kind == DISK_REMOVAL ? disks & ~disk_bit(work->change.number) : disks;
+}
+
+bool disk_work_can_spare(struct disk_work *work, disk_mask disks)
+{
+	disk_mask others = staying_disks(work) & ~disks;
+	uint64_t capacity = 0;
+
+	FOR_EACH_DISK(number, others)
+		capacity += describe(work, number).capacity_bytes;
+	return capacity >= work->needed_bytes;
+}
+
+/* Moves */
+
+static bool may_not_fit(struct disk_work *work)
+{
+	disk_mask targets = work->order.to ? disk_bit(work->order.to) :
+					     staying_disks(work) & ~disk_bit(work->order.from);
+	struct fs_attr attr;
+
+	if (fs_getattr(rig_of(work)->fs, work->moving, &attr))
+		return true;
+	FOR_EACH_DISK(number, targets)
+		if (describe(work, number).free_bytes >
+		    (uint64_t)attr.stat.st_blocks * 512 + MOVE_MARGIN_BYTES)
+			return false;
+	return true;
+}
+
+static bool is_alive(const struct workload *workload, uint64_t ino)
+{
+	return ino && (ino == workload->held || model_node(&workload->model, ino)->nlink);
+}
+
+/* Returns whether the move has got to its end. */
+static bool step_move(struct disk_work *work)
+{
+	struct move_progress progress;
+	int err = fs_move_step(rig_of(work)->fs, work->moving, &work->order, &progress);
+	bool goes_on = !(err == -ENOSPC && may_not_fit(work)) && succeeds(work, err);
+
+	if (goes_on)
+		work->moved_bytes += progress.moved_bytes;
+	if (!goes_on || progress.is_finished)
+		work->moving = 0;
+	return goes_on && progress.is_finished;
+}
+
+static void assert_moved(struct disk_work *work, uint64_t ino)
+{
+	disk_mask disks = rig_disks_of(rig_of(work), ino);
+
+	if (work->order.from)
+		assert_false(disks & disk_bit(work->order.from));
+	else if (work->order.to)
+		assert_false(disks & ~disk_bit(work->order.to));
+}
+
+/* A move that was under way is given up. */
+static void begin_move(struct disk_work *work)
+{
+	struct workload *workload = work->workload;
+	uint64_t ino = workload_some_file(workload);
+	disk_mask disks = staying_disks(work);
+	unsigned to = below(work, 4) ? one_of(work, disks) : 0;
+	bool has_ended = false;
+
+	if (!ino || (workload->absent && workload->absent & rig_disks_of(rig_of(work), ino)))
+		return;
+	work->moving = ino;
+	work->order = (struct move_order){ .to = to };
+	if (disks_in(disks) > 1 && !below(work, 4))
+		work->order.from = one_of(work, disks & ~disk_bit(to));
+	if (!below(work, 3)) {
+		step_move(work);
+		return;
+	}
+	while (work->moving)
+		has_ended = step_move(work);
+	if (has_ended && !workload->tolerates_errors)
+		assert_moved(work, ino);
+}
+
+static void set_home(struct disk_work *work)
+{
+	uint64_t directory = workload_some_directory(work->workload);
+	unsigned number = below(work, 4) ? one_of(work, staying_disks(work)) : 0;
+
+	succeeds(work, fs_set_home(rig_of(work)->fs, directory, number));
+}
+
+/* Changes of disks */
+
+int disk_change_repeat(struct disk_change change, struct rig *rig)
+{
+	bool is_removal = change.kind == DISK_REMOVAL;
+	struct memdev *disk = is_removal ? NULL : newcomer(rig);
+
+	if (change.kind == NO_DISK_CHANGE)
+		return 0;
+	if (is_removal ? !(rig_members(rig) & disk_bit(change.number)) :
+			 fs_standing_of(rig->fs, &disk->device) == STANDING_MEMBER) {
+		rig_note_member(rig, change.number, disk);
+		return 0;
+	}
+	return is_removal		    ? rig_remove_disk(rig, change.number) :
+	       change.kind == DISK_ADDITION ? rig_add_disk(rig, disk, NULL) :
+					      rig_replace_disk(rig, change.number, disk);
+}
+
+/* Frees the disk that has left, so that a sanitizer sees any further use of it. */
+static void end_change(struct disk_work *work)
+{
+	struct rig *rig = rig_of(work);
+
+	for (size_t i = rig->disk_count; i--;)
+		if (rig->bays[i].is_former) {
+			assert_true(rig->disks[i]->is_released);
+			rig_discard_disk(rig, rig->disks[i]);
+		}
+	work->changes[work->change.kind]++;
+	work->change = (struct disk_change){ 0 };
+	work->is_begun = false;
+}
+
+void disk_work_finish(struct disk_work *work)
+{
+	if (work->change.kind && succeeds(work, disk_change_repeat(work->change, rig_of(work))))
+		end_change(work);
+}
+
+static void step_replacement(struct disk_work *work)
+{
+	struct rig *rig = rig_of(work);
+	unsigned number = work->change.number;
+	struct replacement_progress progress;
+
+	if (!work->is_begun) {
+		work->is_begun =
+			succeeds(work, fs_begin_replacing(rig->fs, number, &newcomer(rig)->device,
+							  &rig->error));
+		newcomer(rig)->is_released = false;
+	} else if (succeeds(work, fs_replace_step(rig->fs, number, &progress, &rig->error)) &&
+		   progress.is_finished) {
+		assert_true(work->workload->tolerates_errors || !progress.unreadable_bytes);
+		rig_note_member(rig, number, newcomer(rig));
+		end_change(work);
+	}
+}
+
+/* Moves some of the files. A pause may have opened the disk again, so it always begins anew. */
+static void step_removal(struct disk_work *work)
+{
+	struct rig *rig = rig_of(work);
+	unsigned number = work->change.number;
+	struct metafs_disk_files list = { .disk = number };
+
+	if (!succeeds(work, fs_begin_removing(rig->fs, number, false, &rig->error)) ||
+	    !succeeds(work, fs_list_disk_files(rig->fs, &list)))
+		return;
+	work->is_begun = true;
+	if (!list.count)
+		disk_work_finish(work);
+	for (size_t i = 0; i < div_up(list.count, 2) && !work->workload->error; i++)
+		if (is_alive(work->workload, list.inos[i]))
+			succeeds(work, rig_move(rig, list.inos[i],
+						(struct move_order){ .from = number }));
+}
+
+static void step_change(struct disk_work *work)
+{
+	if (work->change.kind == DISK_ADDITION || !below(work, 8))
+		disk_work_finish(work);
+	else if (work->change.kind == DISK_REPLACEMENT)
+		step_replacement(work);
+	else
+		step_removal(work);
+}
+
+static uint64_t some_size(struct disk_work *work)
+{
+	return work->sizes.start + round_down(below(work, range_length(work->sizes)), IO_ALIGN);
+}
+
+void disk_work_begin(struct disk_work *work, enum disk_change_kind kind)
+{
+	struct rig *rig = rig_of(work);
+	disk_mask members = rig_members(rig);
+	unsigned number = kind == DISK_ADDITION ? disk_after(~members, 0) : one_of(work, members);
+
+	if (work->change.kind || work->workload->absent)
+		return;
+	if (kind == DISK_ADDITION) {
+		if (disks_in(members) == DISK_WORK_MOST_DISKS)
+			return;
+		rig_new_disk(rig, some_size(work));
+	} else if (kind == DISK_REPLACEMENT) {
+		uint64_t bytes = some_size(work);
+
+		rig_new_disk(rig, MAX(bytes, rig_disk(rig, number)->size_bytes));
+	} else if (!disk_work_can_spare(work, disk_bit(number))) {
+		return;
+	}
+	work->moving = kind == DISK_REMOVAL ? 0 : work->moving;
+	work->change = (struct disk_change){ kind, number };
+	step_change(work);
+}
+
+void disk_work_remounted(struct disk_work *work)
+{
+	work->resumptions += work->is_begun;
+	work->is_begun = false;
+}
+
+void disk_work_step(struct disk_work *work)
+{
+	uint64_t pick = below(work, 20);
+
+	work->workload->model.now = runtime_now(&rig_of(work)->runtime);
+	*rig_of(work)->error.text = '\0';
+	if (work->change.kind && pick < 8)
+		step_change(work);
+	else if (pick < 3)
+		disk_work_begin(work, DISK_ADDITION + pick);
+	else if (pick < 10 && pick >= 7)
+		set_home(work);
+	else if (work->workload->is_short_of_room)
+		return;
+	else if (is_alive(work->workload, work->moving) && below(work, 4))
+		step_move(work);
+	else
+		begin_move(work);
+}
+
+bool disk_work_has_done_all(const struct disk_work *work)
+{
+	return work->moved_bytes && work->changes[DISK_ADDITION] &&
+	       work->changes[DISK_REPLACEMENT] && work->changes[DISK_REMOVAL];
+}
+
+void disk_work_print(const struct disk_work *work)
+{
+	print_message("%" PRIu64 " disks added, %" PRIu64 " replaced, %" PRIu64 " removed; %" PRIu64
+		      " changes resumed after a remount; %" PRIu64 " KiB moved\n",
+		      work->changes[DISK_ADDITION], work->changes[DISK_REPLACEMENT],
+		      work->changes[DISK_REMOVAL], work->resumptions, work->moved_bytes / KiB);
+}
