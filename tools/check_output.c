@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "check/disks_text.h"
+#include "schema/disks_text.h"
 #include "display.h"
 
 static const char *const stage_names[STAGES] = {

@@ -5,7 +5,7 @@
 #include <uuid.h>
 
 #include "base/text.h"
-#include "check/disks_text.h"
+#include "schema/disks_text.h"
 #include "display.h"
 
 void summarize_probe(const char *device, const struct flash_geometry *found)

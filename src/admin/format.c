@@ -3,6 +3,7 @@
 #include <uuid.h>
 
 #include "base/text.h"
+#include "space/members.h"
 #include "volume/parts.h"
 
 /* With fewer blocks than this, most of a stick would be the journal's reserve. */
@@ -34,14 +35,14 @@ static int check_sizes(const struct format_options *options, struct error *error
 	return 0;
 }
 
-static int used_size(const struct device *device, uint64_t asked, uint64_t *bytes,
+static int used_size(const struct device *device, uint64_t asked, uint64_t most, uint64_t *bytes,
 		     struct error *error)
 {
-	*bytes = !device ? 0 : asked ? asked : MIN(device->size_bytes, FILE_MAX_BYTES);
-	if (device && *bytes > MIN(device->size_bytes, FILE_MAX_BYTES))
+	*bytes = !device ? 0 : asked ? asked : MIN(device->size_bytes, most);
+	if (device && *bytes > MIN(device->size_bytes, most))
 		return FAIL(error, -ENOSPC,
 			    "%s has only %s, not %s; ask for less, or leave the size out",
-			    device->name, size_text(MIN(device->size_bytes, FILE_MAX_BYTES)).text,
+			    device->name, size_text(MIN(device->size_bytes, most)).text,
 			    size_text(asked).text);
 	return 0;
 }
@@ -79,6 +80,29 @@ static int lay_out_flash(const struct device *device, uint64_t bytes, uint32_t m
 	return 0;
 }
 
+static int plan_disks(const struct devices *devices, const struct format_options *options,
+		      struct layout *layout, struct error *error)
+{
+	if (devices->disk_count > MAX_DISKS)
+		return FAIL(error, -E2BIG, "%s is one disk too many; a volume has at most %d",
+			    devices->disks[MAX_DISKS]->name, MAX_DISKS);
+	for (size_t i = 0; i < devices->disk_count; i++) {
+		uint64_t *bytes = &layout->disk_bytes[i];
+		int err = used_size(devices->disks[i], options->disk_bytes[i],
+				    disk_max_bytes((unsigned)i + 1), bytes, error);
+
+		if (err)
+			return err;
+		if (*bytes < DISK_MIN_BYTES)
+			return FAIL(
+				error, -ENOSPC,
+				"%s is too small for %s: it has %s, and needs %s; use a larger one",
+				devices->disks[i]->name, role_name(ROLE_DISK),
+				size_text(*bytes).text, size_text(DISK_MIN_BYTES).text);
+	}
+	return 0;
+}
+
 int format_plan(const struct devices *devices, const struct format_options *options,
 		struct layout *layout, struct error *error)
 {
@@ -88,37 +112,38 @@ int format_plan(const struct devices *devices, const struct format_options *opti
 	*layout = (struct layout){ .sector_bytes =
 					   (uint32_t)MAX(options->sector_bytes, SECTOR_MIN_BYTES) };
 	if (!err)
-		err = used_size(devices->stick, options->stick_bytes, &layout->stick_bytes, error);
+		err = used_size(devices->stick, options->stick_bytes, FILE_MAX_BYTES,
+				&layout->stick_bytes, error);
 	if (!err)
-		err = used_size(devices->disk, options->disk_bytes, &layout->disk_bytes, error);
+		err = plan_disks(devices, options, layout, error);
 	if (!err)
-		err = used_size(devices->journal, options->journal_bytes, &layout->journal_bytes,
-				error);
+		err = used_size(devices->journal, options->journal_bytes, FILE_MAX_BYTES,
+				&layout->journal_bytes, error);
 	if (err)
 		return err;
-	if (devices->disk && layout->disk_bytes < DISK_MIN_BYTES)
-		return FAIL(error, -ENOSPC,
-			    "%s is too small for %s: it has %s, and needs %s; use a larger one",
-			    devices->disk->name, role_name(ROLE_DISK),
-			    size_text(layout->disk_bytes).text, size_text(DISK_MIN_BYTES).text);
 
 	uint32_t block = (uint32_t)choose_block_bytes(devices->stick, options, layout->stick_bytes);
 	uint32_t page = options->page_bytes ? (uint32_t)options->page_bytes : DEFAULT_PAGE_BYTES;
 
 	while (block % page)
 		page /= 2;
-	all->disk = (struct superblock){ .version = FORMAT_VERSION,
-					 .role = ROLE_DISK,
-					 .compatible = USUAL_COMPATIBLE_FEATURES };
+	all->stick =
+		(struct superblock){ .version = FORMAT_VERSION,
+				     .role = ROLE_STICK,
+				     .compatible = USUAL_COMPATIBLE_FEATURES,
+				     .incompatible = devices->disk_count > 1 ? FEATURE_POOL : 0 };
 	if (options->label)
-		memcpy(all->disk.label, options->label, strlen(options->label));
-	all->stick = all->disk;
-	all->stick.role = ROLE_STICK;
+		memcpy(all->stick.label, options->label, strlen(options->label));
+	for (size_t i = 0; i < devices->disk_count; i++)
+		all->disks[i] = (struct superblock){ .version = FORMAT_VERSION,
+						     .role = ROLE_DISK,
+						     .disk_number = (unsigned)i + 1 };
 	all->stick.block_bytes = block;
 	all->stick.page_bytes = page;
 	all->journal = all->stick;
 	all->journal.role = ROLE_JOURNAL;
-	all->stick.parts = (devices->disk ? PART_DISK : 0) | (devices->journal ? PART_JOURNAL : 0);
+	all->stick.parts =
+		(devices->disk_count ? PART_DISK : 0) | (devices->journal ? PART_JOURNAL : 0);
 	err = lay_out_flash(devices->stick, layout->stick_bytes, STICK_MIN_BLOCKS, &all->stick,
 			    error);
 	if (!err && devices->journal)
@@ -150,24 +175,44 @@ static int try_plant_root(const struct volume_parts *parts, struct txn *txn,
 					 .mtime = now,
 					 .ctime = now,
 					 .birth = birth_at(now) });
-	return space_format(parts->space, txn);
+	return 0;
 }
 
-static void name_volume(struct runtime *runtime, struct superblocks *superblocks)
+static void name_volume(struct runtime *runtime, struct superblocks *all, size_t disk_count)
 {
-	struct superblock *all[] = { &superblocks->stick, &superblocks->disk,
-				     &superblocks->journal };
-	uuid_t uuid;
+	struct superblock *stick = &all->stick;
 
 	if (runtime->stepped)
-		memcpy(uuid, (uint64_t[]){ runtime_random(runtime), runtime_random(runtime) },
-		       sizeof uuid);
+		memcpy(stick->uuid,
+		       (uint64_t[]){ runtime_random(runtime), runtime_random(runtime) },
+		       UUID_BYTES);
 	else
-		uuid_generate_random(uuid);
-	for (size_t i = 0; i < COUNT_OF(all); i++) {
-		memcpy(all[i]->uuid, uuid, UUID_BYTES);
-		all[i]->created_seconds = runtime_wall_clock(runtime).tv_sec;
+		uuid_generate_random(stick->uuid);
+	stick->created_seconds = runtime_wall_clock(runtime).tv_sec;
+	superblock_inherit_identity(&all->journal, stick);
+	for (size_t i = 0; i < disk_count; i++) {
+		superblock_inherit_identity(&all->disks[i], stick);
+		all->disks[i].disk_id =
+			superblock_is_of_pool(stick) ? runtime_random(runtime) | 1 : 0;
 	}
+}
+
+static int add_disks(struct fs *fs, const struct layout *layout, unsigned count)
+{
+	struct volume_parts parts = volume_parts(fs);
+	uint64_t *totals = store_totals(parts.store);
+
+	if (superblock_is_of_pool(&layout->superblocks.stick))
+		totals_include_disk(totals, count);
+	for (unsigned i = 0; i < count; i++)
+		totals[disk_total(i + 1, DISK_BYTES)] = layout->disk_bytes[i];
+
+	int err = space_adopt_totals(parts.space);
+
+	for (unsigned i = 0; !err && i < count; i++)
+		err = space_add_disk(parts.space, i + 1, layout->disk_bytes[i],
+				     layout->superblocks.disks[i].disk_id);
+	return err ? err : volume_start_blank_disks(fs);
 }
 
 static int write_volume(struct fs *fs, const struct devices *devices,
@@ -175,7 +220,7 @@ static int write_volume(struct fs *fs, const struct devices *devices,
 {
 	struct superblocks *all = &layout->superblocks;
 
-	name_volume(volume_parts(fs).runtime, all);
+	name_volume(volume_parts(fs).runtime, all, devices->disk_count);
 
 	int err = volume_adopt_superblocks(fs, all, true);
 	struct volume_parts parts = volume_parts(fs);
@@ -192,12 +237,10 @@ static int write_volume(struct fs *fs, const struct devices *devices,
 	totals[TOTAL_NODES] = 1;
 	totals[TOTAL_HASH_SEED] = runtime_random(parts.runtime);
 	totals[TOTAL_SECTOR_BYTES] = layout->sector_bytes;
-	totals[TOTAL_DISK_BYTES] = layout->disk_bytes;
-	err = space_adopt_totals(parts.space);
+	err = add_disks(fs, layout, (unsigned)devices->disk_count);
 	if (!err)
 		err = TRANSACT(parts.store, try_plant_root(&parts, txn, options));
-	if (!err && parts.disk)
-		err = disk_start(parts.disk, BUFFERS_MIN_BYTES, 0);
+
 	return err ? err : volume_finish(fs);
 }
 
@@ -217,7 +260,10 @@ int fs_format(const struct devices *devices, const struct format_options *option
 	if (err)
 		return FAIL(error, err,
 			    "formatting %s%s%s failed: %s; check the devices, and try again",
-			    devices->stick->name, devices->disk ? " and " : "",
-			    devices->disk ? devices->disk->name : "", strerror(-err));
+			    devices->stick->name, devices->disk_count ? " and " : "",
+			    devices->disk_count > 1 ? "its disks" :
+			    devices->disk_count	    ? devices->disks[0]->name :
+						      "",
+			    strerror(-err));
 	return 0;
 }

@@ -1,5 +1,7 @@
 #include "admin/restore.h"
 
+#include "base/text.h"
+#include "schema/disks_text.h"
 #include "volume/reload.h"
 
 static void count_loss(void *context, struct key_range keys)
@@ -13,37 +15,62 @@ static void count_loss(void *context, struct key_range keys)
 void restore_inherit_identity(struct superblock *superblock, const struct superblock *label,
 			      uint64_t generation)
 {
-	memcpy(superblock->uuid, label->uuid, UUID_BYTES);
-	memcpy(superblock->label, label->label, sizeof label->label);
-	superblock->created_seconds = label->created_seconds;
-	superblock->compatible = label->compatible;
-	superblock->read_only_compatible = label->read_only_compatible;
-	superblock->incompatible = label->incompatible;
+	superblock_inherit_identity(superblock, label);
 	superblock->generation = generation;
 }
 
-static int restore(struct fs *fs, const struct devices *devices, struct restoration *restoration,
-		   bool writes, struct error *error)
+static void describe_disks(const struct source *source, const struct devices *devices,
+			   struct restoration *restoration)
+{
+	struct volume_parts parts = volume_parts(source->fs);
+
+	FOR_EACH_DISK(number, pool_attached(parts.pool))
+		for (size_t i = 0; i < devices->disk_count; i++)
+			if (devices->disks[i] == disk_device(pool_disk(parts.pool, number)))
+				restoration->layout.disk_bytes[i] =
+					disk_used_bytes(pool_disk(parts.pool, number));
+	restoration->left_out = pool_members(parts.pool) & ~pool_attached(parts.pool);
+	if (restoration->left_out && !shadow_areas_load(parts.space, true))
+		restoration->left_out_bytes =
+			space_figures(parts.space, restoration->left_out, 0).contents_bytes;
+}
+
+static int refuse_incomplete(const struct restoration *restoration, struct error *error)
+{
+	return FAIL(
+		error, -ENXIO,
+		"the restore lacks %s, with %s of files; add each with %s. With --force it goes on without: it gives up any changes that only their shadows have, and a disk that has some is refused from then on",
+		disks_text(restoration->left_out).text, size_text(restoration->left_out_bytes).text,
+		role_option(ROLE_DISK));
+}
+
+static int restore(struct fs *fs, const struct devices *devices, bool may_leave_disks_out,
+		   struct restoration *restoration, bool writes, struct error *error)
 {
 	struct fs_options options = { .accept_loss = true,
 				      .on_loss = count_loss,
 				      .context = restoration };
 	struct superblocks *all = &restoration->layout.superblocks;
 	struct source source;
-	int err = source_open(fs, devices->disk, &all->disk, &options, &source, error);
+	int err = source_open(fs, devices, all, &options, &source, error);
 
 	restoration->fell_back = source.fell_back;
 	if (!err) {
 		struct volume_parts parts = volume_parts(source.fs);
 
-		restore_inherit_identity(&all->stick, &all->disk, source.newest.generation + 1);
-		restore_inherit_identity(&all->journal, &all->disk, source.newest.generation + 1);
-		restoration->shadow_seconds = shadow_stamp(parts.shadow).written_seconds;
+		const struct superblock *label =
+			disk_label(pool_disk(parts.pool, source.newest_disk));
+
+		restore_inherit_identity(&all->stick, label, source.newest.generation + 1);
+		restore_inherit_identity(&all->journal, label, source.newest.generation + 1);
+		restoration->shadow_seconds = source.loaded_seconds;
 		restoration->nodes = store_totals(parts.store)[TOTAL_NODES];
 		restoration->layout.sector_bytes = space_geometry(parts.space)->sector_bytes;
-		restoration->layout.disk_bytes = disk_used_bytes(parts.disk);
+		describe_disks(&source, devices, restoration);
 		volume_adopt_superblocks(fs, all, false); /* it has no disk, so this cannot fail */
-		err = source_check_fit(fs, &source, error);
+		err = restoration->left_out && !may_leave_disks_out ?
+			      refuse_incomplete(restoration, error) :
+			      source_check_fit(fs, &source, error);
 	}
 	if (!err && writes && (err = format_erase_leftovers(devices)))
 		error_set(error, "%s cannot be written: %s; use another stick",
@@ -57,24 +84,28 @@ static int restore(struct fs *fs, const struct devices *devices, struct restorat
 static int plan_and_restore(const struct devices *devices, const struct format_options *options,
 			    struct restoration *restoration, bool writes, struct error *error)
 {
+	struct devices disks = *devices,
+		       flash = { .stick = devices->stick, .journal = devices->journal };
 	struct superblocks found;
 	struct fs *fs;
 
+	disks.stick = disks.journal = NULL;
+
 	*restoration = (struct restoration){ 0 };
 
-	int err = devices_identify(&(struct devices){ .disk = devices->disk }, &found, error);
+	int err = devices_identify(&disks, &found, error);
 
+	for (size_t i = 0; !err && i < disks.disk_count; i++)
+		err = devices_check_writable(disks.disks[i], &found.disks[i], error);
 	if (!err)
-		err = devices_check_writable(devices->disk, &found.disk, error);
-	if (!err)
-		err = format_plan(devices, options, &restoration->layout, error);
+		err = format_plan(&flash, options, &restoration->layout, error);
 	if (err)
 		return err;
-	if (volume_new(&(struct devices){ .stick = devices->stick, .journal = devices->journal },
-		       &options->volume, &fs))
+	if (volume_new(&flash, &options->volume, &fs))
 		return FAIL(error, -ENOMEM, "out of memory");
-	restoration->layout.superblocks.disk = found.disk;
-	err = restore(fs, devices, restoration, writes, error);
+	restoration->layout.superblocks.stick.parts |= PART_DISK;
+	memcpy(restoration->layout.superblocks.disks, found.disks, sizeof found.disks);
+	err = restore(fs, devices, options->may_leave_disks_out, restoration, writes, error);
 	volume_free(fs);
 	return err;
 }
@@ -101,6 +132,8 @@ int fs_restore(const struct devices *devices, const struct format_options *optio
 		error_set(
 			error,
 			"%s is filled, but the shadow on %s could not be rewritten: %s; run the restore again",
-			devices->stick->name, devices->disk->name, strerror(-err));
+			devices->stick->name,
+			devices->disk_count > 1 ? "one of the disks" : devices->disks[0]->name,
+			strerror(-err));
 	return err;
 }

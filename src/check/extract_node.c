@@ -5,7 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "check/disks_text.h"
+#include "schema/disks_text.h"
 #include "file/damage.h"
 #include "file/map.h"
 #include "names/nodes.h"

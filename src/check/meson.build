@@ -3,7 +3,6 @@ core_sources += files(
   'census.c',
   'check.c',
   'contents.c',
-  'disks_text.c',
   'extract.c',
   'extract_node.c',
   'fill.c',

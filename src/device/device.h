@@ -36,6 +36,7 @@ struct device {
 
 	atomic_bool is_gone; /* as its latest request showed */
 	atomic_uint outages; /* how often it has gone */
+	unsigned users; /* transfers that must end before it is closed; under its volume's lock */
 };
 
 /*

@@ -27,6 +27,16 @@ const char *role_option(enum role role)
 	return role == ROLE_STICK ? "--meta" : role == ROLE_DISK ? "--data" : "--journal";
 }
 
+void superblock_inherit_identity(struct superblock *superblock, const struct superblock *other)
+{
+	memcpy(superblock->uuid, other->uuid, UUID_BYTES);
+	memcpy(superblock->label, other->label, sizeof other->label);
+	superblock->created_seconds = other->created_seconds;
+	superblock->compatible = other->compatible;
+	superblock->read_only_compatible = other->read_only_compatible;
+	superblock->incompatible = other->incompatible;
+}
+
 static uint64_t disk_tail(uint64_t size_bytes)
 {
 	return minus_or_zero(round_down(size_bytes, DISK_END_BYTES), DISK_END_BYTES);

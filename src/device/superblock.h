@@ -42,6 +42,9 @@ const char *role_option(enum role role);
 /* Chooses the second form. Call it before threads start. */
 void role_use_mount_options(void);
 
+/* Gives a new device all that another's superblock says about their volume. */
+void superblock_inherit_identity(struct superblock *superblock, const struct superblock *other);
+
 /* Sets the offset and count of the blocks, which are aligned to the whole device. */
 void superblock_lay_out(struct superblock *superblock, uint64_t start_bytes, uint64_t size_bytes);
 /* How many blocks fit on a device of this size. */

@@ -60,24 +60,47 @@ int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct tr
 	return transfer_and_wait(scheduler, lane, true, transfers, count);
 }
 
-static int read_in_lane(struct device *device, const struct iovec *iov, int count, uint64_t offset)
+static int transfer_in_lane(struct device *device, const struct iovec *iov, uint64_t offset,
+			    bool is_write)
 {
 	struct scheduled_device *view = (struct scheduled_device *)device;
-	uint64_t end = offset + iov->iov_len;
+	uint64_t start = address_of(view->scheduler->number, offset), end = start + iov->iov_len;
 	int err = 0;
 
-	assert(count == 1);
-	for (uint64_t at = offset; !err && at < end; at += TRANSFER_MAX_BYTES)
-		err = scheduler_read(view->scheduler, view->lane,
-				     (struct transfer){ { at, MIN(at + TRANSFER_MAX_BYTES, end) },
-							(uint8_t *)iov->iov_base + (at - offset) });
+	for (uint64_t at = start; !err && at < end; at += TRANSFER_MAX_BYTES)
+		err = transfer_and_wait(
+			view->scheduler, view->lane, is_write,
+			&(struct transfer){ { at, MIN(at + TRANSFER_MAX_BYTES, end) },
+					    (uint8_t *)iov->iov_base + (at - start) },
+			1);
 	return err;
+}
+
+static int read_in_lane(struct device *device, const struct iovec *iov, int count, uint64_t offset)
+{
+	assert(count == 1);
+	return transfer_in_lane(device, iov, offset, false);
+}
+
+static int write_in_lane(struct device *device, const struct iovec *iov, int count, uint64_t offset)
+{
+	assert(count == 1);
+	return transfer_in_lane(device, iov, offset, true);
+}
+
+/* By S1. */
+static int is_flushed_already(struct device *device)
+{
+	(void)device;
+	return 0;
 }
 
 void scheduled_device_init(struct scheduled_device *view, struct scheduler *scheduler,
 			   enum lane lane)
 {
-	static const struct device_ops ops = { .read = read_in_lane };
+	static const struct device_ops ops = { .read = read_in_lane,
+					       .write = write_in_lane,
+					       .flush = is_flushed_already };
 
 	*view = (struct scheduled_device){ { .ops = &ops,
 					     .name = scheduler->device->name,

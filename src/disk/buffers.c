@@ -26,6 +26,33 @@ static bool is_cached(enum frame_state state)
 	return state == FRAME_LOADING || state == FRAME_AHEAD || state == FRAME_SPENT;
 }
 
+static void count_state(struct buffers *buffers, const struct frame *frame, int step)
+{
+	buffers->counts[frame->state] += (size_t)step;
+	if (frame->state == FRAME_LENT || frame->state == FRAME_LOADING)
+		buffers->disk_counts[address_disk(frame->address)][frame->state] += (size_t)step;
+}
+
+/*
+ * A disk may have two thirds of what the others leave. So however many of them stall, and whenever
+ * they do, something is left for the next.
+ */
+size_t buffers_allowance(const struct buffers *buffers, unsigned number, enum frame_state state,
+			 size_t limit)
+{
+	size_t others = buffers->counts[state] - buffers->disk_counts[number][state];
+
+	return disks_in(buffers->pool->members) > 1 ? MAX(minus_or_zero(limit, others) * 2 / 3, 1) :
+						      limit;
+}
+
+static bool has_its_share(const struct buffers *buffers, unsigned number, enum frame_state state,
+			  size_t limit)
+{
+	return buffers->disk_counts[number][state] >=
+	       buffers_allowance(buffers, number, state, limit);
+}
+
 static void set_state(struct buffers *buffers, struct frame *frame, enum frame_state state)
 {
 	if (state == FRAME_STALE && !frame->pins)
@@ -35,17 +62,19 @@ static void set_state(struct buffers *buffers, struct frame *frame, enum frame_s
 	if (!is_cached(frame->state) && is_cached(state))
 		RB_INSERT(frame_tree, &buffers->cached, frame);
 	TAILQ_REMOVE(&buffers->lists[frame->state], frame, link);
-	buffers->counts[frame->state]--;
+	count_state(buffers, frame, -1);
 	frame->state = state;
 	TAILQ_INSERT_TAIL(&buffers->lists[state], frame, link);
-	buffers->counts[state]++;
+	count_state(buffers, frame, 1);
 	if (state != FRAME_LENT && state != FRAME_LOADING)
 		event_signal(&buffers->frame_released);
 }
 
-int buffers_init(struct buffers *buffers, struct scheduler *scheduler, uint64_t bytes)
+int buffers_init(struct buffers *buffers, struct pool *pool, uint64_t bytes)
 {
-	*buffers = (struct buffers){ .scheduler = scheduler, .frame_released = EVENT_INIT };
+	*buffers = (struct buffers){ .pool = pool,
+				     .runtime = pool->runtime,
+				     .frame_released = EVENT_INIT };
 	for (enum frame_state state = 0; state < FRAME_STATES; state++)
 		TAILQ_INIT(&buffers->lists[state]);
 	if (bytes > SIZE_MAX / 2)
@@ -126,7 +155,7 @@ static struct frame *victim_ahead(const struct buffers *buffers, enum eviction e
 {
 	struct frame *frame = oldest_unpinned(buffers, FRAME_AHEAD);
 
-	if (frame && runtime_now(buffers->scheduler->runtime) - frame->since > UNUSED_AFTER)
+	if (frame && runtime_now(buffers->runtime) - frame->since > UNUSED_AFTER)
 		return frame;
 	frame = eviction == TAKES_NONE ? NULL : wanted_last(buffers, true);
 	return !frame && eviction == TAKES_ANY ? wanted_last(buffers, false) : frame;
@@ -154,14 +183,21 @@ static struct frame *find_frame(struct buffers *buffers, enum eviction eviction)
 	return frame;
 }
 
-struct frame *buffers_borrow(struct buffers *buffers)
+struct frame *buffers_borrow(struct buffers *buffers, unsigned number)
 {
 	/* An eighth of the frames is never lent, so that reads can go on. */
-	bool has_share = buffers->counts[FRAME_LENT] >= buffers->frame_count / 8 * 7;
-	struct frame *frame = has_share ? NULL : find_frame(buffers, TAKES_ANY);
+	size_t limit = buffers->frame_count / 8 * 7;
 
-	if (frame)
+	if (buffers->counts[FRAME_LENT] >= limit ||
+	    has_its_share(buffers, number, FRAME_LENT, limit))
+		return NULL;
+
+	struct frame *frame = find_frame(buffers, TAKES_ANY);
+
+	if (frame) {
+		frame->address = address_of(number, 0);
 		set_state(buffers, frame, FRAME_LENT);
+	}
 	return frame;
 }
 
@@ -177,7 +213,7 @@ uint8_t *frame_data(const struct frame *frame)
 
 void buffers_await_frame(struct buffers *buffers)
 {
-	runtime_wait(buffers->scheduler->runtime, &buffers->frame_released);
+	runtime_wait(buffers->runtime, &buffers->frame_released);
 }
 
 void buffers_wake_waiters(struct buffers *buffers)
@@ -203,7 +239,7 @@ static struct frame *cached_at(struct buffers *buffers, uint64_t address)
 static void fetch_done(struct request *request, int err)
 {
 	struct fetch *fetch = (struct fetch *)request;
-	nanos now = runtime_now(fetch->buffers->scheduler->runtime);
+	nanos now = runtime_now(fetch->buffers->runtime);
 
 	for (int i = 0; i < request->iov_count; i++) {
 		struct frame *frame = fetch->frames[i];
@@ -219,6 +255,12 @@ static void fetch_done(struct request *request, int err)
 	free(fetch);
 }
 
+static bool may_load_more(const struct buffers *buffers, uint64_t address)
+{
+	return !has_its_share(buffers, address_disk(address), FRAME_LOADING,
+			      buffers->frame_count - buffers->counts[FRAME_LENT]);
+}
+
 /* Fetches from the start of `range` up to the first frame that is cached. Returns how far. */
 static uint64_t start_fetch(struct buffers *buffers, struct range range, const void *owner,
 			    struct urgency urgency, enum eviction eviction)
@@ -229,7 +271,7 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 	size_t count = 0;
 
 	while (fetch && count < FETCH_MAX_FRAMES && at < range.end && !cached_at(buffers, at) &&
-	       (frame = find_frame(buffers, eviction))) {
+	       may_load_more(buffers, at) && (frame = find_frame(buffers, eviction))) {
 		frame->address = at;
 		frame->owner = owner;
 		frame->for_stream = urgency.lane == LANE_STREAM;
@@ -249,7 +291,7 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 					   .iov = fetch->iov,
 					   .iov_count = (int)count,
 					   .done = fetch_done };
-	scheduler_submit(buffers->scheduler, &fetch->request);
+	scheduler_submit(scheduler_at(buffers->pool, range.start), &fetch->request);
 	return at;
 }
 
@@ -266,7 +308,7 @@ uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const voi
 			if (owner && !frame->owner) {
 				frame->owner = owner;
 				frame->for_stream = is_stream;
-				frame->since = runtime_now(buffers->scheduler->runtime);
+				frame->since = runtime_now(buffers->runtime);
 				if (frame->state == FRAME_SPENT)
 					set_state(buffers, frame, FRAME_AHEAD);
 			}
@@ -302,7 +344,8 @@ void buffers_abandon(struct buffers *buffers, const void *owner)
 		if (frame->state == FRAME_AHEAD) {
 			set_state(buffers, frame, FRAME_SPENT);
 		} else if (frame->state == FRAME_LOADING && is_unwanted(frame->fetch)) {
-			scheduler_withdraw(buffers->scheduler, &frame->fetch->request);
+			scheduler_withdraw(scheduler_at(buffers->pool, frame->address),
+					   &frame->fetch->request);
 			fetch_done(&frame->fetch->request, -ECANCELED);
 		}
 	}
@@ -337,19 +380,20 @@ static void unpin(struct buffers *buffers, struct frame *frame, bool reached_end
 static int pin(struct buffers *buffers, struct range range, struct urgency urgency,
 	       struct frame **pinned)
 {
-	struct runtime *runtime = buffers->scheduler->runtime;
+	struct runtime *runtime = buffers->runtime;
 	struct frame *frame;
 
 	range.start = round_down(range.start, WINDOW_BYTES);
 	while (!(frame = cached_at(buffers, range.start))) {
-		if (!find_frame(buffers, TAKES_ANY))
+		if (!may_load_more(buffers, range.start) || !find_frame(buffers, TAKES_ANY))
 			buffers_await_frame(buffers);
 		else if (start_fetch(buffers, range, NULL, urgency, TAKES_ANY) == range.start)
 			return -ENOMEM;
 	}
 	frame->pins++;
 	if (frame->state == FRAME_LOADING)
-		scheduler_hasten(buffers->scheduler, &frame->fetch->request, urgency);
+		scheduler_hasten(scheduler_at(buffers->pool, frame->address),
+				 &frame->fetch->request, urgency);
 	while (frame->state == FRAME_LOADING)
 		runtime_wait(runtime, &frame->loaded);
 	if (frame->state == FRAME_STALE) {
@@ -362,7 +406,7 @@ static int pin(struct buffers *buffers, struct range range, struct urgency urgen
 
 int buffers_read(struct buffers *buffers, struct transfer transfer, struct urgency urgency)
 {
-	struct runtime *runtime = buffers->scheduler->runtime;
+	struct runtime *runtime = buffers->runtime;
 	uint8_t *out = transfer.data;
 
 	/* One pin at a time, so that readers cannot hold all frames and wait for more. */

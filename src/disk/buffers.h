@@ -1,6 +1,6 @@
 /*
  * The memory that file contents pass through: a fixed number of frames, which the write buffer
- * borrows and the read cache fills the rest of. The cache is keyed by disk address and knows
+ * borrows and the read cache fills the rest of. The cache is keyed by address and knows
  * nothing of files or checksums; its readers verify what they take.
  */
 #ifndef METAFS_DISK_BUFFERS_H
@@ -23,8 +23,8 @@ struct buffer_use {
 
 struct buffer_use buffers_use(const struct buffers *buffers);
 
-/* For the write buffer. NULL if it has its share already, or every frame is busy. */
-struct frame *buffers_borrow(struct buffers *buffers);
+/* For a disk's write buffer. NULL if that has its share already, or every frame is busy. */
+struct frame *buffers_borrow(struct buffers *buffers, unsigned number);
 void buffers_give_back(struct buffers *buffers, struct frame *frame);
 uint8_t *frame_data(const struct frame *frame);
 /* Waits until a frame may have become free, or until buffers_wake_waiters. */

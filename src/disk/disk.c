@@ -1,43 +1,71 @@
+#include <stdio.h>
+
 #include "disk/internal.h"
 
-int disk_new(struct runtime *runtime, struct device *device, const struct superblock *label,
-	     struct disk **out)
-{
-	struct disk *disk = calloc(1, sizeof *disk);
+#define USERS_POLL (10 * MILLISECOND)
 
-	if (!disk)
-		return -ENOMEM;
-	disk->runtime = runtime;
-	disk->device = device;
-	disk->label = *label;
-	disk->used_bytes = device->size_bytes;
-	*out = disk;
-	return 0;
+static int refuse_transfer(struct device *device, const struct iovec *iov, int count,
+			   uint64_t offset)
+{
+	(void)device, (void)iov, (void)count, (void)offset;
+	return -ENODEV;
 }
 
-int disk_start(struct disk *disk, uint64_t buffer_bytes, nanos dirty_span)
+static int refuse_flush(struct device *device)
 {
-	int err = scheduler_start(&disk->scheduler, disk->runtime, disk->device);
-
-	if (!err)
-		err = buffers_init(&disk->buffers, &disk->scheduler, buffer_bytes);
-	if (err)
-		return err;
-	readahead_init(&disk->readahead, &disk->buffers, disk_usable_range(disk->used_bytes));
-	throttle_init(&disk->throttle, &disk->buffers, dirty_span);
-	return 0;
+	(void)device;
+	return -ENODEV;
 }
 
-void disk_stop(struct disk *disk)
+static int measure_nothing(struct device *device, uint64_t *size_bytes)
 {
-	scheduler_stop(&disk->scheduler);
+	(void)device;
+	*size_bytes = 0;
+	return -ENODEV;
 }
 
-void disk_destroy(struct disk *disk)
+void disk_init(struct disk *disk, struct runtime *runtime, unsigned number)
 {
-	if (disk)
-		buffers_destroy(&disk->buffers);
-	free(disk);
+	static const struct device_ops ops = { .read = refuse_transfer,
+					       .write = refuse_transfer,
+					       .flush = refuse_flush,
+					       .measure = measure_nothing };
+
+	*disk = (struct disk){
+		.runtime = runtime,
+		.absent = { .ops = &ops, .name = disk->name, .is_view = true, .is_gone = true }
+	};
+	snprintf(disk->name, sizeof disk->name, "disk %u", number);
+	scheduler_init(&disk->scheduler, runtime, number, &disk->absent);
+	disk->scheduler.failure = -ENODEV;
+}
+
+struct device *disk_exchange(struct disk *disk, struct device *device,
+			     const struct superblock *label)
+{
+	struct device *old = disk_has_device(disk) ? disk_device(disk) : NULL;
+
+	scheduler_set_device(&disk->scheduler, device ?: &disk->absent, device ? 0 : -ENODEV);
+	if (device) {
+		snprintf(disk->name, sizeof disk->name, "%s", device->name);
+		disk->label = *label;
+		disk->used_bytes = device->size_bytes;
+	}
+	while (old && old != device && old->users)
+		runtime_sleep(disk->runtime, USERS_POLL);
+	return old;
+}
+
+void disk_forget_past(struct disk *disk)
+{
+	disk->scheduler.counters = (struct disk_counters){ 0 };
+	disk->waking = disk->suspect = (struct waking){ 0 };
+	disk->wrong_units = 0;
+}
+
+unsigned disk_number(const struct disk *disk)
+{
+	return disk->scheduler.number;
 }
 
 struct runtime *disk_runtime(const struct disk *disk)
@@ -45,9 +73,19 @@ struct runtime *disk_runtime(const struct disk *disk)
 	return disk->runtime;
 }
 
+bool disk_has_device(const struct disk *disk)
+{
+	return disk->scheduler.device != &disk->absent;
+}
+
 struct device *disk_device(const struct disk *disk)
 {
-	return disk->device;
+	return disk->scheduler.device;
+}
+
+const char *disk_name(const struct disk *disk)
+{
+	return disk->name;
 }
 
 struct superblock *disk_label(struct disk *disk)
@@ -63,7 +101,6 @@ uint64_t disk_used_bytes(const struct disk *disk)
 void disk_set_used_bytes(struct disk *disk, uint64_t bytes)
 {
 	disk->used_bytes = bytes;
-	disk->readahead.disk = disk_usable_range(bytes);
 }
 
 int disk_failure(const struct disk *disk)
@@ -76,22 +113,53 @@ void disk_refuse_writes(struct disk *disk)
 	disk->scheduler.failure = -EIO;
 }
 
+bool disk_is_missing(const struct disk *disk)
+{
+	return device_is_gone(disk_device(disk));
+}
+
 struct scheduler *disk_scheduler(struct disk *disk)
 {
 	return &disk->scheduler;
 }
 
-struct buffers *disk_buffers(struct disk *disk)
-{
-	return &disk->buffers;
-}
-
-struct readahead *disk_readahead(struct disk *disk)
-{
-	return &disk->readahead;
-}
-
 struct throttle *disk_throttle(struct disk *disk)
 {
 	return &disk->throttle;
+}
+
+static int read_directly(struct device *device, const struct iovec *iov, int count, uint64_t offset)
+{
+	struct disk *disk = ((struct disk_view *)device)->disk;
+	struct device *own = disk_device(disk);
+
+	own->users++;
+	runtime_unlock_to_wait(disk->runtime);
+
+	int err = device_readv(own, iov, count, offset);
+
+	runtime_lock(disk->runtime);
+	own->users--;
+	return err;
+}
+
+void disk_view_init(struct disk_view *view, struct disk *disk)
+{
+	static const struct device_ops ops = { .read = read_directly };
+
+	*view = (struct disk_view){ { .ops = &ops,
+				      .name = disk->name,
+				      .size_bytes = disk_device(disk)->size_bytes,
+				      .is_view = true },
+				    disk };
+}
+
+void disk_count_wrong_unit(struct disk *disk)
+{
+	disk->wrong_units++;
+}
+
+uint64_t disk_wrong_units(const struct disk *disk)
+{
+	return disk->wrong_units;
 }

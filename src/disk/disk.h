@@ -13,13 +13,16 @@
 
 struct disk;
 
-/* The device stays the caller's. Nothing is read or written. The disk must have no device. */
-void disk_attach(struct disk *disk, struct device *device, const struct superblock *label);
 /*
- * Waits for the requests that the device has, and returns it; NULL if there is none. Writes that
- * have not been flushed fail. May wait.
+ * Gives it a device, or none for NULL, and forgets any failure. Writes that have not been flushed
+ * fail. Returns the device that it had, if any, once that is no longer used; for that it may wait.
+ * Devices stay the caller's.
  */
-struct device *disk_detach(struct disk *disk);
+struct device *disk_exchange(struct disk *disk, struct device *device,
+			     const struct superblock *label);
+
+/* For when another disk takes the number: its counters start again. */
+void disk_forget_past(struct disk *disk);
 
 unsigned disk_number(const struct disk *disk);
 struct runtime *disk_runtime(const struct disk *disk);
@@ -42,8 +45,17 @@ bool disk_is_missing(const struct disk *disk);
 
 struct scheduler *disk_scheduler(struct disk *disk);
 struct throttle *disk_throttle(struct disk *disk);
-/* Reads at an offset, past the scheduler, so it works before the pool is started. May wait. */
-int disk_read_directly(struct disk *disk, void *data, size_t length, uint64_t offset);
+
+/*
+ * For reading past the scheduler, which works before the pool is started. Unlike a device, it needs
+ * the lock held, and may wait.
+ */
+struct disk_view {
+	struct device device;
+	struct disk *disk;
+};
+
+void disk_view_init(struct disk_view *view, struct disk *disk);
 
 /* Who wants something of a disk. */
 struct disk_user {

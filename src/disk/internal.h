@@ -1,8 +1,8 @@
-/* The private state of the disk's parts, and the functions that they share. */
+/* The private state of the pool and its disks, and the functions that they share. */
 #ifndef METAFS_DISK_INTERNAL_H
 #define METAFS_DISK_INTERNAL_H
 
-#include "disk/disk.h"
+#include "disk/pool.h"
 
 /* scheduler.c */
 
@@ -18,6 +18,7 @@ struct lane_queue {
 struct scheduler {
 	struct runtime *runtime;
 	struct device *device;
+	unsigned number;      /* of its disk */
 	struct task tasks[2]; /* alike; the free one sends an overlapped read */
 	struct lane_queue lanes[LANES];
 	nanos pass; /* that of the lane served last */
@@ -36,6 +37,7 @@ struct scheduler {
 	enum lane turn_lane;
 	uint64_t turn_cost;
 	nanos turn_start;
+	int turn_err;
 
 	uint64_t bytes_per_second;
 	uint64_t sample_bytes;
@@ -48,7 +50,12 @@ struct scheduler {
 	struct task *wake_on_write;
 };
 
-int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device);
+void scheduler_init(struct scheduler *scheduler, struct runtime *runtime, unsigned number,
+		    struct device *device);
+int scheduler_start(struct scheduler *scheduler);
+/* Requests that have not begun go to the new device. Writes that have not been flushed fail. */
+void scheduler_set_device(struct scheduler *scheduler, struct device *device, int failure);
+bool scheduler_has_work(const struct scheduler *scheduler);
 /* Fails what is still queued. May wait. */
 void scheduler_stop(struct scheduler *scheduler);
 
@@ -69,7 +76,7 @@ struct frame {
 	TAILQ_ENTRY(frame) link; /* in the list of its state, oldest first */
 	enum frame_state state;
 	uint8_t *data;
-	uint64_t address;
+	uint64_t address;  /* if it is lent, any on the disk that it is for */
 	const void *owner; /* who reads ahead; only ever compared */
 	bool for_stream;   /* its owner is one */
 	struct fetch *fetch;
@@ -81,17 +88,23 @@ struct frame {
 TAILQ_HEAD(frame_list, frame);
 
 struct buffers {
-	struct scheduler *scheduler;
+	struct pool *pool;
+	struct runtime *runtime;
 	uint8_t *memory;
 	struct frame *frames;
 	size_t frame_count, touched_count; /* frames past `touched_count` cost no memory yet */
 	struct frame_list lists[FRAME_STATES];
 	size_t counts[FRAME_STATES];
+	size_t disk_counts[MAX_DISKS + 1]
+			  [FRAME_LOADING + 1]; /* of the two that cannot be evicted */
 	RB_HEAD(frame_tree, frame) cached;
 	struct event frame_released;
 };
 
-int buffers_init(struct buffers *buffers, struct scheduler *scheduler, uint64_t bytes);
+int buffers_init(struct buffers *buffers, struct pool *pool, uint64_t bytes);
+/* How many frames one disk may have in a state, of `limit` for all disks. See P1. */
+size_t buffers_allowance(const struct buffers *buffers, unsigned number, enum frame_state state,
+			 size_t limit);
 void buffers_destroy(struct buffers *buffers);
 
 /*
@@ -104,29 +117,33 @@ int buffers_read(struct buffers *buffers, struct transfer transfer, struct urgen
 
 #define TRAILS 4
 
-/* Files that are being read in the order in which they lie. Offsets are the disk's. */
+/* Files that are being read in the order in which they lie. These are addresses. */
 struct trail {
 	uint64_t position, asked_end, run_bytes;
 	unsigned files;
 	nanos used_at;
 };
 
-struct readahead {
-	struct buffers *buffers;
-	struct range disk; /* where file contents may lie */
-	TAILQ_HEAD(, cursor) active;
-	size_t active_count;
+struct disk_readahead {
 	TAILQ_HEAD(, turn_waiter) line;
-	uint64_t tickets;
 	struct trail trails[TRAILS];
 };
 
-void readahead_init(struct readahead *readahead, struct buffers *buffers, struct range disk);
+struct readahead {
+	struct buffers *buffers;
+	TAILQ_HEAD(, cursor) active;
+	size_t active_count;
+	uint64_t tickets;
+	struct disk_readahead disks[MAX_DISKS + 1];
+};
+
+void readahead_init(struct readahead *readahead, struct buffers *buffers);
 
 /* throttle.c */
 
 struct throttle {
 	struct buffers *buffers;
+	struct scheduler *scheduler;
 	nanos span;
 	uint64_t dirty_cost, limit_cost; /* bytes and seeks, as in SEEK_COST_BYTES */
 	uint64_t sample_cost;
@@ -146,20 +163,42 @@ struct throttle {
 	bool broken;
 };
 
-void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos span);
+void throttle_init(struct throttle *throttle, struct buffers *buffers, struct scheduler *scheduler,
+		   nanos span);
 
 /* disk.c */
 
 struct disk {
 	struct runtime *runtime;
-	struct device *device;
+	struct device absent; /* stands in while it has no device */
+	char name[PATH_MAX];
 	struct superblock label;
 	uint64_t used_bytes;
-
 	struct scheduler scheduler;
+	struct throttle throttle;
+	uint64_t wrong_units;
+	struct waking waking;
+	struct waking suspect; /* a later use, which counts as a waking if the disk then stalls */
+};
+
+void disk_init(struct disk *disk, struct runtime *runtime, unsigned number);
+
+/* pool.c */
+
+struct pool {
+	struct runtime *runtime;
+	struct disk *disks[MAX_DISKS + 1]; /* by number; former members' too */
+	disk_mask members;
+	bool is_started;
+	nanos dirty_span;
+	struct task *wake_on_write;
 	struct buffers buffers;
 	struct readahead readahead;
-	struct throttle throttle;
 };
+
+static inline struct scheduler *scheduler_at(const struct pool *pool, uint64_t address)
+{
+	return &pool_disk_at(pool, address)->scheduler;
+}
 
 #endif

@@ -2,8 +2,10 @@ core_sources += files(
   'awaited.c',
   'buffers.c',
   'disk.c',
+  'pool.c',
   'readahead.c',
   'scheduler.c',
   'throttle.c',
   'verify.c',
+  'waking.c',
 )

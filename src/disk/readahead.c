@@ -29,14 +29,15 @@ struct turn_waiter {
 
 static nanos now_of(const struct readahead *readahead)
 {
-	return runtime_now(readahead->buffers->scheduler->runtime);
+	return runtime_now(readahead->buffers->runtime);
 }
 
-void readahead_init(struct readahead *readahead, struct buffers *buffers, struct range disk)
+void readahead_init(struct readahead *readahead, struct buffers *buffers)
 {
-	*readahead = (struct readahead){ .buffers = buffers, .disk = disk };
+	*readahead = (struct readahead){ .buffers = buffers };
 	TAILQ_INIT(&readahead->active);
-	TAILQ_INIT(&readahead->line);
+	for (size_t i = 0; i < COUNT_OF(readahead->disks); i++)
+		TAILQ_INIT(&readahead->disks[i].line);
 }
 
 static void set_active(struct readahead *readahead, struct cursor *cursor, bool active)
@@ -149,9 +150,14 @@ static uint64_t depth_bytes(const struct readahead *readahead, const struct curs
 	return MIN(MAX(depth, FIRST_DEPTH_BYTES), share_bytes(readahead, readahead->active_count));
 }
 
-static uint64_t queued_bytes(const struct readahead *readahead)
+static const struct scheduler *scheduler_of(const struct readahead *readahead, unsigned number)
 {
-	return readahead->buffers->scheduler->lanes[LANE_READ].bytes;
+	return &pool_disk(readahead->buffers->pool, number)->scheduler;
+}
+
+static uint64_t queued_bytes(const struct readahead *readahead, unsigned number)
+{
+	return number ? scheduler_queued_bytes(scheduler_of(readahead, number), LANE_READ) : 0;
 }
 
 static uint64_t lead_bytes(const struct cursor *cursor)
@@ -162,13 +168,15 @@ static uint64_t lead_bytes(const struct cursor *cursor)
 /* Whether others wait for a turn or fill the lane. The reader's own reads do not count. */
 static bool is_crowded(const struct readahead *readahead, const struct cursor *cursor)
 {
-	return !TAILQ_EMPTY(&readahead->line) ||
-	       queued_bytes(readahead) > CROWDED_BYTES + lead_bytes(cursor);
+	return !TAILQ_EMPTY(&readahead->disks[cursor->disk].line) ||
+	       queued_bytes(readahead, cursor->disk) > CROWDED_BYTES + lead_bytes(cursor);
 }
 
 void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size)
 {
-	struct runtime *runtime = readahead->buffers->scheduler->runtime;
+	struct runtime *runtime = readahead->buffers->runtime;
+	unsigned number = cursor->disk;
+	struct disk_readahead *disk = &readahead->disks[number];
 	struct turn_waiter me = { .first = EVENT_INIT }, *later;
 	nanos give_up = now_of(readahead) + PATIENCE;
 
@@ -179,21 +187,21 @@ void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, ui
 	if (!cursor->ticket)
 		cursor->ticket = ++readahead->tickets;
 	me.ticket = cursor->ticket;
-	TAILQ_FOREACH(later, &readahead->line, link)
+	TAILQ_FOREACH(later, &disk->line, link)
 		if (later->ticket > me.ticket)
 			break;
 	if (later)
 		TAILQ_INSERT_BEFORE(later, &me, link);
 	else
-		TAILQ_INSERT_TAIL(&readahead->line, &me, link);
+		TAILQ_INSERT_TAIL(&disk->line, &me, link);
 	/*
 	 * The kernel has several calls under way for one reader; the first to be served ends the
 	 * wait.
 	 */
 	while (cursor->ticket == me.ticket && now_of(readahead) < give_up) {
-		bool is_first = TAILQ_FIRST(&readahead->line) == &me;
+		bool is_first = TAILQ_FIRST(&disk->line) == &me;
 
-		if (is_first && queued_bytes(readahead) <= CROWDED_BYTES) {
+		if (is_first && queued_bytes(readahead, number) <= CROWDED_BYTES) {
 			cursor->has_turn = true;
 			cursor->ticket = 0;
 			break;
@@ -202,9 +210,9 @@ void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, ui
 				   is_first ? &readahead->buffers->frame_released : &me.first,
 				   give_up);
 	}
-	TAILQ_REMOVE(&readahead->line, &me, link);
-	if (!TAILQ_EMPTY(&readahead->line))
-		event_signal(&TAILQ_FIRST(&readahead->line)->first);
+	TAILQ_REMOVE(&disk->line, &me, link);
+	if (!TAILQ_EMPTY(&disk->line))
+		event_signal(&TAILQ_FIRST(&disk->line)->first);
 }
 
 static void retire_idle_cursors(struct readahead *readahead)
@@ -212,10 +220,15 @@ static void retire_idle_cursors(struct readahead *readahead)
 	struct cursor *cursor, *next;
 
 	TAILQ_FOREACH_SAFE(cursor, &readahead->active, link, next) {
-		nanos idle = scheduler_time_since(readahead->buffers->scheduler, cursor->used_at);
+		nanos idle = now_of(readahead) - cursor->used_at;
 
 		if (idle < SHORT_READ_IDLE_AFTER)
 			break;
+		if (cursor->disk)
+			idle = scheduler_time_since(scheduler_of(readahead, cursor->disk),
+						    cursor->used_at);
+		if (idle < SHORT_READ_IDLE_AFTER)
+			continue;
 		if (idle > IDLE_AFTER ||
 		    (cursor->run_bytes <= PACE_PROBATION_BYTES && !cursor_rate(cursor)))
 			readahead_retire(readahead, cursor);
@@ -302,9 +315,9 @@ void readahead_covered(struct cursor *cursor, struct range covered)
 
 static struct trail *match_trail(struct readahead *readahead, uint64_t address, bool starts_file)
 {
-	struct trail *oldest = readahead->trails;
+	struct trail *trails = readahead->disks[address_disk(address)].trails, *oldest = trails;
 
-	for (struct trail *trail = oldest; trail < readahead->trails + TRAILS; trail++) {
+	for (struct trail *trail = trails; trail < trails + TRAILS; trail++) {
 		if (trail->used_at && address + SLACK_BYTES >= trail->position &&
 		    address <= trail->position + SLACK_BYTES)
 			return trail;
@@ -334,8 +347,10 @@ void readahead_follow(struct readahead *readahead, struct range on_disk, bool st
 
 	uint64_t depth = MIN(MAX(2 * trail->run_bytes, FIRST_DEPTH_BYTES),
 			     share_bytes(readahead, readahead->active_count));
+	const struct disk *disk = pool_disk_at(readahead->buffers->pool, on_disk.start);
+	struct range usable = disk_usable_range(disk_number(disk), disk_used_bytes(disk));
 	struct range next = { MAX(trail->asked_end, trail->position),
-			      MIN(trail->position + depth, readahead->disk.end) };
+			      MIN(trail->position + depth, usable.end) };
 
 	if (next.start - trail->position <= depth / 2 && !range_is_empty(next))
 		trail->asked_end = buffers_prefetch(

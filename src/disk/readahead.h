@@ -10,6 +10,7 @@ struct cursor {
 	TAILQ_ENTRY(cursor) link; /* among the active, least recently used first */
 	bool active;
 	pid_t thread;
+	unsigned disk; /* the one that it has last read; 0: none yet */
 	uint64_t position;
 	uint64_t run_bytes;
 	struct range asked; /* what read-ahead has covered */
@@ -39,7 +40,7 @@ struct cursor *readahead_match(struct readahead *readahead, struct cursor *curso
 /* What was read ahead in the other direction is dropped. */
 void readahead_face(struct readahead *readahead, struct cursor *cursor, bool backwards);
 
-/* Delays a bulk reader while others have the disk. Call before readahead_advance. May wait. */
+/* Delays a bulk reader while others have its disk. Call before readahead_advance. May wait. */
 void readahead_await_turn(struct readahead *readahead, struct cursor *cursor, uint64_t file_size);
 
 struct ahead {
@@ -58,7 +59,7 @@ struct urgency readahead_demand(const struct readahead *readahead, const struct 
 /* Forgets the cursor, and drops what was read for it. */
 void readahead_retire(struct readahead *readahead, struct cursor *cursor);
 
-/* Call it for each range of the disk that bulk work reads. It reads ahead along a trail. */
+/* Call it for each range of addresses that bulk work reads. It reads ahead along a trail. */
 void readahead_follow(struct readahead *readahead, struct range on_disk, bool starts_file);
 
 #endif

@@ -103,9 +103,12 @@ void scheduler_wake_on_activity(struct scheduler *scheduler, struct task *task)
 	scheduler->wake_on_activity = task;
 }
 
-void scheduler_wake_on_write(struct scheduler *scheduler, struct task *task)
+bool scheduler_has_work(const struct scheduler *scheduler)
 {
-	scheduler->wake_on_write = task;
+	for (enum lane lane = 0; lane < LANES; lane++)
+		if (has_work(scheduler, lane))
+			return true;
+	return scheduler->at_drive || scheduler_has_unflushed(scheduler);
 }
 
 /*
@@ -304,27 +307,38 @@ static void learn_from_read(struct scheduler *scheduler, uint64_t bytes, nanos t
 	scheduler->sample_time = 0;
 }
 
-static void note_failure(struct scheduler *scheduler, const char *what, int err)
+static void note_failure(struct scheduler *scheduler, const struct device *device, const char *what,
+			 int err)
 {
-	if (!err || scheduler->failure)
+	if (!err)
 		return;
-	log_line(LOG_ERR, "%s: %s failed: %s", scheduler->device->name, what, strerror(-err));
+	scheduler->turn_err = -EIO;
+	if (scheduler->failure || device != scheduler->device)
+		return;
+	log_line(LOG_ERR, "%s: %s failed: %s", device->name, what, strerror(-err));
+	scheduler->counters.write_errors += err != -ENODEV;
 	scheduler->failure = -EIO;
 }
 
-static void go_to_drive(struct scheduler *scheduler, bool may_overlap)
+/* Returns the device to use. */
+static struct device *go_to_drive(struct scheduler *scheduler, bool may_overlap)
 {
+	struct device *device = scheduler->device;
+
 	if (!scheduler->at_drive++)
 		scheduler->drive_began = runtime_now(scheduler->runtime);
 	scheduler->may_overlap = may_overlap;
+	device->users++;
 	wake_for_work(scheduler);
 	runtime_unlock(scheduler->runtime);
+	return device;
 }
 
 /* Returns when the drive began on what is now done; after a stall, that counts as just now. */
-static nanos come_from_drive(struct scheduler *scheduler)
+static nanos come_from_drive(struct scheduler *scheduler, struct device *device)
 {
 	runtime_lock(scheduler->runtime);
+	device->users--;
 
 	nanos now = runtime_now(scheduler->runtime), began = scheduler->drive_began;
 
@@ -350,7 +364,6 @@ static bool only_bulk_reads_wait(const struct scheduler *scheduler)
 
 static void serve_read(struct scheduler *scheduler, struct request *first)
 {
-	struct device *device = scheduler->device;
 	enum lane lane = first->urgency.lane;
 	bool is_alone = only_bulk_reads_wait(scheduler);
 	nanos sent_at = runtime_now(scheduler->runtime);
@@ -358,12 +371,14 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 
 	gather(scheduler, first, is_alone ? OVERLAPPED_BYTES : TRANSFER_MAX_BYTES, &run);
 	scheduler->head = run.range.end;
-	go_to_drive(scheduler, is_alone && range_length(run.range) <= OVERLAPPED_BYTES);
 
-	int err = device_readv(device, run.iov, run.iov_count, run.range.start);
-	nanos took = charge(scheduler, lane, come_from_drive(scheduler));
+	struct device *device =
+		go_to_drive(scheduler, is_alone && range_length(run.range) <= OVERLAPPED_BYTES);
+	int err = device_readv(device, run.iov, run.iov_count, address_offset(run.range.start));
+	nanos took = charge(scheduler, lane, come_from_drive(scheduler, device));
 
 	scheduler->counters.read_bytes += range_length(run.range);
+	scheduler->counters.read_errors += err && err != -ENODEV;
 	scheduler->read_at = scheduler->counters.touched_at;
 	if (!err && sent_at >= scheduler->stalled_until)
 		learn_from_read(scheduler, range_length(run.range), took);
@@ -372,19 +387,19 @@ static void serve_read(struct scheduler *scheduler, struct request *first)
 
 static void serve_write(struct scheduler *scheduler, struct request *first)
 {
-	struct device *device = scheduler->device;
 	enum lane lane = first->urgency.lane;
-	int err = scheduler->failure;
+	bool writes = !scheduler->failure;
 	struct run run;
 
 	gather(scheduler, first, TRANSFER_MAX_BYTES, &run);
 	if (scheduler->wake_on_write)
 		task_wake(scheduler->wake_on_write);
-	go_to_drive(scheduler, false);
-	if (!err)
-		err = device_writev(device, run.iov, run.iov_count, run.range.start);
 
-	nanos start = come_from_drive(scheduler);
+	struct device *device = go_to_drive(scheduler, false);
+	int err = writes ? device_writev(device, run.iov, run.iov_count,
+					 address_offset(run.range.start)) :
+			   0;
+	nanos start = come_from_drive(scheduler, device);
 
 	charge(scheduler, lane, start);
 	if (TAILQ_EMPTY(&scheduler->unflushed)) {
@@ -399,7 +414,9 @@ static void serve_write(struct scheduler *scheduler, struct request *first)
 	scheduler->head = run.range.end;
 	if (lane == LANE_WRITE)
 		scheduler->sweep = run.range.end;
-	note_failure(scheduler, "a write", err);
+	note_failure(scheduler, device, "a write", err);
+	if (!writes || device != scheduler->device)
+		scheduler->turn_err = -EIO;
 	TAILQ_CONCAT(&scheduler->unflushed, &run.requests, link);
 }
 
@@ -413,21 +430,21 @@ static void serve(struct scheduler *scheduler, struct request *request)
 
 static void end_turn(struct scheduler *scheduler)
 {
-	bool flushes = !scheduler->failure;
-
-	go_to_drive(scheduler, false);
-
-	int err = flushes ? device_flush(scheduler->device) : 0;
-	nanos start = come_from_drive(scheduler);
+	bool flushes = !scheduler->failure && !scheduler->turn_err;
+	struct device *device = go_to_drive(scheduler, false);
+	int err = flushes ? device_flush(device) : 0;
+	nanos start = come_from_drive(scheduler, device);
 
 	scheduler->counters.flushes += flushes;
-	note_failure(scheduler, "a flush", err);
+	note_failure(scheduler, device, "a flush", err);
 
 	nanos end = start + charge(scheduler, scheduler->turn_lane, start);
 
-	if (scheduler->turn_start > scheduler->stalled_until)
+	err = flushes ? scheduler->turn_err : -EIO;
+	scheduler->turn_err = 0;
+	if (!err && scheduler->turn_start > scheduler->stalled_until)
 		learn_speed(scheduler, scheduler->turn_cost, end - scheduler->turn_start);
-	finish(scheduler, &scheduler->unflushed, scheduler->failure);
+	finish(scheduler, &scheduler->unflushed, err);
 }
 
 static uint64_t turn_limit(const struct scheduler *scheduler)
@@ -456,7 +473,8 @@ static void continue_turn(struct scheduler *scheduler)
 	    scheduler->lanes[LANE_STREAM].pass <= scheduler->lanes[scheduler->turn_lane].pass +
 							  TURN_MAX_TIME / weights[LANE_STREAM])
 		serve(scheduler, urgent);
-	else if (next && next->is_write && scheduler->turn_cost < turn_limit(scheduler) &&
+	else if (next && next->is_write && !scheduler->turn_err &&
+		 scheduler->turn_cost < turn_limit(scheduler) &&
 		 happened_within(scheduler, scheduler->turn_start, TURN_MAX_TIME))
 		serve(scheduler, next);
 	else
@@ -535,32 +553,42 @@ static nanos scheduler_step(void *context)
 	return AT_ONCE;
 }
 
-int scheduler_start(struct scheduler *scheduler, struct runtime *runtime, struct device *device)
+void scheduler_init(struct scheduler *scheduler, struct runtime *runtime, unsigned number,
+		    struct device *device)
 {
-	/* Without threads, nothing happens while a task is at the drive. */
-	size_t tasks = runtime->stepped ? 1 : COUNT_OF(scheduler->tasks);
-	int err = 0;
-
-	memset(scheduler, 0, sizeof *scheduler);
-	scheduler->runtime = runtime;
-	scheduler->device = device;
-	scheduler->bytes_per_second = ASSUMED_BYTES_PER_SECOND;
-	scheduler->transfer_done = EVENT_INIT;
+	*scheduler = (struct scheduler){ .runtime = runtime,
+					 .device = device,
+					 .number = number,
+					 .bytes_per_second = ASSUMED_BYTES_PER_SECOND,
+					 .transfer_done = EVENT_INIT };
 	TAILQ_INIT(&scheduler->unflushed);
 	for (enum lane lane = 0; lane < LANES; lane++)
 		TAILQ_INIT(&scheduler->lanes[lane].requests);
+}
+
+int scheduler_start(struct scheduler *scheduler)
+{
+	/* Without threads, nothing happens while a task is at the drive. */
+	size_t tasks = scheduler->runtime->stepped ? 1 : COUNT_OF(scheduler->tasks);
+	int err = 0;
+
 	for (size_t i = 0; !err && i < tasks; i++)
-		err = task_start(&scheduler->tasks[i], runtime, "metafs-disk", scheduler_step,
-				 scheduler);
+		err = task_start(&scheduler->tasks[i], scheduler->runtime, "metafs-disk",
+				 scheduler_step, scheduler);
 	return err;
+}
+
+void scheduler_set_device(struct scheduler *scheduler, struct device *device, int failure)
+{
+	if (scheduler_has_unflushed(scheduler))
+		scheduler->turn_err = -EIO;
+	scheduler->device = device;
+	scheduler->failure = failure;
 }
 
 void scheduler_stop(struct scheduler *scheduler)
 {
 	struct request *request;
-
-	if (!scheduler->runtime)
-		return;
 	for (size_t i = 0; i < COUNT_OF(scheduler->tasks); i++)
 		task_stop(&scheduler->tasks[i]);
 	finish(scheduler, &scheduler->unflushed, -ECANCELED);

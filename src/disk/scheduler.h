@@ -1,10 +1,10 @@
 /*
- * The disk scheduler: it decides the order of all reads, writes and flushes.
+ * A disk's scheduler: it decides the order of all reads, writes and flushes.
  *
  * S1. A write is reported done only once it has been flushed, so the caller may commit records that
  *     point to it, and a commit never has to touch the disk.
  * S2. Lanes share the disk's time by weight. Streams weigh most, and no lane starves.
- * S3. After a failed write or flush, every later write fails.
+ * S3. After a failed write or flush, every later write fails, until the disk is given a device.
  * S4. The drive has one thing to do at a time, except that a bulk read which has the disk to itself
  *     may be overlapped by the read that continues it. So no read overlaps a write.
  * S5. A stall, such as a spin-up, says nothing about the disk's speed or about those who waited
@@ -19,6 +19,7 @@
 #include "base/rangeset.h"
 #include "base/runtime.h"
 #include "device/device.h"
+#include "schema/address.h"
 
 /* Work is measured in bytes; a seek counts as what a disk moves in the same time. */
 #define SEEK_COST_BYTES (2 * MiB)
@@ -41,7 +42,7 @@ struct urgency {
 struct request {
 	TAILQ_ENTRY(request) link;
 	struct urgency urgency;
-	struct range range;
+	struct range range; /* addresses */
 	const struct iovec *iov;
 	int iov_count; /* at most IOV_MAX */
 	bool is_write, queued;
@@ -52,8 +53,9 @@ struct request {
 
 struct disk_counters {
 	uint64_t read_bytes, written_bytes, flushes;
-	uint64_t late_requests; /* of streams, done after their deadline */
-	nanos touched_at;	/* 0: not since the mount */
+	uint64_t read_errors, write_errors; /* not those of a device that is gone */
+	uint64_t late_requests;		    /* of streams, done after their deadline */
+	nanos touched_at;		    /* 0: not since the mount */
 };
 
 struct scheduler;
@@ -74,7 +76,8 @@ int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer 
 int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,
 		    size_t count);
 
-/* A view of the disk whose reads go through one lane. Unlike a device, it needs the lock held. */
+/* A view of the disk whose transfers go through one lane. Unlike a device, it needs the lock held.
+ */
 struct scheduled_device {
 	struct device device;
 	struct scheduler *scheduler;
@@ -97,8 +100,7 @@ bool scheduler_has_unflushed(const struct scheduler *scheduler);
 uint64_t scheduler_bytes_per_second(const struct scheduler *scheduler);
 const struct disk_counters *scheduler_counters(const struct scheduler *scheduler);
 
-/* One task is woken when the disk is used after a rest, and one when it has taken queued writes. */
+/* The task is woken when the disk is used after a rest. */
 void scheduler_wake_on_activity(struct scheduler *scheduler, struct task *task);
-void scheduler_wake_on_write(struct scheduler *scheduler, struct task *task);
 
 #endif

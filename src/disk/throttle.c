@@ -32,7 +32,7 @@ struct throttle_waiter {
 
 static struct runtime *runtime_of(const struct throttle *throttle)
 {
-	return throttle->buffers->scheduler->runtime;
+	return throttle->scheduler->runtime;
 }
 
 static uint64_t limit_at(const struct throttle *throttle, uint64_t bytes_per_second)
@@ -41,11 +41,14 @@ static uint64_t limit_at(const struct throttle *throttle, uint64_t bytes_per_sec
 		   MIN_LIMIT_COST);
 }
 
-void throttle_init(struct throttle *throttle, struct buffers *buffers, nanos span)
+void throttle_init(struct throttle *throttle, struct buffers *buffers, struct scheduler *scheduler,
+		   nanos span)
 {
-	*throttle = (struct throttle){ .buffers = buffers, .span = span, .relieved = EVENT_INIT };
+	*throttle = (struct throttle){
+		.buffers = buffers, .scheduler = scheduler, .span = span, .relieved = EVENT_INIT
+	};
 	throttle->limit_cost =
-		MIN(limit_at(throttle, buffers->scheduler->bytes_per_second), FIRST_LIMIT_COST);
+		MIN(limit_at(throttle, scheduler->bytes_per_second), FIRST_LIMIT_COST);
 	TAILQ_INIT(&throttle->waiters);
 }
 
@@ -57,11 +60,13 @@ uint64_t throttle_dirty_cost(const struct throttle *throttle)
 static unsigned memory_percent(const struct throttle *throttle)
 {
 	const struct buffers *buffers = throttle->buffers;
-	size_t sixteenths = scheduler_is_reading(buffers->scheduler) ? SIXTEENTHS_BESIDE_READS :
-								       SIXTEENTHS_ALONE;
+	unsigned number = throttle->scheduler->number;
+	size_t sixteenths = scheduler_is_reading(throttle->scheduler) ? SIXTEENTHS_BESIDE_READS :
+									SIXTEENTHS_ALONE;
 
-	return (unsigned)((uint64_t)buffers->counts[FRAME_LENT] * 16 * 100 /
-			  (buffers->frame_count * sixteenths));
+	return (unsigned)((uint64_t)buffers->disk_counts[number][FRAME_LENT] * 100 /
+			  buffers_allowance(buffers, number, FRAME_LENT,
+					    buffers->frame_count * sixteenths / 16));
 }
 
 static unsigned cost_percent(const struct throttle *throttle)
@@ -204,7 +209,7 @@ static void measure(struct throttle *throttle, uint64_t cost)
 
 		/* Lowering the limit stalls writers, so it falls more slowly than it rises. */
 		if (throttle->had_backlog &&
-		    throttle->sample_start > scheduler_stalled_until(throttle->buffers->scheduler))
+		    throttle->sample_start > scheduler_stalled_until(throttle->scheduler))
 			throttle->limit_cost = limit > throttle->limit_cost ?
 						       (throttle->limit_cost + limit) / 2 :
 						       (3 * throttle->limit_cost + limit) / 4;
@@ -226,6 +231,11 @@ void throttle_release(struct throttle *throttle, uint64_t cost, bool written)
 		throttle->emptied_at = runtime_now(runtime_of(throttle));
 	wake_first(throttle);
 	event_signal(&throttle->relieved);
+}
+
+void throttle_mend(struct throttle *throttle)
+{
+	throttle->broken = false;
 }
 
 void throttle_break(struct throttle *throttle)

@@ -1,6 +1,6 @@
 /*
- * Limits buffered file contents to what the disk can write in a set time, at its recent speed. Bulk
- * writers take turns; streams skip the queue, and have a higher limit.
+ * Limits buffered file contents to what their disk can write in a set time, at its recent speed.
+ * Bulk writers take turns; streams skip the queue, and have a higher limit.
  */
 #ifndef METAFS_DISK_THROTTLE_H
 #define METAFS_DISK_THROTTLE_H
@@ -36,5 +36,6 @@ void throttle_charge(struct throttle *throttle, uint64_t cost);
 void throttle_release(struct throttle *throttle, uint64_t cost, bool written);
 /* Nothing more will be written, so nobody may wait for it. */
 void throttle_break(struct throttle *throttle);
+void throttle_mend(struct throttle *throttle);
 
 #endif

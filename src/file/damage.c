@@ -8,7 +8,7 @@ struct damage damage_of(uint64_t ino, const struct slice *slice, int verdict)
 		.ino = ino,
 		.bytes = slice->live,
 		.cause = verdict == -EBADMSG ? METAFS_WRONG_CHECKSUM : METAFS_UNREADABLE,
-		.disk_offset = slice->unit.disk.start,
+		.address = slice->unit.disk.start,
 		.checksum = slice->unit.checksum,
 	};
 }
@@ -41,7 +41,7 @@ static int try_confirm(struct files *files, struct txn *txn, const struct damage
 	     i < segment.count && segment.slices[i].live.start < damage->bytes.end; i++) {
 		const struct slice *slice = &segment.slices[i];
 
-		if (slice->unit.disk.start == damage->disk_offset &&
+		if (slice->unit.disk.start == damage->address &&
 		    slice->unit.checksum == damage->checksum &&
 		    !is_overwritten_in_memory(files, damage->ino, slice->live))
 			return 0;
@@ -69,7 +69,7 @@ static int try_save(struct txn *txn, const struct damage_list *list)
 		put_varint(&out, at->ino);
 		put_varint(&out, at->bytes.start);
 		put_varint(&out, range_length(at->bytes));
-		put_varint(&out, at->disk_offset);
+		put_varint(&out, at->address);
 		put_u64(&out, at->checksum);
 		put_signed(&out, (uint64_t)at->seconds);
 	}
@@ -102,7 +102,7 @@ static int try_load(struct txn *txn, struct damage_list *list)
 		damage->ino = get_bounded(&in, INO_MAX);
 		damage->bytes.start = get_bounded(&in, FILE_MAX_BYTES - 1);
 		damage->bytes.end = damage->bytes.start + get_bounded(&in, FILE_MAX_BYTES);
-		damage->disk_offset = get_varint(&in);
+		damage->address = get_varint(&in);
 		damage->checksum = get_u64(&in);
 		damage->seconds = (int64_t)get_signed(&in);
 	}
@@ -124,8 +124,8 @@ static struct damage *find(struct damage_list *list, const struct damage *like)
 {
 	for (struct damage *at = list->entries; at < list->entries + list->count; at++)
 		if (at->ino == like->ino && at->cause == like->cause &&
-		    (at->cause == METAFS_NOT_WRITTEN || (at->bytes.start == like->bytes.start &&
-							 at->disk_offset == like->disk_offset)))
+		    (at->cause == METAFS_NOT_WRITTEN ||
+		     (at->bytes.start == like->bytes.start && at->address == like->address)))
 			return at;
 	return NULL;
 }
@@ -162,7 +162,7 @@ void damage_note(struct files *files, struct damage damage)
 	if (remember(files, damage) && !files->for_repair)
 		log_line(LOG_ERR, "%s: bytes %" PRIu64 " to %" PRIu64 " are damaged on %s: %s",
 			 names_path_text(files->names, damage.ino, path), damage.bytes.start,
-			 damage.bytes.end - 1, disk_device(files->disk)->name,
+			 damage.bytes.end - 1, disk_name(pool_disk_at(files->pool, damage.address)),
 			 damage.cause == METAFS_UNREADABLE ? "the disk cannot read them" :
 							     "their checksum is wrong");
 }

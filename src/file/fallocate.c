@@ -63,13 +63,13 @@ static int punch(struct files *files, struct file *file, struct range range, uin
 }
 
 static int try_set_aside(struct files *files, struct txn *txn, uint64_t ino, struct range hole,
-			 uint64_t goal, struct range *taken)
+			 unsigned number, uint64_t goal, struct range *taken)
 {
 	struct node node;
 	int err = node_load_file(files->names, txn, ino, &node);
 
 	if (!err)
-		err = space_allocate(files->space, txn, goal, range_length(hole), taken);
+		err = space_allocate(files->space, txn, number, goal, range_length(hole), taken);
 	if (!err)
 		err = prealloc_add(
 			files->space, txn, &node,
@@ -80,31 +80,62 @@ static int try_set_aside(struct files *files, struct txn *txn, uint64_t ino, str
 	return err;
 }
 
-static int fill_hole(struct files *files, uint64_t ino, struct range hole, uint64_t *goal)
+/* Fills as much of the hole as has been claimed. */
+static int use_claim(struct files *files, uint64_t ino, struct claim *claim, struct range *hole,
+		     uint64_t *goal)
 {
-	struct claim claim = { 0 };
-	int err = files->disk ? space_claim(files->space, &claim, range_length(hole), false) :
-				-ENOSPC;
+	int err = 0;
 
-	while (!err && !range_is_empty(hole)) {
-		struct range taken;
+	while (!err && claim->disk_bytes) {
+		struct range part = { hole->start, hole->start + claim->disk_bytes }, taken;
 
-		err = space_admit_preallocation(files->space, range_length(hole));
+		err = space_admit_preallocation(files->space, range_length(*hole));
 		if (!err)
-			err = TRANSACT(files->store,
-				       try_set_aside(files, txn, ino, hole, *goal, &taken));
+			err = TRANSACT(files->store, try_set_aside(files, txn, ino, part,
+								   claim->disk, *goal, &taken));
 		if (err)
 			break;
-		space_release_bytes(files->space, &claim, range_length(taken));
-		hole.start += range_length(taken);
+		space_release_bytes(files->space, claim, range_length(taken));
+		hole->start += range_length(taken);
 		*goal = taken.end;
 	}
-	space_release(files->space, &claim);
 	return err;
 }
 
-static int set_aside(struct files *files, uint64_t ino, struct range range)
+/* All of the hole if one disk can take it, or if all together cannot; else what one has room for.
+ */
+static uint64_t next_claim_bytes(struct files *files, const struct file *file, uint64_t bytes)
 {
+	uint64_t most = 0, sum = 0;
+
+	FOR_EACH_DISK(number, placement_open_disks(files) | disk_bit(file->disk)) {
+		uint64_t room = round_down(space_room(files->space, number), sector_bytes(files));
+
+		most = MAX(most, room);
+		sum += room;
+	}
+	return sum < bytes ? bytes : MIN(bytes, most);
+}
+
+static int fill_hole(struct files *files, struct file *file, struct range hole, uint64_t *goal)
+{
+	int err = placement_settle(files, file, hole);
+
+	while (!err && !range_is_empty(hole)) {
+		struct claim claim = { 0 };
+
+		err = placement_claim(files, file, &claim,
+				      next_claim_bytes(files, file, range_length(hole)), false);
+		if (!err)
+			err = use_claim(files, file->ino, &claim, &hole, goal);
+		space_release(files->space, &claim);
+	}
+	return err;
+}
+
+static int set_aside(struct files *files, struct file *file, struct range range)
+{
+	uint64_t ino = file->ino;
 	uint32_t sector = sector_bytes(files);
 	uint64_t at = round_down(range.start, sector), end = round_up(range.end, sector), goal = 0;
 	int err = 0;
@@ -117,14 +148,14 @@ static int set_aside(struct files *files, uint64_t ino, struct range range)
 
 		err = TRANSACT(files->store, file_next_extent(files, txn, ino, from, &next));
 		if (err == -ENOENT)
-			return fill_hole(files, ino, (struct range){ at, end }, &goal);
+			return fill_hole(files, file, (struct range){ at, end }, &goal);
 		if (!err && next.file.start > at)
-			err = fill_hole(files, ino, (struct range){ at, MIN(next.file.start, end) },
-					&goal);
+			err = fill_hole(files, file,
+					(struct range){ at, MIN(next.file.start, end) }, &goal);
 		if (err)
 			break;
 		at = MAX(at, round_up(next.file.end, sector));
-		goal = round_up(next.disk_offset + range_length(next.file), sector);
+		goal = round_up(next.address + range_length(next.file), sector);
 	}
 	return err;
 }
@@ -143,11 +174,11 @@ static int reshape(struct files *files, struct file *file, int mode, struct rang
 		return err;
 	/* Preallocate before the punch too, so that a full disk fails before bytes are lost. */
 	if (!(mode & FALLOC_FL_PUNCH_HOLE))
-		err = set_aside(files, file->ino, range);
+		err = set_aside(files, file, range);
 	if (!err && zeroes)
 		err = punch(files, file, range, node.size);
 	if (!err && mode & FALLOC_FL_ZERO_RANGE)
-		err = set_aside(files, file->ino, range);
+		err = set_aside(files, file, range);
 	if (err)
 		return err;
 

@@ -27,6 +27,13 @@ struct file *file_find(struct files *files, uint64_t ino)
 	return notes ? notes->file : NULL;
 }
 
+bool node_is_dead(struct files *files, const struct node *node)
+{
+	const struct inode *inode = inode_find(files->names, node->ino);
+
+	return key_space(node->key) == SPACE_UNFINISHED && !(inode && inode_is_referenced(inode));
+}
+
 uint64_t file_size_of(struct files *files, const struct node *node)
 {
 	const struct file *file = file_find(files, node->ino);
@@ -68,7 +75,7 @@ void file_set_last(struct files *files, struct file *file, struct window *window
 	if (window)
 		window->references++;
 	if (file->last) {
-		window_release(disk_buffers(files->disk), file->last);
+		window_release(pool_buffers(files->pool), file->last);
 		TAILQ_REMOVE(&files->warm, file, in_warm);
 		files->warm_count--;
 	}
@@ -76,7 +83,7 @@ void file_set_last(struct files *files, struct file *file, struct window *window
 	if (!window)
 		return;
 	TAILQ_INSERT_TAIL(&files->warm, file, in_warm);
-	if (++files->warm_count > buffers_frame_count(disk_buffers(files->disk)) / 8)
+	if (++files->warm_count > buffers_frame_count(pool_buffers(files->pool)) / 8)
 		file_set_last(files, TAILQ_FIRST(&files->warm), NULL);
 }
 
@@ -87,8 +94,9 @@ static void file_free(struct files *files, struct file *file)
 	file_set_last(files, file, NULL);
 	space_unreserve(files->space, &file->reservation);
 	streams_withdraw_all(files, file);
-	for (size_t i = 0; files->disk && i < CURSORS_PER_FILE; i++)
-		readahead_retire(disk_readahead(files->disk), &file->cursors[i]);
+	move_drop(files, file);
+	for (size_t i = 0; i < CURSORS_PER_FILE; i++)
+		readahead_retire(pool_readahead(files->pool), &file->cursors[i]);
 	file->notes->file = NULL;
 	if (inode_is_abandoned(file->inode))
 		reaper_wake(files);
@@ -101,7 +109,7 @@ static bool is_stream(const struct file *file)
 	for (size_t i = 0; i < CURSORS_PER_FILE; i++)
 		if (file->cursors[i].active)
 			return true;
-	return file->declarations || file->reservation.listed;
+	return file->declarations || file->move || file->reservation.listed;
 }
 
 void file_settle(struct files *files, struct file *file)

@@ -61,8 +61,9 @@ int files_new(const struct files_config *config, struct files **out)
 				 .store = config->store,
 				 .space = config->space,
 				 .names = config->names,
-				 .disk = config->disk,
-				 .shadow = config->shadow,
+				 .pool = config->pool,
+				 .shadows = config->shadows,
+				 .placement.policy = config->placement,
 				 .commit_interval = config->commit_interval,
 				 .read_only = config->read_only,
 				 .reads_are_cached = config->reads_are_cached,
@@ -73,8 +74,10 @@ int files_new(const struct files_config *config, struct files **out)
 	TAILQ_INIT(&files->idle);
 	TAILQ_INIT(&files->resting);
 	TAILQ_INIT(&files->warm);
-	TAILQ_INIT(&files->writeback.open);
-	TAILQ_INIT(&files->writeback.sealed);
+	for (size_t i = 0; i < COUNT_OF(files->writeback.outboxes); i++) {
+		TAILQ_INIT(&files->writeback.outboxes[i].open);
+		TAILQ_INIT(&files->writeback.outboxes[i].sealed);
+	}
 	TAILQ_INIT(&files->writeback.written);
 	names_set_hooks(files->names,
 			&(struct inode_hooks){ .notes_bytes = sizeof(struct file_notes),

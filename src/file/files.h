@@ -15,7 +15,7 @@
 #include "file/types.h"
 #include "metafs/ioctl.h"
 #include "names/names.h"
-#include "shadow/shadow.h"
+#include "shadow/shadows.h"
 
 struct files;
 
@@ -24,8 +24,9 @@ struct files_config {
 	struct store *store;
 	struct space *space;
 	struct names *names;
-	struct disk *disk; /* NULL if there is none; then so is the shadow */
-	struct shadow *shadow;
+	struct pool *pool;
+	struct shadows *shadows;
+	enum placement placement;
 
 	nanos commit_interval;
 	bool read_only;
@@ -36,7 +37,7 @@ struct files_config {
 
 /* Also loads the list of damage. */
 int files_new(const struct files_config *config, struct files **files);
-/* Drops what is still buffered. Its tasks and the disk must be stopped. */
+/* Drops what is still buffered. Its tasks and the pool must be stopped. */
 void files_destroy(struct files *files);
 
 int files_start_writeback(struct files *files);
@@ -47,11 +48,13 @@ int files_finish(struct files *files);
 void files_stop(struct files *files);
 /* Call it when the store has failed. It does not wait. */
 void files_wake(struct files *files);
+/* Call it when a device is back. It does not wait. */
+void files_resume(struct files *files);
 
 int files_read(struct files *files, uint64_t ino, void *data, size_t length, uint64_t offset,
 	       pid_t thread, size_t *done);
 int files_write(struct files *files, uint64_t ino, const void *data, size_t length, uint64_t offset,
-		enum write_origin origin, size_t *done);
+		enum write_origin origin, pid_t thread, size_t *done);
 /* Changes the size, and the other attributes with it. */
 int files_truncate(struct files *files, uint64_t ino, const struct fs_attr_change *change);
 /*
@@ -69,15 +72,34 @@ int files_note_cached_hole(struct files *files, uint64_t ino, struct range hole)
 int files_declare_stream(struct files *files, uint64_t ino, pid_t process,
 			 const struct metafs_stream_hint *hint);
 
-/* Both return once what has been written so far is in the records: of one file, or of all. */
+/* These return once what has been written so far is in the records: of one file, or of all. */
 int files_drain(struct files *files, uint64_t ino);
 int files_drain_all(struct files *files);
-/* These four do not wait. Whether buffered writes of a file have been given up. */
+/* Only what is for these disks; -ENOENT if there is nothing. */
+int files_drain_disks(struct files *files, disk_mask disks);
+
+/*
+ * Sends a disk no more contents, and returns once all that it has been sent is in the records.
+ * Writers go on into the buffers. -EBUSY, with nothing paused, if that takes too long.
+ */
+int files_pause_disk(struct files *files, unsigned number);
+void files_unpause(struct files *files);
+
+int files_move_step(struct files *files, uint64_t ino, const struct move_order *order,
+		    struct move_progress *progress);
+/* Drops the copies of moves that are between two steps; false if others are left. It does not wait.
+ */
+bool files_drop_moves_to(struct files *files, unsigned number);
+/* See fs_lose_file. */
+int files_lose(struct files *files, uint64_t ino, uint64_t *directory,
+	       char name[static NAME_MAX_BYTES + 1]);
+/* See METAFS_IOC_DISK_FILES. */
+int files_list_on_disk(struct files *files, struct metafs_disk_files *list);
+/* These three do not wait. Whether buffered writes of a file have been given up. */
 bool files_has_lost_writes(struct files *files, uint64_t ino);
 /* -EIO if those of any file have, since the last call. */
 int files_report_loss(struct files *files);
-bool files_have_buffered_writes(const struct files *files);
-struct write_activity files_write_activity(const struct files *files);
+struct write_activity files_write_activity(const struct files *files, unsigned number);
 
 /* Returns once all that can be freed is; false, and at once, if there was nothing. */
 bool files_await_deletions(struct files *files);

@@ -5,6 +5,7 @@
 #include "file/damage.h"
 #include "file/files.h"
 #include "file/map.h"
+#include "file/placement.h"
 #include "file/windows.h"
 #include "names/inode.h"
 #include "names/nodes.h"
@@ -29,13 +30,15 @@ struct batch {
 	nanos born;
 	struct urgency urgency;
 	bool awaited;
+	int write_err;
 	unsigned failed_tries;	 /* for lack of memory */
 	bool met_bad_free_space; /* the free-space records failed it, not its file */
 
 	struct window_set windows;
 	uint64_t file_size;
 	uint64_t cost;
-	struct claim claim; /* its `placed` are those units that were not preallocated */
+	struct claim claim; /* it names the batch's disk; `placed` are the units not preallocated */
+	disk_mask disks;    /* that one, and those of the preallocations that it fills */
 
 	uint64_t placed_up_to; /* in the file */
 	struct writer units;   /* struct unit */
@@ -48,6 +51,7 @@ struct declaration {
 	LIST_ENTRY(declaration) link;
 	struct file *file;
 	pid_t process;
+	unsigned disk; /* that it uses at present */
 	enum metafs_direction direction;
 	uint64_t bytes_per_second; /* at the declared speed */
 	bool backwards;
@@ -85,6 +89,9 @@ struct file {
 	/* The window written last, kept if it ends within a sector: the next append needs that. */
 	struct window *last;
 
+	unsigned disk; /* for its next contents; 0 until one is chosen */
+	pid_t writer;  /* the thread that has written last */
+	struct move *move;
 	struct reservation reservation;
 	struct pace write_pace;
 	struct throttle_share share;
@@ -95,18 +102,30 @@ struct file {
 	struct cursor cursors[CURSORS_PER_FILE];
 };
 
+/* The batches that wait for one disk. */
+struct outbox {
+	struct batch_list open, sealed;
+	size_t batch_count; /* in any state */
+	uint64_t batches_begun;
+	struct reservation pack; /* shared by files that are written one after another */
+	uint64_t packable_cost;
+	uint64_t last_writer;
+	bool starved; /* a writer is waiting for a frame */
+};
+
 struct files {
 	struct runtime *runtime;
 	struct store *store;
 	struct space *space;
 	struct names *names;
-	struct disk *disk;
-	struct shadow *shadow;
+	struct pool *pool;
+	struct shadows *shadows;
 	nanos commit_interval;
 	bool read_only, reads_are_cached, salvage, for_repair;
 
-	struct event progress; /* of landing and reaping */
-	int failure;	       /* buffered contents can no longer reach the records */
+	struct event progress;	/* of landing and reaping */
+	int failure;		/* buffered contents can no longer reach the records */
+	bool is_free_space_bad; /* so no device's return ends the failure */
 	bool met_damaged_records;
 
 	struct file_list all;
@@ -117,11 +136,11 @@ struct files {
 
 	struct {
 		struct task task;
-		struct batch_list open, sealed, written;
-		struct reservation pack; /* shared by files that are written one after another */
-		uint64_t packable_cost;
-		uint64_t last_writer, batches_begun;
-		bool starved; /* a writer is waiting for a frame */
+		struct outbox outboxes[MAX_DISKS + 1];
+		disk_mask busy; /* those that have batches */
+		disk_mask paused;
+		struct batch_list written;
+		uint64_t batches_begun;
 		nanos retry_at;
 		bool has_unreported_loss;
 	} writeback;
@@ -133,6 +152,16 @@ struct files {
 		bool busy, again;
 	} reaper;
 
+	struct {
+		enum placement policy;
+		nanos closed_until[MAX_DISKS + 1];
+	} placement;
+
+	struct {
+		uint64_t cost[MAX_DISKS + 1]; /* each second */
+		nanos counted_at;
+	} stream_load;
+
 	struct damage_list damage;
 };
 
@@ -141,11 +170,28 @@ static inline uint32_t sector_bytes(const struct files *files)
 	return space_geometry(files->space)->sector_bytes;
 }
 
+static inline struct outbox *outbox_of(struct files *files, const struct batch *batch)
+{
+	return &files->writeback.outboxes[batch->claim.disk];
+}
+
+static inline struct scheduler *scheduler_of(const struct files *files, unsigned number)
+{
+	return disk_scheduler(pool_disk(files->pool, number));
+}
+
+static inline struct throttle *throttle_of(const struct files *files, unsigned number)
+{
+	return disk_throttle(pool_disk(files->pool, number));
+}
+
 /* file.c */
 
 /* Both give NULL if there is none. */
 struct file_notes *notes_find(struct files *files, uint64_t ino);
 struct file *file_find(struct files *files, uint64_t ino);
+/* It has no name, and nobody has it open, so it is the reaper's. */
+bool node_is_dead(struct files *files, const struct node *node);
 /* With what is still buffered. */
 uint64_t file_size_of(struct files *files, const struct node *node);
 
@@ -170,6 +216,79 @@ sector_mask file_buffered_sectors(const struct file *file, uint64_t window_offse
 /* Reads within one window; past the end of the file there are zeros. May wait. */
 int file_read_window(struct files *files, struct file *file, struct range range, uint8_t *out,
 		     struct urgency urgency);
+
+/* Queues reads for what lies on `disks` of a range, for a move that will soon want it. May wait. */
+void file_prefetch(struct files *files, uint64_t ino, struct range range, disk_mask disks,
+		   const void *owner);
+/* Notes damage that a read has met. -EAGAIN if the file no longer has that unit. May wait. */
+int file_judge_bad_unit(struct files *files, struct damage damage);
+
+/* placement.c. All may wait. */
+
+/* The disk of the contents at `offset`, or else of any; 0 if the file has none. */
+int placement_locate(struct files *files, uint64_t ino, uint64_t offset, unsigned *number);
+/* The home that a file's folders give it; 0 if none does. */
+int placement_home(struct files *files, uint64_t ino, unsigned *number);
+
+/* What is known in advance of a file's contents; 0 for unknown. */
+struct appetite {
+	uint64_t bytes, bytes_per_second;
+};
+
+/* A disk among these, by the rules for a new file; 0 if there is none. */
+unsigned placement_choose(struct files *files, uint64_t ino, disk_mask among,
+			  struct appetite appetite);
+/* Sets `file->disk` for contents at these offsets. -ENOSPC if the volume has no disk. */
+int placement_settle(struct files *files, struct file *file, struct range range);
+/* Claims on the file's disk or, if that is full, on another, which becomes the file's. */
+int placement_claim(struct files *files, struct file *file, struct claim *claim, uint64_t bytes,
+		    bool overwrites);
+
+/* whereabouts.c */
+
+/* Where a file's contents lie, and the space that is set aside for it. */
+struct whereabouts {
+	uint64_t bytes[MAX_DISKS + 1];
+	disk_mask disks;
+	uint64_t breaks;  /* places where the next contents do not follow on the disk */
+	uint64_t end;	  /* in the file */
+	uint64_t extents; /* that were looked at */
+};
+
+/* It stops looking once it has found any of `enough`. May wait. */
+int file_whereabouts(struct files *files, uint64_t ino, disk_mask enough,
+		     struct whereabouts *found);
+
+/* move.c and move_copy.c */
+
+/*
+ * V4. A move copies into space that only memory knows of, and maps a copy only once all of it is
+ *     flushed, and only where the file still has what was copied. So a move that ends at any point
+ *     has changed no contents, and leaks nothing.
+ */
+struct move {
+	struct move_order order;
+	unsigned target; /* 0: any disk that has room */
+	disk_mask sources;
+	uint64_t offset, end; /* in the file */
+	uint64_t done_bytes, expected_bytes;
+	unsigned passes;
+	bool is_in_step;
+	struct claim claim; /* it names the disk of this leg */
+	struct reservation reservation;
+	struct writer copies; /* struct copy, in the order of the file */
+};
+
+/* Gives back all that the file's move holds, if it has one. */
+void move_drop(struct files *files, struct file *file);
+/* Copies the next part, as far as the claim reaches. May wait. */
+int move_copy(struct files *files, struct file *file, uint64_t *bytes);
+/* Whether so much has been copied that it should be mapped before the end. */
+bool move_has_many_copies(const struct move *move);
+/* Both want the file locked. The second moves preallocations, as far as the claim reaches. May
+ * wait. */
+int move_switch(struct files *files, struct file *file);
+int move_preallocations(struct files *files, struct file *file, uint64_t *bytes);
 
 /* write.c */
 
@@ -218,13 +337,12 @@ void damage_load(struct files *files);
 
 /* writeback.c */
 
-/*
- * Nothing more is written, and the volume turns read-only. `what` completes "DEVICE: ... failed".
- */
-void writeback_fail(struct files *files, const char *what, int err);
-/* Gets open batches moving if the write buffer is nearly full. */
-void writeback_relieve(struct files *files);
-int batch_open(struct files *files, struct file *file, struct batch **batch);
+/* Stops all writing if no disk is left that takes any. */
+void writeback_check_disks(struct files *files, unsigned failed, int err);
+/* Gets a disk's open batches moving if its write buffer is nearly full. */
+void writeback_relieve(struct files *files, unsigned number);
+/* The file's open batch for a disk; a new one if need be. */
+int batch_open(struct files *files, struct file *file, unsigned number, struct batch **batch);
 /*
  * Adds to an open batch's cost, and seals what is then due. It would rather do that `at_seam`,
  * where both a call and a window end, so that neither is split.
@@ -260,6 +378,8 @@ struct declaration *stream_declared(struct files *files, struct file *file,
 void stream_note_write(struct files *files, struct file *file, uint64_t bytes);
 /* Bytes a second if the file is being recorded, 0 if it is bulk work. */
 uint64_t stream_record_rate(struct files *files, struct file *file);
+/* Whether a disk's streams leave no room for a further writer. Its rate may be 0, for unknown. */
+bool streams_need_disk(struct files *files, unsigned number, uint64_t bytes_per_second);
 /* Withdraws those that have gone idle, or whose process has ended. */
 void streams_expire(struct files *files);
 void streams_withdraw_all(struct files *files, struct file *file);

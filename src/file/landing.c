@@ -61,10 +61,10 @@ static int allocate(struct files *files, struct txn *txn, struct batch *batch, u
 	uint64_t refill = CLAMP(RESERVATION_GROWTH * file->written_bytes, RESERVATION_MIN_BYTES,
 				RESERVATION_MAX_BYTES);
 
-	return blame_free_space(batch,
-				space_place(files->space, txn, &batch->claim,
-					    has_own ? &file->reservation : &files->writeback.pack,
-					    length, refill, disk));
+	return blame_free_space(
+		batch, space_place(files->space, txn, &batch->claim,
+				   has_own ? &file->reservation : &outbox_of(files, batch)->pack,
+				   length, refill, disk));
 }
 
 /* Places the start of `range`: in its preallocated run if that is unwritten, else in new space. */
@@ -141,10 +141,12 @@ static void request_done(struct request *request, int err)
 	struct batch *batch = ((struct batch_request *)request)->batch;
 	struct files *files = batch->files;
 
-	buffers_invalidate(disk_buffers(files->disk), request->range);
+	buffers_invalidate(pool_buffers(files->pool), request->range);
+	if (err)
+		batch->write_err = err;
 	if (err && err != -ECANCELED)
-		writeback_fail(files, "writing file contents", err);
-	if (!err && !--batch->requests_left)
+		writeback_check_disks(files, address_disk(request->range.start), err);
+	if (!--batch->requests_left)
 		mark_written(files, batch);
 }
 
@@ -173,7 +175,8 @@ static int submit(struct files *files, struct batch *batch)
 			.is_write = true,
 			.done = request_done,
 		};
-		scheduler_submit(disk_scheduler(files->disk), &next->request);
+		scheduler_submit(scheduler_of(files, address_disk(next->request.range.start)),
+				 &next->request);
 	}
 	batch->requests_left = batch->request_count;
 	return 0;

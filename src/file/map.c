@@ -193,7 +193,8 @@ int map_add(struct space *space, struct txn *txn, struct node *node, const struc
 		     i++) {
 			struct range live = unit_in_file(&units[i]);
 
-			err = remove_from_segment(&edit, live);
+			err = remove_from_segment(&edit, live) ?:
+				      space_note_written(space, txn, units[i].disk);
 			if (err)
 				break;
 			insert_slice(segment, segment_index_after(segment, live.start),
@@ -308,9 +309,9 @@ int map_next_run(struct space *space, struct txn *txn, const struct node *node, 
 	}
 	const struct slice *slice = &segment.slices[index], *end = segment.slices + segment.count;
 
-	*run = (struct fs_extent){ .file = slice->live, .disk_offset = live_on_disk(slice) };
+	*run = (struct fs_extent){ .file = slice->live, .address = live_on_disk(slice) };
 	while (++slice < end && slice->live.start == run->file.end &&
-	       live_on_disk(slice) == run->disk_offset + range_length(run->file))
+	       live_on_disk(slice) == run->address + range_length(run->file))
 		run->file.end = slice->live.end;
 	return 0;
 }

@@ -26,9 +26,9 @@ static void insert(struct space *space, struct txn *txn, struct node *node,
 
 	if (range_is_empty(part))
 		return;
-	put_varint(&out, 0); /* the device */
+	put_varint(&out, address_disk(run->address) - 1);
 	put_varint(&out, range_length(part) / sector);
-	put_varint(&out, preallocation_on_disk(run, part).start / sector);
+	put_varint(&out, address_offset(preallocation_on_disk(run, part).start) / sector);
 	txn_insert(txn, key_for(space, node, part.end), &out);
 	node->allocated_sectors += range_length(part) / sector;
 	node->flags |= NODE_HAS_PREALLOCATED;
@@ -56,10 +56,9 @@ int prealloc_add(struct space *space, struct txn *txn, struct node *node, struct
 	if (err && err != -ENOENT)
 		return err;
 	if (!err && before.file.end == run.file.start &&
-	    preallocation_on_disk(&before, before.file).end == run.disk_offset) {
+	    preallocation_on_disk(&before, before.file).end == run.address) {
 		prealloc_remove(space, txn, node, &before, before.file);
-		run = (struct preallocation){ { before.file.start, run.file.end },
-					      before.disk_offset };
+		run = (struct preallocation){ { before.file.start, run.file.end }, before.address };
 	}
 	insert(space, txn, node, &run, run.file);
 	return 0;

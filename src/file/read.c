@@ -8,6 +8,7 @@
 struct window_read {
 	struct files *files;
 	struct file_notes *notes;
+	pid_t writer;
 	uint64_t ino, window_offset;
 	bool is_for_reader; /* not for a write that needs the old bytes */
 	struct range range;
@@ -87,12 +88,15 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 	const struct unit *unit = &slice->unit;
 	uint8_t scratch[WINDOW_BYTES];
 
+	if (!read->is_for_reader)
+		disk_announce(pool_disk_at(read->files->pool, unit->disk.start),
+			      (struct disk_user){ METAFS_WOKEN_BY_WRITE, read->ino, read->writer });
 	if (is_whole_unit(read, slice))
-		return disk_read_unit(read->files->disk, unit,
+		return pool_read_unit(read->files->pool, unit,
 				      read->out + (unit->file_offset - read->range.start),
 				      read->urgency);
 
-	int err = disk_read_unit(read->files->disk, unit, scratch, read->urgency);
+	int err = pool_read_unit(read->files->pool, unit, scratch, read->urgency);
 
 	if (!err || is_damage(err))
 		copy_sectors(read, read->missing, slice->live, scratch, unit->file_offset);
@@ -100,9 +104,8 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 }
 
 /* A bad unit is damage only if the file still has it: its space may have gone to another. */
-static int judge_bad_unit(struct window_read *read, struct damage damage)
+int file_judge_bad_unit(struct files *files, struct damage damage)
 {
-	struct files *files = read->files;
 	int err = damage_confirm(files, &damage);
 
 	if (err)
@@ -127,8 +130,7 @@ static int read_stored(struct window_read *read)
 
 	if (err)
 		return err;
-	if (read->slice_count && !files->disk)
-		return -EIO;
+
 	if (read->slice_count != 1 ||
 	    range_length(range_overlap(read->slices[0].live, read->range)) <
 		    range_length(read->range))
@@ -140,7 +142,8 @@ static int read_stored(struct window_read *read)
 		if (!err)
 			damage_forget_read(files, read->ino, read->slices[i].live);
 		else if (is_damage(err))
-			err = judge_bad_unit(read, damage_of(read->ino, &read->slices[i], err));
+			err = file_judge_bad_unit(files,
+						  damage_of(read->ino, &read->slices[i], err));
 	}
 	return err;
 }
@@ -150,6 +153,7 @@ static int read_window(struct files *files, struct file *file, struct range rang
 {
 	struct window_read read = { .files = files,
 				    .notes = file->notes,
+				    .writer = file->writer,
 				    .is_for_reader = is_for_reader,
 				    .ino = file->ino,
 				    .window_offset = round_down(range.start, WINDOW_BYTES),
@@ -177,7 +181,9 @@ int file_read_window(struct files *files, struct file *file, struct range range,
 }
 
 struct prefetch {
-	uint64_t ino;
+	struct disk_user user;
+	disk_mask skipped;
+	unsigned *disk;	   /* optional; gets the disk that is read last */
 	struct range left; /* of the file */
 	const void *owner;
 	struct urgency urgency;
@@ -188,11 +194,20 @@ struct prefetch {
 static bool prefetch_run(struct files *files, struct prefetch *prefetch, struct range disk,
 			 uint64_t file_offset, uint64_t file_end)
 {
-	uint64_t reached = buffers_prefetch(disk_buffers(files->disk), disk, prefetch->owner,
-					    prefetch->urgency);
+	struct disk *holder = pool_disk_at(files->pool, disk.start);
+	bool is_skipped =
+		prefetch->skipped & disk_bit(disk_number(holder)) || !disk_has_device(holder);
+	bool was_idle = disk_is_idle(holder);
+	uint64_t reached = is_skipped ? disk.end :
+					buffers_prefetch(pool_buffers(files->pool), disk,
+							 prefetch->owner, prefetch->urgency);
 
-	if (prefetch->follows_trail)
-		readahead_follow(disk_readahead(files->disk), disk, file_offset == 0);
+	if (prefetch->follows_trail && !is_skipped)
+		readahead_follow(pool_readahead(files->pool), disk, file_offset == 0);
+	if (was_idle && !disk_is_idle(holder)) /* it was not all in the cache */
+		disk_note_user(holder, prefetch->user);
+	if (prefetch->disk)
+		*prefetch->disk = disk_number(holder);
 	prefetch->left.start =
 		MAX(prefetch->left.start,
 		    reached == disk.end ? file_end : file_offset + (reached - disk.start));
@@ -205,7 +220,7 @@ static int try_prefetch(struct files *files, struct txn *txn, struct prefetch *p
 	struct range *left = &prefetch->left;
 	struct segment segment;
 	struct node node;
-	int err = node_load_file(files->names, txn, prefetch->ino, &node);
+	int err = node_load_file(files->names, txn, prefetch->user.ino, &node);
 
 	while (!err && !range_is_empty(*left) &&
 	       !(err = segment_load(files->space, txn, &node, left->start, &segment))) {
@@ -240,22 +255,33 @@ static struct range prefetch(struct files *files, struct prefetch wish)
 	return (struct range){ range.start, MIN(wish.left.start, range.end) };
 }
 
+void file_prefetch(struct files *files, uint64_t ino, struct range range, disk_mask disks,
+		   const void *owner)
+{
+	prefetch(files, (struct prefetch){ .user = { METAFS_WOKEN_BY_MOVE, ino },
+					   .skipped = ~disks,
+					   .left = range,
+					   .owner = owner,
+					   .urgency = { LANE_READ, runtime_now(files->runtime) } });
+}
+
 /* Queues all of a read at once, and what is likely to follow it. */
 static struct urgency start_fetching(struct files *files, struct file *file, struct cursor *cursor,
 				     struct range range, uint64_t size)
 {
-	struct ahead ahead = readahead_advance(disk_readahead(files->disk), cursor, range, size);
-	struct urgency urgency = readahead_demand(disk_readahead(files->disk), cursor);
-	uint64_t ino = file->ino;
+	struct ahead ahead = readahead_advance(pool_readahead(files->pool), cursor, range, size);
+	struct urgency urgency = readahead_demand(pool_readahead(files->pool), cursor);
+	struct disk_user user = { METAFS_WOKEN_BY_READ, file->ino, cursor->thread };
 
-	prefetch(files, (struct prefetch){ .ino = ino,
+	prefetch(files, (struct prefetch){ .user = user,
+					   .disk = &cursor->disk,
 					   .left = range,
 					   .urgency = urgency,
 					   .follows_trail = !cursor->declared_rate &&
 							    !pace_rate(&cursor->pace) });
 	if (!range_is_empty(ahead.range))
 		readahead_covered(cursor,
-				  prefetch(files, (struct prefetch){ .ino = ino,
+				  prefetch(files, (struct prefetch){ .user = user,
 								     .left = ahead.range,
 								     .owner = cursor,
 								     .urgency = ahead.urgency }));
@@ -265,23 +291,21 @@ static struct urgency start_fetching(struct files *files, struct file *file, str
 static int read_file(struct files *files, struct file *file, struct range range, uint64_t size,
 		     uint8_t *out, pid_t thread)
 {
-	struct urgency urgency = { LANE_READ, AT_ONCE };
+	struct readahead *readahead = pool_readahead(files->pool);
 	nanos began = runtime_now(files->runtime);
-	struct cursor *cursor = NULL;
+	struct declaration *declared = stream_declared(files, file, METAFS_PLAY, thread);
+	struct cursor *cursor = readahead_match(readahead, file->cursors, range, thread);
 	int err = 0;
 
-	if (files->disk) {
-		const struct declaration *declared =
-			stream_declared(files, file, METAFS_PLAY, thread);
+	cursor->declared_rate = declared ? declared->bytes_per_second : 0;
+	if (declared && cursor->disk)
+		declared->disk = cursor->disk;
+	readahead_face(readahead, cursor, declared && declared->backwards);
+	pace_enter(&cursor->pace, began);
+	readahead_await_turn(readahead, cursor, size);
 
-		cursor = readahead_match(disk_readahead(files->disk), file->cursors, range, thread);
-		cursor->declared_rate = declared ? declared->bytes_per_second : 0;
-		readahead_face(disk_readahead(files->disk), cursor,
-			       declared && declared->backwards);
-		pace_enter(&cursor->pace, began);
-		readahead_await_turn(disk_readahead(files->disk), cursor, size);
-		urgency = start_fetching(files, file, cursor, range, size);
-	}
+	struct urgency urgency = start_fetching(files, file, cursor, range, size);
+
 	for (uint64_t at = range.start; !err && at < range.end;) {
 		uint64_t end = MIN(round_down(at, WINDOW_BYTES) + WINDOW_BYTES, range.end);
 
@@ -289,14 +313,14 @@ static int read_file(struct files *files, struct file *file, struct range range,
 				  urgency, true);
 		at = end;
 	}
-	if (cursor) {
-		pace_excuse(&cursor->pace, scheduler_stalled_until(disk_scheduler(files->disk)));
+	if (cursor->disk)
+		pace_excuse(&cursor->pace,
+			    scheduler_stalled_until(scheduler_of(files, cursor->disk)));
 
-		nanos now = runtime_now(files->runtime);
+	nanos now = runtime_now(files->runtime);
 
-		pace_leave(&cursor->pace, range_length(range), now);
-		pace_judge(&cursor->pace, range_length(range), cursor_rate(cursor), now - began);
-	}
+	pace_leave(&cursor->pace, range_length(range), now);
+	pace_judge(&cursor->pace, range_length(range), cursor_rate(cursor), now - began);
 	return err;
 }
 

@@ -30,7 +30,7 @@ int file_next_extent(struct files *files, struct txn *txn, uint64_t ino, uint64_
 	if (err)
 		return err == -ENOENT ? written : err;
 	if (written || aside.file.start < extent->file.start)
-		*extent = (struct fs_extent){ aside.file, aside.disk_offset, true };
+		*extent = (struct fs_extent){ aside.file, aside.address, true };
 	return 0;
 }
 
@@ -68,7 +68,7 @@ int files_seek(struct files *files, uint64_t ino, uint64_t offset, int whence, u
 static bool continues(const struct fs_extent *extent, const struct fs_extent *next)
 {
 	return next->file.start == extent->file.end && next->preallocated == extent->preallocated &&
-	       next->disk_offset == extent->disk_offset + range_length(extent->file);
+	       next->address == extent->address + range_length(extent->file);
 }
 
 int files_next_extent(struct files *files, uint64_t ino, uint64_t offset, struct fs_extent *extent)

@@ -16,6 +16,9 @@
 #define ADMITTED_PERCENT 60
 /* A stream is served about this often, and pays a seek each time. */
 #define SECONDS_PER_TURN 2
+/* What a writer of unknown rate is taken to need of a disk. */
+#define WRITER_PERCENT 20
+#define LOAD_LIFETIME SECOND
 
 static void withdraw(struct declaration *declaration)
 {
@@ -42,8 +45,8 @@ static bool has_thread(pid_t process, pid_t thread)
 
 static bool has_lapsed(struct files *files, const struct declaration *declaration)
 {
-	return scheduler_time_since(disk_scheduler(files->disk), declaration->active_at) >
-	       LAPSE_AFTER;
+	return scheduler_time_since(scheduler_of(files, declaration->disk),
+				    declaration->active_at) > LAPSE_AFTER;
 }
 
 void streams_expire(struct files *files)
@@ -91,13 +94,14 @@ void stream_note_write(struct files *files, struct file *file, uint64_t bytes)
 	nanos now = declaration->active_at;
 	nanos lasts = (nanos)(MIN(bytes, GiB) * SECOND / declaration->bytes_per_second);
 
+	declaration->disk = file->disk ?: declaration->disk;
 	declaration->written_until =
 		MIN(MAX(declaration->written_until, now) + lasts, now + 2 * MAX_AHEAD);
 }
 
 uint64_t stream_record_rate(struct files *files, struct file *file)
 {
-	if (!files->disk)
+	if (!file->disk)
 		return 0;
 
 	const struct declaration *declaration = find(files, file, METAFS_RECORD, 0);
@@ -106,13 +110,14 @@ uint64_t stream_record_rate(struct files *files, struct file *file)
 		return declaration->bytes_per_second;
 
 	uint64_t rate = pace_rate(&file->write_pace);
-	bool is_fast = rate > scheduler_bytes_per_second(disk_scheduler(files->disk)) / FAST_SHARE;
+	bool is_fast =
+		rate > scheduler_bytes_per_second(scheduler_of(files, file->disk)) / FAST_SHARE;
 
 	/*
 	 * A copy over a network has a steady pace too. So when the disk is overrun, fast undeclared
 	 * writers count as bulk work.
 	 */
-	return is_fast && throttle_is_overrun(disk_throttle(files->disk)) ? 0 : rate;
+	return is_fast && throttle_is_overrun(throttle_of(files, file->disk)) ? 0 : rate;
 }
 
 static uint64_t cost_per_second(uint64_t bytes_per_second)
@@ -120,7 +125,12 @@ static uint64_t cost_per_second(uint64_t bytes_per_second)
 	return bytes_per_second + MIN(bytes_per_second, SEEK_COST_BYTES / SECONDS_PER_TURN);
 }
 
-static bool disk_can_carry(struct files *files, uint64_t bytes_per_second,
+static uint64_t share_of_disk(const struct files *files, unsigned number, unsigned percent)
+{
+	return scheduler_bytes_per_second(scheduler_of(files, number)) / 100 * percent;
+}
+
+static bool disk_can_carry(struct files *files, unsigned number, uint64_t bytes_per_second,
 			   const struct declaration *instead)
 {
 	uint64_t cost = cost_per_second(bytes_per_second);
@@ -128,12 +138,60 @@ static bool disk_can_carry(struct files *files, uint64_t bytes_per_second,
 	size_t count = 0;
 
 	LIST_FOREACH(declaration, &files->declarations, link) {
-		cost += declaration == instead ? 0 : cost_per_second(declaration->bytes_per_second);
+		if (declaration != instead && declaration->disk == number)
+			cost += cost_per_second(declaration->bytes_per_second);
 		count += declaration != instead;
 	}
-	return count < DECLARATIONS_MAX &&
-	       cost <= scheduler_bytes_per_second(disk_scheduler(files->disk)) / 100 *
-			       ADMITTED_PERCENT;
+	return count < DECLARATIONS_MAX && cost <= share_of_disk(files, number, ADMITTED_PERCENT);
+}
+
+static void count_load(struct files *files, nanos now)
+{
+	uint64_t *cost = files->stream_load.cost;
+	struct file *file;
+
+	memset(cost, 0, sizeof files->stream_load.cost);
+	files->stream_load.counted_at = now;
+	TAILQ_FOREACH(file, &files->all, in_all) {
+		if (now - file->written_at < LAPSE_AFTER)
+			cost[file->disk] += cost_per_second(stream_record_rate(files, file));
+		for (const struct cursor *at = file->cursors; at < file->cursors + CURSORS_PER_FILE;
+		     at++)
+			if (at->active && now - at->used_at < LAPSE_AFTER)
+				cost[at->disk] += cost_per_second(cursor_rate(at));
+	}
+}
+
+bool streams_need_disk(struct files *files, unsigned number, uint64_t bytes_per_second)
+{
+	nanos now = runtime_now(files->runtime);
+
+	if (bytes_per_second && !disk_can_carry(files, number, bytes_per_second, NULL))
+		return true;
+	if (now - files->stream_load.counted_at >= LOAD_LIFETIME)
+		count_load(files, now);
+
+	uint64_t load = files->stream_load.cost[number];
+
+	return load && load + (cost_per_second(bytes_per_second) ?:
+				       share_of_disk(files, number, WRITER_PERCENT)) >
+			       share_of_disk(files, number, ADMITTED_PERCENT);
+}
+
+/* A file without contents is placed now, since its rate is known. May wait. */
+static int disk_for_stream(struct files *files, struct file *file, uint64_t rate, unsigned *number)
+{
+	*number = file->disk;
+
+	int err = *number ? 0 : placement_locate(files, file->ino, 0, number);
+
+	if (err || *number)
+		return err;
+	*number = placement_choose(files, file->ino, placement_open_disks(files),
+				   (struct appetite){ .bytes_per_second = rate });
+	file->disk = file->disk ?: *number;
+	*number = *number ?: disk_after(pool_members(files->pool), 0);
+	return 0;
 }
 
 static int declare(struct files *files, struct file *file, pid_t process,
@@ -143,6 +201,11 @@ static int declare(struct files *files, struct file *file, pid_t process,
 	uint64_t rate = div_up(
 		MIN(hint->bytes_per_second, 1024 * GiB) * (uint64_t)abs(hint->speed_percent), 100);
 
+	unsigned number;
+	int err = disk_for_stream(files, file, rate, &number);
+
+	if (err)
+		return err;
 	streams_expire(files);
 
 	struct declaration *declaration = find(files, file, hint->direction, process);
@@ -152,7 +215,7 @@ static int declare(struct files *files, struct file *file, pid_t process,
 			withdraw(declaration);
 		return 0;
 	}
-	if (!disk_can_carry(files, rate, declaration))
+	if (!disk_can_carry(files, number, rate, declaration))
 		return -EBUSY;
 	if (!declaration) {
 		declaration = malloc(sizeof *declaration);
@@ -164,6 +227,7 @@ static int declare(struct files *files, struct file *file, pid_t process,
 		LIST_INSERT_HEAD(&files->declarations, declaration, link);
 		file->declarations++;
 	}
+	declaration->disk = number;
 	declaration->bytes_per_second = rate;
 	declaration->backwards = hint->speed_percent < 0;
 	declaration->active_at = runtime_now(files->runtime);
@@ -193,7 +257,7 @@ int files_declare_stream(struct files *files, uint64_t ino, pid_t process,
 
 	int err = TRANSACT(files->store, node_load_file(files->names, txn, ino, &node));
 
-	if (!err && files->disk && !(err = file_acquire(files, ino, &file))) {
+	if (!err && pool_attached(files->pool) && !(err = file_acquire(files, ino, &file))) {
 		err = declare(files, file, process, hint);
 		file_release(files, file);
 	}

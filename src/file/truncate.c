@@ -72,7 +72,7 @@ int file_extend(struct files *files, struct file *file, const struct fs_attr_cha
 
 	if (err || !in_batch)
 		return err;
-	err = batch_open(files, file, &batch);
+	err = batch_open(files, file, file->disk, &batch);
 	if (!err)
 		file->size = change->size;
 	return err;
@@ -94,6 +94,25 @@ static int resize(struct files *files, struct file *file, const struct fs_attr_c
 
 	err = space_admit(files->space, shrinks ? CHANGE_REMOVES : CHANGE_OVERWRITES);
 	return err ? err : shrinks ? shrink(files, file, change) : file_extend(files, file, change);
+}
+
+/* The names go first, so that no power cut leaves an empty file in its place. */
+int files_lose(struct files *files, uint64_t ino, uint64_t *directory,
+	       char name[static NAME_MAX_BYTES + 1])
+{
+	struct file *file;
+	struct node node;
+	int err = TRANSACT(files->store, node_load_file(files->names, txn, ino, &node));
+
+	if (err || key_space(node.key) != SPACE_UNFINISHED)
+		return err ? err : names_remove_any(files->names, ino, directory, name);
+	if (node_is_dead(files, &node) || (err = file_begin_change(files, ino, &file)))
+		return err ? err : -ENOENT;
+	files_drain(files, ino);
+	err = shrink(files, file, &(struct fs_attr_change){ .which = SET_SIZE });
+	file->notes->has_lost_writes = true;
+	file_end_change(files, file);
+	return err ? err : -ENOENT;
 }
 
 int files_truncate(struct files *files, uint64_t ino, const struct fs_attr_change *change)

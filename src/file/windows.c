@@ -25,10 +25,10 @@ struct range sectors_take_run(sector_mask *mask, uint32_t sector_bytes)
 	return run;
 }
 
-int window_add(struct window_set *set, struct buffers *buffers, uint64_t offset,
+int window_add(struct window_set *set, struct buffers *buffers, unsigned number, uint64_t offset,
 	       struct window **window)
 {
-	struct frame *frame = buffers_borrow(buffers);
+	struct frame *frame = buffers_borrow(buffers, number);
 
 	if (!frame)
 		return -EAGAIN;

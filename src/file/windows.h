@@ -34,7 +34,7 @@ struct window_set {
 };
 
 /* Returns -EAGAIN if there is no frame to be had now. The set holds the only reference. */
-int window_add(struct window_set *set, struct buffers *buffers, uint64_t offset,
+int window_add(struct window_set *set, struct buffers *buffers, unsigned number, uint64_t offset,
 	       struct window **window);
 void window_release(struct buffers *buffers, struct window *window);
 void window_set_clear(struct window_set *set, struct buffers *buffers);

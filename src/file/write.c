@@ -9,6 +9,7 @@
 /* The sectors of a window, by what the records say of them. */
 struct window_state {
 	sector_mask stored, preallocated;
+	disk_mask preallocated_on;
 	bool is_wasteful; /* once the write has landed, it would have more dead sectors than live */
 };
 
@@ -83,7 +84,10 @@ static int try_read_state(struct txn *txn, struct window_write *write)
 	read_slice_state(write, &segment, buffered | write->touched);
 	while (run.file.end < write->window_offset + WINDOW_BYTES &&
 	       !(err = prealloc_next(files->space, txn, &node, run.file.end, &run)))
-		write->state.preallocated |= sectors_of(write, run.file);
+		if (sectors_of(write, run.file)) {
+			write->state.preallocated |= sectors_of(write, run.file);
+			write->state.preallocated_on |= disk_bit(address_disk(run.address));
+		}
 	/* A preallocated sector is good for its first write only. */
 	write->state.preallocated &= ~buffered;
 	return err == -ENOENT ? 0 : err;
@@ -120,25 +124,26 @@ static sector_mask partly_touched(const struct window_write *write)
 	return write->touched & ~sectors_touching(whole, sector);
 }
 
-static int open_window(struct window_write *write, struct batch **batch, struct window **window)
+static int open_window(struct window_write *write, unsigned number, struct batch **batch,
+		       struct window **window)
 {
 	struct files *files = write->files;
 
 	for (;;) {
-		int err = files->failure ? -EIO : batch_open(files, write->file, batch);
+		int err = files->failure ? -EIO : batch_open(files, write->file, number, batch);
 
 		if (err)
 			return err;
 		*window = window_at(&(*batch)->windows, write->window_offset);
 		if (*window)
 			return 0;
-		err = window_add(&(*batch)->windows, disk_buffers(files->disk),
+		err = window_add(&(*batch)->windows, pool_buffers(files->pool), number,
 				 write->window_offset, window);
 		if (err != -EAGAIN)
 			return err;
-		files->writeback.starved = true;
+		files->writeback.outboxes[number].starved = true;
 		task_wake(&files->writeback.task);
-		buffers_await_frame(disk_buffers(files->disk));
+		buffers_await_frame(pool_buffers(files->pool));
 	}
 }
 
@@ -176,6 +181,7 @@ static void enter_write(const struct window_write *write, struct batch *batch,
 		cost += SEEK_COST_BYTES;
 	fill_window(write, window, old);
 	window->written |= added;
+	batch->disks |= write->state.preallocated_on;
 	claim_transfer(claim, &batch->claim, new_bytes);
 	if (write->touched) {
 		file->write_end = write->window_offset + write->bytes.end;
@@ -218,19 +224,47 @@ static sector_mask sectors_to_rewrite(const struct window_write *write, sector_m
 	return sectors & ~write->touched & ~(open ? open->written : 0);
 }
 
+/* What has been set aside on a disk can be written only there. */
+static int claim_for_window(const struct window_write *write, struct claim *claim, uint64_t bytes,
+			    bool overwrites)
+{
+	struct files *files = write->files;
+	struct file *file = write->file;
+	disk_mask aside = write->state.preallocated_on;
+
+	if (aside & ~pool_writable(files->pool))
+		return -EIO;
+	if (aside && !bytes)
+		file->disk = disk_after(aside, 0);
+
+	int err = placement_claim(files, file, claim, bytes, overwrites);
+
+	if (!err)
+		disk_announce(pool_disk(files->pool, claim->disk),
+			      (struct disk_user){ METAFS_WOKEN_BY_WRITE, file->ino, file->writer });
+	return err;
+}
+
 static int write_window(struct window_write *write)
 {
 	struct files *files = write->files;
 	uint32_t sector = sector_bytes(files);
+	int err = placement_settle(
+		files, write->file,
+		(struct range){ write->window_offset, write->window_offset + WINDOW_BYTES });
+
+	if (err)
+		return err;
+
 	bool has_records = space_has_records_to_spare(files->space),
-	     has_space = space_is_ample(files->space, WINDOW_BYTES);
+	     has_space = space_is_ample(files->space, write->file->disk, WINDOW_BYTES);
 	uint8_t old[WINDOW_BYTES];
 
 	write->touched = sectors_touching(write->bytes, sector);
 
-	int err = needs_state(write, has_space && has_records) ?
-			  TRANSACT(files->store, try_read_state(txn, write)) :
-			  0;
+	err = needs_state(write, has_space && has_records) ?
+		      TRANSACT(files->store, try_read_state(txn, write)) :
+		      0;
 	const struct window_state *state = &write->state;
 	sector_mask buffered = file_buffered_sectors(write->file, write->window_offset);
 	bool overwrites = !(write->touched & ~(state->stored | state->preallocated | buffered));
@@ -254,10 +288,10 @@ static int write_window(struct window_write *write)
 	struct batch *batch;
 	struct claim claim = { 0 };
 
-	err = space_claim(files->space, &claim, most_bytes, overwrites);
+	err = claim_for_window(write, &claim, most_bytes, overwrites);
 	if (err)
 		return err;
-	err = open_window(write, &batch, &window);
+	err = open_window(write, claim.disk, &batch, &window);
 	if (!err)
 		enter_write(write, batch, window, old, &claim);
 	space_release(files->space, &claim);
@@ -332,7 +366,7 @@ int file_write(struct files *files, struct file *file, struct range range, const
 
 void file_compact(struct files *files, struct file *file, uint64_t offset)
 {
-	if (files->disk && offset % WINDOW_BYTES)
+	if (pool_members(files->pool) && offset % WINDOW_BYTES)
 		write_window(
 			&(struct window_write){ .files = files,
 						.file = file,
@@ -355,10 +389,10 @@ static int await_turn(struct files *files, struct file *file, struct range range
 	enum writer_kind kind = kind_of_writer(files, file, range.start);
 
 	/* A reader lowers the limit, so the buffer can become full without a write. */
-	writeback_relieve(files);
+	writeback_relieve(files, file->disk);
 
-	int err =
-		throttle_admit(disk_throttle(files->disk), &file->share, kind, range_length(range));
+	int err = throttle_admit(throttle_of(files, file->disk), &file->share, kind,
+				 range_length(range));
 
 	return err ? err :
 		     (kind == WRITER_STREAM ? space_admit_stream : space_admit)(files->space,
@@ -366,7 +400,7 @@ static int await_turn(struct files *files, struct file *file, struct range range
 }
 
 static int write_range(struct files *files, uint64_t ino, struct range range, const void *data,
-		       enum write_origin origin, size_t *done)
+		       enum write_origin origin, pid_t thread, size_t *done)
 {
 	nanos began = runtime_now(files->runtime);
 	struct file *file;
@@ -375,11 +409,16 @@ static int write_range(struct files *files, uint64_t ino, struct range range, co
 	if (err)
 		return err;
 	pace_enter(&file->write_pace, runtime_now(files->runtime));
+	file->writer = thread;
+	err = placement_settle(files, file, range);
 	stream_note_write(files, file, range_length(range));
-	err = files->disk ? await_turn(files, file, range) : -ENOSPC;
+	if (!err)
+		err = await_turn(files, file, range);
 	if (!err) {
-		file->interleaved |= file->written_bytes && files->writeback.last_writer != ino;
-		files->writeback.last_writer = ino;
+		struct outbox *outbox = &files->writeback.outboxes[file->disk];
+
+		file->interleaved |= file->written_bytes && outbox->last_writer != ino;
+		outbox->last_writer = ino;
 		file->written_bytes += range_length(range);
 		err = file_write(files, file, range, data, origin, done);
 	}
@@ -391,7 +430,7 @@ static int write_range(struct files *files, uint64_t ino, struct range range, co
 }
 
 int files_write(struct files *files, uint64_t ino, const void *data, size_t length, uint64_t offset,
-		enum write_origin origin, size_t *done)
+		enum write_origin origin, pid_t thread, size_t *done)
 {
 	*done = 0;
 	if (offset > FILE_MAX_BYTES || length > FILE_MAX_BYTES - offset)
@@ -400,7 +439,7 @@ int files_write(struct files *files, uint64_t ino, const void *data, size_t leng
 		return 0;
 
 	int err = write_range(files, ino, (struct range){ offset, offset + length }, data, origin,
-			      done);
+			      thread, done);
 
 	damage_forget_replaced(files, ino, (struct range){ offset, offset + *done });
 	if (err && origin == WRITE_FROM_MAPPING)

@@ -18,6 +18,8 @@
 /* A batch waits this long for memory, before its file's writes are given up. */
 #define RETRY_DELAY (100 * MILLISECOND)
 #define MAX_TRIES 100
+/* More than a disk needs for all that it can have been sent. */
+#define PAUSING_PATIENCE (3 * SECOND)
 
 /*
  * The commit interval is spent in tenths: open, then on the way to the disk, then being committed.
@@ -30,27 +32,53 @@ static nanos tenths_after_birth(const struct batch *batch, int tenths)
 #define SEAL_TENTHS 4
 #define WRITTEN_TENTHS 6
 
-void writeback_fail(struct files *files, const char *what, int err)
+/* Nothing more is written. `what` completes "DEVICE: ... failed". */
+static void fail(struct files *files, unsigned number, const char *what, int err)
 {
+	const struct disk *disk = pool_disk(files->pool, number);
+
 	if (files->failure)
 		return;
-	log_line(LOG_ERR, "%s: %s failed: %s; the volume is now read-only",
-		 disk_device(files->disk)->name, what,
-		 strerror(disk_device(files->disk)->is_gone ? ENODEV : -err));
+	log_line(LOG_ERR, "%s: %s failed: %s; the volume is now read-only", disk_name(disk), what,
+		 strerror(disk_device(disk)->is_gone ? ENODEV : -err));
 	files->failure = -EIO;
-	space_refuse_changes(files->space);
-	throttle_break(disk_throttle(files->disk));
-	buffers_wake_waiters(disk_buffers(files->disk));
+	FOR_EACH_DISK(each, pool_members(files->pool))
+		throttle_break(throttle_of(files, each));
+	buffers_wake_waiters(pool_buffers(files->pool));
 	event_signal(&files->progress);
-	shadow_wake(files->shadow);
+	shadows_wake(files->shadows);
 }
 
-int batch_open(struct files *files, struct file *file, struct batch **out)
+void writeback_check_disks(struct files *files, unsigned failed, int err)
+{
+	if (!pool_writable(files->pool))
+		fail(files, failed, "writing file contents", err);
+	else
+		shadows_wake(files->shadows); /* another may have to keep up in its place */
+}
+
+void files_resume(struct files *files)
+{
+	if (!files->is_free_space_bad && pool_writable(files->pool)) {
+		files->failure = 0;
+		FOR_EACH_DISK(number, pool_members(files->pool))
+			throttle_mend(throttle_of(files, number));
+	}
+	reaper_wake(files);
+	files_wake(files);
+}
+
+static void seal(struct files *files, struct batch *batch);
+
+int batch_open(struct files *files, struct file *file, unsigned number, struct batch **out)
 {
 	struct batch *batch = TAILQ_LAST(&file->batches, batch_list);
+	struct outbox *outbox = &files->writeback.outboxes[number];
 
 	if (file->is_failing)
 		return -EIO;
+	if (batch && batch->state == BATCH_OPEN && batch->claim.disk != number)
+		seal(files, batch);
 	if (!batch || batch->state != BATCH_OPEN) {
 		batch = malloc(sizeof *batch);
 		if (!batch)
@@ -58,9 +86,14 @@ int batch_open(struct files *files, struct file *file, struct batch **out)
 		*batch = (struct batch){ .files = files,
 					 .file = file,
 					 .number = ++files->writeback.batches_begun,
-					 .born = runtime_now(files->runtime) };
+					 .born = runtime_now(files->runtime),
+					 .claim.disk = number,
+					 .disks = disk_bit(number) };
 		TAILQ_INSERT_TAIL(&file->batches, batch, in_file);
-		TAILQ_INSERT_TAIL(&files->writeback.open, batch, in_queue);
+		TAILQ_INSERT_TAIL(&outbox->open, batch, in_queue);
+		outbox->batch_count++;
+		outbox->batches_begun++;
+		files->writeback.busy |= disk_bit(number);
 		task_wake_at(&files->writeback.task, tenths_after_birth(batch, SEAL_TENTHS));
 	}
 	*out = batch;
@@ -80,15 +113,16 @@ static bool goes_before(const struct batch *a, const struct batch *b)
 
 static void enqueue_sealed(struct files *files, struct batch *batch)
 {
+	struct batch_list *sealed = &outbox_of(files, batch)->sealed;
 	struct batch *before;
 
-	TAILQ_FOREACH_REVERSE(before, &files->writeback.sealed, batch_list, in_queue)
+	TAILQ_FOREACH_REVERSE(before, sealed, batch_list, in_queue)
 		if (!goes_before(batch, before))
 			break;
 	if (before)
-		TAILQ_INSERT_AFTER(&files->writeback.sealed, before, batch, in_queue);
+		TAILQ_INSERT_AFTER(sealed, before, batch, in_queue);
 	else
-		TAILQ_INSERT_HEAD(&files->writeback.sealed, batch, in_queue);
+		TAILQ_INSERT_HEAD(sealed, batch, in_queue);
 	task_wake(&files->writeback.task);
 }
 
@@ -96,7 +130,7 @@ static void seal(struct files *files, struct batch *batch)
 {
 	bool is_stream = stream_record_rate(files, batch->file);
 
-	TAILQ_REMOVE(&files->writeback.open, batch, in_queue);
+	TAILQ_REMOVE(&outbox_of(files, batch)->open, batch, in_queue);
 	batch->state = BATCH_SEALED;
 	batch->file_size = batch->file->size;
 	batch->urgency = (struct urgency){ is_stream ? LANE_STREAM : LANE_WRITE,
@@ -110,12 +144,12 @@ static bool has_paused(const struct files *files, const struct file *file)
 }
 
 /* In the order of their birth, which becomes their order on the disk. */
-static void seal_packable(struct files *files, bool all)
+static void seal_packable(struct files *files, struct outbox *outbox, bool all)
 {
 	struct batch *batch, *next;
 
-	files->writeback.packable_cost = 0;
-	TAILQ_FOREACH_SAFE(batch, &files->writeback.open, in_queue, next) {
+	outbox->packable_cost = 0;
+	TAILQ_FOREACH_SAFE(batch, &outbox->open, in_queue, next) {
 		if (batch->file->interleaved)
 			continue;
 		/* A file that is still being written may yet turn out to be interleaved. */
@@ -125,47 +159,49 @@ static void seal_packable(struct files *files, bool all)
 	}
 }
 
-static bool disk_wants_more(const struct files *files)
+static bool disk_wants_more(const struct files *files, unsigned number)
 {
-	return scheduler_queued_bytes(disk_scheduler(files->disk), LANE_WRITE) < QUEUED_WRITE_BYTES;
+	return scheduler_queued_bytes(scheduler_of(files, number), LANE_WRITE) < QUEUED_WRITE_BYTES;
 }
 
 /* Bulk work should not leave the disk idle; streams are better off with full batches. */
-static bool is_under_pressure(struct files *files)
+static bool is_under_pressure(struct files *files, unsigned number)
 {
-	struct batch *oldest = TAILQ_FIRST(&files->writeback.open);
+	const struct outbox *outbox = &files->writeback.outboxes[number];
+	const struct scheduler *scheduler = scheduler_of(files, number);
+	const struct throttle *throttle = throttle_of(files, number);
+	struct batch *oldest = TAILQ_FIRST(&outbox->open);
 
-	if (files->writeback.starved ||
-	    throttle_percent(disk_throttle(files->disk)) >= PRESSURE_PERCENT)
+	if (outbox->starved || throttle_percent(throttle) >= PRESSURE_PERCENT)
 		return true;
-	return oldest && throttle_dirty_cost(disk_throttle(files->disk)) >= 2 * BATCH_MAX_COST &&
-	       !scheduler_queued_bytes(disk_scheduler(files->disk), LANE_WRITE) &&
-	       !scheduler_has_unflushed(disk_scheduler(files->disk)) &&
-	       !stream_record_rate(files, oldest->file);
+	return oldest && throttle_dirty_cost(throttle) >= 2 * BATCH_MAX_COST &&
+	       !scheduler_queued_bytes(scheduler, LANE_WRITE) &&
+	       !scheduler_has_unflushed(scheduler) && !stream_record_rate(files, oldest->file);
 }
 
-void writeback_relieve(struct files *files)
+void writeback_relieve(struct files *files, unsigned number)
 {
-	if (is_under_pressure(files) && disk_wants_more(files))
+	if (is_under_pressure(files, number) && disk_wants_more(files, number))
 		task_wake(&files->writeback.task);
 }
 
 void batch_charge(struct files *files, struct batch *batch, uint64_t cost, bool at_seam)
 {
+	struct outbox *outbox = outbox_of(files, batch);
 	bool is_packable = !batch->file->interleaved;
 
 	batch->file->written_at = runtime_now(files->runtime);
 	batch->cost += cost;
-	throttle_charge(disk_throttle(files->disk), cost);
-	files->writeback.packable_cost += is_packable ? cost : 0;
-	writeback_relieve(files);
+	throttle_charge(throttle_of(files, batch->claim.disk), cost);
+	outbox->packable_cost += is_packable ? cost : 0;
+	writeback_relieve(files, batch->claim.disk);
 	if (!at_seam && batch->windows.count < BATCH_MAX_WINDOWS + SEAM_PATIENCE_WINDOWS &&
-	    batch->cost < 2 * BATCH_MAX_COST && files->writeback.packable_cost < 2 * PACK_COST)
+	    batch->cost < 2 * BATCH_MAX_COST && outbox->packable_cost < 2 * PACK_COST)
 		return;
 	if (is_packable && batch->cost >= PACK_COST)
-		seal_packable(files, true);
-	else if (files->writeback.packable_cost >= PACK_COST)
-		seal_packable(files, false);
+		seal_packable(files, outbox, true);
+	else if (outbox->packable_cost >= PACK_COST)
+		seal_packable(files, outbox, false);
 	if (batch->state == BATCH_OPEN &&
 	    (batch->cost >= BATCH_MAX_COST || batch->windows.count >= BATCH_MAX_WINDOWS))
 		seal(files, batch);
@@ -173,8 +209,9 @@ void batch_charge(struct files *files, struct batch *batch, uint64_t cost, bool 
 
 void batch_free(struct files *files, struct batch *batch)
 {
-	struct batch_list *queues[] = { [BATCH_OPEN] = &files->writeback.open,
-					[BATCH_SEALED] = &files->writeback.sealed,
+	struct outbox *outbox = outbox_of(files, batch);
+	struct batch_list *queues[] = { [BATCH_OPEN] = &outbox->open,
+					[BATCH_SEALED] = &outbox->sealed,
 					[BATCH_WRITING] = NULL,
 					[BATCH_WRITTEN] = &files->writeback.written };
 	struct file *file = batch->file;
@@ -184,8 +221,11 @@ void batch_free(struct files *files, struct batch *batch)
 	TAILQ_REMOVE(&file->batches, batch, in_file);
 	file->is_failing &= !TAILQ_EMPTY(&file->batches);
 	space_release(files->space, &batch->claim);
-	window_set_clear(&batch->windows, disk_buffers(files->disk));
-	throttle_release(disk_throttle(files->disk), batch->cost, batch->state == BATCH_WRITTEN);
+	if (!--outbox->batch_count)
+		files->writeback.busy &= ~disk_bit(batch->claim.disk);
+	window_set_clear(&batch->windows, pool_buffers(files->pool));
+	throttle_release(throttle_of(files, batch->claim.disk), batch->cost,
+			 batch->state == BATCH_WRITTEN && !batch->write_err);
 	writer_free(&batch->units);
 	writer_free(&batch->iov);
 	free(batch->requests);
@@ -213,12 +253,15 @@ static void hasten(struct files *files, struct batch *batch, struct urgency urge
 	batch->urgency = (struct urgency){ MIN(urgency.lane, batch->urgency.lane),
 					   MIN(urgency.deadline, batch->urgency.deadline) };
 	if (batch->state == BATCH_SEALED) {
-		TAILQ_REMOVE(&files->writeback.sealed, batch, in_queue);
+		TAILQ_REMOVE(&outbox_of(files, batch)->sealed, batch, in_queue);
 		enqueue_sealed(files, batch);
 	}
-	for (size_t i = 0; i < batch->request_count; i++)
-		scheduler_hasten(disk_scheduler(files->disk), &batch->requests[i].request,
+	for (size_t i = 0; i < batch->request_count; i++) {
+		struct request *request = &batch->requests[i].request;
+
+		scheduler_hasten(scheduler_of(files, address_disk(request->range.start)), request,
 				 batch->urgency);
+	}
 }
 
 static bool has_batch_up_to(const struct file *file, uint64_t number)
@@ -256,13 +299,17 @@ int files_drain(struct files *files, uint64_t ino)
 	return err;
 }
 
-static bool any_batch_up_to(const struct files *files, uint64_t number)
+static bool any_batch_up_to(const struct files *files, disk_mask disks, uint64_t number,
+			    enum batch_state least)
 {
 	const struct file *file;
+	const struct batch *batch;
 
 	TAILQ_FOREACH(file, &files->all, in_all)
-		if (has_batch_up_to(file, number))
-			return true;
+		TAILQ_FOREACH(batch, &file->batches, in_file)
+			if (batch->disks & disks && batch->number <= number &&
+			    batch->state >= least)
+				return true;
 	return false;
 }
 
@@ -281,34 +328,64 @@ int files_report_loss(struct files *files)
 	return err;
 }
 
-bool files_have_buffered_writes(const struct files *files)
+struct write_activity files_write_activity(const struct files *files, unsigned number)
 {
-	return any_batch_up_to(files, UINT64_MAX);
+	const struct outbox *outbox = &files->writeback.outboxes[number];
+
+	return (struct write_activity){ !files->failure && outbox->batch_count,
+					outbox->batches_begun };
 }
 
-struct write_activity files_write_activity(const struct files *files)
+static void seal_all(struct files *files, disk_mask disks)
 {
-	return (struct write_activity){ !files->failure && files_have_buffered_writes(files),
-					files->writeback.batches_begun };
+	FOR_EACH_DISK(number, disks & files->writeback.busy) {
+		struct batch_list *open = &files->writeback.outboxes[number].open;
+
+		while (!TAILQ_EMPTY(open))
+			seal(files, TAILQ_FIRST(open));
+	}
 }
 
-static void seal_all(struct files *files)
-{
-	while (!TAILQ_EMPTY(&files->writeback.open))
-		seal(files, TAILQ_FIRST(&files->writeback.open));
-}
-
-int files_drain_all(struct files *files)
+int files_drain_disks(struct files *files, disk_mask disks)
 {
 	uint64_t number = files->writeback.batches_begun;
 
-	seal_all(files);
-	while (any_batch_up_to(files, number)) {
+	if (!(files->writeback.busy & disks))
+		return -ENOENT;
+	seal_all(files, disks);
+	while (any_batch_up_to(files, disks, number, BATCH_OPEN)) {
 		if (files->failure)
 			return -EIO;
 		runtime_wait(files->runtime, &files->progress);
 	}
 	return 0;
+}
+
+int files_drain_all(struct files *files)
+{
+	return files->writeback.busy ? files_drain_disks(files, files->writeback.busy) : 0;
+}
+
+int files_pause_disk(struct files *files, unsigned number)
+{
+	nanos give_up = runtime_now(files->runtime) + PAUSING_PATIENCE;
+
+	files->writeback.paused = disk_bit(number);
+	while (!files_drop_moves_to(files, number) ||
+	       any_batch_up_to(files, disk_bit(number), UINT64_MAX, BATCH_WRITING)) {
+		if (runtime_now(files->runtime) >= give_up) {
+			files_unpause(files);
+			return -EBUSY;
+		}
+		runtime_wait_until(files->runtime, &files->progress, give_up);
+	}
+	return 0;
+}
+
+void files_unpause(struct files *files)
+{
+	files->writeback.paused = 0;
+	files_wake(files);
 }
 
 /* By V2, a batch that has overtaken an earlier one of its file waits for it. */
@@ -322,15 +399,20 @@ static struct batch *next_to_land(const struct files *files)
 	return batch;
 }
 
-static struct batch *next_to_place(const struct files *files)
+static bool is_paused(const struct batch *batch)
 {
-	struct batch *batch = TAILQ_FIRST(&files->writeback.sealed), *earlier;
+	return batch->disks & batch->files->writeback.paused;
+}
 
-	if (!batch || (!jumps_queue(batch) && !disk_wants_more(files)))
+static struct batch *next_to_place(const struct files *files, unsigned number)
+{
+	struct batch *batch = TAILQ_FIRST(&files->writeback.outboxes[number].sealed), *earlier;
+
+	if (!batch || (!jumps_queue(batch) && !disk_wants_more(files, number)))
 		return NULL;
 	while ((earlier = TAILQ_PREV(batch, batch_list, in_file)) && earlier->state == BATCH_SEALED)
 		batch = earlier;
-	return batch;
+	return is_paused(batch) ? NULL : batch;
 }
 
 /*
@@ -346,26 +428,27 @@ static struct batch *next_to_follow(struct files *files, const struct batch *pla
 		return NULL;
 	if (next->state == BATCH_OPEN && has_paused(files, next->file))
 		seal(files, next);
-	return next->state == BATCH_SEALED ? next : NULL;
+	return next->state == BATCH_SEALED && !is_paused(next) ? next : NULL;
 }
 
-static void seal_due(struct files *files)
+static void seal_due(struct files *files, unsigned number)
 {
-	struct batch_list *open = &files->writeback.open;
+	struct outbox *outbox = &files->writeback.outboxes[number];
+	struct batch_list *open = &outbox->open;
 	nanos now = runtime_now(files->runtime);
 
-	if (store_failure(files->store)) /* all that is in memory must reach the shadow now */
-		seal_all(files);
+	if (store_failure(files->store)) /* all that is in memory must reach the shadows now */
+		seal_all(files, disk_bit(number));
 	while (!TAILQ_EMPTY(open) && tenths_after_birth(TAILQ_FIRST(open), SEAL_TENTHS) <= now)
 		seal(files, TAILQ_FIRST(open));
-	if (TAILQ_EMPTY(open) || !TAILQ_EMPTY(&files->writeback.sealed) ||
-	    !disk_wants_more(files) || !is_under_pressure(files))
+	if (TAILQ_EMPTY(open) || !TAILQ_EMPTY(&outbox->sealed) || !disk_wants_more(files, number) ||
+	    !is_under_pressure(files, number))
 		return;
-	files->writeback.starved = false;
+	outbox->starved = false;
 	if (TAILQ_FIRST(open)->file->interleaved)
 		seal(files, TAILQ_FIRST(open));
 	else
-		seal_packable(files, true);
+		seal_packable(files, outbox, true);
 }
 
 static struct range buffered_span(const struct file *file)
@@ -407,22 +490,25 @@ static void handle_failure(struct files *files, struct batch *batch, int err)
 		batch->state = BATCH_SEALED;
 		enqueue_sealed(files, batch);
 	}
-	if (batch->met_bad_free_space)
-		writeback_fail(files, "finding free space", err);
-	else if (err == -ENOMEM && ++batch->failed_tries < MAX_TRIES)
+	if (batch->met_bad_free_space) {
+		files->is_free_space_bad = true;
+		space_refuse_changes(files->space);
+		fail(files, batch->claim.disk, "finding free space", err);
+	} else if (err == -ENOMEM && ++batch->failed_tries < MAX_TRIES) {
 		files->writeback.retry_at = runtime_now(files->runtime) + RETRY_DELAY;
-	else
+	} else {
 		give_up_on(files, batch->file, err);
+	}
 }
 
 /* These two return how many batches they have dealt with. */
-static int place_batches(struct files *files)
+static int place_batches(struct files *files, unsigned number)
 {
 	int moved = 0;
 
-	for (struct batch *batch = next_to_place(files); batch && moved < BATCHES_PER_STEP;
+	for (struct batch *batch = next_to_place(files, number); batch && moved < BATCHES_PER_STEP;
 	     moved++) {
-		TAILQ_REMOVE(&files->writeback.sealed, batch, in_queue);
+		TAILQ_REMOVE(&outbox_of(files, batch)->sealed, batch, in_queue);
 		batch->state = BATCH_WRITING;
 
 		int err = batch_place(files, batch);
@@ -431,7 +517,7 @@ static int place_batches(struct files *files)
 			handle_failure(files, batch, err);
 			return moved + 1;
 		}
-		batch = next_to_follow(files, batch) ?: next_to_place(files);
+		batch = next_to_follow(files, batch) ?: next_to_place(files, number);
 	}
 	return moved;
 }
@@ -442,7 +528,9 @@ static int land_batches(struct files *files)
 	int moved = 0;
 
 	for (; moved < 2 * BATCHES_PER_STEP && (batch = next_to_land(files)); moved++) {
-		int err = batch->file->is_failing ? 0 : batch_land(files, batch);
+		int err = batch->file->is_failing ? 0 :
+			  batch->write_err	  ?:
+						    batch_land(files, batch);
 
 		if (err) {
 			handle_failure(files, batch, err);
@@ -458,17 +546,21 @@ static int land_batches(struct files *files)
 /* Returns whether it did anything. */
 static bool move_batches(struct files *files)
 {
-	seal_due(files);
-	if (disk_failure(files->disk)) {
-		writeback_fail(files, "writing file contents", disk_failure(files->disk));
+	int moved = 0;
+
+	if (pool_attached(files->pool) && !pool_writable(files->pool)) {
+		writeback_check_disks(files, disk_after(pool_attached(files->pool), 0), -EIO);
 		return false;
 	}
-	int moved = place_batches(files);
+	FOR_EACH_DISK(number, files->failure ? 0 : files->writeback.busy) {
+		seal_due(files, number);
+		moved += place_batches(files, number);
+	}
 
 	if (!files->failure)
 		moved += land_batches(files);
 	if (moved && store_failure(files->store))
-		shadow_wake(files->shadow);
+		shadows_wake(files->shadows);
 	return moved;
 }
 
@@ -482,15 +574,18 @@ static nanos writeback_step(void *context)
 		return AT_ONCE;
 
 	nanos next = files_expire(files);
-	const struct batch *oldest = TAILQ_FIRST(&files->writeback.open);
+	FOR_EACH_DISK(number, files->failure ? 0 : files->writeback.busy) {
+		const struct batch *oldest = TAILQ_FIRST(&files->writeback.outboxes[number].open);
 
-	return oldest && !files->failure ? MIN(next, tenths_after_birth(oldest, SEAL_TENTHS)) :
-					   next;
+		if (oldest)
+			next = MIN(next, tenths_after_birth(oldest, SEAL_TENTHS));
+	}
+	return next;
 }
 
 int files_start_writeback(struct files *files)
 {
-	scheduler_wake_on_write(disk_scheduler(files->disk), &files->writeback.task);
+	pool_wake_on_write(files->pool, &files->writeback.task);
 	return task_start(&files->writeback.task, files->runtime, "metafs-write", writeback_step,
 			  files);
 }

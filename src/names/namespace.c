@@ -263,6 +263,57 @@ int names_remove(struct names *names, uint64_t directory, const char *name, bool
 	return err;
 }
 
+/* Sets those of a node's flags that protect it, and says what they were. */
+static int swap_protection(struct names *names, struct txn *txn, uint64_t ino, uint32_t *flags)
+{
+	const uint32_t protecting = NODE_IMMUTABLE | NODE_APPEND_ONLY;
+	uint32_t wanted = *flags;
+	struct node node;
+	int err = node_load(names, txn, ino, &node);
+
+	if (err)
+		return err;
+	*flags = node.flags & protecting;
+	node.flags = (node.flags & ~protecting) | wanted;
+	node_put(txn, &node);
+	return 0;
+}
+
+static int try_remove_any(struct names *names, struct txn *txn, uint64_t ino, uint64_t *directory,
+			  char *name, uint64_t *orphan)
+{
+	uint32_t of_file = 0, of_directory = 0;
+	struct entry entry;
+	struct key key;
+	int err = node_first_name(txn, ino, &key);
+
+	if (err)
+		return err;
+	*directory = key_id(key);
+	err = swap_protection(names, txn, ino, &of_file)		     ?:
+		      swap_protection(names, txn, *directory, &of_directory) ?:
+		      entry_at(txn, key, ino, &entry);
+	if (err)
+		return err;
+	memcpy(name, entry.name.data, entry.name.length);
+	name[entry.name.length] = '\0';
+	return remove_name(names, txn, &entry, false, orphan) ?:
+		       swap_protection(names, txn, *directory, &of_directory);
+}
+
+int names_remove_any(struct names *names, uint64_t ino, uint64_t *directory,
+		     char name[static NAME_MAX_BYTES + 1])
+{
+	uint64_t orphan = 0;
+	int err = space_admit(names->space, CHANGE_REMOVES) ?:
+							      TRANSACT(names->store,
+								       try_remove_any(names, txn, ino, directory, name, &orphan));
+
+	if (!err && orphan)
+		inode_orphaned(names, orphan);
+	return err;
+}
+
 struct rename {
 	uint64_t from, to;
 	const char *name, *new_name;

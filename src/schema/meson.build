@@ -1,4 +1,5 @@
 core_sources += files(
+  'disks_text.c',
   'extent.c',
   'node.c',
   'xattr.c',

@@ -34,7 +34,8 @@ void shadow_adopt_copies(struct shadow *shadow, struct copy_table *table)
 	for (size_t i = 0; i < table->count; i++)
 		if (table->copies[i].ranges.count)
 			table->copies[shadow->table.count++] = table->copies[i];
-	qsort(table->copies, shadow->table.count, sizeof *table->copies, by_checksum);
+	if (shadow->table.count)
+		qsort(table->copies, shadow->table.count, sizeof *table->copies, by_checksum);
 	*table = (struct copy_table){ 0 };
 }
 
@@ -51,29 +52,51 @@ int read_scattered(struct device *disk, const struct rangeset *ranges, struct ra
 
 		if (!range_is_empty(here))
 			err = device_read(disk, (uint8_t *)data + (here.start - part.start),
-					  range_length(here), range.start + (here.start - at));
+					  range_length(here),
+					  address_offset(range.start) + (here.start - at));
 	}
 	return err;
 }
 
-static int read_copy(void *context, const struct dirblock *block, struct range bytes, void *pages)
+/* One on a disk that is spinning, if there is one. */
+static const struct shadow *next_holder(const struct shadows *shadows, const struct dirblock *block,
+					disk_mask tried)
 {
-	struct shadow *shadow = context;
-	const struct block_copy *copy = shadow_copy_of(shadow, block);
-	struct rangeset ranges = { 0 }; /* the copy's own may be replaced during the read */
-	int err = copy ? rangeset_add_all(&ranges, &copy->ranges) : -EIO;
+	const struct shadow *holder = NULL;
 
-	if (!err) {
-		runtime_unlock_to_wait(disk_runtime(shadow->disk));
-		err = read_scattered(shadow->device, &ranges, bytes, pages);
-		runtime_lock(disk_runtime(shadow->disk));
+	FOR_EACH_DISK(number, shadows->opened & ~tried) {
+		const struct shadow *shadow = shadows->all[number];
+
+		if (shadow_copy_of(shadow, block) &&
+		    (!holder || (disk_is_awake(shadow->disk) && !disk_is_awake(holder->disk))))
+			holder = shadow;
 	}
+	return holder;
+}
+
+static int read_copy(void *shadows, const struct dirblock *block, uint64_t *tried,
+		     struct range bytes, void *pages)
+{
+	const struct shadow *shadow = next_holder(shadows, block, *tried);
+	struct rangeset ranges = { 0 }; /* the copy's own may be replaced during the read */
+	struct disk_view view;
+
+	if (!shadow)
+		return -ENOENT;
+	*tried |= disk_bit(shadow_number(shadow));
+	disk_view_init(&view, shadow->disk);
+	disk_announce(shadow->disk, (struct disk_user){ .cause = METAFS_WOKEN_BY_SHADOW });
+
+	int err = rangeset_add_all(&ranges, &shadow_copy_of(shadow, block)->ranges);
+
+	if (!err)
+		err = read_scattered(&view.device, &ranges, bytes, pages);
 	rangeset_clear(&ranges);
 	return err;
 }
 
 void shadow_offer_copies(struct shadow *shadow)
 {
-	store_use_copies(shadow->store,
-			 (struct block_copies){ shadow->device->name, read_copy, shadow });
+	store_use_copies(shadow->store, (struct block_copies){ disk_name(shadow->disk), read_copy,
+							       shadow->shadows });
 }

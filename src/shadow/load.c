@@ -1,22 +1,5 @@
-/* Loading the shadow at a mount, and telling its lineage. */
+/* Loading a shadow, or finding its copies for a store that has been loaded otherwise. */
 #include "shadow/internal.h"
-
-enum lineage shadow_compare(const struct shadow *shadow)
-{
-	const struct shadow_root *root = &shadow->root;
-	const struct store_state *state = store_state(shadow->store);
-
-	if (root->sequence < state->base_sequence)
-		return shadow->ends_damaged ? STICK_IS_CURRENT : DISK_IS_BEHIND;
-
-	uint64_t writer = root->sequence == state->base_sequence ?
-				  state->base_mount_id :
-				  store_last_mount_id(shadow->store);
-
-	return !root->sequence || (root->mount_id == writer && root->version <= state->version) ?
-		       STICK_IS_CURRENT :
-		       STICK_IS_BEHIND;
-}
 
 static int ranges_decode(const struct shadow *shadow, struct reader *in, struct rangeset *ranges)
 {
@@ -25,10 +8,8 @@ static int ranges_decode(const struct shadow *shadow, struct reader *in, struct 
 
 	for (uint64_t left = get_varint(in); !err && left; left--) {
 		uint64_t start = get_bounded(in, most) * IO_ALIGN;
-		struct range range = { start, start + get_bounded(in, most) * IO_ALIGN };
 
-		err = blob_range_is_sound(shadow, ranges, range) ? rangeset_add(ranges, range) :
-								   -EUCLEAN;
+		err = blob_add_range(shadow, ranges, start, get_bounded(in, most) * IO_ALIGN);
 	}
 	return !err && in->failed ? -EUCLEAN : err;
 }
@@ -107,11 +88,11 @@ static int find_copies(struct shadow *shadow)
 {
 	uint8_t *table = NULL;
 	struct reader in;
-	int err = table_open(shadow, &table, &in);
+	int err = 0;
 
-	shadow_offer_copies(shadow);
-	if (!err)
+	if (!root_is_bare(&shadow->root) && !(err = table_open(shadow, &table, &in)))
 		err = attach_copies(shadow, &in);
+	shadow_offer_copies(shadow);
 	free(table);
 	shadow->copies_damaged = err;
 	shadow->far_may_lead = shadow->root.sequence &&
@@ -122,7 +103,7 @@ static int find_copies(struct shadow *shadow)
 int shadow_load(struct shadow *shadow)
 {
 	uint8_t *table = NULL, *checkpoint = NULL;
-	struct superblock superblock = *disk_label(shadow->disk);
+	struct superblock superblock = *shadow->label;
 	struct reader in;
 	int err = table_open(shadow, &table, &in);
 
@@ -132,13 +113,14 @@ int shadow_load(struct shadow *shadow)
 	if (!err)
 		err = blob_read(shadow, &shadow->checkpoint, &checkpoint);
 	if (!err)
-		err = store_load_checkpoint(shadow->store, &superblock,
+		err = store_load_checkpoint(shadow->store, &superblock, shadow->root.mount_id,
 					    reader_over(checkpoint, shadow->checkpoint.bytes));
 	/* Blocks that share a copy would make a small disk read as one of any size. */
 	if (!err && store_figures(shadow->store).block_fill_bytes > shadow->device->size_bytes)
 		err = -EUCLEAN;
 	if (!err)
 		err = attach_copies(shadow, &in);
+	shadow->is_loaded = !err;
 	free(checkpoint);
 	free(table);
 	return err;
@@ -146,21 +128,17 @@ int shadow_load(struct shadow *shadow)
 
 int shadow_attach(struct shadow *shadow)
 {
-	struct store_state *state = store_state(shadow->store);
-	struct superblock *label = disk_label(shadow->disk);
-	int err = store_stick(shadow->store)->device ? find_copies(shadow) : 0;
+	const struct superblock *label = shadow->label;
+	struct shadow_stamp stamp = shadow_stamp(shadow);
+	int err = shadow->is_loaded ? 0 : find_copies(shadow);
 
 	shadow->ends_damaged |= label->is_second_copy;
 	/* A power cut may have come between growing the disk and labelling its new end. */
-	if (!space_check_writable(shadow->space) && shadow_is_behind(shadow))
+	if (!shadow->ends_damaged && !space_check_writable(shadow->space) &&
+	    shadow_is_behind(shadow))
 		shadow->ends_damaged |= !superblock_copy_is_good(shadow->device, label,
 								 shadow_end_offset(shadow, true));
-	if (shadow_is_behind(shadow))
-		space_pin_all(shadow->space);
-	if (shadow->root.sequence >= state->base_sequence) {
-		state->base_sequence = shadow->root.sequence;
-		state->base_mount_id = shadow->root.mount_id;
-	}
+	lineage_adopt(store_state(shadow->store), shadow_number(shadow), &stamp);
 	return err;
 }
 

@@ -8,9 +8,9 @@
 
 uint64_t shadow_end_offset(const struct shadow *shadow, bool far)
 {
-	return far ? superblock_second_offset(disk_label(shadow->disk),
-					      disk_used_bytes(shadow->disk)) :
-		     0;
+	uint64_t bytes = shadow->disk ? disk_used_bytes(shadow->disk) : shadow->device->size_bytes;
+
+	return far ? superblock_second_offset(shadow->label, bytes) : 0;
 }
 
 uint64_t shadow_root_offset(const struct shadow *shadow, bool far, uint64_t sequence)
@@ -18,14 +18,17 @@ uint64_t shadow_root_offset(const struct shadow *shadow, bool far, uint64_t sequ
 	return shadow_end_offset(shadow, far) + (1 + sequence % ROOT_SLOTS) * IO_ALIGN;
 }
 
-bool blob_range_is_sound(const struct shadow *shadow, const struct rangeset *before,
-			 struct range range)
+int blob_add_range(const struct shadow *shadow, struct rangeset *ranges, uint64_t offset,
+		   uint64_t length)
 {
+	uint64_t size = MIN(shadow->device->size_bytes, disk_max_bytes(shadow_number(shadow)) - 1);
+	uint64_t start = address_of(shadow_number(shadow), offset);
 	struct range later;
 
-	return range.start >= DISK_END_BYTES && range.start < range.end &&
-	       range.end <= shadow->device->size_bytes && range.start % IO_ALIGN == 0 &&
-	       range.end % IO_ALIGN == 0 && !rangeset_next(before, range.start, &later);
+	if (offset < DISK_END_BYTES || offset > size || !length || length > size - offset ||
+	    offset % IO_ALIGN || length % IO_ALIGN || rangeset_next(ranges, start, &later))
+		return -EUCLEAN;
+	return rangeset_add(ranges, (struct range){ start, start + length });
 }
 
 void shadow_root_encode(const struct shadow *shadow, const struct shadow_root *root,
@@ -45,10 +48,10 @@ void shadow_root_encode(const struct shadow *shadow, const struct shadow_root *r
 		.range_count = le32_of((uint32_t)root->table.ranges.count),
 		.block_bytes = le32_of(root->block_bytes),
 	};
-	memcpy(raw->uuid, disk_label(shadow->disk)->uuid, UUID_BYTES);
+	memcpy(raw->uuid, shadow->label->uuid, UUID_BYTES);
 	for (size_t i = 0; rangeset_next(&root->table.ranges, range.end, &range); i++)
-		raw->ranges[i] =
-			(struct ondisk_range){ le64_of(range.start), le64_of(range_length(range)) };
+		raw->ranges[i] = (struct ondisk_range){ le64_of(address_offset(range.start)),
+							le64_of(range_length(range)) };
 	seal_set(raw, sizeof *raw, ROOT_MAGIC, 0);
 }
 
@@ -69,19 +72,16 @@ static int root_decode(const struct shadow *shadow, const struct ondisk_root *ra
 			   .checksum = le64_get(raw->table_checksum) },
 	};
 	if (!seal_holds(raw, sizeof *raw, ROOT_MAGIC, 0) ||
-	    memcmp(raw->uuid, disk_label(shadow->disk)->uuid, UUID_BYTES) != 0 ||
-	    count > ROOT_MAX_RANGES || !root->sequence || root->sequence > COUNTER_CREDIBLE ||
+	    memcmp(raw->uuid, shadow->label->uuid, UUID_BYTES) != 0 || count > ROOT_MAX_RANGES ||
+	    !root->sequence || root->sequence > COUNTER_CREDIBLE ||
 	    root->version > COUNTER_CREDIBLE || root->table.bytes > TABLE_MAX_BYTES ||
 	    root->block_bytes < BLOCK_MIN_BYTES || root->block_bytes > BLOCK_MAX_BYTES)
 		return -EUCLEAN;
-	for (size_t i = 0; !err && i < count; i++) {
-		uint64_t start = le64_get(raw->ranges[i].start);
-		struct range range = { start, start + le64_get(raw->ranges[i].length) };
-
-		err = blob_range_is_sound(shadow, &root->table.ranges, range) ?
-			      rangeset_add(&root->table.ranges, range) :
-			      -EUCLEAN;
-	}
+	if (!root->table.bytes && (count || !superblock_is_of_pool(shadow->label)))
+		return -EUCLEAN;
+	for (size_t i = 0; !err && i < count; i++)
+		err = blob_add_range(shadow, &root->table.ranges, le64_get(raw->ranges[i].start),
+				     le64_get(raw->ranges[i].length));
 	return err;
 }
 
@@ -114,7 +114,7 @@ static int read_end(struct shadow *shadow, bool far, uint64_t below)
 	return result;
 }
 
-static int read_newest_root(struct shadow *shadow)
+int shadow_read_newest_root(struct shadow *shadow)
 {
 	/* Read the far end only if need be: it costs two long seeks, and by H3 is no newer. */
 	int err = read_end(shadow, false, UINT64_MAX);
@@ -125,49 +125,34 @@ static int read_newest_root(struct shadow *shadow)
 	return err == -ENOMEM ? err : 0;
 }
 
-int shadow_new(struct disk *disk, struct store *store, struct space *space, struct shadow **shadow)
-{
-	*shadow = malloc(sizeof **shadow);
-	if (!*shadow)
-		return -ENOMEM;
-	**shadow = (struct shadow){ .disk = disk,
-				    .device = disk_device(disk),
-				    .store = store,
-				    .space = space,
-				    .ends_damaged = true,
-				    .rounds.round_done = EVENT_INIT };
-	return 0;
-}
-
-int shadow_open(struct disk *disk, struct store *store, struct space *space, struct shadow **shadow)
-{
-	int err = shadow_new(disk, store, space, shadow);
-
-	return err ? err : read_newest_root(*shadow);
-}
-
 struct shadow_stamp shadow_stamp(const struct shadow *shadow)
 {
 	const struct shadow_root *root = &shadow->root;
 
-	return (struct shadow_stamp){ root->sequence, root->generation, root->version,
-				      root->mount_id, root->written_seconds };
+	return (struct shadow_stamp){ .sequence = root->sequence,
+				      .generation = root->generation,
+				      .version = root->version,
+				      .mount_id = root->mount_id,
+				      .written_seconds = root->written_seconds,
+				      .is_bare = root_is_bare(root),
+				      .is_doubtful = shadow->ends_damaged };
 }
 
 int shadow_read_stamp(struct device *device, const struct superblock *label,
 		      struct shadow_stamp *stamp)
 {
-	struct shadow *shadow = NULL;
-	struct disk *disk = NULL;
-	int err = disk_new(NULL, device, label, &disk);
+	struct shadow shadow = { .label = label, .device = device };
+	int err = shadow_read_newest_root(&shadow);
 
-	if (!err)
-		err = shadow_open(disk, NULL, NULL, &shadow);
-	if (!err)
-		*stamp = shadow_stamp(shadow);
-	shadow_destroy(shadow);
-	disk_destroy(disk);
+	*stamp = shadow_stamp(&shadow);
+	shadow_clear(&shadow);
 	return err;
+}
+
+bool shadow_stamp_is_newer(const struct shadow_stamp *a, const struct shadow_stamp *b)
+{
+	return a->generation != b->generation ? a->generation > b->generation :
+						a->version > b->version;
 }
 
 bool shadow_fall_back(struct shadow *shadow)
@@ -188,13 +173,6 @@ void shadow_clear(struct shadow *shadow)
 	rangeset_clear(&shadow->used);
 }
 
-void shadow_destroy(struct shadow *shadow)
-{
-	if (shadow)
-		shadow_clear(shadow);
-	free(shadow);
-}
-
 bool shadow_ends_are_good(const struct shadow *shadow)
 {
 	alignas(IO_ALIGN) struct ondisk_root found;
@@ -202,7 +180,7 @@ bool shadow_ends_are_good(const struct shadow *shadow)
 
 	shadow_root_encode(shadow, &shadow->root, &expected);
 	for (int far = 0; far < 2; far++)
-		if (!superblock_copy_is_good(shadow->device, disk_label(shadow->disk),
+		if (!superblock_copy_is_good(shadow->device, shadow->label,
 					     shadow_end_offset(shadow, far)) ||
 		    read_slot(shadow, far, shadow->root.sequence % ROOT_SLOTS, &found) ||
 		    memcmp(&found, &expected, sizeof found) != 0)

@@ -45,7 +45,10 @@ int shadow_load(struct shadow *shadow);
 bool shadow_fall_back(struct shadow *shadow);
 
 bool shadow_is_behind(const struct shadow *shadow);
-/* These two may wait. The first returns once it has all that the store had at the call. */
+/*
+ * These two may wait. The first returns once it has all that the store had at the call, or gives
+ * -ECANCELED if it is closed first.
+ */
 int shadow_sync(struct shadow *shadow);
 /* The same, after the disk has grown. */
 int shadow_move_far_end(struct shadow *shadow);

@@ -12,6 +12,8 @@ int shadows_new(struct pool *pool, struct store *store, struct space *space,
 /* They must be stopped. */
 void shadows_destroy(struct shadows *shadows);
 
+/* Allocates what a member's shadow needs, so that opening a blank one cannot fail. */
+int shadows_prepare(struct shadows *shadows, unsigned number);
 /*
  * For a disk that has just got its device. Reads the newest root; finding none is no error. A blank
  * disk is not read, and gets its labels when it first catches up. May wait.
@@ -34,9 +36,8 @@ unsigned shadows_newest(const struct shadows *shadows, disk_mask among);
 
 /* What a shadow needs to know of the file contents that are on their way to its disk. */
 struct write_activity {
-	bool is_pending; /* on any disk */
-	bool is_pending_here;
-	uint64_t batches_begun; /* here, ever */
+	bool is_pending;
+	uint64_t batches_begun; /* ever */
 };
 
 struct shadow_schedule {
@@ -46,7 +47,7 @@ struct shadow_schedule {
 	void *context;
 };
 
-/* From then on, they catch up in the background. */
+/* From then on, they catch up: in the background or, without a schedule, only when told to. */
 int shadows_start(struct shadows *shadows, const struct shadow_schedule *schedule);
 /* May wait. */
 void shadows_stop(struct shadows *shadows);
@@ -57,7 +58,7 @@ void shadows_order(struct shadows *shadows, unsigned from, unsigned to);
 
 /*
  * Both may wait. The first has these disks' shadows catch up side by side, unless they are up to
- * date or cannot be written, and returns the first error.
+ * date or cannot be written. A disk that is too full is no error as long as another has a shadow.
  */
 int shadows_sync(struct shadows *shadows, disk_mask disks);
 /* Ends the store cleanly, has them all catch up a last time, and stops them. */

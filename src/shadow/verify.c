@@ -29,8 +29,20 @@ static bool is_inconclusive(int err)
 	return err == -ENOMEM || err == -ENODEV;
 }
 
+/* A disk that is too full has none, and so has one that has only just joined its pool. */
+static bool is_rightly_absent(const struct shadow *shadow)
+{
+	struct store_state *state = store_state(shadow->store);
+
+	return root_is_bare(&shadow->root) ||
+	       (totals_are_of_pool(state->totals) && !shadow->root.sequence &&
+		!lineage_base_sequence(state, shadow_number(shadow)));
+}
+
 int shadow_verify(struct shadow *shadow)
 {
+	if (is_rightly_absent(shadow))
+		return 0;
 	int err = shadow->copies_damaged ? -EUCLEAN : verify_blob(shadow, &shadow->checkpoint);
 	int damaged = err != 0;
 
@@ -81,10 +93,12 @@ static int scrub_part(struct shadow *shadow, const struct dirblock *block)
 {
 	struct scheduled_device disk;
 	struct shadow view = { .disk = shadow->disk,
+			       .label = shadow->label,
 			       .device = &disk.device,
 			       .store = shadow->store,
 			       .root = shadow->root,
 			       .checkpoint = shadow->checkpoint };
+	unsigned openings = shadow->openings;
 	bool ends_are_good = true;
 
 	view.root.table.ranges = view.checkpoint.ranges = (struct rangeset){ 0 };
@@ -95,7 +109,8 @@ static int scrub_part(struct shadow *shadow, const struct dirblock *block)
 	bool is_replaced = block ? block->retired : shadow->root.sequence != view.root.sequence;
 
 	shadow_clear(&view);
-	if (shadow->device->is_gone)
+	is_replaced |= shadow->openings != openings;
+	if (disk_device(shadow->disk)->is_gone)
 		return -ENODEV;
 	if (is_inconclusive(err) || is_replaced)
 		return is_inconclusive(err) ? err : 0;
@@ -112,43 +127,48 @@ static int scrub_part(struct shadow *shadow, const struct dirblock *block)
 
 int shadow_scrub(struct shadow *shadow, const struct dirblock *block)
 {
-	/* Without a stick, reading the records has been reading the shadow. */
-	int err = store_stick(shadow->store)->device ? scrub_part(shadow, block) : 0;
+	/* Reading the records has been reading the shadow from which they were loaded. */
+	bool is_there = shadow->shadows->attached & disk_bit(shadow_number(shadow)) &&
+			!shadow->is_loaded && !is_rightly_absent(shadow);
+	int err = is_there ? scrub_part(shadow, block) : 0;
 
 	if (err != -EUCLEAN)
 		return err;
 	shadow->cannot_heal = space_check_writable(shadow->space);
-	log_line(LOG_WARNING, "%s: a part of the shadow is damaged; %s", shadow->device->name,
+	log_line(LOG_WARNING, "%s: a part of the shadow is damaged; %s", disk_name(shadow->disk),
 		 shadow->cannot_heal ? "a scrub of a writable mount rewrites it" :
 				       "rewriting it from the stick");
-	shadow_wake(shadow);
+	shadows_wake(shadow->shadows);
 	return 0;
 }
 
 /* A power cut may tear the root being written, or leave the far end ahead or not yet written. */
 bool shadow_ends_are_damaged(const struct shadow *shadow)
 {
-	if (disk_label(shadow->disk)->is_second_copy ||
-	    shadow->root.sequence < MAX(store_state(shadow->store)->base_sequence, 1))
+	uint64_t base = lineage_base_sequence(store_state(shadow->store), shadow_number(shadow));
+
+	if (shadow->label->is_second_copy)
 		return true;
+	if (shadow->root.sequence < MAX(base, 1))
+		return base || !is_rightly_absent(shadow);
 	if (shadow->root.version != store_state(shadow->store)->version)
 		return false;
 	if (shadow->ends_damaged)
-		return !superblock_copy_is_good(shadow->device, disk_label(shadow->disk),
+		return !superblock_copy_is_good(shadow->device, shadow->label,
 						shadow_end_offset(shadow, true));
 	return !shadow_ends_are_good(shadow);
 }
 
 static int grow_and_sync(struct shadow *shadow)
 {
-	int err = shadow_area_grow(shadow->space);
+	int err = shadow_area_grow(shadow->space, shadow_number(shadow));
 
 	return err ? err : shadow_sync(shadow);
 }
 
 int shadow_repair(struct shadow *shadow, bool from_scratch)
 {
-	int err = shadow_area_load(shadow->space, true);
+	int err = shadow_areas_load(shadow->space, true);
 
 	if (!err)
 		err = shadow_verify(shadow);
@@ -159,13 +179,15 @@ int shadow_repair(struct shadow *shadow, bool from_scratch)
 	shadow->copies_damaged |= from_scratch;
 	shadow->ends_damaged = !shadow_ends_are_good(shadow);
 	err = shadow_is_behind(shadow) ? grow_and_sync(shadow) : 0;
+	if (err == -ENOSPC && shadows_working(shadow->shadows))
+		return 0; /* others have shadows */
 	/*
 	 * The area's records are lost, and only catching up would unpin the space for new ones. The
 	 * old shadow stays whole, but files that the stick no longer has may be overwritten.
 	 */
 	if (err == -ENOSPC && !(err = store_sync(shadow->store)) &&
-	    !(err = space_mark_pins(shadow->space))) {
-		space_unpin_marked(shadow->space);
+	    !(err = space_mark_pins(shadow->space, shadow_number(shadow)))) {
+		space_unpin_marked(shadow->space, shadow_number(shadow));
 		err = grow_and_sync(shadow);
 	}
 	return err;

@@ -97,7 +97,7 @@ static void ranges_encode(struct writer *out, const struct rangeset *ranges)
 {
 	put_varint(out, ranges->count);
 	for (struct range range = { 0 }; rangeset_next(ranges, range.end, &range);) {
-		put_varint(out, range.start / IO_ALIGN);
+		put_varint(out, address_offset(range.start) / IO_ALIGN);
 		put_varint(out, range_length(range) / IO_ALIGN);
 	}
 }
@@ -160,8 +160,10 @@ static int write_checkpoint_and_table(struct successor *next)
 
 static int write_page(struct successor *next, uint64_t offset, void *page)
 {
+	uint64_t address = address_of(shadow_number(next->shadow), offset);
+
 	return scheduler_write(next->scheduler, LANE_WRITE,
-			       &(struct transfer){ { offset, offset + IO_ALIGN }, page }, 1);
+			       &(struct transfer){ { address, address + IO_ALIGN }, page }, 1);
 }
 
 /* Puts the current root in the far slot that its successor would have taken. */
@@ -188,14 +190,13 @@ static int heal_label(struct successor *next, bool far)
 	struct scheduled_device disk;
 
 	scheduled_device_init(&disk, next->scheduler, LANE_READ);
-	if (shadow->root.sequence &&
-	    superblock_copy_is_good(&disk.device, disk_label(shadow->disk), offset))
+	if (shadow->root.sequence && superblock_copy_is_good(&disk.device, shadow->label, offset))
 		return 0;
-	superblock_encode(disk_label(shadow->disk), &label);
+	superblock_encode(shadow->label, &label);
 	return write_page(next, offset, &label);
 }
 
-static int write_root(struct successor *next, bool heal_ends)
+static int write_root_to_ends(struct successor *next, bool heal_ends)
 {
 	alignas(IO_ALIGN) struct ondisk_root root;
 	struct shadow *shadow = next->shadow;
@@ -225,7 +226,10 @@ static int write_root(struct successor *next, bool heal_ends)
 static void install_successor(struct successor *next)
 {
 	struct shadow *shadow = next->shadow;
+	struct shadow_stamp before = shadow_stamp(shadow);
 
+	/* The base stays one root behind, so that a drive which loses its cache is no old copy. */
+	lineage_adopt(store_state(next->store), shadow_number(shadow), &before);
 	SWAP(struct shadow_root, shadow->root, next->root);
 	SWAP(struct blob, shadow->checkpoint, next->checkpoint);
 	SWAP(struct rangeset, shadow->used, next->used);
@@ -241,10 +245,52 @@ static void install_successor(struct successor *next)
 	shadow_adopt_copies(shadow, &next->table);
 }
 
+static int write_root(struct successor *next, bool heal_ends, uint64_t disk_bytes)
+{
+	struct shadow *shadow = next->shadow;
+	int err = write_root_to_ends(next, heal_ends);
+
+	/* A root may have reached one end; from then on its part of the area must be left alone
+	 * too. */
+	if (err) {
+		disk_refuse_writes(shadow->disk);
+		return err;
+	}
+	install_successor(next);
+	shadow->ends_damaged &= !heal_ends || disk_used_bytes(shadow->disk) != disk_bytes;
+	return 0;
+}
+
+static struct shadow_root next_root(const struct shadow *shadow, uint64_t version,
+				    uint64_t mount_id)
+{
+	const struct superblock *stick = &store_stick(shadow->store)->superblock;
+	uint64_t base = lineage_base_sequence(store_state(shadow->store), shadow_number(shadow));
+
+	return (struct shadow_root){
+		.sequence = MAX(shadow->root.sequence, base) + 1,
+		.generation = stick->generation,
+		.version = version,
+		.mount_id = mount_id,
+		.written_seconds = runtime_wall_clock(disk_runtime(shadow->disk)).tv_sec,
+		.block_bytes = stick->block_bytes,
+	};
+}
+
+/* Refusing now spares the disk a wake-up, and writes that could lead nowhere. */
+static bool cannot_fit(const struct successor *next)
+{
+	uint64_t bytes = next->capture.checkpoint.length;
+
+	for (size_t i = 0; i < next->capture.block_count; i++)
+		if (!shadow_copy_of(next->shadow, next->capture.blocks[i]))
+			bytes += round_up(next->capture.blocks[i]->fill_bytes, IO_ALIGN);
+	return bytes >= next->vacant.total;
+}
+
 static int successor_begin(struct successor *next)
 {
 	const struct shadow *shadow = next->shadow;
-	const struct superblock *stick = &store_stick(next->store)->superblock;
 	int err = store_capture(next->store, &next->capture);
 
 	if (!err &&
@@ -253,18 +299,11 @@ static int successor_begin(struct successor *next)
 	if (err)
 		return err;
 	next->table.count = next->capture.block_count;
-	next->root = (struct shadow_root){
-		.sequence = MAX(shadow->root.sequence, store_state(next->store)->base_sequence) + 1,
-		.generation = stick->generation,
-		.version = next->capture.version,
-		.mount_id = next->capture.mount_id,
-		.written_seconds = runtime_wall_clock(disk_runtime(shadow->disk)).tv_sec,
-		.block_bytes = stick->block_bytes,
-	};
-	err = rangeset_add_all(&next->vacant, shadow_area(shadow->space));
+	next->root = next_root(shadow, next->capture.version, next->capture.mount_id);
+	err = rangeset_add_all(&next->vacant, shadow_area(shadow->space, shadow_number(shadow)));
 	for (struct range range = { 0 }; !err && rangeset_next(&shadow->used, range.end, &range);)
 		err = rangeset_remove(&next->vacant, range);
-	return err;
+	return !err && cannot_fit(next) ? -ENOSPC : err;
 }
 
 static void successor_destroy(struct successor *next)
@@ -287,6 +326,8 @@ int shadow_write(struct shadow *shadow)
 	int err = successor_begin(&next);
 
 	shadow->is_being_written = true;
+	if (!err)
+		disk_announce(shadow->disk, (struct disk_user){ .cause = METAFS_WOKEN_BY_SHADOW });
 	if (!err && shadow->far_may_lead)
 		err = retract_far_root(&next);
 	for (size_t i = 0; !err && i < next.table.count; i++)
@@ -295,19 +336,27 @@ int shadow_write(struct shadow *shadow)
 		err = write_checkpoint_and_table(&next);
 	if (!err)
 		err = store_commit_captured(shadow->store);
-	if (!err) {
-		err = write_root(&next, heal_ends);
-		/*
-		 * A root may have reached one end; from then on its part of the area must be left
-		 * alone too.
-		 */
-		if (err)
-			disk_refuse_writes(shadow->disk);
-	}
-	if (!err) {
-		install_successor(&next);
-		shadow->ends_damaged &= !heal_ends || disk_used_bytes(shadow->disk) != disk_bytes;
-	}
+	if (!err)
+		err = write_root(&next, heal_ends, disk_bytes);
+	shadow->is_being_written = false;
+	successor_destroy(&next);
+	return err;
+}
+
+int shadow_write_bare_root(struct shadow *shadow, uint64_t version)
+{
+	struct successor next = { .shadow = shadow,
+				  .store = shadow->store,
+				  .scheduler = disk_scheduler(shadow->disk),
+				  .root = next_root(shadow, version,
+						    store_last_mount_id(shadow->store)) };
+
+	disk_announce(shadow->disk, (struct disk_user){ .cause = METAFS_WOKEN_BY_SHADOW });
+	shadow->is_being_written = true;
+
+	int err = write_root(&next, shadow->ends_damaged, disk_used_bytes(shadow->disk));
+
+	shadow->far_may_lead &= err != 0;
 	shadow->is_being_written = false;
 	successor_destroy(&next);
 	return err;

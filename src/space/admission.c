@@ -1,4 +1,7 @@
-/* Whether the stick, and the shadow area, have space for the records of one more change. */
+/*
+ * Whether the stick, and a shadow area, have space for the records of one more change. Every disk's
+ * area grows with the records, but one that can take them is enough: a full disk blocks no other.
+ */
 #include "space/internal.h"
 
 /* More than a transaction usually adds. The headroom takes the exceptions. */
@@ -23,15 +26,15 @@ static uint64_t preallocation_claim(const struct space *space, uint64_t more_byt
 		   store_capacity_bytes(space->store) / 2);
 }
 
-static uint64_t shadow_headroom(const struct space *space)
+static uint64_t shadow_headroom(const struct space *space, unsigned number)
 {
-	return MIN(range_length(space->geometry.usable) / SHADOW_HEADROOM_SHARE,
+	return MIN(range_length(space->geometry.usable[number]) / SHADOW_HEADROOM_SHARE,
 		   SHADOW_HEADROOM_MAX_BYTES);
 }
 
-uint64_t promised_record_bytes(const struct space *space)
+uint64_t promised_record_bytes(const struct space *space, unsigned number)
 {
-	return shadow_headroom(space) + preallocation_claim(space, 0);
+	return shadow_headroom(space, number) + preallocation_claim(space, 0);
 }
 
 /* No kind of change gets the last quarter of the headroom, so merges stay rare at any limit. */
@@ -65,62 +68,96 @@ uint64_t stick_limit_bytes(const struct space *space)
 }
 
 /* A disk that an earlier release has filled lacks the headroom; then what it has is shared out. */
-static struct store_limits shadow_limits(struct space *space, enum change_kind kind)
+static struct store_limits shadow_limits(struct space *space, unsigned number,
+					 enum change_kind kind)
 {
-	uint64_t ceiling = shadow_area_store_limit(space) + SHADOW_MARGIN_BYTES;
-	uint64_t headroom = shadow_headroom(space) + SHADOW_MARGIN_BYTES;
+	uint64_t ceiling = shadow_area_store_limit(space, number) + SHADOW_MARGIN_BYTES;
+	uint64_t headroom = shadow_headroom(space, number) + SHADOW_MARGIN_BYTES;
+	uint64_t *seen = &space->disks[number].headroom_seen_bytes;
 
-	if (space->headroom_seen_bytes < headroom)
-		space->headroom_seen_bytes =
-			CLAMP(minus_or_zero(ceiling, store_live_bytes(space->store)),
-			      space->headroom_seen_bytes, headroom);
-	return limits_within(space, kind, ceiling,
-			     kind == CHANGE_ADDS ? headroom : space->headroom_seen_bytes);
+	if (*seen < headroom)
+		*seen = CLAMP(minus_or_zero(ceiling, store_live_bytes(space->store)), *seen,
+			      headroom);
+	return limits_within(space, kind, ceiling, kind == CHANGE_ADDS ? headroom : *seen);
 }
 
 static struct store_limits limits_for(struct space *space, enum change_kind kind)
 {
-	struct store_limits stick = stick_limits(space, kind);
-	struct store_limits shadow = space->disk ? shadow_limits(space, kind) : stick;
+	disk_mask disks = pool_writable(space->pool);
+	struct store_limits stick = stick_limits(space, kind),
+			    best = disks ? (struct store_limits){ 0 } : stick;
 
-	return (struct store_limits){ MIN(stick.live_bytes, shadow.live_bytes),
-				      MIN(stick.used_bytes, shadow.used_bytes) };
+	FOR_EACH_DISK(number, disks) {
+		struct store_limits shadow = shadow_limits(space, number, kind);
+
+		if (shadow.live_bytes >= best.live_bytes)
+			best = shadow;
+	}
+	return (struct store_limits){ MIN(stick.live_bytes, best.live_bytes),
+				      MIN(stick.used_bytes, best.used_bytes) };
 }
 
-static bool shadow_is_short(struct space *space, enum change_kind kind, uint64_t bytes)
+static bool shadow_is_short(struct space *space, unsigned number, enum change_kind kind,
+			    uint64_t bytes)
 {
-	return space->disk &&
-	       store_used_bytes(space->store) + bytes > shadow_limits(space, kind).live_bytes;
+	return store_used_bytes(space->store) + bytes >
+	       shadow_limits(space, number, kind).live_bytes;
 }
 
 /* From space that is available at once. */
-static int widen_shadow(struct space *space, uint64_t bytes, uint64_t keep_bytes)
+static int widen_shadow(struct space *space, unsigned number, uint64_t bytes, uint64_t keep_bytes)
 {
-	int err = shadow_is_short(space, CHANGE_ADDS, bytes) ?
-			  shadow_area_grow_by(space, bytes, keep_bytes) :
+	int err = shadow_is_short(space, number, CHANGE_ADDS, bytes) ?
+			  shadow_area_grow_by(space, number, bytes, keep_bytes) :
 			  0;
 
 	return err == -ENOSPC ? 0 : err;
 }
 
+static int widen_shadows(struct space *space, uint64_t bytes)
+{
+	int err = 0;
+
+	FOR_EACH_DISK(number, err ? 0 : space->geometry.disks)
+		err = widen_shadow(space, number, bytes, reserve_bytes(space, number));
+	return err;
+}
+
+/* The disk with the most room, if every shadow area is short; otherwise 0. */
+static unsigned disk_to_widen(struct space *space, enum change_kind kind, uint64_t bytes)
+{
+	unsigned best = 0;
+
+	FOR_EACH_DISK(number, pool_writable(space->pool)) {
+		if (!shadow_is_short(space, number, kind, bytes))
+			return 0;
+		if (!best || obtainable_bytes(space, number) > obtainable_bytes(space, best))
+			best = number;
+	}
+	return best;
+}
+
 static int widen_shadow_by_all_means(struct space *space, enum change_kind kind, uint64_t bytes)
 {
-	uint64_t reserve = reserve_bytes(space);
+	unsigned number = disk_to_widen(space, kind, bytes);
 
-	if (!shadow_is_short(space, kind, bytes))
+	if (!number)
 		return 0;
+
+	uint64_t reserve = reserve_bytes(space, number);
+
 	if (kind == CHANGE_OVERWRITES)
-		return widen_shadow(space, bytes, reserve / 2);
+		return widen_shadow(space, number, bytes, reserve / 2);
 
 	/* Reclaiming may wake the disk, which is worth it only for CHANGE_ADDS. */
-	int err = kind == CHANGE_ADDS ? reclaim(space, reserve + WINDOW_BYTES, false) : 0;
+	int err = kind == CHANGE_ADDS ? reclaim(space, number, reserve + WINDOW_BYTES, false) : 0;
 
-	return err && err != -ENOSPC ? err : widen_shadow(space, bytes, reserve);
+	return err && err != -ENOSPC ? err : widen_shadow(space, number, bytes, reserve);
 }
 
 static int make_space(struct space *space, enum change_kind kind, uint64_t bytes)
 {
-	int err = widen_shadow(space, bytes, reserve_bytes(space));
+	int err = widen_shadows(space, bytes);
 
 	if (!err)
 		err = store_make_space(space->store, bytes, limits_for(space, kind));
@@ -142,7 +179,7 @@ static int admit(struct space *space, enum change_kind kind, uint64_t bytes)
 
 bool space_has_records_to_spare(struct space *space)
 {
-	return !widen_shadow(space, TRANSACTION_BYTES, reserve_bytes(space)) &&
+	return !widen_shadows(space, TRANSACTION_BYTES) &&
 	       store_used_bytes(space->store) + TRANSACTION_BYTES <=
 		       limits_for(space, CHANGE_ADDS).live_bytes;
 }

@@ -5,11 +5,17 @@
 /* Usable runs that a search looks at in each class before it settles for the best so far. */
 #define RUNS_PER_CLASS 16
 
+void allocator_unpin_all(struct allocator *allocator)
+{
+	rangeset_clear(&allocator->pinned);
+	rangeset_clear(&allocator->pinned_earlier);
+	allocator->pinned_unknown = false;
+}
+
 void allocator_destroy(struct allocator *allocator)
 {
 	rangeset_clear(&allocator->held);
-	rangeset_clear(&allocator->pinned);
-	rangeset_clear(&allocator->pinned_earlier);
+	allocator_unpin_all(allocator);
 }
 
 uint64_t allocator_available(const struct allocator *allocator, uint64_t free_bytes)

@@ -1,8 +1,8 @@
 /*
- * Chooses where file contents go. The caller keeps the free runs in records; this adds what only
- * memory knows: free space that must not be handed out.
+ * Chooses where on one disk file contents go. The caller keeps the free runs in records; this adds
+ * what only memory knows: free space that must not be handed out.
  *
- * All offsets and lengths are bytes, and multiples of the sector size.
+ * All offsets are addresses. They and the lengths are bytes, and multiples of the sector size.
  */
 #ifndef METAFS_SPACE_ALLOCATOR_H
 #define METAFS_SPACE_ALLOCATOR_H
@@ -23,12 +23,14 @@ struct free_index {
 struct allocator {
 	struct rangeset held;
 	struct rangeset pinned, pinned_earlier;
-	bool pinned_unknown; /* the last mount's pins are lost, so treat all as pinned */
+	bool pinned_unknown;	/* pins have been lost or given up, so treat all as pinned */
+	bool unknown_is_marked; /* as if among the earlier ones */
 	uint64_t claimed_bytes, placed_bytes;
 	LIST_HEAD(, reservation) reservations;
 };
 
 void allocator_destroy(struct allocator *allocator);
+void allocator_unpin_all(struct allocator *allocator);
 
 /* How much more may be claimed, given what the records call free. */
 uint64_t allocator_available(const struct allocator *allocator, uint64_t free_bytes);

@@ -15,73 +15,134 @@
 /* A reservation takes no more than this share of what is free. */
 #define REFILL_SHARE 8
 
-uint64_t reserve_bytes(const struct space *space)
+/*
+ * What is kept back for the shadow of contents that are yet to be written to the other disks. Films
+ * take 1/15,000 of their size in records, and photos half as much again; a shadow area is three
+ * times the records. Small pools hold smaller files.
+ */
+#define KEPT_SHARE_OF_OTHERS 2560
+#define SMALL_KEPT_SHARE_OF_OTHERS 32
+#define SMALL_KEPT_SHARE 128
+#define SMALL_KEPT_MAX_BYTES (256 * MiB)
+#define KEPT_MAX_SHARE 16
+
+uint64_t reserve_bytes(const struct space *space, unsigned number)
 {
-	uint64_t disk = range_length(space->geometry.usable);
+	uint64_t disk = range_length(space->geometry.usable[number]);
 	uint64_t least =
 		CLAMP(disk / SMALL_DISK_RESERVE_SHARE, RESERVE_MIN_BYTES, RESERVE_AMPLE_BYTES);
 
 	return CLAMP(disk / RESERVE_SHARE, least, RESERVE_MAX_BYTES);
 }
 
-bool space_is_ample(const struct space *space, uint64_t bytes)
+/* What new contents must leave free. It falls to the reserve as the other disks fill up. */
+static uint64_t kept_bytes(const struct space *space, unsigned number)
 {
-	return allocator_available(&space->allocator, free_bytes(space)) >=
-	       bytes + reserve_bytes(space);
+	uint64_t disk = range_length(space->geometry.usable[number]), others = 0;
+
+	FOR_EACH_DISK(other, space->geometry.disks & ~disk_bit(number))
+		if (!disk_failure(pool_disk(space->pool, other)))
+			others += minus_or_zero(obtainable_bytes(space, other),
+						reserve_bytes(space, other));
+
+	uint64_t least = MIN(others / SMALL_KEPT_SHARE_OF_OTHERS,
+			     MIN(disk / SMALL_KEPT_SHARE, SMALL_KEPT_MAX_BYTES));
+
+	return reserve_bytes(space, number) +
+	       CLAMP(others / KEPT_SHARE_OF_OTHERS, least, disk / KEPT_MAX_SHARE);
 }
 
-uint64_t obtainable_bytes(const struct space *space)
+/* Most of the time there is so much that the other disks need not be asked. */
+static uint64_t kept_at_most(const struct space *space, unsigned number)
 {
-	return minus_or_zero(free_bytes(space) + shadow_area_surplus_bytes(space),
-			     space->allocator.claimed_bytes + space->allocator.placed_bytes);
+	return reserve_bytes(space, number) +
+	       range_length(space->geometry.usable[number]) / KEPT_MAX_SHARE;
 }
 
-int reclaim(struct space *space, uint64_t bytes, bool patient)
+bool space_is_ample(const struct space *space, unsigned number, uint64_t bytes)
+{
+	uint64_t available = available_bytes(space, number);
+
+	return available >= bytes + kept_at_most(space, number) ||
+	       available >= bytes + kept_bytes(space, number);
+}
+
+uint64_t obtainable_bytes(const struct space *space, unsigned number)
+{
+	const struct allocator *allocator = &space->disks[number].allocator;
+
+	return minus_or_zero(free_bytes(space, number) + shadow_area_surplus_bytes(space, number),
+			     allocator->claimed_bytes + allocator->placed_bytes);
+}
+
+uint64_t space_room(const struct space *space, unsigned number)
+{
+	return minus_or_zero(obtainable_bytes(space, number), kept_bytes(space, number));
+}
+
+static int check_disk_writable(const struct space *space, unsigned number)
+{
+	return space_check_writable(space) ?: disk_failure(pool_disk(space->pool, number));
+}
+
+int reclaim(struct space *space, unsigned number, uint64_t bytes, bool patient)
 {
 	const struct space_hooks *hooks = &space->hooks;
 	unsigned idle_rounds = 0;
 	bool drained = false;
 	int err = 0;
 
-	while (!err && allocator_available(&space->allocator, free_bytes(space)) < bytes) {
-		uint64_t stuck =
-			idle_rounds < SURPLUS_MAX_ROUNDS ? 0 : shadow_area_surplus_bytes(space);
-		uint64_t area_bytes = space->shadow_area.total;
+	while (!err && available_bytes(space, number) < bytes) {
+		uint64_t stuck = idle_rounds < SURPLUS_MAX_ROUNDS ?
+					 0 :
+					 shadow_area_surplus_bytes(space, number);
+		uint64_t area_bytes = shadow_area(space, number)->total;
 
 		if (hooks->await_deletions(hooks->context)) {
-			err = space_check_writable(space);
+			err = check_disk_writable(space, number);
 			continue;
 		}
-		if (minus_or_zero(obtainable_bytes(space), stuck) >= bytes) {
-			err = hooks->sync_shadow(hooks->context);
-			idle_rounds += space->shadow_area.total >= area_bytes;
+		if (minus_or_zero(obtainable_bytes(space, number), stuck) >= bytes) {
+			err = hooks->sync_shadow(hooks->context, number);
+			idle_rounds += shadow_area(space, number)->total >= area_bytes;
 		} else {
 			/* Overwrites give back what they replace when they land. */
-			err = patient || !drained ? hooks->drain_writes(hooks->context) : -ENOENT;
+			err = patient || !drained ? hooks->drain_writes(hooks->context, number) :
+						    -ENOENT;
 			drained = true;
 			if (err == -ENOENT)
 				return -ENOSPC;
 		}
 		if (!err)
-			err = space_check_writable(space);
+			err = check_disk_writable(space, number);
 	}
 	return err;
+}
+
+static struct allocator *allocator_of(struct space *space, const struct claim *claim)
+{
+	return &space->disks[claim->disk].allocator;
 }
 
 static void add_to_claim(struct space *space, struct claim *claim, uint64_t bytes)
 {
 	claim->disk_bytes += bytes;
-	space->allocator.claimed_bytes += bytes;
+	allocator_of(space, claim)->claimed_bytes += bytes;
 }
 
-int space_claim(struct space *space, struct claim *claim, uint64_t bytes, bool overwrites)
+int space_claim(struct space *space, struct claim *claim, unsigned number, uint64_t bytes,
+		bool overwrites)
 {
-	int err = bytes ? reclaim(space, bytes + (overwrites ? 0 : reserve_bytes(space)),
-				  overwrites) :
-			  0;
+	int err = !bytes || space_is_ample(space, number, bytes) ?
+			  0 :
+			  reclaim(space, number,
+				  bytes + (overwrites ? 0 : kept_bytes(space, number)), overwrites);
 
-	if (!err)
+	assert(claim->disk == number || !(claim->disk_bytes || claim->placed.count));
+	if (!err) {
+		claim->disk = number;
 		add_to_claim(space, claim, bytes);
+	}
 	return err;
 }
 
@@ -93,7 +154,7 @@ void space_claim_records(struct space *space, struct claim *claim, uint64_t byte
 
 void claim_transfer(struct claim *from, struct claim *to, uint64_t disk_bytes)
 {
-	assert(disk_bytes <= from->disk_bytes);
+	assert(disk_bytes <= from->disk_bytes && from->disk == to->disk);
 	from->disk_bytes -= disk_bytes;
 	to->disk_bytes += disk_bytes;
 }
@@ -102,7 +163,7 @@ void space_release_bytes(struct space *space, struct claim *claim, uint64_t disk
 {
 	disk_bytes = MIN(disk_bytes, claim->disk_bytes);
 	claim->disk_bytes -= disk_bytes;
-	space->allocator.claimed_bytes -= disk_bytes;
+	allocator_of(space, claim)->claimed_bytes -= disk_bytes;
 }
 
 void space_release(struct space *space, struct claim *claim)
@@ -120,13 +181,16 @@ int space_place(struct space *space, struct txn *txn, struct claim *claim,
 	uint32_t sector = space->geometry.sector_bytes;
 	struct free_search search;
 
-	refill = round_down(MIN(refill, txn->totals[TOTAL_FREE_BYTES] / REFILL_SHARE), sector);
+	if (address_disk(reservation->range.end) != claim->disk)
+		space_unreserve(space, reservation);
+	refill = round_down(MIN(refill, free_bytes(space, claim->disk) / REFILL_SHARE), sector);
 
-	int err = allocator_place(&space->allocator, free_runs_index(&search, space, txn),
-				  reservation, length, refill, sector, placed);
+	int err = allocator_place(allocator_of(space, claim),
+				  free_runs_index(&search, space, txn, claim->disk), reservation,
+				  length, refill, sector, placed);
 
 	if (!err && (err = rangeset_add(&claim->placed, *placed)))
-		allocator_settle(&space->allocator, *placed);
+		allocator_settle(allocator_of(space, claim), *placed);
 	if (!err)
 		space_release_bytes(space, claim, range_length(*placed));
 	return err;
@@ -134,7 +198,8 @@ int space_place(struct space *space, struct txn *txn, struct claim *claim,
 
 void space_unreserve(struct space *space, struct reservation *reservation)
 {
-	allocator_unreserve(&space->allocator, reservation);
+	allocator_unreserve(&space->disks[address_disk(reservation->range.end)].allocator,
+			    reservation);
 }
 
 int space_take_placed(struct space *space, struct txn *txn, const struct claim *claim)
@@ -149,7 +214,7 @@ int space_take_placed(struct space *space, struct txn *txn, const struct claim *
 void space_settle(struct space *space, struct claim *claim)
 {
 	for (struct range range = { 0 }; rangeset_next(&claim->placed, range.end, &range);)
-		allocator_settle(&space->allocator, range);
+		allocator_settle(allocator_of(space, claim), range);
 	rangeset_clear(&claim->placed);
 }
 

@@ -1,5 +1,5 @@
 /*
- * The disk's free runs, as records: once by address, to join neighbours, and once by size, to find
+ * Each disk's free runs, as records: once by address, to join neighbours, and once by size, to find
  * a fit. Runs never touch. They are read on demand like any other record, so a disk of any size
  * starts with two.
  */
@@ -14,36 +14,39 @@ static int next_in(const struct disk_geometry *geometry, struct txn *txn, struct
 	return err ? err : run_decode(geometry, &record, run);
 }
 
-static int next_by_address(const struct disk_geometry *geometry, struct txn *txn, uint64_t offset,
-			   struct range *run)
+int run_after(const struct space *space, struct txn *txn, enum key_space kind, uint64_t address,
+	      struct range *run)
 {
-	return next_in(geometry, txn, keys_from(SPACE_FREE, 0, offset / geometry->sector_bytes + 1),
+	return next_in(&space->geometry, txn, run_keys_after(&space->geometry, kind, 0, address),
 		       run);
 }
 
-static int index_next(void *context, uint64_t offset, struct range *run)
+/* The allocator starts a search at 0, whatever the disk. */
+static int search_next(const struct free_search *search, enum key_space kind, unsigned class,
+		       uint64_t address, struct range *run)
 {
-	struct free_search *search = context;
-
-	return next_by_address(search->geometry, search->txn, offset, run);
+	return next_in(search->geometry, search->txn,
+		       run_keys_after(search->geometry, kind, class,
+				      address ?: address_of(search->number, 0)),
+		       run);
 }
 
-static int index_next_of_class(void *context, unsigned class, uint64_t offset, struct range *run)
+static int index_next(void *search, uint64_t address, struct range *run)
 {
-	struct free_search *search = context;
+	return search_next(search, SPACE_FREE, 0, address, run);
+}
 
-	return next_in(
-		search->geometry, search->txn,
-		keys_from(SPACE_FREE_BY_SIZE, class, offset / search->geometry->sector_bytes + 1),
-		run);
+static int index_next_of_class(void *search, unsigned class, uint64_t address, struct range *run)
+{
+	return search_next(search, SPACE_FREE_BY_SIZE, class, address, run);
 }
 
 const struct free_index *free_runs_index(struct free_search *search, const struct space *space,
-					 struct txn *txn)
+					 struct txn *txn, unsigned number)
 {
-	*search = (struct free_search){ { search, index_next, index_next_of_class },
-					&space->geometry,
-					txn };
+	*search = (struct free_search){
+		{ search, index_next, index_next_of_class }, &space->geometry, txn, number
+	};
 	return &search->index;
 }
 
@@ -53,20 +56,20 @@ static void add_run(struct space *space, struct txn *txn, struct range run)
 		return;
 	run_insert(&space->geometry, txn, SPACE_FREE, run);
 	run_insert(&space->geometry, txn, SPACE_FREE_BY_SIZE, run);
-	txn->totals[TOTAL_FREE_BYTES] += range_length(run);
+	txn->totals[disk_total(address_disk(run.start), DISK_FREE_BYTES)] += range_length(run);
 }
 
 static void remove_run(struct space *space, struct txn *txn, struct range run)
 {
 	txn_delete(txn, run_key(&space->geometry, SPACE_FREE, run));
 	txn_delete(txn, run_key(&space->geometry, SPACE_FREE_BY_SIZE, run));
-	txn->totals[TOTAL_FREE_BYTES] -= range_length(run);
+	txn->totals[disk_total(address_disk(run.start), DISK_FREE_BYTES)] -= range_length(run);
 }
 
 int space_take(struct space *space, struct txn *txn, struct range range)
 {
 	struct range run;
-	int err = required(next_by_address(&space->geometry, txn, range.start, &run));
+	int err = required(run_after(space, txn, SPACE_FREE, range.start, &run));
 
 	if (err)
 		return err;
@@ -78,19 +81,21 @@ int space_take(struct space *space, struct txn *txn, struct range range)
 	return 0;
 }
 
-int space_find(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
-	       struct range *found)
+int space_find(struct space *space, struct txn *txn, unsigned number, uint64_t goal,
+	       uint64_t length, struct range *found)
 {
 	struct free_search search;
 
-	return allocator_find(&space->allocator, free_runs_index(&search, space, txn), goal, length,
+	return allocator_find(&space->disks[number].allocator,
+			      free_runs_index(&search, space, txn, number),
+			      address_disk(goal) == number ? goal : 0, length,
 			      space->geometry.sector_bytes, found);
 }
 
-int space_allocate(struct space *space, struct txn *txn, uint64_t goal, uint64_t length,
-		   struct range *taken)
+int space_allocate(struct space *space, struct txn *txn, unsigned number, uint64_t goal,
+		   uint64_t length, struct range *taken)
 {
-	int err = space_find(space, txn, goal, length, taken);
+	int err = space_find(space, txn, number, goal, length, taken);
 
 	return err ? err : space_take(space, txn, *taken);
 }
@@ -103,7 +108,7 @@ int space_free(struct space *space, struct txn *txn, struct range range)
 	if (range_is_empty(range))
 		return 0;
 	for (uint64_t at = range.start - 1;
-	     !(err = next_by_address(&space->geometry, txn, at, &run)) && run.start <= range.end;
+	     !(err = run_after(space, txn, SPACE_FREE, at, &run)) && run.start <= range.end;
 	     at = run.end) {
 		if (!range_is_empty(range_overlap(run, range)))
 			return -EUCLEAN;

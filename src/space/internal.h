@@ -3,62 +3,90 @@
 #define METAFS_SPACE_INTERNAL_H
 
 #include "space/allocator.h"
+#include "space/members.h"
 #include "space/shadow_area.h"
 
-struct space {
-	struct store *store;
-	struct disk *disk; /* may be NULL */
-	struct space_hooks hooks;
-	struct disk_geometry geometry;
+struct disk_space {
 	struct allocator allocator;
 	struct rangeset shadow_area;
 	uint64_t headroom_seen_bytes; /* the most that the shadow has had in this mount */
+};
+
+struct space {
+	struct store *store;
+	struct pool *pool;
+	struct space_hooks hooks;
+	struct disk_geometry geometry;
+	struct disk_space disks[MAX_DISKS + 1]; /* by number */
+	struct rangeset uncopied;		/* of the disk that is being replaced */
+	bool is_replacing;
 	bool refuses_changes;
 };
 
-static inline uint64_t free_bytes(const struct space *space)
+static inline uint64_t free_bytes(const struct space *space, unsigned number)
 {
-	return store_totals(space->store)[TOTAL_FREE_BYTES];
+	return store_totals(space->store)[disk_total(number, DISK_FREE_BYTES)];
 }
+
+/* What may be claimed at once. */
+static inline uint64_t available_bytes(const struct space *space, unsigned number)
+{
+	return allocator_available(&space->disks[number].allocator, free_bytes(space, number));
+}
+
+/* space.c */
+
+void disk_space_clear(struct disk_space *disk);
 
 /* free_runs.c */
 
-/* The free runs as one transaction sees them. */
+/* A disk's free runs as one transaction sees them. */
 struct free_search {
 	struct free_index index;
 	const struct disk_geometry *geometry;
 	struct txn *txn;
+	unsigned number;
 };
 
 const struct free_index *free_runs_index(struct free_search *search, const struct space *space,
-					 struct txn *txn);
+					 struct txn *txn, unsigned number);
+/* The first run of SPACE_FREE or SPACE_SHADOW_AREA that ends after an address, on its disk. */
+int run_after(const struct space *space, struct txn *txn, enum key_space kind, uint64_t address,
+	      struct range *run);
+
+/* members.c */
+
+/* Drops the free runs and the shadow area in a disk's tail; -ENOTEMPTY if contents lie there. */
+int cut_off(struct space *space, struct txn *txn, struct range tail);
+void unreserve_all(struct allocator *allocator);
 
 /* claim.c */
 
-/* The bytes of the disk that only overwrites may use. */
-uint64_t reserve_bytes(const struct space *space);
-/* What would be available once the shadow has caught up. */
-uint64_t obtainable_bytes(const struct space *space);
+/* The bytes of a disk that only overwrites may use. */
+uint64_t reserve_bytes(const struct space *space, unsigned number);
+/* What would be available once its shadow has caught up. */
+uint64_t obtainable_bytes(const struct space *space, unsigned number);
 /* Waits until `bytes` are available, as long as anything that is under way could free them. */
-int reclaim(struct space *space, uint64_t bytes, bool patient);
+int reclaim(struct space *space, unsigned number, uint64_t bytes, bool patient);
 
 /* admission.c */
 
-/* How much the shadow area must be able to take beyond the store as it is. */
-uint64_t promised_record_bytes(const struct space *space);
+/* How much a shadow area must be able to take beyond the store as it is. */
+uint64_t promised_record_bytes(const struct space *space, unsigned number);
 /* What the records may come to before new files are refused for the stick's sake. */
 uint64_t stick_limit_bytes(const struct space *space);
 
 /* shadow_area.c */
 
 /*
- * Grows the shadow area to fit the store and `more_bytes`, as far as `keep_bytes` of the disk stay
+ * Grows a shadow area to fit the store and `more_bytes`, as far as `keep_bytes` of the disk stay
  * available. May wait.
  */
-int shadow_area_grow_by(struct space *space, uint64_t more_bytes, uint64_t keep_bytes);
-/* What the shadow area would give back if the shadow caught up. */
-uint64_t shadow_area_surplus_bytes(const struct space *space);
-/* How far the store may grow and still fit the shadow area. */
-uint64_t shadow_area_store_limit(const struct space *space);
+int shadow_area_grow_by(struct space *space, unsigned number, uint64_t more_bytes,
+			uint64_t keep_bytes);
+/* What it would give back if the shadow caught up. */
+uint64_t shadow_area_surplus_bytes(const struct space *space, unsigned number);
+/* How far the store may grow and still fit it. */
+uint64_t shadow_area_store_limit(const struct space *space, unsigned number);
 
 #endif

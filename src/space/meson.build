@@ -3,6 +3,9 @@ core_sources += files(
   'allocator.c',
   'claim.c',
   'free_runs.c',
+  'members.c',
+  'pins.c',
+  'replacement.c',
   'shadow_area.c',
   'space.c',
 )

@@ -4,9 +4,9 @@
 #define SLACK_BYTES (256 * KiB)
 #define STEP_BYTES (256 * KiB)
 
-const struct rangeset *shadow_area(const struct space *space)
+const struct rangeset *shadow_area(const struct space *space, unsigned number)
 {
-	return &space->shadow_area;
+	return &space->disks[number].shadow_area;
 }
 
 /* A checkpoint has a bit for each block of the stick. */
@@ -25,27 +25,28 @@ static uint64_t needed_bytes(const struct space *space, uint64_t more_bytes)
 }
 
 /* The inverse of needed_bytes. */
-uint64_t shadow_area_store_limit(const struct space *space)
+uint64_t shadow_area_store_limit(const struct space *space, unsigned number)
 {
-	return minus_or_zero(space->shadow_area.total / 2, fixed_bytes(space)) / 5 * 4;
+	return minus_or_zero(shadow_area(space, number)->total / 2, fixed_bytes(space)) / 5 * 4;
 }
 
-bool shadow_area_is_too_small(const struct space *space)
+bool shadow_area_is_too_small(const struct space *space, unsigned number)
 {
-	return space->shadow_area.total < needed_bytes(space, 0);
+	return shadow_area(space, number)->total < needed_bytes(space, 0);
 }
 
-int shadow_area_load(struct space *space, bool is_lenient)
+int shadow_areas_load(struct space *space, bool is_lenient)
 {
-	struct scan scan = scan_over(space->store, keys_from(SPACE_SHADOW_AREA, 0, 0));
+	struct scan scan = scan_over(space->store, keys_of_space(SPACE_SHADOW_AREA));
 	struct range run;
 	int err;
 
-	rangeset_clear(&space->shadow_area);
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		rangeset_clear(&space->disks[number].shadow_area);
 	while (!(err = scan_next(&scan))) {
 		err = run_decode(&space->geometry, &scan.record, &run);
 		if (!err)
-			err = rangeset_add(&space->shadow_area, run);
+			err = rangeset_add(&space->disks[address_disk(run.start)].shadow_area, run);
 		if (err && (err != -EUCLEAN || !is_lenient))
 			break;
 	}
@@ -54,65 +55,69 @@ int shadow_area_load(struct space *space, bool is_lenient)
 }
 
 /* A quarter more than is needed, so that the area grows in few, long runs. */
-static uint64_t comfortable_bytes(const struct space *space, uint64_t more_bytes)
+static uint64_t comfortable_bytes(const struct space *space, unsigned number, uint64_t more_bytes)
 {
-	return round_up(needed_bytes(space, promised_record_bytes(space) + more_bytes) / 4 * 5 + 1,
-			STEP_BYTES);
+	return round_up(
+		needed_bytes(space, promised_record_bytes(space, number) + more_bytes) / 4 * 5 + 1,
+		STEP_BYTES);
 }
 
 /* What is missing is judged in the attempt, since others may be growing the area too. */
-static int try_grow(struct space *space, struct txn *txn, uint64_t goal, uint64_t keep_bytes,
-		    struct range *taken)
+static int try_grow(struct space *space, struct txn *txn, unsigned number, uint64_t goal,
+		    uint64_t keep_bytes, struct range *taken)
 {
-	uint64_t available = allocator_available(&space->allocator, txn->totals[TOTAL_FREE_BYTES]);
-	uint64_t length = MIN(minus_or_zero(goal, space->shadow_area.total),
+	uint64_t available = available_bytes(space, number);
+	uint64_t length = MIN(minus_or_zero(goal, shadow_area(space, number)->total),
 			      minus_or_zero(available, keep_bytes));
 
 	length = round_down(length, space->geometry.sector_bytes);
 	if (!length)
 		return -ENOENT;
 
-	int err = space_allocate(space, txn, 0, length, taken);
+	int err = space_allocate(space, txn, number, 0, length, taken);
 
 	if (!err)
 		run_insert(&space->geometry, txn, SPACE_SHADOW_AREA, *taken);
 	return err;
 }
 
-int shadow_area_grow_by(struct space *space, uint64_t more_bytes, uint64_t keep_bytes)
+int shadow_area_grow_by(struct space *space, unsigned number, uint64_t more_bytes,
+			uint64_t keep_bytes)
 {
-	uint64_t goal = comfortable_bytes(space, more_bytes);
+	uint64_t goal = comfortable_bytes(space, number, more_bytes);
 	struct range taken;
 	int err = 0;
 
-	while (!err && space->shadow_area.total < goal &&
-	       !(err = TRANSACT(space->store, try_grow(space, txn, goal, keep_bytes, &taken))))
-		err = rangeset_add(&space->shadow_area, taken);
+	while (!err && shadow_area(space, number)->total < goal &&
+	       !(err = TRANSACT(space->store,
+				try_grow(space, txn, number, goal, keep_bytes, &taken))))
+		err = rangeset_add(&space->disks[number].shadow_area, taken);
 	return err == -ENOENT ? 0 : err;
 }
 
-int shadow_area_grow(struct space *space)
+int shadow_area_grow(struct space *space, unsigned number)
 {
-	return shadow_area_grow_by(space, 0, reserve_bytes(space) / 2);
+	return shadow_area_grow_by(space, number, 0, reserve_bytes(space, number) / 2);
 }
 
-uint64_t shadow_area_surplus_bytes(const struct space *space)
+uint64_t shadow_area_surplus_bytes(const struct space *space, unsigned number)
 {
-	uint64_t comfortable = comfortable_bytes(space, 0);
+	uint64_t comfortable = comfortable_bytes(space, number, 0);
 
-	return space->shadow_area.total > comfortable + comfortable / 4 ?
-		       space->shadow_area.total - comfortable :
+	return shadow_area(space, number)->total > comfortable + comfortable / 4 ?
+		       shadow_area(space, number)->total - comfortable :
 		       0;
 }
 
 /* Gives back the end of the first run in `*keys` that has an unused one. */
-static int try_shrink(struct space *space, struct txn *txn, const struct rangeset *in_use,
-		      struct key_range *keys, struct range *released)
+static int try_shrink(struct space *space, struct txn *txn, unsigned number,
+		      const struct rangeset *in_use, struct key_range *keys, struct range *released)
 {
 	uint32_t sector = space->geometry.sector_bytes;
-	uint64_t keep =
-		MAX(comfortable_bytes(space, 0), in_use->total + comfortable_bytes(space, 0) / 2);
-	uint64_t surplus = round_down(minus_or_zero(space->shadow_area.total, keep), sector);
+	uint64_t keep = MAX(comfortable_bytes(space, number, 0),
+			    in_use->total + comfortable_bytes(space, number, 0) / 2);
+	uint64_t surplus =
+		round_down(minus_or_zero(shadow_area(space, number)->total, keep), sector);
 	struct record record;
 	struct range run, used = { 0 };
 	int err = surplus ? txn_next(txn, keys, &record) : -ENOENT;
@@ -134,19 +139,21 @@ static int try_shrink(struct space *space, struct txn *txn, const struct rangese
 	if (err == TXN_MISS)
 		keys->first = record.key;
 	/* Leaving the area early is safe, and cannot fail afterwards. */
-	return err ? err : rangeset_remove(&space->shadow_area, *released);
+	return err ? err : rangeset_remove(&space->disks[number].shadow_area, *released);
 }
 
-void shadow_area_adjust(struct space *space, const struct rangeset *in_use)
+void shadow_area_adjust(struct space *space, unsigned number, const struct rangeset *in_use)
 {
-	struct key_range keys = keys_from(SPACE_SHADOW_AREA, 0, 0);
+	struct key_range keys =
+		run_keys_after(&space->geometry, SPACE_SHADOW_AREA, 0, address_of(number, 0));
 	struct range released;
 
 	if (space_check_writable(space))
 		return;
-	if (shadow_area_is_too_small(space))
-		shadow_area_grow(space);
-	else if (shadow_area_surplus_bytes(space))
-		while (!TRANSACT(space->store, try_shrink(space, txn, in_use, &keys, &released)))
+	if (shadow_area_is_too_small(space, number))
+		shadow_area_grow(space, number);
+	else if (shadow_area_surplus_bytes(space, number))
+		while (!TRANSACT(space->store,
+				 try_shrink(space, txn, number, in_use, &keys, &released)))
 			;
 }

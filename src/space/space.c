@@ -1,48 +1,71 @@
-/* The disk's geometry, the totals of its space, and its pins. */
+/* The disks' geometry, and the totals of their space. */
 #include "space/internal.h"
 
 /* Keeps a mount quick. Beyond it, the stored total is trusted. */
 #define RECOUNT_MAX_RUNS 16384
-/* Ranges that may wait in memory for the shadow. */
-#define PINS_MAX 65536
 
-int space_new(struct store *store, bool read_only, struct space_hooks hooks, struct space **space)
+int space_new(struct store *store, struct pool *pool, bool read_only, struct space_hooks hooks,
+	      struct space **space)
 {
 	*space = malloc(sizeof **space);
 	if (!*space)
 		return -ENOMEM;
-	**space = (struct space){ .store = store, .hooks = hooks, .refuses_changes = read_only };
+	**space = (struct space){
+		.store = store, .pool = pool, .hooks = hooks, .refuses_changes = read_only
+	};
 	return 0;
+}
+
+void disk_space_clear(struct disk_space *disk)
+{
+	allocator_destroy(&disk->allocator);
+	rangeset_clear(&disk->shadow_area);
+	*disk = (struct disk_space){ 0 };
 }
 
 void space_destroy(struct space *space)
 {
 	if (!space)
 		return;
-	allocator_destroy(&space->allocator);
-	rangeset_clear(&space->shadow_area);
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		disk_space_clear(&space->disks[number]);
+	rangeset_clear(&space->uncopied);
 	free(space);
 }
 
-void space_attach_disk(struct space *space, struct disk *disk)
+/* A pool stores the totals of whole disks. Any other volume has a disk if it was given one. */
+static bool table_is_sound(const struct space *space, const uint64_t *totals)
 {
-	space->disk = disk;
+	uint64_t count = STORE_FIRST_TOTALS + totals[STORE_FURTHER_TOTALS];
+
+	if (!totals_are_of_pool(totals))
+		return totals[TOTAL_DISK_BYTES] || !pool_attached(space->pool);
+	return count > TOTAL_DISKS && (count - TOTAL_DISKS) % DISK_TOTALS == 0 &&
+	       totals[TOTAL_REPLACED_DISK] <= MAX_DISKS;
 }
 
 int space_adopt_totals(struct space *space)
 {
 	const uint64_t *totals = store_totals(space->store);
-	uint64_t sector_bytes = totals[TOTAL_SECTOR_BYTES], disk_bytes = totals[TOTAL_DISK_BYTES];
+	uint64_t sector_bytes = totals[TOTAL_SECTOR_BYTES];
+	struct disk_geometry geometry = { .sector_bytes = (uint32_t)sector_bytes };
 
 	if (!is_power_of_two(sector_bytes) || sector_bytes < SECTOR_MIN_BYTES ||
-	    sector_bytes > SECTOR_MAX_BYTES || disk_bytes > FILE_MAX_BYTES ||
-	    (disk_bytes && disk_bytes < 4 * DISK_END_BYTES) || (space->disk && !disk_bytes) ||
-	    totals[TOTAL_NEXT_INO] <= ROOT_INO)
+	    sector_bytes > SECTOR_MAX_BYTES || totals[TOTAL_NEXT_INO] <= ROOT_INO ||
+	    !table_is_sound(space, totals))
 		return -EUCLEAN;
-	space->geometry =
-		(struct disk_geometry){ (uint32_t)sector_bytes, disk_usable_range(disk_bytes) };
-	if (space->disk)
-		disk_set_used_bytes(space->disk, disk_bytes);
+	for (unsigned number = 1; number <= MAX_DISKS; number++) {
+		uint64_t bytes = totals[disk_total(number, DISK_BYTES)];
+
+		if (bytes > disk_max_bytes(number) || (bytes && bytes < 4 * DISK_END_BYTES))
+			return -EUCLEAN;
+		geometry.usable[number] = disk_usable_range(number, bytes);
+		geometry.disks |= bytes ? disk_bit(number) : 0;
+	}
+	space->geometry = geometry;
+	FOR_EACH_DISK(number, geometry.disks & pool_members(space->pool))
+		disk_set_used_bytes(pool_disk(space->pool, number),
+				    totals[disk_total(number, DISK_BYTES)]);
 	return 0;
 }
 
@@ -51,54 +74,35 @@ const struct disk_geometry *space_geometry(const struct space *space)
 	return &space->geometry;
 }
 
-int space_format(struct space *space, struct txn *txn)
+struct space_figures space_figures(const struct space *space, disk_mask disks,
+				   uint64_t freeing_bytes)
 {
-	int err = space_free(space, txn, space->geometry.usable);
+	struct space_figures figures = { .stick_bytes = stick_limit_bytes(space) };
+	uint64_t shortfall = 0; /* of the reserves, which what is being freed refills first */
 
-	rangeset_clear(&space->allocator.pinned); /* nothing can point to any of it */
-	return err;
-}
+	FOR_EACH_DISK(number, disks & space->geometry.disks) {
+		uint64_t usable = range_length(space->geometry.usable[number]);
+		uint64_t reserve = reserve_bytes(space, number),
+			 obtainable = obtainable_bytes(space, number);
 
-static int try_grow_disk(struct space *space, struct txn *txn, uint64_t disk_bytes, uint64_t *gain)
-{
-	struct range before = disk_usable_range(txn->totals[TOTAL_DISK_BYTES]);
-	struct range added = { before.end, disk_usable_range(disk_bytes).end };
-
-	*gain = minus_or_zero(added.end, added.start);
-	if (!*gain)
-		return 0;
-	txn->totals[TOTAL_DISK_BYTES] = disk_bytes;
-	return space_free(space, txn, added);
-}
-
-int space_grow(struct space *space, uint64_t disk_bytes, uint64_t *gain_bytes)
-{
-	int err = TRANSACT(space->store, try_grow_disk(space, txn, disk_bytes, gain_bytes));
-
-	return err || !*gain_bytes ? err : space_adopt_totals(space);
-}
-
-struct space_figures space_figures(const struct space *space, uint64_t freeing_bytes)
-{
-	uint64_t usable = range_length(space->geometry.usable), reserve = reserve_bytes(space);
-	uint64_t disk_bytes = minus_or_zero(usable, reserve),
-		 stick_bytes = stick_limit_bytes(space);
-
-	return (struct space_figures){
-		.disk_bytes = disk_bytes,
-		.disk_free_bytes =
-			MIN(minus_or_zero(obtainable_bytes(space) + freeing_bytes, reserve),
-			    disk_bytes),
-		.contents_bytes =
-			minus_or_zero(usable, free_bytes(space) + space->shadow_area.total),
-		.stick_bytes = stick_bytes,
-		.stick_free_bytes = minus_or_zero(stick_bytes, store_live_bytes(space->store)),
-	};
+		figures.disk_bytes += minus_or_zero(usable, reserve);
+		figures.disk_free_bytes += minus_or_zero(MIN(obtainable, usable), reserve);
+		figures.contents_bytes += minus_or_zero(
+			usable, free_bytes(space, number) + space->disks[number].shadow_area.total);
+		shortfall += minus_or_zero(reserve, obtainable);
+	}
+	figures.disk_free_bytes =
+		MIN(figures.disk_free_bytes + minus_or_zero(freeing_bytes, shortfall),
+		    figures.disk_bytes);
+	figures.stick_free_bytes =
+		minus_or_zero(figures.stick_bytes, store_live_bytes(space->store));
+	return figures;
 }
 
 int space_check_writable(const struct space *space)
 {
-	bool has_failed = store_failure(space->store) || (space->disk && disk_failure(space->disk));
+	bool has_failed = store_failure(space->store) ||
+			  (pool_members(space->pool) && !pool_writable(space->pool));
 
 	return space->refuses_changes || has_failed ? -EROFS : 0;
 }
@@ -119,44 +123,16 @@ void space_recount_preallocated(struct space *space)
 {
 	struct scan scan = scan_over(space->store, keys_of_space(SPACE_PREALLOCATED));
 	uint64_t *total = &store_totals(space->store)[TOTAL_PREALLOCATED_BYTES], bytes = 0;
+	uint64_t usable_bytes = 0;
 	struct preallocation run;
 	int err = 0;
+
+	FOR_EACH_DISK(number, space->geometry.disks)
+		usable_bytes += range_length(space->geometry.usable[number]);
 
 	for (int runs = 0; runs < RECOUNT_MAX_RUNS && !(err = scan_next(&scan)); runs++)
 		if (!preallocation_decode(&space->geometry, &scan.record, &run))
 			bytes += range_length(run.file);
 	scan_end(&scan);
-	*total = MIN(err == -ENOENT ? bytes : MAX(bytes, *total),
-		     range_length(space->geometry.usable));
-}
-
-int space_pin(struct space *space, struct range range)
-{
-	return rangeset_add(&space->allocator.pinned, range);
-}
-
-void space_pin_all(struct space *space)
-{
-	space->allocator.pinned_unknown = true;
-}
-
-int space_mark_pins(struct space *space)
-{
-	struct allocator *allocator = &space->allocator;
-	int err = rangeset_add_all(&allocator->pinned_earlier, &allocator->pinned);
-
-	if (!err)
-		rangeset_clear(&allocator->pinned);
-	return err;
-}
-
-void space_unpin_marked(struct space *space)
-{
-	rangeset_clear(&space->allocator.pinned_earlier);
-	space->allocator.pinned_unknown = false;
-}
-
-bool space_needs_unpinning(const struct space *space)
-{
-	return space->allocator.pinned_unknown || space->allocator.pinned.count > PINS_MAX;
+	*total = MIN(err == -ENOENT ? bytes : MAX(bytes, *total), usable_bytes);
 }

@@ -73,7 +73,7 @@ bool space_has_records_to_spare(struct space *space);
 
 /* What has been promised to one piece of work. It starts as zeros; only this module changes it. */
 struct claim {
-	unsigned disk;		/* where all of it lies; 0 until it has claimed */
+	unsigned disk;		/* where all of it lies; its owner may set it while it is empty */
 	uint64_t disk_bytes;	/* not yet placed */
 	struct rangeset placed; /* not yet taken */
 	uint64_t record_bytes;	/* on the stick, and in the shadow */
@@ -133,6 +133,8 @@ int space_allocate(struct space *space, struct txn *txn, unsigned number, uint64
 /* The range stays pinned, by A2. */
 int space_free(struct space *space, struct txn *txn, struct range range);
 
+/* For every range to which new contents are mapped. See A4. */
+int space_note_written(struct space *space, struct txn *txn, struct range range);
 /* Preallocated space is counted, since writing it will take records. */
 void space_count_preallocated(struct txn *txn, uint64_t added_bytes, uint64_t removed_bytes);
 /* At a mount, since format 1 was released without that count. May wait. */
@@ -148,7 +150,7 @@ void space_pin_all(struct space *space, unsigned number);
  */
 int space_mark_pins(struct space *space, unsigned number);
 void space_unpin_marked(struct space *space, unsigned number);
-bool space_has_pins(const struct space *space, unsigned number);
+bool space_has_marked_pins(const struct space *space, unsigned number);
 /* Whether the pins block all writing, or take too much memory. */
 bool space_needs_unpinning(const struct space *space, unsigned number);
 /* Frees the memory of too many pins by pinning all, unless something is claimed on the disk. */

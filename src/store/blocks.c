@@ -68,9 +68,7 @@ int store_capture(struct store *store, struct capture *capture)
 	if (!capture->blocks)
 		return -ENOMEM;
 	/* The stick must learn this mount's id before a copy carries it. */
-	if (store->last_mount_id != store->mount_id &&
-	    store->closed_version == store->state.version)
-		store_touch(store);
+	store_touch_if_unannounced(store);
 	capture->block_count = store->block_count;
 	for (size_t i = 0; i < store->block_count; i++)
 		store_hold_block(capture->blocks[i] = store->blocks[i]);

@@ -27,25 +27,30 @@ static struct range aligned(struct range bytes)
 	return (struct range){ round_down(bytes.start, IO_ALIGN), round_up(bytes.end, IO_ALIGN) };
 }
 
-enum source { FROM_STICK, FROM_COPY };
-
-/* Reads whole pages, so `pages` starts at the page that holds `bytes.start`. May wait. */
-static int read_from(struct store *store, const struct dirblock *block, enum source source,
+/*
+ * Reads whole pages, so `pages` starts at the page that holds `bytes.start`. They come from the
+ * stick if `tried` is NULL, and otherwise from the next copy. May wait.
+ */
+static int read_from(struct store *store, const struct dirblock *block, uint64_t *tried,
 		     struct range bytes, uint8_t *pages)
 {
 	const struct block_copies *copies = &store->copies;
+	const struct flash *stick = &store->stick;
+	struct device *device = stick->device;
 
 	bytes = aligned(bytes);
-	if (source == FROM_COPY)
-		return copies->read ? copies->read(copies->context, block, bytes, pages) : -EIO;
-	if (!store->stick.device)
+	if (tried)
+		return copies->read ? copies->read(copies->context, block, tried, bytes, pages) :
+				      -ENOENT;
+	if (!device)
 		return -EIO;
+	device->users++;
 	runtime_unlock_to_wait(store->runtime);
 
-	int err =
-		flash_read(&store->stick, block->location, bytes.start, pages, range_length(bytes));
+	int err = flash_read(stick, block->location, bytes.start, pages, range_length(bytes));
 
 	runtime_lock(store->runtime);
+	device->users--;
 	return err;
 }
 
@@ -69,11 +74,11 @@ static void note_healing(struct store *store, struct dirblock *block, struct blo
 }
 
 /* Gives -EBADMSG for a wrong checksum. May wait. */
-static int fetch_from(struct store *store, const struct dirblock *block, enum source source,
+static int fetch_from(struct store *store, const struct dirblock *block, uint64_t *tried,
 		      struct block_part part, uint8_t *out)
 {
 	uint8_t *pages = io_alloc(range_length(aligned(part.bytes)));
-	int err = pages ? read_from(store, block, source, part.bytes, pages) : -ENOMEM;
+	int err = pages ? read_from(store, block, tried, part.bytes, pages) : -ENOMEM;
 
 	if (!err) {
 		memcpy(out, pages + part.bytes.start % IO_ALIGN, range_length(part.bytes));
@@ -90,18 +95,20 @@ static int fetch(struct store *store, struct dirblock *block, struct block_part 
 		memcpy(out, block->image + part.bytes.start, range_length(part.bytes));
 		return 0;
 	}
-	int stick_err = fetch_from(store, block, FROM_STICK, part, out);
+	int stick_err = fetch_from(store, block, NULL, part, out), err;
+	bool is_any_gone = stick_err == -ENODEV;
+	uint64_t tried = 0;
 
 	if (!stick_err || stick_err == -ENOMEM)
 		return stick_err;
-
-	int err = fetch_from(store, block, FROM_COPY, part, out);
-
-	if (!err)
-		note_healing(store, block, part, stick_err);
-	if (!err || err == -ENOMEM)
-		return err;
-	return err == -ENODEV || stick_err == -ENODEV ? -ENODEV : -EUCLEAN;
+	while ((err = fetch_from(store, block, &tried, part, out)) != -ENOENT) {
+		if (!err)
+			note_healing(store, block, part, stick_err);
+		if (!err || err == -ENOMEM)
+			return err;
+		is_any_gone |= err == -ENODEV;
+	}
+	return is_any_gone ? -ENODEV : -EUCLEAN;
 }
 
 static struct key_range keys_of(const struct store *store, const struct dirblock *block,
@@ -338,7 +345,7 @@ int store_read_block(struct store *store, struct dirblock *block, uint8_t **out)
 		was_read = !block->image;
 		for (size_t at = 0; was_read && at < length; at += 4 * FLASH_TRANSFER_BYTES)
 			was_read = !read_from(
-				store, block, store->stick.device ? FROM_STICK : FROM_COPY,
+				store, block, store->stick.device ? NULL : &(uint64_t){ 0 },
 				(struct range){ at, MIN(at + 4 * FLASH_TRANSFER_BYTES, length) },
 				image + at);
 		if (!was_read || !part_holds(header_of(block), image))

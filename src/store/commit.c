@@ -14,7 +14,7 @@ static void state_encode(const struct store *store, struct writer *out)
 	put_varint(out, store->stick.cursor);
 	put_varint(out, store->journal_flash.cursor);
 	put_varint(out, store->stick.written_bytes);
-	for (size_t i = 0; i < STORE_TOTALS; i++)
+	for (size_t i = 0; i < stored_totals(state->totals); i++)
 		put_varint(out, state->totals[i]);
 }
 
@@ -184,9 +184,13 @@ int commit_now(struct store *store, uint32_t flags)
 		store->durable_version = commit.version;
 		store->last_mount_id = store->mount_id;
 		store->is_clean = flags & COMMIT_CLEAN;
+		blockmap_release_list(store, &retired);
 	}
-	/* After a failure the bitmap no longer matters, by M5. */
-	blockmap_release_list(store, &retired);
+	/* After a failure they wait for the commit with which the store may resume, by M3. */
+	for (struct dirblock *block; (block = SLIST_FIRST(&retired));) {
+		SLIST_REMOVE_HEAD(&retired, link);
+		SLIST_INSERT_HEAD(&store->retiring, block, link);
+	}
 	writer_free(&body);
 	event_signal(&store->progress);
 	return store->failure;

@@ -58,6 +58,11 @@ static inline uint32_t store_block_bytes(const struct store *store)
 	return store->stick.superblock.block_bytes;
 }
 
+static inline size_t stored_totals(const uint64_t *totals)
+{
+	return STORE_FIRST_TOTALS + (size_t)totals[STORE_FURTHER_TOTALS];
+}
+
 static inline struct record_reader store_records_in(const struct store *store, const void *data,
 						    size_t length)
 {
@@ -76,8 +81,6 @@ uint32_t journal_shortfall(const struct store *store);
 /* store.c */
 
 void store_notify(struct store *store);
-/* By M5. `what` completes "DEVICE: ... failed". */
-void store_fail(struct store *store, const struct device *device, const char *what, int err);
 
 /* blockmap.c */
 

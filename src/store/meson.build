@@ -15,6 +15,7 @@ core_sources += files(
   'record.c',
   'recover.c',
   'replay.c',
+  'resume.c',
   'store.c',
   'txn.c',
   'weight.c',

@@ -19,8 +19,11 @@ static int state_decode(struct store *store, struct reader *in)
 	store->stick.cursor = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS);
 	store->journal_flash.cursor = (uint32_t)get_bounded(in, FLASH_MAX_BLOCKS);
 	store->stick.written_bytes = get_varint(in);
-	for (size_t i = 0; i < STORE_TOTALS; i++)
-		state->totals[i] = get_varint(in);
+	memset(state->totals, 0, sizeof state->totals);
+	for (size_t i = 0; i < stored_totals(state->totals); i++)
+		state->totals[i] = get_bounded(in, i == STORE_FURTHER_TOTALS ?
+							   STORE_TOTALS - STORE_FIRST_TOTALS :
+							   UINT64_MAX);
 	if (in->failed || block_count < MAX(store->stick.block_count, STICK_MIN_BLOCKS))
 		return -EUCLEAN;
 	return flash_resize(&store->stick, block_count);
@@ -223,8 +226,9 @@ int store_replay_from(struct store *store, const struct journal_position *checkp
 }
 
 int store_load_checkpoint(struct store *store, const struct superblock *superblock,
-			  struct reader checkpoint)
+			  uint64_t mount_id, struct reader checkpoint)
 {
+	store->last_mount_id = mount_id;
 	store_attach(store, (struct store_devices){ .stick_superblock = superblock });
 	store->is_clean = true;
 	return checkpoint_decode(store, 0, checkpoint);

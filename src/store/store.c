@@ -78,6 +78,12 @@ int store_finish(struct store *store)
 	return store->failure;
 }
 
+int store_restate(struct store *store)
+{
+	store->is_clean = false;
+	return store_finish(store);
+}
+
 static void drop_all(struct store *store)
 {
 	store_stop(store);
@@ -194,6 +200,13 @@ int store_sync(struct store *store)
 		runtime_wait(store->runtime, &store->progress);
 	}
 	return store->durable_version < version ? store->failure : 0;
+}
+
+void store_touch_if_unannounced(struct store *store)
+{
+	if (store->last_mount_id != store->mount_id &&
+	    store->closed_version == store->state.version)
+		store_touch(store);
 }
 
 int store_announce_mount(struct store *store)

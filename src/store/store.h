@@ -6,8 +6,8 @@
  * M2. A directory block is flushed before the commit that names it.
  * M3. A block is reused only once the commit that retired it is durable, and nobody is reading it.
  * M4. The journal is freed only up to a checkpoint that both anchor blocks point to.
- * M5. After a failed write or flush nothing more is written. Memory stays consistent, so it can be
- *     read, and saved to the shadow.
+ * M5. After a failed write or flush nothing more is written, until store_resume. Memory stays
+ *     consistent, so it can be read, and saved to the shadow.
  * M6. Every block is a third full, unless it is the only one. So bytes tell what capacity is left.
  */
 #ifndef METAFS_STORE_STORE_H
@@ -63,6 +63,8 @@ void store_destroy(struct store *store);
 struct store_state *store_state(struct store *store);
 uint64_t *store_totals(struct store *store);
 
+/* By M5. `what` completes "DEVICE: ... failed". */
+void store_fail(struct store *store, const struct device *device, const char *what, int err);
 /* Not 0 once nothing more is written, by M5. */
 int store_failure(const struct store *store);
 /* Whether the last commit ended a mount. */
@@ -141,6 +143,8 @@ void store_commit_since(struct store *store, nanos moment);
 /* Counts as a change, so that the next commit is not left out. */
 void store_touch(struct store *store);
 
+/* The same, unless this mount has made a commit already, or is about to. */
+void store_touch_if_unannounced(struct store *store);
 /* Returns once the stick knows that this mount has begun, so that a crash will show. May wait. */
 int store_announce_mount(struct store *store);
 

@@ -11,10 +11,15 @@ struct txn_pin {
 	struct cached_chunk *cached;
 };
 
+static size_t totals_bytes(const struct store *store)
+{
+	return stored_totals(store->state.totals) * sizeof(uint64_t);
+}
+
 void txn_begin(struct txn *txn, struct store *store)
 {
 	*txn = (struct txn){ .store = store };
-	memcpy(txn->totals, store->state.totals, sizeof txn->totals);
+	memcpy(txn->totals, store->state.totals, totals_bytes(store));
 }
 
 static bool is_empty(struct key_range keys)
@@ -174,13 +179,13 @@ static void apply(struct txn *txn)
 	struct store *store = txn->store;
 	struct change *change;
 
-	if (!txn->staged.count && !memcmp(txn->totals, store->state.totals, sizeof txn->totals))
+	if (!txn->staged.count && !memcmp(txn->totals, store->state.totals, totals_bytes(store)))
 		return;
 	while ((change = RB_ROOT(&txn->staged.tree))) {
 		changes_remove(&txn->staged, change);
 		apply_change(store, change);
 	}
-	memcpy(store->state.totals, txn->totals, sizeof txn->totals);
+	memcpy(store->state.totals, txn->totals, totals_bytes(store));
 	store_touch(store);
 	if (store->uncommitted_bytes >= UNCOMMITTED_MAX_BYTES)
 		task_wake(&store->commit_task);
@@ -209,7 +214,7 @@ static int load_missed(struct txn *txn)
 
 	int err = cache_load(txn->store, pin->block, txn->missed_key, &pin->cached);
 
-	memcpy(txn->totals, txn->store->state.totals, sizeof txn->totals);
+	memcpy(txn->totals, txn->store->state.totals, totals_bytes(txn->store));
 	return pin->block->retired ? 0 : err;
 }
 

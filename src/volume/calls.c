@@ -1,4 +1,6 @@
 /* The calls of volume.h on nodes and files. Each takes the lock and calls the layer below. */
+#include "file/placement.h"
+#include "volume/disks.h"
 #include "volume/internal.h"
 #include "volume/status.h"
 
@@ -154,14 +156,15 @@ int fs_read(struct fs *fs, uint64_t ino, void *data, size_t length, uint64_t off
 int fs_write(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
 	     size_t *done)
 {
-	return fs_write_from(fs, ino, data, length, offset, WRITE_FROM_CALL, done);
+	return fs_write_from(fs, ino, data, length, offset, WRITE_FROM_CALL, 0, done);
 }
 
 int fs_write_from(struct fs *fs, uint64_t ino, const void *data, size_t length, uint64_t offset,
-		  enum write_origin origin, size_t *done)
+		  enum write_origin origin, pid_t thread, size_t *done)
 {
 	fs_lock(fs);
-	return fs_unlock(fs, ino, files_write(fs->files, ino, data, length, offset, origin, done));
+	return fs_unlock(fs, ino,
+			 files_write(fs->files, ino, data, length, offset, origin, thread, done));
 }
 
 int fs_fallocate(struct fs *fs, uint64_t ino, int mode, uint64_t offset, uint64_t length)
@@ -192,6 +195,36 @@ int fs_next_extent(struct fs *fs, uint64_t ino, uint64_t offset, struct fs_exten
 {
 	fs_lock(fs);
 	return fs_unlock(fs, ino, files_next_extent(fs->files, ino, offset, extent));
+}
+
+int fs_list_disk_files(struct fs *fs, struct metafs_disk_files *list)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ROOT_INO, files_list_on_disk(fs->files, list));
+}
+
+int fs_move_step(struct fs *fs, uint64_t ino, const struct move_order *order,
+		 struct move_progress *progress)
+{
+	fs_lock(fs);
+
+	int err = files_move_step(fs->files, ino, order, progress),
+	    seen_err = fs_unlock(fs, ino, err);
+
+	return err == -ENODEV ? err : seen_err;
+}
+
+int fs_set_home(struct fs *fs, uint64_t directory, unsigned number)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, directory, placement_set_home(fs->files, directory, number));
+}
+
+int fs_lose_file(struct fs *fs, uint64_t ino, uint64_t *directory,
+		 char name[static NAME_MAX_BYTES + 1])
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ino, files_lose(fs->files, ino, directory, name));
 }
 
 int fs_declare_stream(struct fs *fs, uint64_t ino, pid_t process,

@@ -1,15 +1,17 @@
 /* Growing a volume to fill devices that have been enlarged. */
+#include "space/members.h"
 #include "volume/internal.h"
 
-static int grow_disk(struct fs *fs, uint64_t *gain)
+static int grow_disk(struct fs *fs, unsigned number, uint64_t *gain_bytes)
 {
-	struct device *device = disk_device(fs->disk);
-	uint64_t bytes;
+	struct device *device = disk_device(pool_disk(fs->pool, number));
+	uint64_t bytes, gain = 0;
 	int err = device->ops->measure(device, &bytes);
 
 	if (!err)
-		err = space_grow(fs->space, MIN(bytes, FILE_MAX_BYTES), gain);
-	return err || !*gain ? err : shadow_move_far_end(fs->shadow);
+		err = space_grow(fs->space, number, MIN(bytes, disk_max_bytes(number)), &gain);
+	*gain_bytes += gain;
+	return err || !gain ? err : shadow_move_far_end(shadow_of(fs->shadows, number));
 }
 
 int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes)
@@ -18,7 +20,8 @@ int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes
 	uint64_t bytes;
 
 	*stick_gain_bytes = *disk_gain_bytes = 0;
-	fs_lock(fs);
+	if (disks_begin_change(fs, &(struct error){ 0 }))
+		return -EBUSY;
 
 	uint32_t blocks_before = stick->block_count;
 	int err = space_admit(fs->space, CHANGE_REMOVES);
@@ -29,7 +32,8 @@ int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes
 		err = store_grow(fs->store, bytes);
 	*stick_gain_bytes =
 		(uint64_t)(stick->block_count - blocks_before) * stick->superblock.block_bytes;
-	if (!err && fs->devices.disk)
-		err = grow_disk(fs, disk_gain_bytes);
-	return fs_unlock(fs, ROOT_INO, err ? err : store_sync(fs->store));
+	FOR_EACH_DISK(number, err ? 0 : pool_writable(fs->pool))
+		if (!disk_is_missing(pool_disk(fs->pool, number)))
+			err = grow_disk(fs, number, disk_gain_bytes);
+	return disks_end_change(fs, err ? err : store_sync(fs->store));
 }

@@ -2,23 +2,47 @@
 #ifndef METAFS_VOLUME_INTERNAL_H
 #define METAFS_VOLUME_INTERNAL_H
 
+#include "shadow/lineage.h"
 #include "volume/parts.h"
+
+/* A disk, as it has been given. */
+struct labelled {
+	struct device *device;
+	struct superblock label;
+};
 
 struct fs {
 	struct runtime *runtime, own_runtime;
 	struct fs_options options;
-	struct devices devices;
+	struct devices devices; /* those that it has now */
 	struct {
-		struct superblock stick, journal; /* the disk has its own */
+		struct superblock stick, journal, first_disk;
 	} superblocks;
 
 	/* As in struct volume_parts. */
 	struct store *store;
-	struct disk *disk;
+	struct pool *pool;
 	struct space *space;
-	struct shadow *shadow;
+	struct shadows *shadows;
 	struct names *names;
 	struct files *files;
+
+	/* While it is being opened: disks whose number another has taken, with a newer root. */
+	struct labelled rivals[MAX_GIVEN_DISKS];
+	size_t rival_count;
+	bool is_source;	 /* see reload.h; it says nothing of the disks that it refuses */
+	int refusal_err; /* for the first disk that was refused */
+	struct error refusal;
+	disk_mask refused; /* the numbers for which one was */
+
+	bool is_changing_disks;
+	disk_mask in_transit; /* their shadows are closed for a moment */
+	struct event transit_ended;
+
+	struct {
+		struct labelled new; /* no device unless one is under way */
+		uint64_t copied_bytes, unreadable_bytes, saved_offset;
+	} replacement;
 
 	struct findings findings;
 	nanos opened_at;
@@ -29,23 +53,84 @@ struct fs {
 /* volume.c */
 
 struct store_devices volume_store_devices(const struct fs *fs);
-/* Does nothing without a disk, or if the volume is read-only. May wait. */
-int volume_sync_shadow(struct fs *fs);
+/* The superblock that speaks for the volume: the stick's, or else a disk's. */
+const struct superblock *volume_identity(const struct fs *fs);
+int volume_refuse_unwritable(const struct device *device, int err, struct error *error);
+/* Also flushes it: a daemon that was killed may have left writes in its cache. Takes NULL. */
+int volume_check_writable(struct device *device, const struct superblock *superblock,
+			  struct error *error);
+/* Tells the caller that a device is free. May wait. */
+void volume_release(struct fs *fs, struct device *device);
+
+/* members.c. All may wait. */
+
+/* A disk must have all the features of its volume before anything is written to it. Needs no lock.
+ */
+int member_add_features(struct labelled *disk, const struct superblock *stick, uint64_t disk_bytes,
+			struct error *error);
+/* Refuses a disk that is not the member which its label names. */
+int member_judge(struct fs *fs, const struct labelled *disk, const struct shadow_stamp *root,
+		 struct error *error);
+/* Closes its shadow. Whoever needs that waits for member_resume, or until the disk has no device.
+ */
+void member_suspend(struct fs *fs, unsigned number);
+/* Suspends a member, and gives it a device or none. Returns the device that it had. */
+struct device *member_exchange(struct fs *fs, unsigned number, const struct labelled *disk);
+/* Opens and attaches its shadow. If that fails, the disk takes no writes. */
+int member_resume(struct fs *fs, unsigned number, bool is_blank);
+/* Notes and logs why a disk is left out, and releases it. */
+void member_refuse(struct fs *fs, struct device *device, int err, const struct error *reason);
+/*
+ * Once the store has its state: leaves out the disks that do not belong to it, adds those that are
+ * missing, and attaches the shadows. Those that are `trusted` may be ahead of it.
+ */
+int members_sort(struct fs *fs, disk_mask trusted, struct error *error);
+
+/* disks.c */
+
+/* The first takes the lock unless it fails, and the second lets go of it, as fs_unlock does. */
+int disks_begin_change(struct fs *fs, struct error *error);
+int disks_end_change(struct fs *fs, int err);
+int disks_check_writable(struct fs *fs, struct error *error);
+int disks_check_member(struct fs *fs, unsigned number, struct error *error);
+/* Whether a device can take these contents, and a shadow. */
+int disks_check_size(struct fs *fs, uint64_t contents_bytes, const struct device *device,
+		     struct error *error);
+/* Makes the volume a pool, and then gives the device a label for this number. May wait. */
+int disks_label_new(struct fs *fs, unsigned number, struct labelled *disk, struct error *error);
+
+static inline uint64_t bytes_to_use(const struct device *device)
+{
+	return MIN(device->size_bytes, DISK_MAX_BYTES);
+}
+
+/* replace.c. Both may wait. */
+
+int replacement_check(struct fs *fs, unsigned number, const struct device *device,
+		      struct error *error);
+/* Lets go of the new disk, if there is one. The totals keep its progress. */
+void replacement_suspend(struct fs *fs);
 
 /* recover.c */
 
 /* Leaves the store with the newest state that is whole, and says in `findings` what was amiss. */
-int recover(struct fs *fs, struct error *error);
+int recover(struct fs *fs, disk_mask *trusted, struct error *error);
 /* Call it if commits may be lost, so that no file handle from them matches a new file. */
 void recover_leap_generation(struct fs *fs);
 
 /* reload.c */
 
-/* Makes the shadow the volume's store. */
-int reload_store_from_shadow(struct fs *fs, bool *fell_back, struct error *error);
-/* Rewrites the stick from the shadow. The store must then be replayed. */
-int reload_stick(struct fs *fs, struct error *error);
-/* Whether the stick's filling from the shadow's newest root has at least begun. */
-bool reload_was_interrupted(const struct fs *fs);
+/*
+ * Makes the newest shadow of these disks the volume's store. `trusted` gets its disk or, if an
+ * older shadow had to do, all of them.
+ */
+int reload_store_from_shadow(struct fs *fs, disk_mask disks, disk_mask *trusted, bool *fell_back,
+			     struct error *error);
+/* Rewrites the stick from it. The store must then be replayed. */
+int reload_stick(struct fs *fs, disk_mask disks, struct error *error);
+/* Whether the stick's filling from this root has at least begun. */
+bool reload_was_interrupted(const struct fs *fs, const struct shadow_stamp *root);
+/* Sets whether a disk's shadow has come of the stick's state. */
+int reload_is_descendant(struct fs *fs, unsigned number, bool *descends);
 
 #endif

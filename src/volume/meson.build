@@ -1,9 +1,13 @@
 core_sources += files(
   'calls.c',
+  'disks.c',
   'grow.c',
+  'members.c',
   'open.c',
   'recover.c',
   'reload.c',
+  'replace.c',
+  'returning.c',
   'scrub.c',
   'status.c',
   'sync.c',

@@ -1,26 +1,34 @@
-/* Opening a volume: choosing between the stick and the shadow, healing, and starting the tasks. */
+/* Opening a volume: choosing between the stick and the shadows, healing, and starting the tasks. */
+#include "space/members.h"
 #include "volume/internal.h"
 
 /* Buffered writes are limited to this much disk time, and to 4/10 of the commit interval. */
 #define DIRTY_SPAN (2 * SECOND)
+
+static int refuse_without_disk(const struct fs *fs, struct error *error)
+{
+	return FAIL(error, -EINVAL,
+		    "the volume on %s has a data disk; add %s, or use -o ro to list it without",
+		    fs->devices.stick->name, role_option(ROLE_DISK));
+}
 
 static int check_parts(const struct fs *fs, struct error *error)
 {
 	const struct devices *devices = &fs->devices;
 	uint32_t parts = fs->superblocks.stick.parts;
 
+	if (superblock_is_of_pool(&fs->superblocks.stick))
+		parts &= ~(uint32_t)PART_DISK; /* only its state can tell */
+
 	if (!devices->stick && !fs->options.read_only)
 		return FAIL(
 			error, -EINVAL,
 			"%s is only the data disk; add %s, or use -o ro to read its shadow, or make a new stick with create_metafs --restore",
-			devices->disk->name, role_option(ROLE_STICK));
+			devices->disks[0]->name, role_option(ROLE_STICK));
 	if (!devices->stick)
 		return 0;
-	if (parts & PART_DISK && !devices->disk && !fs->options.read_only)
-		return FAIL(
-			error, -EINVAL,
-			"the volume on %s has a data disk; add %s, or use -o ro to list it without",
-			devices->stick->name, role_option(ROLE_DISK));
+	if (parts & PART_DISK && !devices->disk_count && !fs->options.read_only)
+		return refuse_without_disk(fs, error);
 	if (parts & PART_JOURNAL && !devices->journal)
 		return FAIL(
 			error, -EINVAL,
@@ -29,11 +37,7 @@ static int check_parts(const struct fs *fs, struct error *error)
 	if (!(parts & PART_JOURNAL) && devices->journal)
 		return FAIL(error, -EINVAL, "the journal is on %s itself; leave %s out",
 			    devices->stick->name, role_option(ROLE_JOURNAL));
-	if (devices->disk && fs->superblocks.stick.generation < shadow_stamp(fs->shadow).generation)
-		return FAIL(
-			error, -ESTALE,
-			"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
-			devices->stick->name, devices->disk->name);
+
 	return 0;
 }
 
@@ -57,78 +61,75 @@ static bool heal_superblock(struct fs *fs, struct device *device,
 	return damaged;
 }
 
-static int attach_disk(struct fs *fs, struct error *error)
+static void warn_of_missing_disks(const struct fs *fs)
 {
-	struct device *disk = fs->devices.disk;
-	uint64_t disk_bytes = store_totals(fs->store)[TOTAL_DISK_BYTES];
+	disk_mask attached = pool_attached(fs->pool);
 
-	if (disk_bytes > disk->size_bytes)
-		return devices_refuse_shrunk(disk, disk_bytes, error);
+	FOR_EACH_DISK(number, attached ? pool_members(fs->pool) & ~attached : 0)
+		log_line(
+			LOG_WARNING,
+			"disk %u is missing, so the files on it cannot be read; once it is connected, metafsctl disk rescan takes it back",
+			number);
+}
 
-	int err = shadow_attach(fs->shadow);
+static int start_disks(struct fs *fs, disk_mask trusted, struct error *error)
+{
+	int err = members_sort(fs, trusted, error);
+	bool has_any = pool_attached(fs->pool);
 
-	if (!err)
-		err = shadow_area_load(fs->space, fs->options.accept_loss);
-	if (err == -EUCLEAN)
+	if (err)
+		return err;
+	if (pool_members(fs->pool) && !has_any && !fs->options.read_only)
+		return refuse_without_disk(fs, error);
+	warn_of_missing_disks(fs);
+
+	const char *name = has_any ? fs->devices.disks[0]->name : fs->devices.stick->name;
+
+	/* Names can be listed without the shadow areas. */
+	err = pool_members(fs->pool) ?
+		      shadow_areas_load(fs->space, fs->options.accept_loss || !has_any) :
+		      0;
+	if (err == -EUCLEAN && has_any)
 		return FAIL(
 			error, err,
 			"the metadata of the volume on %s is damaged; run check_metafs --repair",
-			disk->name);
-	if (!err)
-		err = disk_start(fs->disk, fs->options.buffer_bytes,
+			name);
+	if (!err || err == -EUCLEAN)
+		err = pool_start(fs->pool, fs->options.buffer_bytes,
 				 MIN(DIRTY_SPAN, fs->options.commit_interval / 10 * 4));
 	if (err)
-		return FAIL(error, err, "%s: %s; try a smaller buffers= option", disk->name,
+		return FAIL(error, err, "%s: %s; try a smaller buffers= option", name,
 			    strerror(-err));
 	return 0;
 }
 
-static int refuse_unwritable(const struct device *device, int err, struct error *error)
+/* A power cut may have come before a new feature had reached all devices. */
+static int add_features(struct fs *fs, struct error *error)
 {
-	return FAIL(error, err, "%s cannot be written: %s; check it, or mount with -o ro",
-		    device->name, strerror(-err));
-}
+	struct superblock *stick = &fs->superblocks.stick;
+	int err = 0;
 
-/* A daemon that was killed may have left its last writes in a device's cache. */
-static int flush_devices(const struct devices *devices, struct error *error)
-{
-	struct device *all[] = { devices->stick, devices->journal, devices->disk };
+	FOR_EACH_DISK(number, err ? 0 : pool_attached(fs->pool)) {
+		struct disk *disk = pool_disk(fs->pool, number);
+		struct labelled given = { disk_device(disk), *disk_label(disk) };
 
-	for (size_t i = 0; i < COUNT_OF(all); i++) {
-		int err = all[i] ? device_flush(all[i]) : 0;
-
-		if (err)
-			return refuse_unwritable(all[i], err, error);
+		err = member_add_features(&given, stick, disk_used_bytes(disk), error);
+		*disk_label(disk) = given.label;
 	}
-	return 0;
+	if (!err && fs->devices.journal &&
+	    (err = superblock_add_features(fs->devices.journal, &fs->superblocks.journal,
+					   USUAL_COMPATIBLE_FEATURES, stick->incompatible, 0)))
+		return volume_refuse_unwritable(fs->devices.journal, err, error);
+	if (!err && (err = superblock_add_features(
+			     fs->devices.stick, stick, USUAL_COMPATIBLE_FEATURES,
+			     totals_are_of_pool(store_totals(fs->store)) ? FEATURE_POOL : 0, 0)))
+		return volume_refuse_unwritable(fs->devices.stick, err, error);
+	return err;
 }
 
-static int add_usual_features(struct fs *fs, struct error *error)
+static struct write_activity write_activity(void *files, unsigned number)
 {
-	const struct {
-		struct device *device;
-		struct superblock *superblock;
-	} all[] = { { fs->devices.disk, fs->disk ? disk_label(fs->disk) : NULL },
-		    { fs->devices.journal, &fs->superblocks.journal },
-		    { fs->devices.stick, &fs->superblocks.stick } };
-
-	for (size_t i = 0; i < COUNT_OF(all); i++) {
-		if (!all[i].device)
-			continue;
-
-		int err = superblock_add_features(all[i].device, all[i].superblock,
-						  USUAL_COMPATIBLE_FEATURES,
-						  store_totals(fs->store)[TOTAL_DISK_BYTES]);
-
-		if (err)
-			return refuse_unwritable(all[i].device, err, error);
-	}
-	return 0;
-}
-
-static struct write_activity write_activity(void *files)
-{
-	return files_write_activity(files);
+	return files_write_activity(files, number);
 }
 
 static int add_names_and_files(struct fs *fs, struct error *error)
@@ -140,8 +141,9 @@ static int add_names_and_files(struct fs *fs, struct error *error)
 					      .store = fs->store,
 					      .space = fs->space,
 					      .names = fs->names,
-					      .disk = fs->disk,
-					      .shadow = fs->shadow,
+					      .pool = fs->pool,
+					      .shadows = fs->shadows,
+					      .placement = options->placement,
 					      .commit_interval = options->commit_interval,
 					      .read_only = options->read_only,
 					      .reads_are_cached = options->reads_are_cached,
@@ -157,52 +159,84 @@ static int start_tasks(struct fs *fs)
 	bool does_upkeep = !fs->options.read_only && !fs->options.for_repair;
 	int err = fs->options.read_only ? 0 : store_start(fs->store);
 
-	if (!err && fs->devices.disk)
+	const struct shadow_schedule schedule = { fs->options.shadow_delay, fs->options.cache_bytes,
+						  write_activity, fs->files };
+
+	if (!err)
 		err = files_start_writeback(fs->files);
-	if (!err && does_upkeep && fs->devices.disk)
-		err = shadow_start(fs->shadow,
-				   &(struct shadow_schedule){ fs->options.shadow_delay,
-							      fs->options.cache_bytes,
-							      write_activity, fs->files });
+	if (!err && !fs->options.read_only)
+		err = shadows_start(fs->shadows, does_upkeep ? &schedule : NULL);
 	return !err && does_upkeep ? files_start_reaper(fs->files) : err;
 }
 
-static int check_all_writable(const struct devices *devices, const struct superblocks *all,
-			      struct error *error)
+/* A pool goes on without a disk that cannot be used, but not with one that was named by mistake. */
+static int vet_disks(struct fs *fs, struct superblocks *found, struct error *error)
 {
-	int err = devices_check_writable(devices->stick, &all->stick, error);
+	const struct devices given = fs->devices;
+	bool is_pool = given.stick && superblock_is_of_pool(&found->stick);
 
-	if (!err)
-		err = devices_check_writable(devices->disk, &all->disk, error);
-	return err ? err : devices_check_writable(devices->journal, &all->journal, error);
+	fs->devices.disk_count = 0;
+	for (size_t i = 0; i < given.disk_count; i++) {
+		struct superblock *label = &found->disks[fs->devices.disk_count];
+		struct device *disk = given.disks[i];
+		int err = device_identify(disk, ROLE_DISK, label, error) ?:
+				  devices_check_same_volume(devices_first(&given),
+							    given.stick ? &found->stick :
+									  found->disks,
+							    disk, label, error);
+
+		if (!err && !fs->options.read_only && given.stick)
+			err = volume_check_writable(disk, label, error);
+		if (!err)
+			fs->devices.disks[fs->devices.disk_count++] = disk;
+		else if (is_pool && err != -EINVAL && err != -EPROTONOSUPPORT && err != -EROFS)
+			member_refuse(fs, disk, err, error);
+		else
+			return err;
+	}
+	return 0;
+}
+
+static int vet_devices(struct fs *fs, struct superblocks *found, struct error *error)
+{
+	const struct devices *devices = &fs->devices;
+	int err = devices_identify(
+		&(struct devices){ .stick = devices->stick, .journal = devices->journal }, found,
+		error);
+
+	fs->superblocks.stick = found->stick;
+	if (!err && !fs->options.read_only)
+		err = volume_check_writable(devices->stick, &found->stick, error) ?:
+			      volume_check_writable(devices->journal, &found->journal, error);
+	return err ? err : vet_disks(fs, found, error);
 }
 
 static int open_volume(struct fs *fs, struct error *error)
 {
 	const struct devices *devices = &fs->devices;
 	struct superblocks found;
+	disk_mask trusted = 0;
+	int err = vet_devices(fs, &found, error);
 	unsigned outages = devices_outages(devices);
-	int err = devices_identify(devices, &found, error);
 	bool upgrades = !fs->options.read_only && !(found.stick.compatible & FEATURE_ANNOTATIONS);
 
-	if (!err && !fs->options.read_only)
-		err = check_all_writable(devices, &found, error);
 	if (!err && (err = volume_adopt_superblocks(fs, &found, false)))
 		error_set(error, "out of memory");
 	if (!err)
 		err = check_parts(fs, error);
-	if (!err && !fs->options.read_only)
-		err = flush_devices(devices, error);
 	if (!err)
-		err = recover(fs, error);
-	if (!err && devices->disk)
-		err = attach_disk(fs, error);
+		err = recover(fs, &trusted, error);
+	if (!err)
+		err = start_disks(fs, trusted, error);
 	if (!err && !fs->options.read_only)
-		err = add_usual_features(fs, error);
+		err = add_features(fs, error);
 	if (!err)
 		err = add_names_and_files(fs, error);
-	if (!err && devices->disk && !fs->options.read_only)
+	if (!err && devices->disk_count && !fs->options.read_only)
 		space_recount_preallocated(fs->space);
+	/* A repair writes contents behind the back of a replacement. */
+	if (!err && fs->options.for_repair)
+		space_cancel_replacement(fs->space);
 	fs->stick_written_before = store_stick(fs->store)->written_bytes;
 	err = devices_check_present(devices, outages, error) ?: err;
 	if (err)
@@ -214,8 +248,8 @@ static int open_volume(struct fs *fs, struct error *error)
 	 * A volume without FEATURE_ANNOTATIONS has no headroom in its shadow area. Add it now,
 	 * since the disk may be full already.
 	 */
-	if (upgrades && devices->disk && !fs->options.for_repair)
-		shadow_area_grow(fs->space);
+	FOR_EACH_DISK(number, upgrades && !fs->options.for_repair ? pool_attached(fs->pool) : 0)
+		shadow_area_grow(fs->space, number);
 	fs->findings.stick_superblock = heal_superblock(fs, devices->stick, &fs->superblocks.stick);
 	fs->findings.journal_superblock =
 		heal_superblock(fs, devices->journal, &fs->superblocks.journal);
@@ -228,7 +262,8 @@ int fs_open(const struct devices *devices, const struct fs_options *options, str
 {
 	struct fs *fs;
 
-	assert((devices->stick || devices->disk) && (options->read_only || !options->salvage));
+	assert((devices->stick || devices->disk_count) &&
+	       (options->read_only || !options->salvage));
 	if (volume_new(devices, options, &fs))
 		return FAIL(error, -ENOMEM, "out of memory");
 

@@ -1,5 +1,5 @@
 /*
- * Finding the newest state that is whole: in the journal, with or without anchors, or the shadow.
+ * Finding the newest state that is whole: in the journal, with or without anchors, or a shadow.
  */
 #include "volume/internal.h"
 
@@ -15,9 +15,26 @@ void recover_leap_generation(struct fs *fs)
 		GENERATION_LEAP + runtime_random(fs->runtime) % GENERATION_LEAP;
 }
 
-static enum lineage lineage_of(const struct fs *fs)
+static struct shadow_stamp stamp_of(const struct fs *fs, unsigned number)
 {
-	return fs->devices.disk ? shadow_compare(fs->shadow) : STICK_IS_CURRENT;
+	return shadow_stamp(shadow_of(fs->shadows, number));
+}
+
+static enum lineage lineage_of_disk(const struct fs *fs, unsigned number)
+{
+	struct shadow_stamp root = stamp_of(fs, number);
+
+	return lineage_of(fs->store, disk_label(pool_disk(fs->pool, number)), &root);
+}
+
+/* A disk that the stick does not know may have joined later. */
+static bool may_be_ahead(const struct fs *fs, unsigned number)
+{
+	enum lineage lineage = lineage_of_disk(fs, number);
+
+	return lineage == DISK_IS_AHEAD ||
+	       (lineage == DISK_IS_NO_MEMBER &&
+		stamp_of(fs, number).version > store_state(fs->store)->version);
 }
 
 static int check_totals(void *fs)
@@ -25,9 +42,14 @@ static int check_totals(void *fs)
 	return space_adopt_totals(((struct fs *)fs)->space);
 }
 
-static bool is_behind_shadow(void *fs)
+static bool is_behind_shadow(void *context)
 {
-	return lineage_of(fs) == STICK_IS_BEHIND;
+	const struct fs *fs = context;
+
+	FOR_EACH_DISK(number, shadows_opened(fs->shadows))
+		if (may_be_ahead(fs, number))
+			return true;
+	return false;
 }
 
 static int replay(struct fs *fs, struct recovery *recovery)
@@ -37,13 +59,13 @@ static int replay(struct fs *fs, struct recovery *recovery)
 			     recovery);
 }
 
-static int turn_to_shadow(struct fs *fs, struct error *error)
+static int turn_to_shadow(struct fs *fs, disk_mask disks, disk_mask *trusted, struct error *error)
 {
 	struct recovery recovery;
 	bool fell_back;
 
 	if (fs->options.read_only) {
-		int err = reload_store_from_shadow(fs, &fell_back, error);
+		int err = reload_store_from_shadow(fs, disks, trusted, &fell_back, error);
 
 		fs->findings.commits_lost |= fell_back;
 		return err;
@@ -52,9 +74,9 @@ static int turn_to_shadow(struct fs *fs, struct error *error)
 	log_line(LOG_WARNING, "%s is %s; reloading it from the shadow on %s",
 		 fs->devices.stick->name,
 		 fs->findings.journal_damaged ? "damaged" : "behind the disk",
-		 fs->devices.disk->name);
+		 disk_name(pool_disk(fs->pool, shadows_newest(fs->shadows, disks))));
 
-	int err = reload_stick(fs, error);
+	int err = reload_stick(fs, disks, error);
 
 	if (err)
 		return err;
@@ -76,7 +98,9 @@ static int refuse_damage(const struct fs *fs, int err, bool has_fallback, struct
 			error, -EUCLEAN,
 			"%s: the journal %s, and the newest changes may be lost; check_metafs --repair keeps all before them, and -o salvage shows that",
 			name, err == -EIO ? "cannot be read" : "is damaged");
-	bool lacks_disk = !fs->devices.disk && fs->superblocks.stick.parts & PART_DISK;
+	bool lacks_disk =
+		!fs->devices.disk_count && (fs->superblocks.stick.parts & PART_DISK ||
+					    superblock_is_of_pool(&fs->superblocks.stick));
 
 	return FAIL(error, -EUCLEAN,
 		    "%s: the checkpoint %s, and there is no shadow to heal it from%s%s", name,
@@ -85,7 +109,8 @@ static int refuse_damage(const struct fs *fs, int err, bool has_fallback, struct
 }
 
 /* Whether a damaged journal may have had commits that the shadow lacks. */
-static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *end, int err)
+static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *end, int err,
+				struct shadow_stamp root)
 {
 	if (err && err != -EUCLEAN)
 		return true;
@@ -93,11 +118,48 @@ static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *e
 	 * A journal that left no trace may have been ahead, unless an interrupted reload never
 	 * began it.
 	 */
-	return end->newest_version ? end->newest_version > shadow_stamp(fs->shadow).version :
-				     !reload_was_interrupted(fs);
+	return end->newest_version ? end->newest_version > root.version :
+				     !reload_was_interrupted(fs, &root);
 }
 
-static int choose_state(struct fs *fs, struct error *error)
+/* A former member may have been given a stick of its own, which says nothing about this one. */
+static int check_generation(const struct fs *fs, bool has_state, struct error *error)
+{
+	FOR_EACH_DISK(number, shadows_opened(fs->shadows))
+		if (stamp_of(fs, number).generation > fs->superblocks.stick.generation &&
+		    (!has_state || lineage_of_disk(fs, number) != DISK_IS_NO_MEMBER))
+			return FAIL(
+				error, -ESTALE,
+				"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
+				fs->devices.stick->name, disk_name(pool_disk(fs->pool, number)));
+	return 0;
+}
+
+/*
+ * Sets `newest` to the disk whose shadow the stick is behind, or to 0. Disks that are ahead of it
+ * by another history are taken out of `disks`.
+ */
+static int find_descendant(struct fs *fs, disk_mask *disks, unsigned *newest)
+{
+	for (; (*newest = shadows_newest(fs->shadows, *disks)); *disks &= ~disk_bit(*newest)) {
+		bool descends = false;
+
+		if (lineage_of_disk(fs, *newest) == DISK_IS_ANCESTOR)
+			break;
+
+		int err = may_be_ahead(fs, *newest) && stamp_of(fs, *newest).generation <=
+							       fs->superblocks.stick.generation ?
+				  reload_is_descendant(fs, *newest, &descends) :
+				  0;
+
+		if (err || descends)
+			return err;
+	}
+	*newest = 0;
+	return 0;
+}
+
+static int choose_state(struct fs *fs, disk_mask *trusted, struct error *error)
 {
 	struct findings *findings = &fs->findings;
 	unsigned outages = devices_outages(&fs->devices);
@@ -115,25 +177,28 @@ static int choose_state(struct fs *fs, struct error *error)
 							     fs->superblocks.stick.block_bytes,
 					     error);
 
-	enum lineage lineage = err ? STICK_IS_CURRENT : lineage_of(fs);
-	bool shadow_is_better = fs->shadow && shadow_stamp(fs->shadow).sequence &&
-				(err || lineage == STICK_IS_BEHIND);
+	if (check_generation(fs, !err, error))
+		return -ESTALE;
 
-	if (lineage == DISK_IS_BEHIND)
-		return FAIL(
-			error, -ESTALE,
-			"%s is older than %s: is it an earlier copy? Use the newer disk, or make a stick for this one with create_metafs --restore",
-			fs->devices.disk->name, fs->devices.stick->name);
+	disk_mask disks = shadows_opened(fs->shadows);
+	unsigned newest = shadows_newest(fs->shadows, disks);
+
+	if (!err && find_descendant(fs, &disks, &newest))
+		return FAIL(error, -ENOMEM, "%s: out of memory", fs->devices.stick->name);
+
+	bool shadow_is_better = newest;
+
 	findings->unclean = !err && !store_is_clean(fs->store);
 	findings->anchor = recovery.anchors_are_damaged;
 	findings->journal_damaged = err || recovery.end.damaged;
 	findings->stick_behind = shadow_is_better && !findings->journal_damaged;
 	findings->commits_lost = findings->journal_damaged &&
-				 (!shadow_is_better || may_have_been_ahead(fs, &recovery.end, err));
+				 (!shadow_is_better || may_have_been_ahead(fs, &recovery.end, err,
+									   stamp_of(fs, newest)));
 	if ((err && !shadow_is_better) || (findings->commits_lost && !fs->options.accept_loss))
 		return refuse_damage(fs, err, !err || shadow_is_better, error);
 	if (shadow_is_better)
-		return turn_to_shadow(fs, error);
+		return turn_to_shadow(fs, disks, trusted, error);
 	/* Inode numbers that were given out after the last commit will be given out again. */
 	if (findings->journal_damaged || recovery.is_unanchored)
 		recover_leap_generation(fs);
@@ -142,7 +207,8 @@ static int choose_state(struct fs *fs, struct error *error)
 	return 0;
 }
 
-int recover(struct fs *fs, struct error *error)
+int recover(struct fs *fs, disk_mask *trusted, struct error *error)
 {
-	return fs->devices.stick ? choose_state(fs, error) : turn_to_shadow(fs, error);
+	return fs->devices.stick ? choose_state(fs, trusted, error) :
+				   turn_to_shadow(fs, shadows_opened(fs->shadows), trusted, error);
 }

@@ -1,52 +1,102 @@
 #include "volume/reload.h"
 
 #include "base/text.h"
+#include "space/members.h"
 #include "volume/internal.h"
 
-int reload_store_from_shadow(struct fs *fs, bool *fell_back, struct error *error)
+static int load(struct fs *fs, unsigned number)
 {
-	const char *name = fs->devices.disk->name;
+	store_reset(fs->store);
+	return shadow_load(shadow_of(fs->shadows, number)) ?: space_adopt_totals(fs->space);
+}
+
+int reload_store_from_shadow(struct fs *fs, disk_mask disks, disk_mask *trusted, bool *fell_back,
+			     struct error *error)
+{
+	unsigned newest = shadows_newest(fs->shadows, disks), number;
+	const struct disk *disk = pool_disk(fs->pool, newest ?: disk_after(disks, 0));
+	struct shadow_stamp best = shadow_stamp(shadow_of(fs->shadows, disk_number(disk)));
 	int err = -EUCLEAN;
 
 	*fell_back = false;
-	for (bool has_root = shadow_stamp(fs->shadow).sequence; has_root;) {
-		store_reset(fs->store);
-		err = shadow_load(fs->shadow);
-		if (!err)
-			err = space_adopt_totals(fs->space);
-		if (!err || err == -ENOMEM || !fs->options.accept_loss || *fell_back)
+	for (disk_mask left = disks;
+	     err && err != -ENOMEM && (number = shadows_newest(fs->shadows, left));
+	     left &= ~disk_bit(number)) {
+		struct shadow_stamp root = shadow_stamp(shadow_of(fs->shadows, number));
+
+		if (shadow_stamp_is_newer(&best, &root) && !fs->options.accept_loss)
 			break;
-		has_root = *fell_back = shadow_fall_back(fs->shadow);
+		*fell_back = shadow_stamp_is_newer(&best, &root);
+		*trusted = disk_bit(number);
+		err = load(fs, number);
 	}
+	if (err && err != -ENOMEM && newest && fs->options.accept_loss &&
+	    (*fell_back = shadow_fall_back(shadow_of(fs->shadows, newest))))
+		err = load(fs, newest);
+	if (*fell_back)
+		*trusted = disks;
+
 	if (err == -ENOMEM)
-		return FAIL(error, err, "%s: out of memory", name);
+		return FAIL(error, err, "%s: out of memory", disk_name(disk));
+	if (!newest && superblock_is_of_pool(volume_identity(fs)) &&
+	    (best.is_bare || !best.sequence))
+		return FAIL(
+			error, err,
+			"%s has no shadow of the metadata, since it was too full or too new; add the stick, or another of the volume's disks",
+			disk_name(disk));
 	return err ? FAIL(error, err,
 			  "%s: the shadow of the metadata is damaged; if the stick is at hand, mount with it, which rebuilds the shadow",
-			  name) :
+			  disk_name(disk)) :
 		     0;
 }
 
-int source_open(struct fs *target, struct device *disk, const struct superblock *label,
-		const struct fs_options *options, struct source *source, struct error *error)
+/* It leaves the disks unsorted, so the lineage in the store is as the shadow has it. */
+static int source_load(struct fs *target, const struct devices *disks,
+		       const struct superblocks *labels, const struct fs_options *options,
+		       struct source *source, disk_mask *trusted, struct error *error)
 {
 	struct fs_options source_options = *options;
+	struct devices devices = *disks;
 
 	*source = (struct source){ 0 };
+	devices.stick = devices.journal = NULL;
 	source_options.runtime = target->runtime;
 	source_options.read_only = true;
+	source_options.on_release = NULL;
 	runtime_unlock(target->runtime);
 
-	int err = volume_new(&(struct devices){ .disk = disk }, &source_options, &source->fs);
+	int err = volume_new(&devices, &source_options, &source->fs);
+	struct fs *fs = source->fs;
 
 	if (err)
 		fs_lock(target);
 	else
-		err = volume_adopt_superblocks(source->fs, &(struct superblocks){ .disk = *label },
-					       false);
+		err = volume_adopt_superblocks(fs, labels, false);
 	if (err)
-		return FAIL(error, err, "%s: out of memory", disk->name);
-	source->newest = shadow_stamp(source->fs->shadow);
-	return reload_store_from_shadow(source->fs, &source->fell_back, error);
+		return FAIL(error, err, "%s: out of memory", devices.disks[0]->name);
+	fs->is_source = true;
+	source->newest_disk = shadows_newest(fs->shadows, pool_attached(fs->pool));
+	if (source->newest_disk)
+		source->newest = shadow_stamp(shadow_of(fs->shadows, source->newest_disk));
+	return reload_store_from_shadow(fs, pool_attached(fs->pool), trusted, &source->fell_back,
+					error);
+}
+
+int source_open(struct fs *target, const struct devices *disks, const struct superblocks *labels,
+		const struct fs_options *options, struct source *source, struct error *error)
+{
+	disk_mask trusted = 0;
+	int err = source_load(target, disks, labels, options, source, &trusted, error);
+
+	if (err)
+		return err;
+	FOR_EACH_DISK(number, trusted) {
+		struct shadow_stamp root = shadow_stamp(shadow_of(source->fs->shadows, number));
+
+		if (root.version == store_state(source->fs->store)->version)
+			source->loaded_seconds = root.written_seconds;
+	}
+	return members_sort(source->fs, trusted, error);
 }
 
 void source_close(struct fs *target, struct source *source)
@@ -67,12 +117,11 @@ static uint64_t salt_for(const struct shadow_stamp *root, uint32_t random)
 	return checksum_seeded(source, sizeof source, random) << 32 | random;
 }
 
-bool reload_was_interrupted(const struct fs *fs)
+bool reload_was_interrupted(const struct fs *fs, const struct shadow_stamp *root)
 {
 	uint64_t salt = fs->superblocks.stick.salt;
-	struct shadow_stamp stamp = shadow_stamp(fs->shadow);
 
-	return salt == salt_for(&stamp, (uint32_t)salt);
+	return salt == salt_for(root, (uint32_t)salt);
 }
 
 /*
@@ -92,8 +141,9 @@ int source_fill_stick(struct fs *fs, const struct source *source, struct error *
 				 fs->options.context);
 	recover_leap_generation(fs);
 	state->version = MAX(state->version, newest->version + 1);
-	state->base_sequence = newest->sequence;
-	state->base_mount_id = newest->mount_id;
+	lineage_adopt(state, source->newest_disk, newest);
+	/* The disk that was being replaced may have been written since. */
+	space_cancel_replacement(fs->space);
 	state->healed += fs->findings.journal_damaged || fs->findings.stick_behind;
 	if (fs->superblocks.stick.generation == newest->generation) /* same stick: keep wear */
 		store_add_wear(fs->store, store_stick(source->fs->store)->written_bytes);
@@ -101,20 +151,18 @@ int source_fill_stick(struct fs *fs, const struct source *source, struct error *
 		err = store_finish(fs->store);
 	return err ? FAIL(error, err,
 			  "filling %s from the shadow on %s failed: %s; try again, or with another stick",
-			  fs->devices.stick->name, source->fs->devices.disk->name, strerror(-err)) :
+			  fs->devices.stick->name,
+			  disk_name(pool_disk(source->fs->pool, source->newest_disk)),
+			  strerror(-err)) :
 		     0;
 }
 
 int source_check_fit(const struct fs *fs, const struct source *source, struct error *error)
 {
 	struct store *store = source->fs->store;
-	const struct device *disk = source->fs->devices.disk;
-	uint64_t needed = store_used_bytes(store),
-		 disk_bytes = store_totals(store)[TOTAL_DISK_BYTES];
+	uint64_t needed = store_used_bytes(store);
 	uint64_t capacity = store_capacity_of(&fs->superblocks.stick, fs->devices.journal);
 
-	if (disk_bytes > disk->size_bytes)
-		return devices_refuse_shrunk(disk, disk_bytes, error);
 	/* Unmerged changes count on top of what they replace, so a full stick may seem overfull. */
 	if (needed > capacity && store_measure(store, &needed))
 		needed = store_used_bytes(store);
@@ -126,18 +174,71 @@ int source_check_fit(const struct fs *fs, const struct source *source, struct er
 	return 0;
 }
 
-int reload_stick(struct fs *fs, struct error *error)
+static void list_disks(struct fs *fs, disk_mask disks, struct devices *devices,
+		       struct superblocks *labels)
+{
+	*devices = (struct devices){ 0 };
+	*labels = (struct superblocks){ 0 };
+	FOR_EACH_DISK(number, disks) {
+		labels->disks[devices->disk_count] = *disk_label(pool_disk(fs->pool, number));
+		devices->disks[devices->disk_count++] = disk_device(pool_disk(fs->pool, number));
+	}
+}
+
+int reload_is_descendant(struct fs *fs, unsigned number, bool *descends)
+{
+	struct superblocks labels;
+	struct devices devices;
+	struct source source;
+	struct error unused;
+	disk_mask trusted;
+
+	list_disks(fs, disk_bit(number), &devices, &labels);
+	/* The only disk that a volume has ever had is its history. */
+	*descends = !superblock_is_of_pool(labels.disks);
+	if (*descends && !totals_are_of_pool(store_totals(fs->store)))
+		return 0;
+
+	int err = source_load(fs, &devices, &labels, &(struct fs_options){ 0 }, &source, &trusted,
+			      &unused);
+
+	*descends = !err && lineage_descends(source.fs->store, fs->store);
+	source_close(fs, &source);
+	return err == -ENOMEM ? err : 0;
+}
+
+static bool has_whole_shadow(const struct source *source)
+{
+	struct fs *fs = source->fs;
+
+	FOR_EACH_DISK(number, pool_attached(fs->pool)) {
+		struct shadow *shadow = shadow_of(fs->shadows, number);
+		struct shadow_stamp root = shadow_stamp(shadow);
+
+		if (root.sequence && !root.is_bare && root.version == source->newest.version &&
+		    !shadow_verify(shadow))
+			return true;
+	}
+	return false;
+}
+
+int reload_stick(struct fs *fs, disk_mask disks, struct error *error)
 {
 	struct superblock *stick = &fs->superblocks.stick;
+	struct superblocks labels;
+	struct devices devices;
 	struct source source;
-	int err = source_open(fs, fs->devices.disk, disk_label(fs->disk), &fs->options, &source,
-			      error);
+
+	list_disks(fs, disks, &devices, &labels);
+
+	int err = source_open(fs, &devices, &labels, &fs->options, &source, error);
 
 	/* The stick is about to be overwritten, so the shadow had better be whole. */
-	if (!err && !fs->options.accept_loss && shadow_verify(source.fs->shadow))
+	if (!err && !fs->options.accept_loss && !has_whole_shadow(&source))
 		err = FAIL(error, -EUCLEAN,
 			   "%s and the shadow on %s are both damaged; run check_metafs --repair",
-			   fs->devices.stick->name, fs->devices.disk->name);
+			   fs->devices.stick->name,
+			   disk_name(pool_disk(fs->pool, source.newest_disk)));
 	if (!err) {
 		stick->block_count =
 			MAX(stick->block_count,

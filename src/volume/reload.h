@@ -1,18 +1,20 @@
-/* Filling a stick from the shadow: a new one on request, or the old one if behind or damaged. */
+/* Filling a stick from a shadow: a new one on request, or the old one if behind or damaged. */
 #ifndef METAFS_VOLUME_RELOAD_H
 #define METAFS_VOLUME_RELOAD_H
 
 #include "volume/parts.h"
 
-/* The shadow, opened as a read-only volume of its own. It shares the lock of the target. */
+/* Disks, opened as a read-only volume of their own. It shares the lock of the target. */
 struct source {
 	struct fs *fs;
+	unsigned newest_disk;
 	struct shadow_stamp newest;
-	bool fell_back; /* the newest shadow was unreadable, and this is the one before it */
+	int64_t loaded_seconds; /* when the shadow was written that has been loaded */
+	bool fell_back;		/* the newest shadow was unreadable, and this is an older one */
 };
 
 /* Close it whatever this returns. */
-int source_open(struct fs *target, struct device *disk, const struct superblock *label,
+int source_open(struct fs *target, const struct devices *disks, const struct superblocks *labels,
 		const struct fs_options *options, struct source *source, struct error *error);
 void source_close(struct fs *target, struct source *source);
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "file/placement.h"
+#include "volume/disks.h"
 #include "volume/internal.h"
 #include "volume/scrub.h"
 
@@ -28,19 +30,25 @@ int fs_statfs(struct fs *fs, struct statvfs *out)
 	fs_lock(fs);
 
 	struct backlog backlog = files_deletion_backlog(fs->files);
-	struct space_figures space = space_figures(fs->space, backlog.bytes);
+	disk_mask disks = pool_members(fs->pool), writable = pool_writable(fs->pool);
+	struct space_figures space = space_figures(fs->space, disks, backlog.bytes);
 	const uint64_t *totals = store_totals(fs->store);
 	uint64_t sector = space_geometry(fs->space)->sector_bytes,
 		 free_files = space.stick_free_bytes / BYTES_PER_FILE;
-	uint64_t total = totals[TOTAL_DISK_BYTES] ? space.disk_bytes : space.stick_bytes;
-	uint64_t unused = totals[TOTAL_DISK_BYTES] ? space.disk_free_bytes : space.stick_free_bytes;
+	uint64_t total = disks ? space.disk_bytes : space.stick_bytes;
+	uint64_t unused = disks ? space.disk_free_bytes : space.stick_free_bytes;
+
+	/* What is free on a missing disk is not used, but cannot be had either. */
+	uint64_t available =
+		writable ? space_figures(fs->space, writable, backlog.bytes).disk_free_bytes :
+			   unused;
 
 	*out = (struct statvfs){
 		.f_bsize = sector,
 		.f_frsize = sector,
 		.f_blocks = total / sector,
 		.f_bfree = unused / sector,
-		.f_bavail = unused / sector,
+		.f_bavail = available / sector,
 		.f_files = minus_or_zero(totals[TOTAL_NODES], backlog.nodes) + free_files,
 		.f_ffree = free_files,
 		.f_favail = free_files,
@@ -69,29 +77,137 @@ static void describe_store(const struct fs *fs, struct metafs_status *status)
 	status->stick_healed = store_state(fs->store)->healed;
 }
 
-static void describe_disk(struct fs *fs, const struct statvfs *figures,
+static int64_t wall_time_of(const struct fs *fs, nanos moment)
+{
+	return moment ?
+		       runtime_wall_clock(fs->runtime).tv_sec - (int64_t)seconds_since(fs, moment) :
+		       0;
+}
+
+static enum metafs_disk_state state_of(const struct fs *fs, unsigned number)
+{
+	const struct disk *disk = pool_disk(fs->pool, number);
+
+	if (disk_is_missing(disk))
+		return fs->refused & disk_bit(number) ? METAFS_DISK_IS_REFUSED :
+							METAFS_DISK_IS_MISSING;
+	if (disk_failure(disk))
+		return METAFS_DISK_IS_FAILED;
+	if (fs->replacement.new.device && fs->replacement.new.label.disk_number == number)
+		return METAFS_DISK_IS_BEING_REPLACED;
+	return placement_is_closed(fs->files, number) ? METAFS_DISK_IS_LEAVING :
+							METAFS_DISK_IS_ONLINE;
+}
+
+static void describe_shadow(const struct fs *fs, const struct shadow *shadow,
+			    struct metafs_disk *out)
+{
+	struct shadow_health health = shadow_health(shadow);
+	struct shadow_stamp root = shadow_stamp(shadow);
+
+	out->shadow_written_time = root.is_bare ? 0 : root.written_seconds;
+	out->flags |= (health.has_failed ? METAFS_DISK_SHADOW_FAILED : 0) |
+		      (root.is_bare ? METAFS_DISK_NO_SHADOW : 0);
+	if (!store_stick(fs->store)->device || !shadow_is_behind(shadow))
+		return;
+	out->flags |= METAFS_DISK_SHADOW_BEHIND;
+	out->shadow_lag_seconds = health.behind_since ? seconds_since(fs, health.behind_since) : 0;
+}
+
+static void describe_disk(const struct fs *fs, unsigned number, struct metafs_disk *out)
+{
+	struct disk *disk = pool_disk(fs->pool, number);
+	const struct disk_counters *counters = scheduler_counters(disk_scheduler(disk));
+	struct space_figures space = space_figures(fs->space, disk_bit(number), 0);
+	struct waking waking = disk_last_waking(disk);
+
+	*out = (struct metafs_disk){
+		.number = number,
+		.role = METAFS_ROLE_DISK,
+		.state = state_of(fs, number),
+		.flags = disk_is_awake(disk) && !disk_is_missing(disk) ? METAFS_DISK_AWAKE : 0,
+		.bytes = store_totals(fs->store)[disk_total(number, DISK_BYTES)],
+		.capacity_bytes = space.disk_bytes,
+		.used_bytes = space.contents_bytes,
+		.free_bytes = space.disk_free_bytes,
+		.read_bytes = counters->read_bytes,
+		.written_bytes = counters->written_bytes,
+		.read_errors = counters->read_errors,
+		.write_errors = counters->write_errors,
+		.checksum_errors = disk_wrong_units(disk),
+		.touched_time = wall_time_of(fs, counters->touched_at),
+		.woken_time = wall_time_of(fs, waking.at),
+		.woken_ino = waking.user.ino,
+		.woken_cause = waking.user.cause,
+		.woken_pid = (uint32_t)waking.process.id,
+	};
+	memcpy(out->woken_process, waking.process.name, sizeof out->woken_process);
+	if (disk_has_device(disk))
+		snprintf(out->path, sizeof out->path, "%s",
+			 disk_device(disk)->path ?: disk_name(disk));
+	if (shadows_opened(fs->shadows) & disk_bit(number))
+		describe_shadow(fs, shadow_of(fs->shadows, number), out);
+}
+
+int fs_describe_disk(struct fs *fs, struct metafs_disk *query)
+{
+	fs_lock(fs);
+
+	unsigned number = query->number > MAX_DISKS ?
+				  0 :
+				  disk_after(pool_members(fs->pool), MAX(query->number, 1) - 1);
+
+	if (number)
+		describe_disk(fs, number, query);
+	return fs_unlock(fs, ROOT_INO, number ? 0 : -ENOENT);
+}
+
+static uint32_t problems_of_disk(const struct fs *fs, const struct metafs_disk *disk)
+{
+	const struct disk *own = pool_disk(fs->pool, disk->number);
+
+	return (disk_is_missing(own) ? METAFS_DISK_MISSING : 0) |
+	       (disk_has_device(own) && disk_failure(own) ? METAFS_DISK_FAILED : 0) |
+	       (disk->flags & METAFS_DISK_NO_SHADOW	? METAFS_DISK_WITHOUT_SHADOW :
+		disk->flags & METAFS_DISK_SHADOW_FAILED ? METAFS_SHADOW_FAILED :
+							  0);
+}
+
+static void add_disk(const struct fs *fs, unsigned number, struct metafs_status *status)
+{
+	disk_mask attached = pool_attached(fs->pool);
+	struct metafs_disk disk;
+
+	describe_disk(fs, number, &disk);
+	status->problems |= problems_of_disk(fs, &disk);
+	status->disk_count++;
+	status->missing_disk_count +=
+		disk.state == METAFS_DISK_IS_MISSING || disk.state == METAFS_DISK_IS_REFUSED;
+	if (!attached)
+		return;
+	status->disk_bytes += disk.bytes;
+	status->disk_read_bytes += disk.read_bytes;
+	status->disk_written_bytes += disk.written_bytes;
+	status->disk_touched_time = MAX(status->disk_touched_time, disk.touched_time);
+	if (number != (shadows_newest(fs->shadows, attached) ?: disk_after(attached, 0)))
+		return;
+	status->shadow_written_time = disk.shadow_written_time;
+	status->shadow_lag_seconds = disk.shadow_lag_seconds;
+	status->flags |= disk.flags & METAFS_DISK_SHADOW_BEHIND ? METAFS_SHADOW_BEHIND : 0;
+}
+
+static void describe_pool(struct fs *fs, const struct statvfs *figures,
 			  struct metafs_status *status)
 {
-	const struct disk_counters *counters = scheduler_counters(disk_scheduler(fs->disk));
-	struct buffer_use buffers = buffers_use(disk_buffers(fs->disk));
+	struct buffer_use buffers = buffers_use(pool_buffers(fs->pool));
 
+	FOR_EACH_DISK(number, pool_members(fs->pool))
+		add_disk(fs, number, status);
+	if (!pool_attached(fs->pool))
+		return;
 	status->flags |= METAFS_HAS_DISK;
-	status->disk_bytes = store_totals(fs->store)[TOTAL_DISK_BYTES];
 	status->disk_capacity_bytes = (uint64_t)figures->f_blocks * figures->f_frsize;
 	status->disk_free_bytes = (uint64_t)figures->f_bavail * figures->f_frsize;
-	status->disk_read_bytes = counters->read_bytes;
-	status->disk_written_bytes = counters->written_bytes;
-	if (counters->touched_at)
-		status->disk_touched_time = runtime_wall_clock(fs->runtime).tv_sec -
-					    (int64_t)seconds_since(fs, counters->touched_at);
-
-	status->shadow_written_time = shadow_stamp(fs->shadow).written_seconds;
-	if (store_stick(fs->store)->device && shadow_is_behind(fs->shadow)) {
-		status->flags |= METAFS_SHADOW_BEHIND;
-		if (shadow_health(fs->shadow).behind_since)
-			status->shadow_lag_seconds =
-				seconds_since(fs, shadow_health(fs->shadow).behind_since);
-	}
 	status->buffer_limit_bytes = buffers.limit_bytes;
 	status->buffer_write_bytes = buffers.write_bytes;
 	status->buffer_read_bytes = buffers.read_bytes;
@@ -114,20 +230,9 @@ static uint32_t stick_problems(const struct fs *fs, const struct metafs_status *
 	       (recent_bytes > life_bytes * years ? METAFS_STICK_WEARING_FAST : 0);
 }
 
-static uint32_t disk_problems(const struct fs *fs)
-{
-	bool is_missing = fs->devices.disk ? device_is_gone(fs->devices.disk) :
-					     store_totals(fs->store)[TOTAL_DISK_BYTES] != 0;
-
-	return (is_missing ? METAFS_DISK_MISSING : 0) |
-	       (fs->disk && disk_failure(fs->disk) ? METAFS_DISK_FAILED : 0) |
-	       (fs->shadow && shadow_health(fs->shadow).has_failed ? METAFS_SHADOW_FAILED : 0);
-}
-
 static uint32_t problems_of(const struct fs *fs, const struct metafs_status *status)
 {
-	return stick_problems(fs, status) | disk_problems(fs) |
-	       (store_failure(fs->store) ? METAFS_STICK_FAILED : 0) |
+	return stick_problems(fs, status) | (store_failure(fs->store) ? METAFS_STICK_FAILED : 0) |
 	       (fs->metadata_errors || fs->findings.commits_lost ? METAFS_METADATA_DAMAGED : 0) |
 	       (status->scrub.damaged || status->scrub.finished_damaged ?
 			METAFS_SCRUB_FOUND_DAMAGE :
@@ -136,8 +241,7 @@ static uint32_t problems_of(const struct fs *fs, const struct metafs_status *sta
 
 int fs_status(struct fs *fs, struct metafs_status *status)
 {
-	const struct superblock *identity =
-		fs->devices.stick ? &fs->superblocks.stick : disk_label(fs->disk);
+
 	struct statvfs figures;
 	int err = fs_statfs(fs, &figures);
 
@@ -148,11 +252,13 @@ int fs_status(struct fs *fs, struct metafs_status *status)
 					.files = figures.f_files - figures.f_ffree,
 					.free_files = figures.f_ffree };
 	fs_lock(fs);
+
+	const struct superblock *identity = volume_identity(fs);
+
 	memcpy(status->uuid, identity->uuid, UUID_BYTES);
 	memcpy(status->label, identity->label, sizeof identity->label);
 	describe_store(fs, status);
-	if (fs->devices.disk)
-		describe_disk(fs, &figures, status);
+	describe_pool(fs, &figures, status);
 	status->scrub = scrub_status(fs);
 	files_describe(fs->files, status);
 	status->problems |= problems_of(fs, status);
@@ -161,17 +267,22 @@ int fs_status(struct fs *fs, struct metafs_status *status)
 
 int fs_describe_device(struct fs *fs, struct metafs_device *query)
 {
-	const struct device *all[] = { [METAFS_ROLE_STICK] = fs->devices.stick,
-				       [METAFS_ROLE_DISK] = fs->devices.disk,
-				       [METAFS_ROLE_JOURNAL] = fs->devices.journal };
-	uint32_t index = 0;
+	struct devices devices = { 0 };
+	struct device *all[MAX_DEVICES];
 
-	for (uint32_t role = METAFS_ROLE_STICK; role < COUNT_OF(all); role++)
-		if (all[role] && index++ == query->index) {
-			query->role = role;
-			snprintf(query->path, sizeof query->path, "%s",
-				 all[role]->path ?: all[role]->name);
-			return 0;
-		}
-	return -ENOENT;
+	fs_lock(fs);
+	devices.stick = fs->devices.stick;
+	devices.journal = fs->devices.journal;
+	FOR_EACH_DISK(number, pool_attached(fs->pool))
+		devices.disks[devices.disk_count++] = disk_device(pool_disk(fs->pool, number));
+	if (query->index >= devices_list(&devices, all))
+		return fs_unlock(fs, ROOT_INO, -ENOENT);
+
+	const struct device *device = all[query->index];
+
+	query->role = device == devices.stick	? METAFS_ROLE_STICK :
+		      device == devices.journal ? METAFS_ROLE_JOURNAL :
+						  METAFS_ROLE_DISK;
+	snprintf(query->path, sizeof query->path, "%s", device->path ?: device->name);
+	return fs_unlock(fs, ROOT_INO, 0);
 }

@@ -40,5 +40,9 @@ int fs_sync_shadow(struct fs *fs)
 
 	int err = sync_all(fs);
 
-	return fs_unlock(fs, ROOT_INO, err ? err : volume_sync_shadow(fs));
+	if (!err && !fs->options.read_only)
+		err = pool_members(fs->pool) && !pool_writable(fs->pool) ?
+			      -EIO :
+			      shadows_sync(fs->shadows, pool_members(fs->pool));
+	return fs_unlock(fs, ROOT_INO, err);
 }

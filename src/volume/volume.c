@@ -5,8 +5,8 @@ static void on_store_change(void *context)
 {
 	struct fs *fs = context;
 
-	if (fs->shadow)
-		shadow_wake(fs->shadow);
+	if (fs->shadows)
+		shadows_wake(fs->shadows);
 	if (fs->files && store_failure(fs->store))
 		files_wake(fs->files);
 }
@@ -49,16 +49,29 @@ static bool await_deletions(void *context)
 	return files_await_deletions(fs->files);
 }
 
-static int sync_shadow(void *fs)
+/* The caller looks again at what it needs, so a shadow that has been exchanged meanwhile will do.
+ */
+static int sync_shadow(void *context, unsigned number)
 {
-	return volume_sync_shadow(fs);
+	struct fs *fs = context;
+
+	if (fs->in_transit & disk_bit(number)) {
+		runtime_wait(fs->runtime, &fs->transit_ended);
+		return 0;
+	}
+	if (fs->options.read_only || disk_failure(pool_disk(fs->pool, number)))
+		return fs->options.read_only ? 0 : -EIO;
+
+	int err = shadow_sync(shadow_of(fs->shadows, number));
+
+	return err == -ECANCELED && !store_failure(fs->store) ? 0 : err;
 }
 
-static int drain_writes(void *context)
+static int drain_writes(void *context, unsigned number)
 {
 	const struct fs *fs = context;
 
-	return files_have_buffered_writes(fs->files) ? files_drain_all(fs->files) : -ENOENT;
+	return files_drain_disks(fs->files, disk_bit(number));
 }
 
 static void default_to(uint64_t *value, uint64_t usual)
@@ -74,6 +87,7 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 		return -ENOMEM;
 	fs->devices = *devices;
 	fs->options = *options;
+	fs->transit_ended = EVENT_INIT;
 	default_to(&fs->options.cache_bytes, DEFAULT_CACHE_BYTES);
 	default_to(&fs->options.buffer_bytes, DEFAULT_BUFFER_BYTES);
 	if (!options->commit_interval)
@@ -84,10 +98,11 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 	fs->runtime = options->runtime ? options->runtime : &fs->own_runtime;
 	fs->opened_at = runtime_now(fs->runtime);
 	fs_lock(fs);
-	if (add_store(fs) ||
-	    space_new(fs->store, options->read_only,
+	if (add_store(fs) || pool_new(fs->runtime, &fs->pool) ||
+	    space_new(fs->store, fs->pool, options->read_only,
 		      (struct space_hooks){ await_deletions, sync_shadow, drain_writes, fs },
-		      &fs->space)) {
+		      &fs->space) ||
+	    shadows_new(fs->pool, fs->store, fs->space, &fs->shadows)) {
 		volume_free(fs);
 		return -ENOMEM;
 	}
@@ -97,39 +112,96 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 
 void volume_free(struct fs *fs)
 {
-	if (fs->shadow)
-		shadow_stop(fs->shadow);
+	if (fs->shadows)
+		shadows_stop(fs->shadows);
 	if (fs->files)
 		files_stop(fs->files);
-	if (fs->disk)
-		disk_stop(fs->disk);
+	if (fs->pool)
+		pool_stop(fs->pool);
 	if (fs->store)
 		store_stop(fs->store);
 	files_destroy(fs->files);
 	names_destroy(fs->names);
-	shadow_destroy(fs->shadow);
+	shadows_destroy(fs->shadows);
+	fs->shadows = NULL;
 	space_destroy(fs->space);
-	disk_destroy(fs->disk);
+	pool_destroy(fs->pool);
 	store_destroy(fs->store);
 	runtime_unlock(fs->runtime);
 	free(fs);
 }
 
-int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblocks,
-			     bool disk_is_blank)
+const struct superblock *volume_identity(const struct fs *fs)
 {
-	fs->superblocks.stick = superblocks->stick;
-	fs->superblocks.journal = superblocks->journal;
-	if (!fs->devices.disk)
-		return 0;
+	return fs->devices.stick ? &fs->superblocks.stick : &fs->superblocks.first_disk;
+}
 
-	int err = disk_new(fs->runtime, fs->devices.disk, &superblocks->disk, &fs->disk);
+int volume_refuse_unwritable(const struct device *device, int err, struct error *error)
+{
+	return FAIL(error, err, "%s cannot be written: %s; check it, or mount with -o ro",
+		    device->name, strerror(-err));
+}
+
+int volume_check_writable(struct device *device, const struct superblock *superblock,
+			  struct error *error)
+{
+	int err = devices_check_writable(device, superblock, error);
+
+	if (err || !device)
+		return err;
+	err = device_flush(device);
+	return err ? volume_refuse_unwritable(device, err, error) : 0;
+}
+
+void volume_release(struct fs *fs, struct device *device)
+{
+	if (!device || !fs->options.on_release)
+		return;
+	runtime_unlock_to_wait(fs->runtime);
+	fs->options.on_release(fs->options.context, device);
+	fs_lock(fs);
+}
+
+/* Of two with one number, the one with the newer root is tried first. */
+static int adopt_disk(struct fs *fs, struct labelled given, bool is_blank)
+{
+	unsigned number = given.label.disk_number;
+	int err = pool_enrol(fs->pool, number);
 
 	if (err)
 		return err;
-	space_attach_disk(fs->space, fs->disk);
-	return (disk_is_blank ? shadow_new : shadow_open)(fs->disk, fs->store, fs->space,
-							  &fs->shadow);
+
+	struct disk *disk = pool_disk(fs->pool, number);
+
+	if (disk_has_device(disk)) {
+		struct shadow_stamp root, seated = shadow_stamp(shadow_of(fs->shadows, number));
+
+		err = shadow_read_stamp(given.device, &given.label, &root);
+		if (err || !shadow_stamp_is_newer(&root, &seated)) {
+			fs->rivals[fs->rival_count++] = given;
+			return err;
+		}
+		fs->rivals[fs->rival_count++] =
+			(struct labelled){ disk_device(disk), *disk_label(disk) };
+	}
+	member_exchange(fs, number, &given);
+	return shadows_open(fs->shadows, number, is_blank);
+}
+
+int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblocks,
+			     bool disks_are_blank)
+{
+	const struct devices given = fs->devices;
+	int err = 0;
+
+	fs->superblocks.stick = superblocks->stick;
+	fs->superblocks.journal = superblocks->journal;
+	fs->superblocks.first_disk = superblocks->disks[0];
+	fs->devices.disk_count = 0;
+	for (size_t i = 0; !err && i < given.disk_count; i++)
+		err = adopt_disk(fs, (struct labelled){ given.disks[i], superblocks->disks[i] },
+				 disks_are_blank);
+	return err;
 }
 
 static int write_both_copies(struct device *device, const struct superblock *superblock)
@@ -155,8 +227,8 @@ int volume_begin_store(struct fs *fs, uint64_t salt)
 
 struct volume_parts volume_parts(const struct fs *fs)
 {
-	return (struct volume_parts){ fs->runtime, fs->store, fs->disk, fs->space,
-				      fs->shadow,  fs->names, fs->files };
+	return (struct volume_parts){ fs->runtime, fs->store, fs->pool, fs->space,
+				      fs->shadows, fs->names, fs->files };
 }
 
 const struct findings *volume_findings(const struct fs *fs)
@@ -164,14 +236,18 @@ const struct findings *volume_findings(const struct fs *fs)
 	return &fs->findings;
 }
 
-int volume_sync_shadow(struct fs *fs)
+int volume_start_blank_disks(struct fs *fs)
 {
-	return fs->shadow && !fs->options.read_only ? shadow_sync(fs->shadow) : 0;
+	int err = pool_start(fs->pool, BUFFERS_MIN_BYTES, 0);
+
+	FOR_EACH_DISK(number, err ? 0 : pool_members(fs->pool))
+		err = member_resume(fs, number, true);
+	return err;
 }
 
 int volume_finish(struct fs *fs)
 {
-	return fs->shadow ? shadow_finish(fs->shadow) : store_finish(fs->store);
+	return shadows_finish(fs->shadows);
 }
 
 void fs_lock(struct fs *fs)

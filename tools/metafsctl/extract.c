@@ -2,7 +2,7 @@
 #include "check/extract.h"
 
 #include "admin/discover.h"
-#include "check/disks_text.h"
+#include "schema/disks_text.h"
 #include "metafsctl.h"
 
 struct listener {

@@ -1,4 +1,4 @@
-#include "check/disks_text.h"
+#include "schema/disks_text.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* Naming some disks in a message. */
-#ifndef METAFS_CHECK_DISKS_TEXT_H
-#define METAFS_CHECK_DISKS_TEXT_H
+#ifndef METAFS_SCHEMA_DISKS_TEXT_H
+#define METAFS_SCHEMA_DISKS_TEXT_H
 
 #include "schema/address.h"
 

@@ -1,0 +1,230 @@
+/*
+ * One round of catching up. At two points it may need another disk's shadow to catch up first. Its
+ * task does not block for that, but is woken whenever any round has written or failed.
+ */
+#include "shadow/internal.h"
+
+#define RETRY_DELAY (10 * SECOND)
+#define MERGE_DELAY (100 * MILLISECOND)
+
+static nanos now_of(const struct shadow *shadow)
+{
+	return runtime_now(disk_runtime(shadow->disk));
+}
+
+struct write_activity shadow_write_activity(const struct shadow *shadow)
+{
+	const struct shadow_schedule *schedule = &shadow->shadows->schedule;
+
+	return schedule->write_activity ?
+		       schedule->write_activity(schedule->context, shadow_number(shadow)) :
+		       (struct write_activity){ 0 };
+}
+
+uint64_t round_request(struct shadow *shadow)
+{
+	task_wake(&shadow->rounds.task);
+	return shadow->rounds.wanted = shadow->rounds.begun + 1;
+}
+
+int round_await(struct shadow *shadow, uint64_t round)
+{
+	struct catching_up *rounds = &shadow->rounds;
+
+	while (rounds->finished < round && rounds->task.runtime)
+		runtime_wait(disk_runtime(shadow->disk), &rounds->round_done);
+	return rounds->finished < round || round <= rounds->abandoned ? -ECANCELED : rounds->result;
+}
+
+int shadow_sync(struct shadow *shadow)
+{
+	int err = round_await(shadow, round_request(shadow));
+
+	/* A bare root has unpinned all the same. */
+	return err == -ENOSPC && root_is_bare(&shadow->root) &&
+			       !space_has_marked_pins(shadow->space, shadow_number(shadow)) ?
+		       0 :
+		       err;
+}
+
+int shadow_move_far_end(struct shadow *shadow)
+{
+	shadow->ends_damaged = true;
+	return shadow_sync(shadow);
+}
+
+/* Those of its disks that can still meet a precondition, and have not yet. */
+static disk_mask lagging(const struct shadows *shadows, struct precondition precondition)
+{
+	disk_mask disks = 0;
+
+	FOR_EACH_DISK(number, precondition.disks & shadows_working(shadows))
+		if (shadows->all[number]->root.version < precondition.version)
+			disks |= disk_bit(number);
+	return disks;
+}
+
+static nanos wait_for(struct shadow *shadow, enum round_state state,
+		      struct precondition precondition)
+{
+	FOR_EACH_DISK(number, lagging(shadow->shadows, precondition))
+		round_request(shadow->shadows->all[number]);
+	shadow->rounds.state = state;
+	return AT_ONCE;
+}
+
+static void set_result(struct shadow *shadow, int err)
+{
+	if (err && err != shadow->rounds.result)
+		log_line(LOG_ERR, "%s: the shadow could not catch up: %s", disk_name(shadow->disk),
+			 strerror(-err));
+	shadow->rounds.result = err;
+	shadows_wake(shadow->shadows);
+}
+
+static nanos end_round(struct shadow *shadow)
+{
+	struct catching_up *rounds = &shadow->rounds;
+
+	if (!rounds->result)
+		rounds->behind_since = shadow_is_behind(shadow) ? rounds->began_at : 0;
+	rounds->retry_at = rounds->result ? now_of(shadow) + RETRY_DELAY : 0;
+	/*
+	 * If file contents were written during the round, the disk is awake for them too, even if
+	 * the shadow wrote last.
+	 */
+	bool was_alone =
+		!rounds->before.is_pending &&
+		shadow_write_activity(shadow).batches_begun == rounds->before.batches_begun;
+
+	rounds->own_touch =
+		was_alone ? scheduler_counters(disk_scheduler(shadow->disk))->touched_at : 0;
+	rounds->is_urgent = false;
+	rounds->state = ROUND_NONE;
+	rounds->finished = rounds->begun;
+	event_signal(&rounds->round_done);
+	return AT_ONCE;
+}
+
+void round_abandon(struct shadow *shadow)
+{
+	struct catching_up *rounds = &shadow->rounds;
+	uint64_t last = MAX(rounds->wanted, rounds->begun);
+
+	if (last > rounds->finished)
+		rounds->begun = rounds->finished = rounds->abandoned = last;
+	rounds->state = ROUND_NONE;
+	event_signal(&rounds->round_done);
+}
+
+static int mark_pins(struct shadow *shadow)
+{
+	struct catching_up *rounds = &shadow->rounds;
+
+	rounds->unpinning =
+		(struct precondition){ rounds->unpinning.disks | rounds->moved.disks,
+				       MAX(rounds->unpinning.version, rounds->moved.version) };
+	rounds->moved = (struct precondition){ 0 };
+	return space_mark_pins(shadow->space, shadow_number(shadow));
+}
+
+/* An old shadow is better than none, unless it holds up freed space or a new one. */
+static bool should_go_bare(const struct shadow *shadow)
+{
+	unsigned number = shadow_number(shadow);
+
+	return space_has_marked_pins(shadow->space, number) ||
+	       (!root_is_bare(&shadow->root) &&
+		(shadow->ends_damaged || shadow->copies_damaged ||
+		 store_used_bytes(shadow->store) < shadow_area(shadow->space, number)->total));
+}
+
+static nanos handle_full_area(struct shadow *shadow)
+{
+	struct shadows *shadows = shadow->shadows;
+	struct catching_up *rounds = &shadow->rounds;
+	disk_mask working = shadows_working(shadows);
+	unsigned other = shadows_newest(shadows, working) ?: disk_after(working, 0);
+
+	if (!other || !should_go_bare(shadow) || store_announce_mount(shadow->store))
+		return end_round(shadow);
+	rounds->bare_root =
+		(struct precondition){ disk_bit(other), store_state(shadow->store)->version };
+	return wait_for(shadow, ROUND_BEFORE_BARE_ROOT, rounds->bare_root);
+}
+
+/* Merging gets rid of the deletions that a checkpoint has to carry. Others' shadows can stand in.
+ */
+static bool merging_may_help(const struct shadow *shadow)
+{
+	const struct shadows *shadows = shadow->shadows;
+
+	return shadows->is_scheduled && store_figures(shadow->store).unmerged_count &&
+	       !store_failure(shadow->store) &&
+	       !(shadows_working(shadows) & ~disk_bit(shadow_number(shadow)));
+}
+
+nanos round_begin(struct shadow *shadow)
+{
+	struct catching_up *rounds = &shadow->rounds;
+
+	rounds->began_at = now_of(shadow);
+	rounds->before = shadow_write_activity(shadow);
+	rounds->begun++;
+	if (shadow->shadows->is_scheduled)
+		shadow_area_adjust(shadow->space, shadow_number(shadow), &shadow->used);
+
+	int err = mark_pins(shadow) ?: shadow_write(shadow);
+
+	if (err == -ENOSPC && merging_may_help(shadow)) {
+		store_request_merge(shadow->store);
+		rounds->wanted = rounds->begun + 1;
+		return now_of(shadow) + MERGE_DELAY;
+	}
+	set_result(shadow, err);
+	if (err)
+		return err == -ENOSPC ? handle_full_area(shadow) : end_round(shadow);
+	return wait_for(shadow, ROUND_BEFORE_UNPINNING, rounds->unpinning);
+}
+
+static nanos go_bare(struct shadow *shadow)
+{
+	struct shadows *shadows = shadow->shadows;
+	struct catching_up *rounds = &shadow->rounds;
+
+	if (!(rounds->bare_root.disks & shadows_working(shadows)))
+		return end_round(shadow);
+
+	int err = shadow_write_bare_root(shadow, rounds->bare_root.version);
+
+	if (err) {
+		set_result(shadow, err);
+		return end_round(shadow);
+	}
+	return wait_for(shadow, ROUND_BEFORE_UNPINNING, rounds->unpinning);
+}
+
+static nanos unpin(struct shadow *shadow)
+{
+	struct catching_up *rounds = &shadow->rounds;
+	unsigned number = shadow_number(shadow);
+
+	space_unpin_marked(shadow->space, number);
+	rounds->unpinning = (struct precondition){ 0 };
+	/* All of the area is vacant now, and it can grow into what was pinned. */
+	if (root_is_bare(&shadow->root)) {
+		if (shadow->shadows->is_scheduled)
+			shadow_area_adjust(shadow->space, number, &shadow->used);
+		set_result(shadow, shadow_write(shadow));
+	}
+	return end_round(shadow);
+}
+
+nanos round_continue(struct shadow *shadow)
+{
+	const struct catching_up *rounds = &shadow->rounds;
+
+	if (rounds->state == ROUND_BEFORE_BARE_ROOT)
+		return lagging(shadow->shadows, rounds->bare_root) ? NEVER : go_bare(shadow);
+	return lagging(shadow->shadows, rounds->unpinning) ? NEVER : unpin(shadow);
+}

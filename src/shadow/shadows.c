@@ -1,0 +1,271 @@
+/* The shadows of a pool together: opening, starting and ending them. */
+#include "shadow/internal.h"
+
+int shadows_new(struct pool *pool, struct store *store, struct space *space,
+		struct shadows **shadows)
+{
+	*shadows = malloc(sizeof **shadows);
+	if (!*shadows)
+		return -ENOMEM;
+	**shadows = (struct shadows){ .pool = pool, .store = store, .space = space };
+	return 0;
+}
+
+void shadows_destroy(struct shadows *shadows)
+{
+	for (unsigned number = 1; shadows && number <= MAX_DISKS; number++) {
+		if (shadows->all[number])
+			shadow_clear(shadows->all[number]);
+		free(shadows->all[number]);
+	}
+	free(shadows);
+}
+
+int shadows_prepare(struct shadows *shadows, unsigned number)
+{
+	struct disk *disk = pool_disk(shadows->pool, number);
+
+	if (shadows->all[number])
+		return 0;
+	shadows->all[number] = malloc(sizeof(struct shadow));
+	if (!shadows->all[number])
+		return -ENOMEM;
+	*shadows->all[number] = (struct shadow){ .shadows = shadows,
+						 .disk = disk,
+						 .label = disk_label(disk),
+						 .store = shadows->store,
+						 .space = shadows->space,
+						 .rounds.round_done = EVENT_INIT };
+	return 0;
+}
+
+/* The volume may be in use, so these reads must not hold the lock. */
+static int read_with(struct shadow *shadow, int (*work)(struct shadow *))
+{
+	struct disk_view view;
+
+	disk_view_init(&view, shadow->disk);
+	shadow->device = &view.device;
+
+	int err = work(shadow);
+
+	shadow->device = disk_device(shadow->disk);
+	return err;
+}
+
+int shadows_open(struct shadows *shadows, unsigned number, bool is_blank)
+{
+	int err = shadows_prepare(shadows, number);
+	struct shadow *shadow = shadows->all[number];
+
+	if (err)
+		return err;
+	shadow->device = disk_device(shadow->disk);
+	shadow->ends_damaged = true;
+	err = is_blank ? 0 : read_with(shadow, shadow_read_newest_root);
+	shadows->opened |= disk_bit(number);
+	return err;
+}
+
+int shadows_attach(struct shadows *shadows, unsigned number)
+{
+	struct shadow *shadow = shadows->all[number];
+	int err = read_with(shadow, shadow_attach);
+
+	if (!err && shadows->is_started)
+		err = shadow_start(shadow);
+	shadow->rounds.is_urgent = shadow_is_behind(shadow);
+	shadows->attached |= err ? 0 : disk_bit(number);
+	return err;
+}
+
+static void stop(struct shadow *shadow)
+{
+	task_stop(&shadow->rounds.task);
+	round_abandon(shadow);
+}
+
+/* Records the newest root as the base. Returns whether that is news. */
+static bool advance_base(struct shadow *shadow)
+{
+	struct store_state *state = store_state(shadow->store);
+	struct shadow_stamp stamp = shadow_stamp(shadow);
+	bool is_news = stamp.sequence > lineage_base_sequence(state, shadow_number(shadow));
+
+	lineage_adopt(state, shadow_number(shadow), &stamp);
+	return is_news;
+}
+
+void shadows_close(struct shadows *shadows, unsigned number)
+{
+	struct shadow *shadow = shadows->all[number];
+
+	if (!(shadows->opened & disk_bit(number)))
+		return;
+	stop(shadow);
+	if (shadows->attached & disk_bit(number))
+		advance_base(shadow);
+	shadows->opened &= ~disk_bit(number);
+	shadows->attached &= ~disk_bit(number);
+	shadow_clear(shadow);
+	shadow->root = (struct shadow_root){ 0 };
+	shadow->device = NULL;
+	shadow->openings++;
+	shadow->far_may_lead = shadow->copies_damaged = shadow->cannot_heal = shadow->is_loaded =
+		false;
+	shadow->rounds.result = 0;
+	shadow->rounds.behind_since = shadow->rounds.retry_at = 0;
+	shadows_wake(shadows);
+}
+
+disk_mask shadows_opened(const struct shadows *shadows)
+{
+	return shadows->opened;
+}
+
+struct shadow *shadow_of(const struct shadows *shadows, unsigned number)
+{
+	return shadows->all[number];
+}
+
+disk_mask shadows_working(const struct shadows *shadows)
+{
+	disk_mask disks = 0;
+
+	FOR_EACH_DISK(number, shadows->attached & pool_writable(shadows->pool))
+		if (!shadows->all[number]->rounds.result)
+			disks |= disk_bit(number);
+	return disks;
+}
+
+unsigned shadows_newest(const struct shadows *shadows, disk_mask among)
+{
+	struct shadow_stamp best = { 0 };
+	unsigned newest = 0;
+
+	FOR_EACH_DISK(number, among & shadows->opened) {
+		struct shadow_stamp stamp = shadow_stamp(shadows->all[number]);
+
+		if (stamp.sequence && !stamp.is_bare &&
+		    (!newest || shadow_stamp_is_newer(&stamp, &best))) {
+			best = stamp;
+			newest = number;
+		}
+	}
+	return newest;
+}
+
+int shadows_start(struct shadows *shadows, const struct shadow_schedule *schedule)
+{
+	int err = 0;
+
+	shadows->schedule = schedule ? *schedule : (struct shadow_schedule){ 0 };
+	shadows->is_scheduled = schedule;
+	shadows->is_started = true;
+	FOR_EACH_DISK(number, err ? 0 : shadows->attached)
+		err = shadow_start(shadows->all[number]);
+	return err;
+}
+
+void shadows_stop(struct shadows *shadows)
+{
+	shadows->is_started = false;
+	FOR_EACH_DISK(number, shadows->attached)
+		stop(shadows->all[number]);
+}
+
+void shadows_wake(struct shadows *shadows)
+{
+	disk_mask members = pool_members(shadows->pool);
+
+	FOR_EACH_DISK(number, members) {
+		const struct disk *disk = pool_disk(shadows->pool, number);
+
+		/* The only disk is woken instead: it is the one that all writers would wait for. */
+		if (disks_in(members) > 1 && (disk_failure(disk) || !disk_is_awake(disk)))
+			space_condense_pins(shadows->space, number);
+		if (shadows->attached & disk_bit(number))
+			task_wake(&shadows->all[number]->rounds.task);
+	}
+}
+
+void shadows_order(struct shadows *shadows, unsigned from, unsigned to)
+{
+	struct shadow *shadow = shadows->all[from];
+
+	if (shadow && from != to)
+		shadow->rounds.moved =
+			(struct precondition){ shadow->rounds.moved.disks | disk_bit(to),
+					       store_state(shadows->store)->version };
+}
+
+int shadows_sync(struct shadows *shadows, disk_mask disks)
+{
+	uint64_t rounds[MAX_DISKS + 1], version = store_state(shadows->store)->version;
+	int err = 0, full = 0;
+
+	disks &= shadows->attached & pool_writable(shadows->pool);
+	FOR_EACH_DISK(number, disks)
+		if (!shadow_is_behind(shadows->all[number]))
+			disks &= ~disk_bit(number);
+	FOR_EACH_DISK(number, disks)
+		rounds[number] = round_request(shadows->all[number]);
+	FOR_EACH_DISK(number, disks) {
+		int result = round_await(shadows->all[number], rounds[number]);
+
+		if (result == -ENOSPC)
+			full = result;
+		else if (result != -ECANCELED)
+			err = err ? err : result;
+	}
+
+	unsigned newest = shadows_newest(shadows, shadows->attached);
+
+	return err || (newest && shadows->all[newest]->root.version >= version) ? err : full;
+}
+
+static bool any_is_behind(const struct shadows *shadows, disk_mask among)
+{
+	FOR_EACH_DISK(number, shadows->attached & among)
+		if (shadow_is_behind(shadows->all[number]))
+			return true;
+	return false;
+}
+
+/* After this the store does not change, so all shadows get the same state. */
+static void prepare_last_rounds(struct shadows *shadows)
+{
+	bool is_any_too_small = false;
+
+	FOR_EACH_DISK(number, shadows->attached & pool_writable(shadows->pool)) {
+		shadow_area_adjust(shadows->space, number, &shadows->all[number]->used);
+		is_any_too_small |= shadow_area_is_too_small(shadows->space, number);
+	}
+	if (is_any_too_small)
+		store_compact(shadows->store);
+	store_touch_if_unannounced(shadows->store);
+}
+
+int shadows_finish(struct shadows *shadows)
+{
+	struct store *store = shadows->store;
+	bool is_news = false;
+
+	shadows_stop(shadows);
+	if (any_is_behind(shadows, pool_writable(shadows->pool)))
+		prepare_last_rounds(shadows);
+
+	int err = store_finish(store);
+	int shadow_err = shadows_start(shadows, NULL) ?: shadows_sync(shadows, shadows->attached);
+
+	shadows_stop(shadows);
+	/* With each disk's last root on the stick, any copy from before is known to be old. */
+	FOR_EACH_DISK(number, shadows->attached)
+		is_news |= advance_base(shadows->all[number]);
+	if (!err && is_news)
+		err = store_restate(store);
+	if (!shadow_err && !pool_writable(shadows->pool) &&
+	    any_is_behind(shadows, shadows->attached))
+		shadow_err = -EIO;
+	return err ? err : shadow_err;
+}

@@ -1,0 +1,362 @@
+/*
+ * Replacing a disk by a copy of its contents, while it stays in use. No map changes, and the old
+ * disk is never written for it. space/members.h says how the copy keeps up with new contents.
+ */
+#include "base/text.h"
+#include "space/members.h"
+#include "volume/disks.h"
+#include "volume/internal.h"
+
+/* A step ends with a flush of the new disk. */
+#define STEP_COST_BYTES (8 * TRANSFER_MAX_BYTES)
+/* The progress rides along with other commits, and asks for one of its own this often in all. */
+#define SAVES 1024
+
+/* A range that is read from the old disk while the one before it is written to the new. */
+struct piece {
+	struct request request;
+	struct iovec memory;
+	bool is_pending;
+	int err;
+	struct event done;
+};
+
+static unsigned replaced_number(const struct fs *fs)
+{
+	return fs->replacement.new.label.disk_number;
+}
+
+static uint64_t contents_bytes(const struct fs *fs, unsigned number)
+{
+	return space_figures(fs->space, disk_bit(number), 0).contents_bytes;
+}
+
+static int refuse_too_short(const struct device *device, unsigned number, struct error *error)
+{
+	return FAIL(
+		error, -ENOSPC,
+		"%s is too small: files lie on disk %u beyond its %s; use a larger one, or add it and then remove disk %u",
+		device->name, number, size_text(device->size_bytes).text, number);
+}
+
+static int refuse_missing(unsigned number, struct error *error)
+{
+	return FAIL(
+		error, -ENODEV,
+		"disk %u is missing, so there is nothing to copy from; connect it and run metafsctl disk rescan, or give its files up with metafsctl disk remove --lose-files",
+		number);
+}
+
+int replacement_check(struct fs *fs, unsigned number, const struct device *device,
+		      struct error *error)
+{
+	struct range beyond;
+	int err = disks_check_member(fs, number, error);
+
+	if (!err && disk_is_missing(pool_disk(fs->pool, number)))
+		err = refuse_missing(number, error);
+	/* A disk that takes no writes can still be copied, even if it is the only one. */
+	if (!err && (fs->options.read_only || store_failure(fs->store)))
+		err = disks_check_writable(fs, error);
+	if (err || bytes_to_use(device) >= store_totals(fs->store)[disk_total(number, DISK_BYTES)])
+		return err;
+	err = disks_check_size(fs, contents_bytes(fs, number), device, error);
+	if (err)
+		return err;
+	files_await_deletions(fs->files);
+	err = space_next_used(fs->space, disk_usable_range(number, bytes_to_use(device)).end,
+			      &beyond);
+	if (!err)
+		return refuse_too_short(device, number, error);
+	return err == -ENOENT ?
+		       0 :
+		       FAIL(error, err,
+			    "the free space of disk %u cannot be read: %s; run check_metafs",
+			    number, strerror(-err));
+}
+
+void replacement_suspend(struct fs *fs)
+{
+	struct device *device = fs->replacement.new.device;
+
+	fs->replacement.new.device = NULL;
+	space_suspend_replacement(fs->space);
+	volume_release(fs, device);
+}
+
+/* Sets the label, if the device is what the totals speak of. May wait. */
+static bool is_interrupted_replacement(struct fs *fs, unsigned number, struct labelled *disk)
+{
+	const uint64_t *totals = store_totals(fs->store);
+	struct error unused;
+
+	runtime_unlock_to_wait(fs->runtime);
+
+	int err = device_identify(disk->device, ROLE_DISK, &disk->label, &unused);
+
+	fs_lock(fs);
+	return !err && !memcmp(disk->label.uuid, fs->superblocks.stick.uuid, UUID_BYTES) &&
+	       disk->label.disk_number == number && totals[TOTAL_REPLACED_DISK] == number &&
+	       totals[TOTAL_REPLACEMENT_ID] == disk->label.disk_id;
+}
+
+static int begin_replacing(struct fs *fs, unsigned number, struct device *device,
+			   struct error *error)
+{
+	const uint64_t *totals = store_totals(fs->store);
+	struct labelled disk = { .device = device };
+	int err = replacement_check(fs, number, device, error);
+
+	if (err || (fs->replacement.new.device == device &&replaced_number(fs) == number))
+		return err;
+	if (fs->replacement.new.device == device)
+		fs->replacement.new.device = NULL;
+	replacement_suspend(fs);
+	if (!is_interrupted_replacement(fs, number, &disk))
+		err = disks_label_new(fs, number, &disk, error);
+	if (!err && (err = space_begin_replacement(fs->space, number, disk.label.disk_id)))
+		error_set(error, "out of memory");
+	if (err)
+		return err;
+
+	/* Only an estimate of what has been copied before, for the progress. */
+	double share = (double)totals[TOTAL_REPLACED_UP_TO] /
+		       (double)totals[disk_total(number, DISK_BYTES)];
+
+	fs->replacement.new = disk;
+	fs->replacement.copied_bytes =
+		(uint64_t)(MIN(share, 1) * (double)contents_bytes(fs, number));
+	fs->replacement.unreadable_bytes = 0;
+	fs->replacement.saved_offset = totals[TOTAL_REPLACED_UP_TO];
+	return 0;
+}
+
+int fs_begin_replacing(struct fs *fs, unsigned number, struct device *device, struct error *error)
+{
+	int err = disks_begin_change(fs, error);
+
+	return err ? err : disks_end_change(fs, begin_replacing(fs, number, device, error));
+}
+
+static void piece_done(struct request *request, int err)
+{
+	struct piece *piece = (struct piece *)request;
+
+	piece->is_pending = false;
+	piece->err = err;
+	event_signal(&piece->done);
+}
+
+/* -ENOENT if nothing is left. */
+static int start_piece(struct fs *fs, struct piece *piece)
+{
+	struct disk *old = pool_disk(fs->pool, replaced_number(fs));
+	struct range range;
+	int err = space_take_uncopied(fs->space, TRANSFER_MAX_BYTES, &range);
+
+	if (err)
+		return err;
+	if (range.end >
+	    disk_usable_range(replaced_number(fs), bytes_to_use(fs->replacement.new.device)).end)
+		return -ENOSPC;
+	piece->memory.iov_len = range_length(range);
+	piece->is_pending = true;
+	piece->request = (struct request){ .urgency = { LANE_READ, runtime_now(fs->runtime) },
+					   .range = range,
+					   .iov = &piece->memory,
+					   .iov_count = 1,
+					   .goes_alone = true,
+					   .done = piece_done };
+	disk_announce(old, (struct disk_user){ .cause = METAFS_WOKEN_BY_MOVE });
+	scheduler_submit(disk_scheduler(old), &piece->request);
+	return 0;
+}
+
+/* Reads it again by the window, and a bad window by the page. Zeros will fail their checksums. */
+static int read_around_damage(struct fs *fs, struct piece *piece)
+{
+	struct scheduler *scheduler = disk_scheduler(pool_disk(fs->pool, replaced_number(fs)));
+	struct range range = piece->request.range;
+
+	for (uint64_t at = range.start, careful_until = 0; at < range.end;) {
+		struct range part = { at, MIN(at + (at < careful_until ? IO_ALIGN : WINDOW_BYTES),
+					      range.end) };
+		uint8_t *data = (uint8_t *)piece->memory.iov_base + (at - range.start);
+		int err = scheduler_read(scheduler, LANE_READ, (struct transfer){ part, data });
+
+		if (err == -ENODEV || err == -ENOMEM)
+			return err;
+		if (err && at >= careful_until) {
+			careful_until = part.end;
+			continue;
+		}
+		if (err) {
+			memset(data, 0, range_length(part));
+			fs->replacement.unreadable_bytes += range_length(part);
+		}
+		at = part.end;
+	}
+	return 0;
+}
+
+/* Gives -EREMOTEIO if it is the new disk that fails. A NULL piece flushes it. */
+static int write_to_new(struct fs *fs, const struct piece *piece)
+{
+	struct device *new = fs->replacement.new.device;
+
+	runtime_unlock_to_wait(fs->runtime);
+
+	int err = piece ? device_writev(new, &piece->memory, 1,
+					address_offset(piece->request.range.start)) :
+			  device_flush(new);
+
+	fs_lock(fs);
+	fs->replacement.copied_bytes += piece ? piece->memory.iov_len : 0;
+	return err ? -EREMOTEIO : 0;
+}
+
+static void await_piece(struct fs *fs, struct piece *piece)
+{
+	while (piece->is_pending)
+		runtime_wait(fs->runtime, &piece->done);
+}
+
+/* Copies and flushes, up to a cost. -ENOENT if nothing was left before that. */
+static int copy_some(struct fs *fs, uint64_t budget)
+{
+	uint8_t *memory = io_alloc(2 * TRANSFER_MAX_BYTES);
+
+	if (!memory)
+		return -ENOMEM;
+
+	struct piece pieces[2] = { { .memory.iov_base = memory, .done = EVENT_INIT },
+				   { .memory.iov_base = memory + TRANSFER_MAX_BYTES,
+				     .done = EVENT_INIT } };
+	int next_err = start_piece(fs, pieces), err = 0;
+
+	for (size_t i = 0; !err && !next_err; i ^= 1) {
+		await_piece(fs, &pieces[i]);
+		budget = minus_or_zero(budget, MAX(pieces[i].memory.iov_len, SEEK_COST_BYTES));
+		err = pieces[i].err ? read_around_damage(fs, &pieces[i]) : 0;
+		if (!err) {
+			next_err = budget ? start_piece(fs, &pieces[i ^ 1]) : -ENOBUFS;
+			err = write_to_new(fs, &pieces[i]);
+		}
+	}
+	await_piece(fs, &pieces[0]);
+	await_piece(fs, &pieces[1]);
+	free(memory);
+	if (!err && (next_err == -ENOENT || next_err == -ENOBUFS))
+		err = write_to_new(fs, NULL);
+	return err ? err : next_err == -ENOBUFS ? 0 : next_err;
+}
+
+static void save_progress(struct fs *fs)
+{
+	uint64_t offset = space_note_copied(fs->space);
+
+	if (offset <
+	    fs->replacement.saved_offset + bytes_to_use(fs->replacement.new.device) / SAVES)
+		return;
+	fs->replacement.saved_offset = offset;
+	store_touch(fs->store);
+}
+
+/* Writes to the disk are paused. */
+static int switch_to_new(struct fs *fs, struct device **old)
+{
+	struct labelled new = fs->replacement.new;
+	unsigned number = replaced_number(fs);
+	int err = copy_some(fs, UINT64_MAX);
+
+	if (err != -ENOENT)
+		return err;
+	member_suspend(fs, number);
+	err = space_finish_replacement(fs->space, bytes_to_use(new.device));
+	if (err) {
+		member_resume(fs, number, false);
+		return err;
+	}
+	lineage_reset(store_state(fs->store), number);
+	fs->replacement.new.device = NULL;
+	disk_forget_past(pool_disk(fs->pool, number));
+	*old = member_exchange(fs, number, &new);
+	return member_resume(fs, number, true);
+}
+
+/* It does nothing, and gives 0, if the disk is too busy just now. */
+static int take_over(struct fs *fs, unsigned number, bool *is_finished)
+{
+	struct device *old = NULL;
+
+	if (files_pause_disk(fs->files, number))
+		return 0;
+
+	int err = switch_to_new(fs, &old);
+
+	files_unpause(fs->files);
+	if (!old)
+		return err == -EAGAIN ? 0 : err;
+	files_resume(fs->files);
+	/* The old disk is needed until the stick or a shadow knows of the new. */
+	if (!err)
+		err = store_sync(fs->store);
+	shadows_sync(fs->shadows, disk_bit(number));
+	*is_finished = !err;
+	log_line(LOG_NOTICE, "%s has taken the place of %s as disk %u",
+		 disk_name(pool_disk(fs->pool, number)), old->name, number);
+	volume_release(fs, old);
+	return err ? err : disk_failure(pool_disk(fs->pool, number));
+}
+
+static int explain(struct fs *fs, unsigned number, int err, struct error *error)
+{
+	const struct device *new = fs->replacement.new.device;
+
+	if (new &&err == -ENOSPC)
+		return refuse_too_short(new, number, error);
+	if (new &&err == -EREMOTEIO)
+		return FAIL(
+			error, -EIO,
+			"%s cannot be written; check its connection and give the command again, or use another disk",
+			new->name);
+	if (err == -ENODEV && disk_is_missing(pool_disk(fs->pool, number)))
+		return refuse_missing(number, error);
+	return FAIL(error, err, "replacing disk %u failed: %s; see metafsctl status", number,
+		    strerror(-err));
+}
+
+static int take_step(struct fs *fs, unsigned number, struct replacement_progress *progress,
+		     struct error *error)
+{
+	if (!fs->replacement.new.device || replaced_number(fs) != number)
+		return FAIL(error, -ENOENT,
+			    "disk %u is not being replaced; give metafsctl disk replace again",
+			    number);
+
+	int err = store_failure(fs->store) ? -EROFS : copy_some(fs, STEP_COST_BYTES);
+
+	if (!err || err == -ENOENT)
+		save_progress(fs);
+	if (err == -ENOENT)
+		err = take_over(fs, number, &progress->is_finished);
+	progress->done_bytes = fs->replacement.copied_bytes;
+	progress->expected_bytes = progress->is_finished ?
+					   progress->done_bytes :
+					   MAX(contents_bytes(fs, number), progress->done_bytes);
+	progress->unreadable_bytes = fs->replacement.unreadable_bytes;
+	if (err) {
+		err = explain(fs, number, err, error);
+		replacement_suspend(fs);
+	}
+	return err;
+}
+
+int fs_replace_step(struct fs *fs, unsigned number, struct replacement_progress *progress,
+		    struct error *error)
+{
+	int err = disks_begin_change(fs, error);
+
+	*progress = (struct replacement_progress){ 0 };
+	return err ? err : disks_end_change(fs, take_step(fs, number, progress, error));
+}
