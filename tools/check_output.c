@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "schema/disks_text.h"
 #include "display.h"
+#include "schema/disks_text.h"
 
 static const char *const stage_names[STAGES] = {
 	[STAGE_FOUND] = "found",

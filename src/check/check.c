@@ -30,8 +30,11 @@ static bool is_attached(const struct pool *pool, const struct device *device)
 	return false;
 }
 
-/* Later stages go without them, so the log gives the reason once. */
-static void set_refused_disks_aside(struct check *check)
+/*
+ * The later stages go without those that the first has refused, so the log gives the reason once.
+ * They need all the others, since the decision to repair has relied on them (C4).
+ */
+static int set_refused_disks_aside(struct check *check, struct error *error)
 {
 	const struct devices given = check->devices;
 	struct check_report *report = check->report;
@@ -39,10 +42,16 @@ static void set_refused_disks_aside(struct check *check)
 	for (size_t i = 0; i < given.disk_count; i++) {
 		if (is_attached(check->volume.pool, given.disks[i]))
 			continue;
+		if (check->stage != STAGE_FOUND)
+			return FAIL(
+				error, -EIO,
+				"%s has failed, so the repair could not be finished; check its connection, or disconnect it to repair without it",
+				given.disks[i]->name);
 		report->refused[report->refused_count++] = given.disks[i];
-		check->outages -= given.disks[i]->outages;
 		devices_drop_disk(&check->devices, given.disks[i]);
+		check->outages = devices_outages(&check->devices);
 	}
+	return 0;
 }
 
 /* Returns with the lock held. */
@@ -71,9 +80,12 @@ static int begin_stage(struct check *check, enum problem_stage stage, struct err
 		return err;
 	fs_lock(check->fs);
 	check->volume = volume_parts(check->fs);
-	set_refused_disks_aside(check);
-	check_findings(check);
-	return 0;
+	err = set_refused_disks_aside(check, error);
+	if (err)
+		volume_free(check->fs);
+	else
+		check_findings(check);
+	return err;
 }
 
 /* After a failure nothing more is written: by C3, closing might not be safe. */

@@ -5,10 +5,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "schema/disks_text.h"
 #include "file/damage.h"
 #include "file/map.h"
 #include "names/nodes.h"
+#include "schema/disks_text.h"
 #include "volume/parts.h"
 
 bool extractor_lost_device(const struct extractor *extractor)

@@ -18,7 +18,9 @@ static void make(struct shelf *made)
 	struct rig *rig = &made->rig;
 
 	rig_start(rig,
-		  (struct rig_shape){ .disk_count = 3, .sizes = { 14 * MiB, 96 * MiB, 128 * MiB } },
+		  (struct rig_shape){ .stick_bytes = 32 * MiB,
+				      .disk_count = 3,
+				      .sizes = { 14 * MiB, 96 * MiB, 128 * MiB } },
 		  test_seed());
 	FOR_EACH_DISK(number, SHELF_DISKS) {
 		struct fs_extent extent;

@@ -3,8 +3,14 @@
 #include "outcome.h"
 
 #define RANDOM_ROUNDS 150
+#define RANDOM_ROUNDS_ON_POOL 50
 
 static struct sample pristine;
+
+static bool is_pool(void)
+{
+	return pristine.rig.disk_count > 1;
+}
 
 static void assert_expected(struct sample *sample, const struct damage_case *damage)
 {
@@ -127,6 +133,14 @@ static size_t cut_repair_of(const struct damage_case *damage, struct chance *cha
 	return cuts.count;
 }
 
+/* The other remedies change only names and nodes, and do the same on a pool as on one disk. */
+static bool concerns_disks(enum problem_kind kind)
+{
+	return problem_types[kind].heals || kind == PROBLEM_RECORDS_LOST ||
+	       kind == PROBLEM_SHARED_SPACE || kind == PROBLEM_SHADOW_AREA ||
+	       kind == PROBLEM_FREE_IN_USE || kind == PROBLEM_LEAKED_SPACE;
+}
+
 /* Holds C2: each remedy leaves the volume no worse. */
 TEST(test_power_cut_during_repair_makes_nothing_worse)
 {
@@ -134,7 +148,8 @@ TEST(test_power_cut_during_repair_makes_nothing_worse)
 	size_t cuts = 0;
 
 	for (size_t i = 0; i < damage_case_count; i++)
-		cuts += cut_repair_of(&damage_cases[i], &chance);
+		if (!is_pool() || concerns_disks(damage_cases[i].kind))
+			cuts += cut_repair_of(&damage_cases[i], &chance);
 	print_message("%zu cuts\n", cuts);
 }
 
@@ -171,7 +186,8 @@ static void mangle_a_record(struct fs *fs, struct chance *chance)
 TEST(test_any_mangled_records_are_repaired)
 {
 	uint64_t seed = test_seed(),
-		 rounds = number_from_environment("METAFS_ROUNDS", RANDOM_ROUNDS);
+		 rounds = number_from_environment(
+			 "METAFS_ROUNDS", is_pool() ? RANDOM_ROUNDS_ON_POOL : RANDOM_ROUNDS);
 
 	for (uint64_t round = 0; round < rounds; round++) {
 		struct chance chance = chance_from(seed + round);

@@ -97,7 +97,8 @@ TEST(more_damage_than_a_step_can_list_is_counted_once_against_its_disk)
 		char name[32];
 
 		snprintf(name, sizeof name, "note %" PRIu64, i);
-		assert_ok(fs_next_extent(rig->fs, shelf_add(rig, name, number, 10), 0, &extent));
+		assert_ok(fs_next_extent(rig->fs, shelf_add(rig, name, number, IO_ALIGN), 0,
+					 &extent));
 		memdev_flip(rig_disk(rig, number), address_offset(extent.address));
 	}
 	for (uint64_t i = 0; i < units; i++)
@@ -105,7 +106,7 @@ TEST(more_damage_than_a_step_can_list_is_counted_once_against_its_disk)
 	assert_ok(scrub());
 	assert_int_equal(reported, units + small_files);
 	assert_int_equal(step.status.finished_damaged, reported);
-	assert_int_equal(step.status.done_bytes, SHELF_BYTES + 10 * small_files);
+	assert_int_equal(step.status.done_bytes, SHELF_BYTES + IO_ALIGN * small_files);
 	assert_int_equal(describe(1).checksum_errors, 0);
 	assert_in_range(describe(2).checksum_errors, units + small_files / 2,
 			units + small_files / 2 + 2);

@@ -375,12 +375,18 @@ TEST(a_disk_that_is_too_full_for_a_shadow_is_no_problem)
 	}
 	assert_ok(rig_close(rig));
 
-	struct outcome outcome = look(rig, true);
+	assert_true(look(rig, false).report.shadow_lags);
+	assert_clean(rig, true);
 
-	assert_int_equal(outcome.report.shadowless_disks, disk_bit(1));
-	assert_string_equal(outcome.lines, "");
+	/* To release this space, it gives up its old shadow. */
+	assert_ok(rig_open(rig));
+	assert_ok(rig_write(rig, shelf.epic, shelf.epic, (struct range){ 0, WINDOW_BYTES }, NULL));
+	assert_ok(rig_close(rig));
+	assert_int_equal(look(rig, false).report.shadowless_disks, disk_bit(1));
+	assert_clean(rig, true);
 	memdev_flip(rig->stick, 100);
-	assert_int_equal(repair(rig).report.problems, 1);
+	assert_int_equal(check(rig, (struct check_options){ .repair = true }).report.repaired, 1);
+	assert_clean(rig, true);
 	assert_films_are_whole();
 }
 
