@@ -67,7 +67,9 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 	the other, and then every file, and names the damaged ranges. It reads all
 	disks side by side, at the lowest priority. A read-only mount keeps the position
 	and the result only until it is unmounted. If a device is
-	disconnected, the scrub fails, and counts nothing as damaged.
+	disconnected, the scrub fails, and counts nothing as damaged. While one
+	of several disks is missing, it verifies the others first, and stays
+	unfinished; *--restart* verifies those again.
 
 	Once a scrub has found damage, *status* reports the volume as unhealthy
 	until a later scrub has finished without finding any.

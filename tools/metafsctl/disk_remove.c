@@ -123,7 +123,8 @@ static int clear_file(struct removal *removal, uint64_t ino)
 	uint64_t errors_before = removal->is_losing ? errors_of_reading(removal) : 0;
 	int failure = move_file(removal, ino);
 
-	if (!failure || failure == -ENOENT)
+	/* One that is being moved or rewritten by somebody else is left for the next pass. */
+	if (!failure || failure == -ENOENT || failure == -EBUSY)
 		return 0;
 	if (failure == -EINTR)
 		return failure;

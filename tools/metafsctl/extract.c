@@ -2,8 +2,8 @@
 #include "check/extract.h"
 
 #include "admin/discover.h"
-#include "schema/disks_text.h"
 #include "metafsctl.h"
+#include "schema/disks_text.h"
 
 struct listener {
 	struct cli_progress progress;

@@ -107,11 +107,11 @@ const char *explain(int error)
 	case EPERM:
 		return "only root and the user who mounted it may";
 	case EBUSY:
-		return "another scrub or move is running; try again when it has ended";
+		return "another scrub is running; metafsctl status shows how far it is";
 	case ENODEV:
 		return "a device is missing; metafsctl status says which, and no file is blamed for that";
 	case EROFS:
-		return "it is read-only; metafsctl status shows whether a device has failed";
+		return "the volume or a disk is read-only; metafsctl status shows whether a device has failed";
 	case EIO:
 		return "a device has failed, or the metadata is damaged; see the log, and run check_metafs";
 	case ENOTCONN:

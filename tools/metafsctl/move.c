@@ -47,25 +47,34 @@ static bool count_bytes(void *context, FTSENT *entry)
 	return may_go_on(mover);
 }
 
+/* Why the disk that --to names takes no file, or NULL. */
+static const char *obstacle_at_target(const struct mover *mover, int error)
+{
+	struct disks *disks = disks_read(&mover->volume);
+	const struct metafs_disk *disk = disks_find(disks, mover->to);
+	const char *obstacle = NULL;
+
+	if (!disk || disk->state == METAFS_DISK_IS_LEAVING)
+		obstacle = "the disk that it should go to is being removed";
+	else if (!disk_is_working(disk))
+		obstacle = "the disk that it should go to is missing, or has failed";
+	else if (error == -ENOSPC)
+		obstacle = "there is no room for it on that disk";
+	free(disks);
+	return obstacle;
+}
+
 /* Why no further file could be moved either, or NULL. */
 static const char *obstacle_to_all(const struct mover *mover, int error)
 {
-	if (error == -EROFS || error == -ENOTCONN || error == -ECONNABORTED)
+	if (error == -ENOTCONN || error == -ECONNABORTED)
 		return explain(error);
-	if (!mover->to || error == -EACCES || error == -EPERM)
+	if (error == -EACCES || error == -EPERM)
 		return NULL;
 
-	struct disks *disks = disks_read(&mover->volume);
-	const struct metafs_disk *disk = disks_find(disks, mover->to);
-	const char *obstacle = !disk || disk->state == METAFS_DISK_IS_LEAVING ?
-				       "the disk that it should go to is being removed" :
-			       !disk_is_working(disk) ?
-				       "the disk that it should go to is missing, or has failed" :
-			       error == -ENOSPC ? "there is no room for it on that disk" :
-						  NULL;
+	const char *obstacle = mover->to ? obstacle_at_target(mover, error) : NULL;
 
-	free(disks);
-	return obstacle;
+	return obstacle || error != -EROFS ? obstacle : explain(error);
 }
 
 static const char *obstacle_to_one(int error)
@@ -77,6 +86,8 @@ static const char *obstacle_to_one(int error)
 		return "it lies on a disk that is missing";
 	case -ENOSPC:
 		return "no disk has room for a copy of it";
+	case -EBUSY:
+		return "it is being moved or rewritten by another program";
 	default:
 		return strerror(-error);
 	}

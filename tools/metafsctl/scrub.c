@@ -26,18 +26,23 @@ int command_scrub(const struct arguments *arguments)
 	const struct metafs_scrub_status *status = &step.status;
 	json_t *damage = allocated(json_array());
 	uint64_t found = 0;
+	int error = 0;
 
 	stop_defer();
+	ask(&volume, METAFS_IOC_SCRUB, &step, "scrub");
+	/* A later step fails when only a missing disk is left; the findings on the others count. */
 	do {
-		ask(&volume, METAFS_IOC_SCRUB, &step, "scrub");
-		step.flags = 0;
 		for (size_t i = 0; i < MIN(step.damage_count, METAFS_MAX_DAMAGE); i++, found++)
 			damage_add(damage, &volume, &step.damage[i],
 				   status->unreadable >> i & 1 ? METAFS_UNREADABLE :
 								 METAFS_WRONG_CHECKSUM);
 		cli_show_progress(&progress, status->done_bytes, status->expected_bytes);
-	} while (status->under_way && !stop_is_requested());
+		step.flags = 0;
+	} while (status->under_way && !stop_is_requested() &&
+		 !(error = try_asking(volume.fd, METAFS_IOC_SCRUB, &step)));
 	clear_progress(&progress);
+	if (error)
+		warnx("cannot finish the scrub of %s: %s", volume.name, explain(error));
 
 	uint64_t damaged = status->under_way ? status->damaged : status->finished_damaged;
 
@@ -51,5 +56,7 @@ int command_scrub(const struct arguments *arguments)
 		print_outcome(status, damaged, minus_or_zero(damaged, found));
 		json_decref(damage);
 	}
+	if (error)
+		return EXIT_TROUBLE;
 	return damaged ? EXIT_DAMAGE : status->under_way ? EXIT_STOPPED : EXIT_SUCCESS;
 }

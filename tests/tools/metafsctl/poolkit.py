@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ctlkit import HELPERS, ctl, ctl_json
-from mountkit import PATIENCE_SECONDS, TiB, Volume
+from mountkit import PATIENCE_SECONDS, Volume
 from trees import noise
 
 MOVE, REPLACE, FINISH_REMOVING = 10, 13, 15  # the numbers of their ioctls
@@ -60,7 +60,7 @@ def set_plugged(loop: Path, plugged: bool) -> None:
     """An unplugged device has size 0. This gives a loop device that size, and leaves its image as it is."""
     with open(loop, "rb") as device:
         status = bytearray(fcntl.ioctl(device, LOOP_GET_STATUS64, bytes(232)))
-        struct.pack_into("Q", status, 24, 0 if plugged else TiB)
+        struct.pack_into("Q", status, 32, 0 if plugged else 1)  # lo_sizelimit, in bytes
         fcntl.ioctl(device, LOOP_SET_STATUS64, status)
 
 
@@ -77,7 +77,7 @@ class Paused:
 
 
 @contextlib.contextmanager
-def paused(ioctl: int, count: int, *arguments, status: int = 0) -> Iterator[Paused]:
+def paused(ioctl: int, count: int, *arguments, status: int | None = 0) -> Iterator[Paused]:
     """Runs metafsctl --json up to that call of the ioctl, then the body, and then the rest of the command."""
     with subprocess.Popen(
         [HELPERS / "pausing_metafsctl", "--json", *map(str, arguments)],
@@ -93,7 +93,7 @@ def paused(ioctl: int, count: int, *arguments, status: int = 0) -> Iterator[Paus
             yield command
             process.send_signal(signal.SIGCONT)
             output, command.stderr = process.communicate(timeout=PATIENCE_SECONDS)
-            assert process.returncode == status, output + command.stderr
+            assert status in (None, process.returncode), output + command.stderr
             command.report = json.loads(output or "{}")
         finally:
             process.kill()

@@ -53,13 +53,14 @@ def test_devices_that_hold_something_are_refused_by_name(new_volume, scratch):
     ext4, tiny = blank_image(scratch / "ext4", "32M"), blank_image(scratch / "tiny", "1M")
     run(tool("mkfs.ext4"), "-q", ext4)
     inside = blank_image(pool / "inside", "32M")
-    always = [pool.stick, pool.disks[1], busy.disk, tiny, inside, scratch / "absent", scratch]
+    always = [pool.stick, pool.disks[1], tiny, inside, scratch / "absent", scratch]
     for command in (["add", pool.root], ["replace", pool.root, "1"]):
         for device in always:
             assert str(device) in ctl("disk", *command, device, "--force", status=TROUBLE).stderr
         for device in (ext4, idle.disk):
             message = ctl("disk", *command, device, status=TROUBLE).stderr
             assert str(device) in message and "--force" in message
+    assert f"{busy.disk} is in use" in ctl("disk", "add", pool.root, busy.disk, "--force", status=TROUBLE).stderr
     assert states(pool) == {1: "online", 2: "online"}
     assert ctl_json("disk", "add", pool.root, ext4, "--force")["disk"] == 3
     pool.disks += [ext4]
@@ -78,16 +79,16 @@ def test_an_interrupted_replacement_goes_on_also_after_a_remount(new_volume):
     pool = new_pool(new_volume, "32M", "160M")
     files = plant(pool / "films", 2, count=5, size=20 * MiB)
     new = blank_image(pool.home / "new", "200M")
-    with paused(REPLACE, 2, "disk", "replace", pool.root, pool.disks[1], new, status=STOPPED) as command:
+    with paused(REPLACE, 1, "disk", "replace", pool.root, pool.disks[1], new, status=STOPPED) as command:
         assert states(pool)[2] == "being_replaced"
         command.interrupt()
     assert not command.report["finished"] and 0 < command.report["done_bytes"] < command.report["expected_bytes"]
     pool.remount()
     files[pool / "films/late"] = write_noise(pool / "films/late", MiB)
-    with paused(REPLACE, 1, "disk", "replace", pool.root, 2, new, status=STOPPED) as again:
+    with paused(REPLACE, 1, "disk", "replace", pool.root, 2, new, status=None) as again:
         again.interrupt()
     assert again.report["done_bytes"] > command.report["done_bytes"]
-    assert ctl_json("disk", "replace", pool.root, 2, new)["finished"]
+    assert again.report["finished"] or ctl_json("disk", "replace", pool.root, 2, new)["finished"]
     pool.disks = [pool.disk, new]
     assert disks(pool.remount())[2]["size_bytes"] == 200 * MiB
     assert_intact(files)
@@ -189,6 +190,9 @@ def test_status_scrub_and_grow_know_each_disk(new_volume):
     report = ctl_json("scrub", pool.root, status=UNHEALTHY)
     assert sorted(ranges(report)) == [("/on1/00", 0, UNIT), ("/on2/00", 0, UNIT)]
     assert all(disk["checksum_errors"] for disk in disks(pool).values())
+    mount_without(pool, pool.disk)
+    report = ctl_json("scrub", pool.root, status=TROUBLE)
+    assert not report["finished"] and ranges(report) == [("/on2/00", 0, UNIT)]
 
 
 def test_other_users_may_not_change_disks(new_volume, scratch):

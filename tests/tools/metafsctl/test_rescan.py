@@ -40,7 +40,7 @@ def test_a_disk_that_was_missing_at_the_mount_comes_back_under_another_name(new_
     pool.remount()
     mount_without(pool, pool.disks[1])
     assert "disk_missing" in ctl_json("status", pool.root, status=UNHEALTHY)["problems"]
-    assert "missing" in ctl("disk", "list", pool.root, status=UNHEALTHY).stdout
+    assert "refused" in ctl("disk", "list", pool.root, status=UNHEALTHY).stdout
     with pytest.raises(OSError, match="Input/output"):
         assert_intact(there)
     here[pool / "there/new"] = write_noise(pool / "there/new", MiB)
