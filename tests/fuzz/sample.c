@@ -169,12 +169,10 @@ static void add_disks(struct fs *fs, struct devices *devices)
 
 static void begin_replacing(struct fs *fs, struct device *replacement)
 {
-	struct replacement_progress progress;
 	struct error error;
 
 	MUST(!fs_begin_replacing(fs, SAMPLE_REPLACED_DISK, replacement, &error));
-	MUST(!fs_replace_step(fs, SAMPLE_REPLACED_DISK, &progress, &error));
-	MUST(!progress.is_finished && !fs_commit(fs));
+	MUST(!fs_set_home(fs, ROOT_INO, 1) && !fs_commit(fs)); /* the commit carries the totals */
 }
 
 static void build(struct sample *sample, enum sample_kind kind)

@@ -422,6 +422,77 @@ TEST(a_stick_is_not_reloaded_from_a_root_with_a_huge_version)
 	assert_int_equal(ino_in(fs, ROOT_INO, "film"), ino_of("film"));
 }
 
+TEST(records_that_name_a_disk_outside_the_pool_are_refused)
+{
+	const uint64_t numbers[] = { SAMPLE_DISKS + 1, MAX_DISKS + 1, (UINT64_C(1) << 32) + 1 };
+	uint64_t film = ino_in(sample_volume(SAMPLE_POOL), ROOT_INO, "film");
+	uint64_t recording = ino_in(sample_volume(SAMPLE_POOL), ROOT_INO, "recording");
+	struct fs_extent extent;
+
+	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+		begin_forging(SAMPLE_POOL);
+		/* One sector, and eight bytes of checksum. */
+		PLANT(extent_key(film, 2 * SEGMENT_BYTES, 0), (numbers[i] - 1) << 4, 0, 2000, 1, 0,
+		      0, 0, 0, 0, 0, 0, 0);
+		PLANT(key_of(SPACE_PREALLOCATED, recording, GiB), numbers[i] - 1, 1, 1000);
+		assert_ok(end_forging_and_mount());
+		assert_int_equal(fs_next_extent(fs, film, 2 * SEGMENT_BYTES, &extent), -EIO);
+		assert_int_equal(fs_next_extent(fs, recording, GiB, &extent), -EIO);
+		unmount();
+	}
+}
+
+static int try_set_home(struct txn *txn, uint64_t directory, uint64_t home)
+{
+	struct node node;
+	int err = node_load(fs->names, txn, directory, &node);
+
+	node.home = home;
+	if (!err)
+		node_put(txn, &node);
+	return err;
+}
+
+TEST(a_home_outside_the_pool_is_ignored)
+{
+	const uint64_t homes[] = { SAMPLE_DISKS + 1, MAX_DISKS + 1, 64, HUGE, UINT64_MAX };
+	struct fs_new_node file = { .mode = S_IFREG };
+	struct fs_attr attr;
+	size_t done;
+
+	for (size_t i = 0; i < COUNT_OF(homes); i++) {
+		begin_forging(SAMPLE_POOL);
+		assert_ok(TRANSACT(fs->store, try_set_home(txn, ROOT_INO, homes[i])));
+		assert_ok(end_forging_and_mount());
+		assert_ok(fs_create(fs, ROOT_INO, "new", &file, &attr));
+		assert_ok(fs_write(fs, attr.stat.st_ino, "x", 1, 0, &done));
+		assert_ok(fs_fsync(fs, attr.stat.st_ino));
+		unmount();
+	}
+}
+
+TEST(a_disk_with_an_impossible_number_is_left_out)
+{
+	const unsigned numbers[] = { 0, MAX_DISKS + 1, UINT_MAX };
+	struct superblock label = *disk_label(pool_disk(sample_volume(SAMPLE_POOL)->pool, 2));
+
+	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+		devices_close(&devices);
+		devices = sample_copy(SAMPLE_POOL);
+
+		struct device *disk = devices.disks[1];
+
+		label.disk_number = numbers[i];
+		assert_ok(superblock_write(disk, &label, 0));
+		assert_ok(superblock_write(disk, &label,
+					   superblock_second_offset(&label, disk->size_bytes)));
+		assert_ok(mount());
+		assert_int_equal(pool_attached(fs->pool), disk_bit(1) | disk_bit(3));
+		assert_non_null(strstr(log_taken(), disk->name));
+		unmount();
+	}
+}
+
 #define HOSTILE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -443,6 +514,9 @@ int main(int argc, char **argv)
 		HOSTILE(a_ring_of_journal_blocks_is_searched_once),
 		HOSTILE(a_repair_does_not_count_on_from_a_huge_sequence_number),
 		HOSTILE(a_stick_is_not_reloaded_from_a_root_with_a_huge_version),
+		HOSTILE(records_that_name_a_disk_outside_the_pool_are_refused),
+		HOSTILE(a_home_outside_the_pool_is_ignored),
+		HOSTILE(a_disk_with_an_impossible_number_is_left_out),
 	};
 
 	if (argc > 1)
