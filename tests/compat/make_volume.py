@@ -1,4 +1,4 @@
-"""Makes the volume that test_compat.py opens. As root: meson compile -C build compat-volume
+"""Makes the volume of one disk that test_compat.py opens. As root: meson compile -C build compat-volume
 
 Once a release has written a format, its archive is never made again: give ARCHIVE a new name.
 """
@@ -8,7 +8,7 @@ import os
 import stat
 from pathlib import Path
 
-from mountkit import BUILD, KiB, MiB, TiB, need_root, run, tool
+from mountkit import BUILD, KiB, MiB, TiB, Volume, need_root, run, tool
 from trees import KEEP_SIZE, PUNCH_HOLE, describe, fallocate, opened
 
 ARCHIVE = Path(__file__).with_name("format-1.tar.xz")
@@ -55,11 +55,7 @@ def make_files(top: Path) -> None:
         os.pwrite(fd, b"written", 64 * KiB)
 
 
-def test_make_volume(new_volume):
-    need_root()
-    volume = new_volume("--block-size", "32K", "--page-size", "4K", "--label", "compat", stick="4M", disk="32M").mount()
-    make_nodes(volume.root)
-    make_files(volume.root)
+def cut_short(volume: Volume, *options) -> None:
     with opened(volume.remount() / "orphan") as fd:
         os.write(fd, pattern("orphan", 200 * KiB))
         (volume / "orphan").unlink()
@@ -67,13 +63,25 @@ def test_make_volume(new_volume):
         held = os.dup(fd)
     volume.kill()
     os.closerange(held, held + 1)
-    run(BUILD / "tests/compat/cut_short", volume.stick, volume.disk)
+    run(BUILD / "tests/compat/cut_short", *options, volume.stick, *volume.disks)
 
-    manifest = {}
-    for state, devices in (("stick", volume.devices), ("shadow", ["--data", volume.disk])):
+
+def pack(volume: Volume, archive: Path) -> None:
+    manifest, disks = {}, [word for disk in volume.disks for word in ("--data", disk)]
+    for state, devices in (("stick", volume.devices), ("shadow", disks)):
         manifest[state] = describe(volume.mount("ro", devices).root)
         assert (volume / "large").read_bytes() == pattern("large", 5 * MiB + 1)
         assert (volume / "trimmed").read_bytes() == pattern("trimmed", 5000)
         volume.unmount()
     (volume.home / "manifest.json").write_text(json.dumps(manifest, indent=1, sort_keys=True))
-    run("tar", "-C", volume.home, "--sparse", "-caf", ARCHIVE, "stick.img", "disk.img", "manifest.json")
+    images = sorted(image.name for image in volume.home.glob("*.img"))
+    run("tar", "-C", volume.home, "--sparse", "-caf", archive, *images, "manifest.json")
+
+
+def test_make_volume(new_volume):
+    need_root()
+    volume = new_volume("--block-size", "32K", "--page-size", "4K", "--label", "compat", stick="4M", disk="32M").mount()
+    make_nodes(volume.root)
+    make_files(volume.root)
+    cut_short(volume)
+    pack(volume, ARCHIVE)
