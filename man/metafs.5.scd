@@ -45,10 +45,9 @@ been removed or replaced. Without a stick, as for a restore or a read-only mount
 of a disk, it takes every disk of the same volume.
 
 A pool mounts as long as one disk is there. It does without those that are not
-found, whose path leads nowhere, or that cannot be read, and it refuses by name
-an old copy of a disk. It is then unhealthy: the files on those disks are listed,
-and reading them gives _EIO_. A path that leads to something other than a disk of
-the volume is an error.
+found, cannot be read, or have lost their label, and it refuses by name an old
+copy of a disk. It is then unhealthy: the files on those disks are listed, and
+reading them gives _EIO_. A path that leads to another volume is an error.
 
 When a disk, the stick or the journal returns, a udev rule has systemd start
 _metafs-rescan@.service_, and the mounted volume takes it back. Without systemd,

@@ -5,8 +5,8 @@
 #include <uuid.h>
 
 #include "base/text.h"
-#include "schema/disks_text.h"
 #include "display.h"
+#include "schema/disks_text.h"
 
 void summarize_probe(const char *device, const struct flash_geometry *found)
 {

@@ -18,7 +18,7 @@ struct harvest {
 	const char *query;	    /* a UUID= or LABEL= that stands for its disks */
 	struct device_paths silent; /* named disks that have yet to answer */
 	disk_mask members_found;
-	bool has_stranger; /* a named device is no disk of the volume; the opening will say so */
+	bool has_stranger; /* a named device will make the opening fail */
 };
 
 static void append(struct device_paths *paths, const char *path)
@@ -89,8 +89,9 @@ static int take_named(struct harvest *harvest, const char *path, struct error *e
 		if (!sighting->answer.err && label->role == ROLE_DISK &&
 		    join_volume(harvest, path, label))
 			count_member(harvest, label);
-		else
-			harvest->has_stranger = true;
+		else /* One without a label may be a disk that has died, which a pool does without.
+		      */
+			harvest->has_stranger |= sighting->answer.err != -ENODATA;
 	}
 	return 0;
 }

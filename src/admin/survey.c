@@ -72,7 +72,7 @@ static int examine(const char *path, struct superblock *superblock)
 	if (err)
 		return err == -EIO || err == -ENXIO || err == -ENODEV || err == -ENOMEDIUM ?
 			       -EIO :
-			       -ENODATA;
+			       -EINVAL;
 	err = device_is_gone(device) ? -EIO : superblock_read(device, superblock, &unused);
 	device_close(device);
 	return err == -ENODEV ? -EIO : err;

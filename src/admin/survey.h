@@ -20,7 +20,7 @@
 struct answer {
 	/*
 	 * -ENODATA if it is not MetaFS's or has yet to answer; -EACCES; -EPROTONOSUPPORT; and for
-	 * one that is examined, -EIO if it cannot be read.
+	 * one that is examined, -EIO if it cannot be read, and -EINVAL if device_open refuses it.
 	 */
 	int err;
 	struct superblock superblock;

@@ -5,42 +5,39 @@
 #include "fuse/newcomer.h"
 #include "volume/disks.h"
 
+/* How long a change waits for the one before it: enough for several disks to spin up in turn. */
+#define TURN_SECONDS 60
+
 static_assert(sizeof(struct error) <= sizeof((struct metafs_change *)0)->reason,
 	      "a reason is cut short");
 
 static int add_disk(struct mount *mount, struct metafs_change *change, struct error *error)
 {
-	struct device *device;
-	int err = newcomer_admit(mount, change->path, 0, change->flags & METAFS_CHANGE_FORCE,
-				 &device, error);
+	struct loan loan;
+	int err = newcomer_admit(mount, change->path, 0, change->flags & METAFS_CHANGE_FORCE, &loan,
+				 error);
 
 	if (err)
 		return err;
-
-	bool is_new = holdings_offer(&mount->holdings, device);
-
-	err = fs_add_disk(mount->fs, device, &change->disk, error);
+	err = fs_add_disk(mount->fs, loan.device, &change->disk, error);
 	if (!err)
-		newcomer_welcome(device);
-	newcomer_leave(mount, device, err && is_new);
+		newcomer_welcome(loan.device);
+	holdings_return(&mount->holdings, &loan, !err);
 	return err;
 }
 
 static int begin_replacing(struct mount *mount, struct metafs_change *change, struct error *error)
 {
-	struct device *device;
+	struct loan loan;
 	int err = newcomer_admit(mount, change->path, change->disk,
-				 change->flags & METAFS_CHANGE_FORCE, &device, error);
+				 change->flags & METAFS_CHANGE_FORCE, &loan, error);
 
 	if (err)
 		return err;
-
-	bool is_new = holdings_offer(&mount->holdings, device);
-
-	err = fs_begin_replacing(mount->fs, change->disk, device, error);
+	err = fs_begin_replacing(mount->fs, change->disk, loan.device, error);
 	if (!err)
-		newcomer_welcome(device);
-	newcomer_leave(mount, device, err && is_new);
+		newcomer_welcome(loan.device);
+	holdings_return(&mount->holdings, &loan, !err);
 	return err;
 }
 
@@ -120,18 +117,15 @@ static void tell_role(struct device *device, struct metafs_change *change)
 
 static int take_back(struct mount *mount, struct metafs_change *change, struct error *error)
 {
-	struct device *device;
-	int err = newcomer_open(mount, change->path, &device, error);
+	struct loan loan;
+	int err = newcomer_open(mount, change->path, &loan, error);
 
 	if (err)
 		return err;
-
-	bool is_new = holdings_offer(&mount->holdings, device);
-
-	err = fs_take_back(mount->fs, device, error);
+	err = fs_take_back(mount->fs, loan.device, error);
 	if (!err)
-		tell_role(device, change);
-	newcomer_leave(mount, device, err && is_new);
+		tell_role(loan.device, change);
+	holdings_return(&mount->holdings, &loan, !err);
 	return err;
 }
 
@@ -171,6 +165,21 @@ static bool is_well_formed(const struct operation *operation, const struct metaf
 		(change->path[0] == '/' && memchr(change->path, '\0', sizeof change->path)));
 }
 
+/* Disks that return together are offered together, and perhaps between the steps of a replacement.
+ */
+static int await_turn(struct mount *mount, struct error *error)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += TURN_SECONDS;
+	if (!pthread_mutex_timedlock(&mount->changing, &deadline))
+		return 0;
+	return FAIL(
+		error, -EBUSY,
+		"another command is changing the volume's disks, and is held up; try again when it has ended");
+}
+
 static int perform(struct mount *mount, const struct operation *operation,
 		   struct metafs_change *change, struct error *error)
 {
@@ -200,11 +209,13 @@ int serve_change(fuse_req_t req, unsigned command, struct metafs_change *change)
 	/* Opening a device may take long, and a path or an invalidation may lead to this very
 	 * mount. */
 	workers_before_wait();
-	pthread_rwlock_rdlock(&mount->changing);
 
-	int err = perform(mount, operation, change, &error);
+	int err = await_turn(mount, &error);
 
-	pthread_rwlock_unlock(&mount->changing);
+	if (!err) {
+		err = perform(mount, operation, change, &error);
+		pthread_mutex_unlock(&mount->changing);
+	}
 	change->error = (uint32_t)-err;
 	snprintf(change->reason, sizeof change->reason, "%s",
 		 !err	     ? "" :
@@ -216,6 +227,6 @@ int serve_change(fuse_req_t req, unsigned command, struct metafs_change *change)
 void changes_stop(struct mount *mount)
 {
 	mount->is_ending = true;
-	pthread_rwlock_wrlock(&mount->changing);
-	pthread_rwlock_unlock(&mount->changing);
+	pthread_mutex_lock(&mount->changing);
+	pthread_mutex_unlock(&mount->changing);
 }

@@ -284,7 +284,7 @@ int mount_serve(struct mount_request *request, struct error *error)
 {
 	struct daemon daemon = { .mount.request = request,
 				 .mount.holdings = HOLDINGS_NONE,
-				 .mount.changing = PTHREAD_RWLOCK_INITIALIZER,
+				 .mount.changing = PTHREAD_MUTEX_INITIALIZER,
 				 .exit_watch = EXIT_WATCH_NONE,
 				 .utab_fd = -1,
 				 .ready_fd = -1 };

@@ -80,8 +80,7 @@ void holdings_drop_released(struct holdings *holdings, struct devices *devices)
 	pthread_mutex_unlock(&holdings->lock);
 }
 
-/* -ENOENT if it is not held. */
-static int borrow_held(struct holdings *holdings, const struct stat *node, struct device **device)
+static struct device *borrow_held(struct holdings *holdings, const struct stat *node)
 {
 	pthread_mutex_lock(&holdings->lock);
 
@@ -89,59 +88,42 @@ static int borrow_held(struct holdings *holdings, const struct stat *node, struc
 
 	while (holding && !is_same_node(&holding->node, node))
 		holding = holding->older;
-
-	int err = !holding ? -ENOENT : holding->is_borrowed ? -EBUSY : 0;
-
-	if (!err) {
+	if (holding)
 		holding->is_borrowed = true;
-		*device = holding->device;
-	}
 	pthread_mutex_unlock(&holdings->lock);
-	return err;
+	return holding ? holding->device : NULL;
 }
 
 int holdings_borrow(struct holdings *holdings, const char *path, enum device_access access,
-		    struct device **device, struct error *error)
+		    struct loan *loan, struct error *error)
 {
+	struct device **device = &loan->device;
 	struct stat node;
-	int err = stat(path, &node) ? -ENOENT : borrow_held(holdings, &node, device);
 
-	if (err == -EBUSY)
-		return FAIL(error, err,
-			    "%s is being added or taken back already; wait for that to end", path);
-	if (!err)
+	loan->was_held = !stat(path, &node) && (*device = borrow_held(holdings, &node));
+	if (loan->was_held)
 		return 0;
-	err = device_open(path, access, device, error);
-	if (err || enter(holdings, (struct holding){ .device = *device, .is_borrowed = true }))
+
+	int err = device_open(path, access, device, error);
+
+	if (err || enter(holdings, (struct holding){ .device = *device,
+						     .is_borrowed = true,
+						     .is_the_volumes = true }))
 		return err;
 	device_close(*device);
 	return FAIL(error, -ENOMEM, "out of memory");
 }
 
-void holdings_return(struct holdings *holdings, struct device *device)
+void holdings_return(struct holdings *holdings, const struct loan *loan, bool is_accepted)
 {
 	pthread_mutex_lock(&holdings->lock);
 
-	struct holding **link = link_to(holdings, device);
+	struct holding **link = link_to(holdings, loan->device);
 
 	assert(*link);
 	(*link)->is_borrowed = false;
+	(*link)->is_the_volumes &= is_accepted || loan->was_held;
 	unlock_and_close_if_unused(holdings, link);
-}
-
-bool holdings_offer(struct holdings *holdings, struct device *device)
-{
-	pthread_mutex_lock(&holdings->lock);
-
-	struct holding *holding = *link_to(holdings, device);
-
-	assert(holding);
-
-	bool is_new = !holding->is_the_volumes;
-
-	holding->is_the_volumes = true;
-	pthread_mutex_unlock(&holdings->lock);
-	return is_new;
 }
 
 void holdings_release(void *context, struct device *device)

@@ -24,14 +24,18 @@ int holdings_adopt(struct holdings *holdings, struct devices *devices, struct er
 /* Takes the disks that the opening has refused off that list. */
 void holdings_drop_released(struct holdings *holdings, struct devices *devices);
 
-/* Gives one request at a time the device at `path`, which it opens unless it has it already. */
-int holdings_borrow(struct holdings *holdings, const char *path, enum device_access access,
-		    struct device **device, struct error *error);
-void holdings_return(struct holdings *holdings, struct device *device);
+struct loan {
+	struct device *device;
+	bool was_held; /* the volume has it already */
+};
 
-/* Before a borrowed device is offered to the volume. Returns false if the volume has it already. */
-bool holdings_offer(struct holdings *holdings, struct device *device);
-/* The volume has refused it, or let go of it. It fits fs_options.on_release. */
+/* Gives a request the device at `path`, and opens it if need be. There is one loan at a time. */
+int holdings_borrow(struct holdings *holdings, const char *path, enum device_access access,
+		    struct loan *loan, struct error *error);
+/* One that was opened for the loan is closed, unless the volume has accepted it. */
+void holdings_return(struct holdings *holdings, const struct loan *loan, bool is_accepted);
+
+/* The volume has let go of it. This fits fs_options.on_release. */
 void holdings_release(void *holdings, struct device *device);
 
 void holdings_announce_closing(struct holdings *holdings);

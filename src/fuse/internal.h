@@ -19,7 +19,7 @@ struct mount {
 	unsigned protocol_minor; /* the kernel's */
 	_Atomic dev_t number;	 /* the st_dev of its files; 0 until it is usable */
 	struct holdings holdings;
-	pthread_rwlock_t changing; /* read by each change of disks; written once, at the end */
+	pthread_mutex_t changing; /* held by each change of disks */
 	atomic_bool is_ending;
 };
 
@@ -118,7 +118,7 @@ int serve_move(fuse_req_t req, fuse_ino_t ino, struct metafs_move *move);
 
 /* -ENOTTY unless the command is one of those that take this message. */
 int serve_change(fuse_req_t req, unsigned command, struct metafs_change *change);
-/* Refuses further changes, and waits for those under way, which may need workers to finish. */
+/* Refuses further changes, and waits for the one under way, which may need workers to finish. */
 void changes_stop(struct mount *mount);
 
 /* workers.c. There is one pool in a process. */

@@ -1,5 +1,6 @@
 #include "fuse/newcomer.h"
 
+#include <stdalign.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -38,22 +39,50 @@ static bool lies_on_volume(const struct mount *mount, const char *path)
 	return false;
 }
 
-int newcomer_open(struct mount *mount, const char *path, struct device **device,
-		  struct error *error)
+int newcomer_open(struct mount *mount, const char *path, struct loan *loan, struct error *error)
 {
 	if (lies_on_volume(mount, path))
 		return FAIL(error, -EDEADLK,
 			    "%s lies on this very volume; use a device or an image outside it",
 			    path);
 	return holdings_borrow(&mount->holdings, path,
-			       mount->request->volume.read_only ? DEVICE_READ : DEVICE_WRITE,
-			       device, error);
+			       mount->request->volume.read_only ? DEVICE_READ : DEVICE_WRITE, loan,
+			       error);
 }
 
-static int prepare(struct fs *fs, struct device *device, const char *path, unsigned number,
+static enum standing standing_of(struct fs *fs, const struct loan *loan)
+{
+	enum standing standing = fs_standing_of(fs, loan->device);
+	struct superblock label;
+	struct error unused;
+
+	/* A device in use is a member, even if its label cannot be read just now. */
+	if (standing != STANDING_UNFINISHED)
+		return loan->was_held ? STANDING_MEMBER : standing;
+	/* Another program may have formatted it since, and left one copy of the label. */
+	if (superblock_read(loan->device, &label, &unused) ||
+	    devices_check_not_reused(loan->device, &label, &unused))
+		return STANDING_STRANGER;
+	return standing;
+}
+
+/* Or the volume would go on with a replacement that another program has written into. */
+static int erase_labels(struct device *device, struct error *error)
+{
+	alignas(IO_ALIGN) static const uint8_t zeros[IO_ALIGN];
+	int err =
+		superblock_erase_leftovers(device) ?: device_write(device, zeros, sizeof zeros, 0);
+
+	return err ? FAIL(error, err, "%s cannot be written: %s; check its connection",
+			  device->name, strerror(-err)) :
+		     0;
+}
+
+static int prepare(struct fs *fs, const struct loan *loan, const char *path, unsigned number,
 		   bool force, struct error *error)
 {
-	enum standing standing = fs_standing_of(fs, device);
+	enum standing standing = standing_of(fs, loan);
+	struct device *device = loan->device;
 
 	if (standing == STANDING_MEMBER)
 		return FAIL(
@@ -71,17 +100,18 @@ static int prepare(struct fs *fs, struct device *device, const char *path, unsig
 	/* What an interrupted replacement has copied is kept, and may look like any signature. */
 	if (err || standing == STANDING_UNFINISHED)
 		return err;
-	return provision_check_disk(device, force, error) ?:
-							    provision_erase_signatures(device, error);
+	return provision_check_disk(device, force, error)	 ?:
+		       provision_erase_signatures(device, error) ?:
+								   erase_labels(device, error);
 }
 
 int newcomer_admit(struct mount *mount, const char *path, unsigned number, bool force,
-		   struct device **device, struct error *error)
+		   struct loan *loan, struct error *error)
 {
-	int err = newcomer_open(mount, path, device, error);
+	int err = newcomer_open(mount, path, loan, error);
 
-	if (!err && (err = prepare(mount->fs, *device, path, number, force, error)))
-		holdings_return(&mount->holdings, *device);
+	if (!err && (err = prepare(mount->fs, loan, path, number, force, error)))
+		holdings_return(&mount->holdings, loan, false);
 	return err;
 }
 
@@ -91,11 +121,4 @@ void newcomer_welcome(struct device *device)
 
 	devices_warn_of_dropped_flushes(&alone);
 	mark_devices(&alone);
-}
-
-void newcomer_leave(struct mount *mount, struct device *device, bool is_refused)
-{
-	if (is_refused)
-		holdings_release(&mount->holdings, device);
-	holdings_return(&mount->holdings, device);
 }

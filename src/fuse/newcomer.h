@@ -6,17 +6,14 @@
 #include "fuse/internal.h"
 
 /* Borrows it from the mount's holdings. */
-int newcomer_open(struct mount *mount, const char *path, struct device **device,
-		  struct error *error);
+int newcomer_open(struct mount *mount, const char *path, struct loan *loan, struct error *error);
 /*
  * The same for one that is to replace disk `number`, or to be added if that is 0. It checks that
  * the device may be overwritten, and then erases its signatures.
  */
 int newcomer_admit(struct mount *mount, const char *path, unsigned number, bool force,
-		   struct device **device, struct error *error);
+		   struct loan *loan, struct error *error);
 /* Once it has its label. */
 void newcomer_welcome(struct device *device);
-/* Ends what the first two began. `is_refused`: it was offered to the volume in vain. */
-void newcomer_leave(struct mount *mount, struct device *device, bool is_refused);
 
 #endif

@@ -1,4 +1,4 @@
-foreach name : ['arrays', 'discover', 'list']
+foreach name : ['arrays', 'discover', 'list', 'pools']
   test(
     'admin-' + name,
     pytest,

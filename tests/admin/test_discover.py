@@ -113,7 +113,9 @@ def test_the_disk_alone_mounts_its_shadow(films):
     assert (films / "film").read_bytes() == b"payload"
 
 
-def test_paths_cause_no_search(films, cleanup):
+@pytest.mark.parametrize("more_disks", [[], ["16M"]])
+def test_paths_cause_no_search(new_volume, cleanup, more_disks):
+    films = new_volume(journal="32M", more_disks=more_disks)
     sleeper = films.home / "sleeper.img"
     sleeper.write_bytes(bytes(4096))
     libc = ctypes.CDLL(None)

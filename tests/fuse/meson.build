@@ -1,4 +1,4 @@
-foreach name : ['access', 'applications', 'contents', 'damage', 'extras', 'mappings', 'names', 'programs', 'servers']
+foreach name : ['access', 'applications', 'contents', 'damage', 'disks', 'extras', 'mappings', 'names', 'programs', 'servers']
   test(
     'mount-' + name,
     pytest,
