@@ -128,12 +128,19 @@ int fs_restore(const struct devices *devices, const struct format_options *optio
 	/* Closing the volume rewrites the shadow from the new stick, with the new generation. */
 	if (!err)
 		err = fs_open(devices, &volume, &fs, error);
-	if (!err && (err = fs_close(fs)))
-		error_set(
-			error,
-			"%s is filled, but the shadow on %s could not be rewritten: %s; run the restore again",
-			devices->stick->name,
-			devices->disk_count > 1 ? "one of the disks" : devices->disks[0]->name,
-			strerror(-err));
+	if (err || !(err = fs_close(fs)))
+		return err;
+	if (err == -ENOSPC && superblock_is_of_pool(&restoration->layout.superblocks.stick)) {
+		log_line(
+			LOG_WARNING,
+			"the disks are too full to take a new shadow; mount the volume, and delete some files or add a disk");
+		return 0;
+	}
+	error_set(
+		error,
+		"%s is filled, but the shadow on %s could not be rewritten: %s; run the restore again",
+		devices->stick->name,
+		devices->disk_count > 1 ? "one of the disks" : devices->disks[0]->name,
+		strerror(-err));
 	return err;
 }

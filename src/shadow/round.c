@@ -6,6 +6,9 @@
 
 #define RETRY_DELAY (10 * SECOND)
 #define MERGE_DELAY (100 * MILLISECOND)
+/* More than a checkpoint and a table take together, apart from the changes and the bitmap. */
+#define INDEX_BYTES (16 * KiB)
+#define INDEX_BYTES_PER_BLOCK 128
 
 static nanos now_of(const struct shadow *shadow)
 {
@@ -128,6 +131,19 @@ static int mark_pins(struct shadow *shadow)
 	return space_mark_pins(shadow->space, shadow_number(shadow));
 }
 
+/* Whether the area could take the store if it did not have to keep the shadow before. */
+static bool would_fit_alone(const struct shadow *shadow)
+{
+	struct store *store = shadow->store;
+	uint64_t bytes = store_figures(store).unmerged_bytes + store_stick(store)->block_count / 8 +
+			 INDEX_BYTES;
+
+	for (size_t i = 0; i < store_block_count(store); i++)
+		bytes += round_up(store_block_at(store, i)->fill_bytes, IO_ALIGN) +
+			 INDEX_BYTES_PER_BLOCK;
+	return bytes <= shadow_area(shadow->space, shadow_number(shadow))->total;
+}
+
 /* An old shadow is better than none, unless it holds up freed space or a new one. */
 static bool should_go_bare(const struct shadow *shadow)
 {
@@ -135,8 +151,7 @@ static bool should_go_bare(const struct shadow *shadow)
 
 	return space_has_marked_pins(shadow->space, number) ||
 	       (!root_is_bare(&shadow->root) &&
-		(shadow->ends_damaged || shadow->copies_damaged ||
-		 store_used_bytes(shadow->store) < shadow_area(shadow->space, number)->total));
+		(shadow->ends_damaged || shadow->copies_damaged || would_fit_alone(shadow)));
 }
 
 static nanos handle_full_area(struct shadow *shadow)
@@ -146,10 +161,15 @@ static nanos handle_full_area(struct shadow *shadow)
 	disk_mask working = shadows_working(shadows);
 	unsigned other = shadows_newest(shadows, working) ?: disk_after(working, 0);
 
-	if (!other || !should_go_bare(shadow) || store_announce_mount(shadow->store))
+	bool may_go_bare = other ? should_go_bare(shadow) :
+				   superblock_is_of_pool(shadow->label) && would_fit_alone(shadow);
+
+	if (!may_go_bare || store_announce_mount(shadow->store))
 		return end_round(shadow);
-	rounds->bare_root =
-		(struct precondition){ disk_bit(other), store_state(shadow->store)->version };
+	rounds->bare_root = (struct precondition){ other ? disk_bit(other) : 0,
+						   store_state(shadow->store)->version };
+	if (!other && (store_sync(shadow->store) || store_failure(shadow->store)))
+		return end_round(shadow);
 	return wait_for(shadow, ROUND_BEFORE_BARE_ROOT, rounds->bare_root);
 }
 
@@ -192,7 +212,7 @@ static nanos go_bare(struct shadow *shadow)
 	struct shadows *shadows = shadow->shadows;
 	struct catching_up *rounds = &shadow->rounds;
 
-	if (!(rounds->bare_root.disks & shadows_working(shadows)))
+	if (rounds->bare_root.disks & ~shadows_working(shadows))
 		return end_round(shadow);
 
 	int err = shadow_write_bare_root(shadow, rounds->bare_root.version);

@@ -12,7 +12,8 @@
  * H4. Space on a disk is reused only once that disk's own root has the freeing. So the newest
  *     shadow among any disks is right about each of them, unless one has a later bare root.
  * H5. A disk that cannot take a shadow gets a bare root, which leads nowhere. It names a version
- *     that another disk's shadow has.
+ *     that another disk's shadow has; or the stick, if no other can and a new shadow follows at
+ * once.
  */
 #ifndef METAFS_SHADOW_SHADOW_H
 #define METAFS_SHADOW_SHADOW_H

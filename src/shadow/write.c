@@ -190,7 +190,7 @@ static int heal_label(struct successor *next, bool far)
 	struct scheduled_device disk;
 
 	scheduled_device_init(&disk, next->scheduler, LANE_READ);
-	if (shadow->root.sequence && superblock_copy_is_good(&disk.device, shadow->label, offset))
+	if (superblock_copy_is_good(&disk.device, shadow->label, offset))
 		return 0;
 	superblock_encode(shadow->label, &label);
 	return write_page(next, offset, &label);

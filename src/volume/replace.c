@@ -60,10 +60,10 @@ int replacement_check(struct fs *fs, unsigned number, const struct device *devic
 		err = disks_check_writable(fs, error);
 	if (err || bytes_to_use(device) >= store_totals(fs->store)[disk_total(number, DISK_BYTES)])
 		return err;
+	files_await_deletions(fs->files);
 	err = disks_check_size(fs, contents_bytes(fs, number), device, error);
 	if (err)
 		return err;
-	files_await_deletions(fs->files);
 	err = space_next_used(fs->space, disk_usable_range(number, bytes_to_use(device)).end,
 			      &beyond);
 	if (!err)

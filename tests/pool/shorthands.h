@@ -1,0 +1,81 @@
+/* For tests of pools. A file's contents are the pattern whose tag is its inode number. */
+#ifndef METAFS_TESTS_POOL_SHORTHANDS_H
+#define METAFS_TESTS_POOL_SHORTHANDS_H
+
+#include "support/inside.h"
+#include "support/verify.h"
+
+#define MINUTE (60 * SECOND)
+#define DAY (24 * 60 * MINUTE)
+
+static inline void start_pool(struct rig *rig, size_t disk_count)
+{
+	log_taken();
+	rig_start(rig, (struct rig_shape){ .disk_count = disk_count, .buffer_bytes = 8 * MiB }, 1);
+}
+
+static inline uint64_t folder(struct rig *rig, uint64_t parent, const char *name, unsigned home)
+{
+	uint64_t ino = rig_create(rig, parent, name, S_IFDIR | 0755);
+
+	if (home)
+		assert_ok(fs_set_home(rig->fs, ino, home));
+	return ino;
+}
+
+static inline uint64_t put(struct rig *rig, uint64_t directory, const char *name, uint64_t bytes)
+{
+	uint64_t ino = rig_create(rig, directory, name, S_IFREG | 0644);
+
+	assert_ok(rig_write(rig, ino, ino, (struct range){ 0, bytes }, NULL));
+	assert_ok(fs_fsync(rig->fs, ino));
+	return ino;
+}
+
+/* In a new folder of that name, whose home the disk is. */
+static inline uint64_t put_on(struct rig *rig, unsigned number, const char *name, uint64_t bytes)
+{
+	uint64_t ino = put(rig, folder(rig, ROOT_INO, name, number), "file", bytes);
+
+	assert_int_equal(rig_disks_of(rig, ino), disk_bit(number));
+	return ino;
+}
+
+static inline int verify(struct rig *rig, uint64_t ino, uint64_t bytes)
+{
+	return rig_verify(rig, ino, ino, (struct range){ 0, bytes });
+}
+
+static inline struct metafs_disk *disk_status(struct rig *rig, unsigned number)
+{
+	static struct metafs_disk disk;
+
+	disk.number = number;
+	assert_ok(fs_describe_disk(rig->fs, &disk));
+	assert_int_equal(disk.number, number);
+	return &disk;
+}
+
+static inline uint32_t problems(struct rig *rig)
+{
+	static struct metafs_status status;
+
+	assert_ok(fs_status(rig->fs, &status));
+	return status.problems;
+}
+
+static inline void assert_text(const char *text, const char *part)
+{
+	if (!strstr(text, part))
+		fail_msg("\"%s\" is not in \"%s\"", part, text);
+}
+
+/* Closes it, has the checker pass it, and frees it. */
+static inline void finish(struct rig *rig)
+{
+	assert_ok(rig_close(rig));
+	assert_int_equal(rig_problems(rig), 0);
+	rig_destroy(rig);
+}
+
+#endif
