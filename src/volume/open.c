@@ -61,17 +61,6 @@ static bool heal_superblock(struct fs *fs, struct device *device,
 	return damaged;
 }
 
-static void warn_of_missing_disks(const struct fs *fs)
-{
-	disk_mask attached = pool_attached(fs->pool);
-
-	FOR_EACH_DISK(number, attached ? pool_members(fs->pool) & ~attached : 0)
-		log_line(
-			LOG_WARNING,
-			"disk %u is missing, so the files on it cannot be read; once it is connected, metafsctl disk rescan takes it back",
-			number);
-}
-
 static int start_disks(struct fs *fs, disk_mask trusted, struct error *error)
 {
 	int err = members_sort(fs, trusted, error);
@@ -81,7 +70,6 @@ static int start_disks(struct fs *fs, disk_mask trusted, struct error *error)
 		return err;
 	if (pool_members(fs->pool) && !has_any && !fs->options.read_only)
 		return refuse_without_disk(fs, error);
-	warn_of_missing_disks(fs);
 
 	const char *name = has_any ? fs->devices.disks[0]->name : fs->devices.stick->name;
 
