@@ -37,20 +37,28 @@ static void count_state(struct buffers *buffers, const struct frame *frame, int 
  * A disk may have two thirds of what the others leave. So however many of them stall, and whenever
  * they do, something is left for the next.
  */
-size_t buffers_allowance(const struct buffers *buffers, unsigned number, enum frame_state state,
-			 size_t limit)
+static size_t allowance(const struct buffers *buffers, size_t limit, size_t others)
 {
-	size_t others = buffers->counts[state] - buffers->disk_counts[number][state];
-
 	return disks_in(buffers->pool->members) > 1 ? MAX(minus_or_zero(limit, others) * 2 / 3, 1) :
 						      limit;
 }
 
-static bool has_its_share(const struct buffers *buffers, unsigned number, enum frame_state state,
-			  size_t limit)
+size_t buffers_lending_allowance(const struct buffers *buffers, unsigned number, size_t limit)
 {
-	return buffers->disk_counts[number][state] >=
-	       buffers_allowance(buffers, number, state, limit);
+	return allowance(buffers, limit,
+			 buffers->counts[FRAME_LENT] - buffers->disk_counts[number][FRAME_LENT]);
+}
+
+/* Reads and writes count together, but neither keeps the other from getting anywhere. */
+static bool may_hold_more(const struct buffers *buffers, unsigned number, enum frame_state state)
+{
+	const size_t *own = buffers->disk_counts[number];
+	size_t held = own[FRAME_LENT] + own[FRAME_LOADING];
+	size_t most =
+		allowance(buffers, buffers->frame_count,
+			  buffers->counts[FRAME_LENT] + buffers->counts[FRAME_LOADING] - held);
+
+	return held < most || own[state] <= most / 8;
 }
 
 static void set_state(struct buffers *buffers, struct frame *frame, enum frame_state state)
@@ -189,7 +197,9 @@ struct frame *buffers_borrow(struct buffers *buffers, unsigned number)
 	size_t limit = buffers->frame_count / 8 * 7;
 
 	if (buffers->counts[FRAME_LENT] >= limit ||
-	    has_its_share(buffers, number, FRAME_LENT, limit))
+	    buffers->disk_counts[number][FRAME_LENT] >=
+		    buffers_lending_allowance(buffers, number, limit) ||
+	    !may_hold_more(buffers, number, FRAME_LENT))
 		return NULL;
 
 	struct frame *frame = find_frame(buffers, TAKES_ANY);
@@ -255,12 +265,6 @@ static void fetch_done(struct request *request, int err)
 	free(fetch);
 }
 
-static bool may_load_more(const struct buffers *buffers, uint64_t address)
-{
-	return !has_its_share(buffers, address_disk(address), FRAME_LOADING,
-			      buffers->frame_count - buffers->counts[FRAME_LENT]);
-}
-
 /* Fetches from the start of `range` up to the first frame that is cached. Returns how far. */
 static uint64_t start_fetch(struct buffers *buffers, struct range range, const void *owner,
 			    struct urgency urgency, enum eviction eviction)
@@ -271,7 +275,8 @@ static uint64_t start_fetch(struct buffers *buffers, struct range range, const v
 	size_t count = 0;
 
 	while (fetch && count < FETCH_MAX_FRAMES && at < range.end && !cached_at(buffers, at) &&
-	       may_load_more(buffers, at) && (frame = find_frame(buffers, eviction))) {
+	       may_hold_more(buffers, address_disk(at), FRAME_LOADING) &&
+	       (frame = find_frame(buffers, eviction))) {
 		frame->address = at;
 		frame->owner = owner;
 		frame->for_stream = urgency.lane == LANE_STREAM;
@@ -385,7 +390,8 @@ static int pin(struct buffers *buffers, struct range range, struct urgency urgen
 
 	range.start = round_down(range.start, WINDOW_BYTES);
 	while (!(frame = cached_at(buffers, range.start))) {
-		if (!may_load_more(buffers, range.start) || !find_frame(buffers, TAKES_ANY))
+		if (!may_hold_more(buffers, address_disk(range.start), FRAME_LOADING) ||
+		    !find_frame(buffers, TAKES_ANY))
 			buffers_await_frame(buffers);
 		else if (start_fetch(buffers, range, NULL, urgency, TAKES_ANY) == range.start)
 			return -ENOMEM;

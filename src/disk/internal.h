@@ -102,9 +102,8 @@ struct buffers {
 };
 
 int buffers_init(struct buffers *buffers, struct pool *pool, uint64_t bytes);
-/* How many frames one disk may have in a state, of `limit` for all disks. See P1. */
-size_t buffers_allowance(const struct buffers *buffers, unsigned number, enum frame_state state,
-			 size_t limit);
+/* How many frames one disk may borrow, of `limit` for all disks. See P1. */
+size_t buffers_lending_allowance(const struct buffers *buffers, unsigned number, size_t limit);
 void buffers_destroy(struct buffers *buffers);
 
 /*

@@ -65,8 +65,8 @@ static unsigned memory_percent(const struct throttle *throttle)
 									SIXTEENTHS_ALONE;
 
 	return (unsigned)((uint64_t)buffers->disk_counts[number][FRAME_LENT] * 100 /
-			  buffers_allowance(buffers, number, FRAME_LENT,
-					    buffers->frame_count * sixteenths / 16));
+			  buffers_lending_allowance(buffers, number,
+						    buffers->frame_count * sixteenths / 16));
 }
 
 static unsigned cost_percent(const struct throttle *throttle)

@@ -109,15 +109,20 @@ static int begin_replacing(struct fs *fs, unsigned number, struct device *device
 
 	if (err || (fs->replacement.new.device == device &&replaced_number(fs) == number))
 		return err;
-	if (fs->replacement.new.device == device)
+
+	bool was_held = fs->replacement.new.device == device;
+
+	if (was_held)
 		fs->replacement.new.device = NULL;
 	replacement_suspend(fs);
 	if (!is_interrupted_replacement(fs, number, &disk))
 		err = disks_label_new(fs, number, &disk, error);
 	if (!err && (err = space_begin_replacement(fs->space, number, disk.label.disk_id)))
 		error_set(error, "out of memory");
-	if (err)
+	if (err) {
+		volume_release(fs, was_held ? device : NULL);
 		return err;
+	}
 
 	/* Only an estimate of what has been copied before, for the progress. */
 	double share = (double)totals[TOTAL_REPLACED_UP_TO] /
