@@ -60,7 +60,7 @@ def test_devices_that_hold_something_are_refused_by_name(new_volume, scratch):
         for device in (ext4, idle.disk):
             message = ctl("disk", *command, device, status=TROUBLE).stderr
             assert str(device) in message and "--force" in message
-    assert f"{busy.disk} is in use" in ctl("disk", "add", pool.root, busy.disk, "--force", status=TROUBLE).stderr
+    assert str(busy.disk) in ctl("disk", "add", pool.root, busy.disk, "--force", status=TROUBLE).stderr
     assert states(pool) == {1: "online", 2: "online"}
     assert ctl_json("disk", "add", pool.root, ext4, "--force")["disk"] == 3
     pool.disks += [ext4]

@@ -127,6 +127,19 @@ def test_a_device_vanishes_under_load_and_returns(new_volume, loop_device, scrat
     ctl("scrub", pool.root)
 
 
+def test_the_only_disk_of_a_volume_returns_too(new_volume, loop_device):
+    volume = new_volume("--block-size", "256K", disk=loop_device("32M")).mount()
+    files = {volume / "before": write_noise(volume / "before", MiB)}
+    set_plugged(volume.disk, False)
+    with pytest.raises(OSError):
+        write_noise(volume / "meanwhile", 1000)
+    set_plugged(volume.disk, True)
+    assert parts(rescan(volume)["returned"]) == [("data", 1, str(volume.disk))]
+    files[volume / "after"] = write_noise(volume / "after", MiB + 1)
+    volume.remount()
+    assert_intact(files)
+
+
 def test_all_gives_each_volume_its_own_and_passes_a_dead_mount(new_volume, scratch):
     need_root()
     dead, first, second = (new_pool(new_volume, "32M", "32M") for _ in range(3))
