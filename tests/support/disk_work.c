@@ -66,19 +66,20 @@ bool disk_work_can_spare(struct disk_work *work, disk_mask disks)
 
 /* Moves */
 
+/* Off a disk, any other will do. With no order at all, the volume chooses one, and keeps to it. */
 static bool may_not_fit(struct disk_work *work)
 {
-	disk_mask targets = work->order.to ? disk_bit(work->order.to) :
-					     staying_disks(work) & ~disk_bit(work->order.from);
+	disk_mask targets = work->order.to ? disk_bit(work->order.to) : staying_disks(work);
+	disk_mask full = disk_bit(work->order.from);
 	struct fs_attr attr;
 
 	if (fs_getattr(rig_of(work)->fs, work->moving, &attr))
-		return true;
+		return false;
 	FOR_EACH_DISK(number, targets)
-		if (describe(work, number).free_bytes >
+		if (describe(work, number).free_bytes <
 		    (uint64_t)attr.stat.st_blocks * 512 + MOVE_MARGIN_BYTES)
-			return false;
-	return true;
+			full |= disk_bit(number);
+	return work->order.from ? !(targets & ~full) : targets & full;
 }
 
 static bool is_alive(const struct workload *workload, uint64_t ino)

@@ -345,16 +345,39 @@ static void hold_another(struct workload *workload, uint64_t ino, struct range r
 	workload->held = ino;
 }
 
+static bool is_preallocated(struct workload *workload, uint64_t ino, struct range range)
+{
+	struct fs_extent extent = { .file.end = range.start };
+
+	while (!fs_next_extent(fs_of(workload), ino, extent.file.end, &extent) &&
+	       extent.file.start < range.end)
+		if (extent.preallocated)
+			return true;
+	return false;
+}
+
 /* None of these needs the old contents, so they work when those are on an absent disk. */
 static void work_blindly(struct workload *workload, uint64_t ino)
 {
 	uint64_t size = model_node(&workload->model, ino)->size;
 	uint64_t start = round_down(below(workload, size + 1), WINDOW_BYTES);
+	struct range window = { start, start + WINDOW_BYTES };
 
-	if (workload->is_short_of_room || !below(workload, 4))
+	if (workload->is_short_of_room || window.end > workload->most_file_bytes ||
+	    !below(workload, 4)) {
 		workload_resize(workload, ino, start);
-	else if (start + WINDOW_BYTES <= workload->most_file_bytes)
-		write_some(workload, ino, (struct range){ start, start + WINDOW_BYTES });
+		return;
+	}
+	/* Preallocated space can be written only where it is. */
+	if (is_preallocated(workload, ino, window)) {
+		model_write(&workload->model, ino, window, NULL);
+		workload_agree(workload,
+			       fs_fallocate(fs_of(workload), ino,
+					    FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start,
+					    WINDOW_BYTES),
+			       0);
+	}
+	write_some(workload, ino, window);
 }
 
 static void work_on_file(struct workload *workload)

@@ -191,25 +191,26 @@ static void change_disks(struct rig *rig, struct worker *workers, struct chance 
 			      added));
 	assert_ok(rig_move(rig, workers->common, (struct move_order){ .to = added }));
 	assert_ok(rig_replace_disk(rig, added, rig_new_disk(rig, 48 * MiB)));
-	/* Writes that were on their way to the disk may land behind the removal's back. */
+	/* Workers may be moving its files just now, or have writes on their way to it. */
 	do
 		err = rig_remove_disk(rig, number);
-	while (err == -ENOTEMPTY);
+	while (err == -ENOTEMPTY || err == -EBUSY);
 	assert_ok(err);
 	for (size_t i = rig->disk_count; i--;)
 		if (rig->bays[i].is_former)
 			rig_discard_disk(rig, rig->disks[i]);
 }
 
-/* The disk may be gone by now, or be leaving. */
+/* The disk may be gone by now, or be leaving, and another thread may be moving the file. */
 static int move_somewhere(struct worker *worker, uint64_t ino)
 {
 	struct move_order order = { .to = (unsigned)chance_below(&worker->chance, 4),
 				    .thread = gettid() };
+	int err = worker->moves && !chance_below(&worker->chance, 4) ?
+			  rig_move(worker->rig, ino, order) :
+			  0;
 
-	return worker->moves && !chance_below(&worker->chance, 4) ?
-		       rig_move(worker->rig, ino, order) :
-		       0;
+	return err == -EROFS || err == -EBUSY ? 0 : err;
 }
 
 static void *work(void *argument)
