@@ -142,7 +142,7 @@ static bool lacks_disks_of_pool(const struct check_report *report)
 static void print_disks(const struct check_output *output, const struct check_report *report)
 {
 	for (size_t i = 0; i < report->refused_count; i++)
-		printf("%s was refused, and is unchecked; metafsctl extract can still read it alone.\n",
+		printf("%s was refused, and is neither checked nor changed.\n",
 		       name_text(report->refused[i]->name).text);
 	if (lacks_disks_of_pool(report))
 		printf("Missing: %s. The %s there are unchecked; connect what is missing, or add --data.\n",

@@ -136,6 +136,8 @@ static bool is_last_at(const struct scrub_step *step, const struct walk *walk,
 
 static int verify_shadow(struct fs *fs, unsigned number, const struct dirblock *block)
 {
+	while (fs->in_transit & disk_bit(number))
+		runtime_wait(fs->runtime, &fs->transit_ended);
 	if (!(pool_members(fs->pool) & disk_bit(number)))
 		return 0;
 	if (!(shadows_opened(fs->shadows) & disk_bit(number)))
@@ -334,12 +336,13 @@ static int on_verdict(void *context, size_t index, int verdict)
 	return 0;
 }
 
-/* The disks among these that are members, and have no device or one that is gone. */
+/* The members among these whose device is gone, or has not been taken back yet. */
 static disk_mask missing_among(const struct fs *fs, disk_mask disks)
 {
-	disk_mask missing = 0;
+	disk_mask members = disks & pool_members(fs->pool);
+	disk_mask missing = members & ~(shadows_opened(fs->shadows) | fs->in_transit);
 
-	FOR_EACH_DISK(number, disks & pool_members(fs->pool))
+	FOR_EACH_DISK(number, members)
 		if (disk_is_missing(pool_disk(fs->pool, number)))
 			missing |= disk_bit(number);
 	return missing;
@@ -350,7 +353,7 @@ static disk_mask walks_that_can_go_on(const struct fs *fs, disk_mask walks)
 {
 	disk_mask present = walks & ~missing_among(fs, walks);
 
-	return present ?: walks & pool_attached(fs->pool);
+	return present ?: walks & shadows_opened(fs->shadows);
 }
 
 /* A walk that stops for want of its disk, or of room for its findings, holds up no other. */
