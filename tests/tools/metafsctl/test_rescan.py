@@ -122,7 +122,8 @@ def test_a_device_vanishes_under_load_and_returns(new_volume, loop_device, scrat
     assert disks_of(pool / "two/after") == {2}
     assert not any(disk["checksum_errors"] for disk in disks(pool).values())
     pool.stick, *pool.disks = (returning if at == device else at for at in (pool.stick, *pool.disks))
-    pool.remount()
+    pool.unmount(status=None)  # it fails if a write was on its way to the device
+    pool.mount()
     assert_intact(files | saved)
     ctl("scrub", pool.root)
 
@@ -136,7 +137,9 @@ def test_the_only_disk_of_a_volume_returns_too(new_volume, loop_device):
     set_plugged(volume.disk, True)
     assert parts(rescan(volume)["returned"]) == [("data", 1, str(volume.disk))]
     files[volume / "after"] = write_noise(volume / "after", MiB + 1)
-    volume.remount()
+    volume.unmount(status=1)
+    assert "/meanwhile: what was written" in volume.log
+    volume.mount()
     assert_intact(files)
 
 
