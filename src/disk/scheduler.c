@@ -35,6 +35,7 @@ static const unsigned weights[LANES] = {
 #define AWAKE_TIME (30 * SECOND)
 /* Well above the longest transfer or flush of a slow disk, and below the shortest spin-up. */
 #define STALL_TIME (2 * SECOND)
+#define SPIN_UP_MAX_TIME (20 * SECOND)
 #define ASSUMED_BYTES_PER_SECOND (120 * MiB)
 
 static bool has_work(const struct scheduler *scheduler, enum lane lane)
@@ -58,6 +59,12 @@ static bool is_stalled(const struct scheduler *scheduler)
 	return scheduler->at_drive &&
 	       !happened_within(scheduler, scheduler->drive_began, STALL_TIME) &&
 	       (!scheduler->slow_at || scheduler->drive_began - scheduler->slow_at > RECENTLY);
+}
+
+bool scheduler_is_stuck(const struct scheduler *scheduler)
+{
+	return scheduler->at_drive &&
+	       !happened_within(scheduler, scheduler->drive_began, SPIN_UP_MAX_TIME);
 }
 
 nanos scheduler_stalled_until(const struct scheduler *scheduler)

@@ -89,6 +89,8 @@ void scheduled_device_init(struct scheduled_device *view, struct scheduler *sche
 
 /* Whether the disk has been used so lately that it is surely still spinning. */
 bool scheduler_is_awake(const struct scheduler *scheduler);
+/* Whether it is in a stall that has lasted longer than any spin-up. */
+bool scheduler_is_stuck(const struct scheduler *scheduler);
 /* When the latest stall ended: now if it goes on, and 0 if there was none. */
 nanos scheduler_stalled_until(const struct scheduler *scheduler);
 /* The time that has passed since `moment`, less what the latest stall took of it. */

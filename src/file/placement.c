@@ -197,8 +197,7 @@ static unsigned roomiest(const struct files *files, disk_mask among, bool by_sha
 	return best;
 }
 
-/* Of these, the disks that have room for the file; and of those, the ones that streams can spare.
- */
+/* Of these, the disks that have room for the file; and of those, the ones that have time. */
 static disk_mask suitable(struct files *files, disk_mask among, struct appetite appetite)
 {
 	disk_mask roomy = 0, spare = 0;
@@ -210,7 +209,8 @@ static disk_mask suitable(struct files *files, disk_mask among, struct appetite 
 		if (space_room(files->space, number) < MAX(appetite.bytes, least))
 			continue;
 		roomy |= disk_bit(number);
-		if (!streams_need_disk(files, number, appetite.bytes_per_second))
+		if (!scheduler_is_stuck(scheduler_of(files, number)) &&
+		    !streams_need_disk(files, number, appetite.bytes_per_second))
 			spare |= disk_bit(number);
 	}
 	return spare ? spare : roomy;

@@ -1,6 +1,6 @@
 /*
  * Which disk a file's contents go to. A file stays on its disk until that is full. A new one goes
- * to the first of these that has room, and that its streams can spare:
+ * to the first of these that has room, is not stuck, and that its streams can spare:
  *
  *   1. the home of its folder, or of the nearest above that has one;
  *   2. the disk on which its folder's files lie;

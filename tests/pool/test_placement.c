@@ -129,6 +129,27 @@ TEST(a_disk_that_was_unplugged_in_its_sleep_gets_no_file)
 	finish(&rig);
 }
 
+TEST(a_disk_that_is_stuck_gets_no_file_but_one_that_spins_up_does)
+{
+	struct rig rig;
+
+	start_pool(&rig, 2);
+
+	uint64_t films = folder(&rig, ROOT_INO, "films", 2);
+	struct scheduler *scheduler = disk_scheduler(pool_disk(rig.fs->pool, 2));
+
+	for (unsigned seconds = 10; seconds <= 30; seconds += 20) {
+		uint64_t ino = rig_create(&rig, films, seconds == 10 ? "a" : "b", S_IFREG | 0644);
+
+		scheduler->at_drive++;
+		scheduler->drive_began = rig.runtime.clock - seconds * SECOND;
+		assert_ok(fs_fallocate(rig.fs, ino, 0, 0, MiB));
+		scheduler->at_drive--;
+		assert_int_equal(rig_disks_of(&rig, ino), disk_bit(seconds == 10 ? 2 : 1));
+	}
+	finish(&rig);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -139,6 +160,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_file_stays_on_its_disk_when_it_grows_or_is_overwritten_later),
 		cmocka_unit_test(a_recording_that_its_disk_cannot_carry_goes_elsewhere),
 		cmocka_unit_test(a_disk_that_was_unplugged_in_its_sleep_gets_no_file),
+		cmocka_unit_test(a_disk_that_is_stuck_gets_no_file_but_one_that_spins_up_does),
 	};
 
 	if (argc > 1)
