@@ -180,7 +180,7 @@ static int vet_disks(struct fs *fs, struct superblocks *found, struct error *err
 		else if (is_pool && err != -EINVAL && err != -EPROTONOSUPPORT && err != -EROFS)
 			member_refuse(fs, disk, err, error);
 		else
-			return err;
+			return devices_check_present(&given, devices_outages(&given), error) ?: err;
 	}
 	return 0;
 }

@@ -182,6 +182,13 @@ static int choose_state(struct fs *fs, disk_mask *trusted, struct error *error)
 
 	disk_mask disks = shadows_opened(fs->shadows);
 	unsigned newest = shadows_newest(fs->shadows, disks);
+	/* Commits that end a mount may change no version. Then a shadow says that nothing is lost.
+	 */
+	unsigned witness =
+		!err && newest && lineage_of_disk(fs, newest) == DISK_IS_ANCESTOR &&
+				stamp_of(fs, newest).version == store_state(fs->store)->version ?
+			newest :
+			0;
 
 	if (!err && find_descendant(fs, &disks, &newest))
 		return FAIL(error, -ENOMEM, "%s: out of memory", fs->devices.stick->name);
@@ -192,9 +199,10 @@ static int choose_state(struct fs *fs, disk_mask *trusted, struct error *error)
 	findings->anchor = recovery.anchors_are_damaged;
 	findings->journal_damaged = err || recovery.end.damaged;
 	findings->stick_behind = shadow_is_better && !findings->journal_damaged;
-	findings->commits_lost = findings->journal_damaged &&
-				 (!shadow_is_better || may_have_been_ahead(fs, &recovery.end, err,
-									   stamp_of(fs, newest)));
+	findings->commits_lost =
+		findings->journal_damaged &&
+		(!(newest ?: witness) ||
+		 may_have_been_ahead(fs, &recovery.end, err, stamp_of(fs, newest ?: witness)));
 	if ((err && !shadow_is_better) || (findings->commits_lost && !fs->options.accept_loss))
 		return refuse_damage(fs, err, !err || shadow_is_better, error);
 	if (shadow_is_better)
@@ -202,6 +210,8 @@ static int choose_state(struct fs *fs, disk_mask *trusted, struct error *error)
 	/* Inode numbers that were given out after the last commit will be given out again. */
 	if (findings->journal_damaged || recovery.is_unanchored)
 		recover_leap_generation(fs);
+	store_state(fs->store)->healed +=
+		findings->journal_damaged && !findings->commits_lost && !fs->options.read_only;
 	if (findings->unclean && !findings->journal_damaged)
 		store_totals(fs->store)[TOTAL_GENERATION]++;
 	return 0;
