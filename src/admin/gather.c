@@ -222,17 +222,17 @@ static void judge_wait(const struct harvest *harvest, bool has_searched)
 static int conclude(struct harvest *harvest, bool has_searched, struct error *error)
 {
 	struct gathering *gathering = harvest->gathering;
-	bool needs_disk = !gathering->roster || !gathering->discovery->disk_is_optional;
-	bool has_enough = harvest->taken.disk_count || !needs_disk ||
-			  (knows_members(harvest) && !gathering->roster->members);
+	bool needs_none = knows_members(harvest) && !gathering->roster->members;
+	bool does_without =
+		needs_none || (gathering->roster && gathering->discovery->disk_is_optional);
 
-	if (harvest->is_pool && has_enough)
+	if (harvest->taken.disk_count || (harvest->is_pool && does_without))
 		return 0;
 	/* Nothing is left out then, so that the opening says what is wrong with it. */
 	for (size_t i = 0; i < gathering->left_out.disk_count; i++)
 		append(&harvest->taken, gathering->left_out.disks[i]);
 	gathering->left_out.disk_count = 0;
-	if (has_enough || harvest->taken.disk_count || !has_searched)
+	if (does_without || harvest->taken.disk_count || !has_searched)
 		return 0;
 	return search_refuse_missing(gathering->survey, &harvest->wanted, harvest->volume, error);
 }

@@ -12,14 +12,14 @@
 /* Of loop devices on filesystems on loop devices. Their paths could even lead round in a circle. */
 #define MAX_NESTING 8
 
-static bool find_backing_file(dev_t device, char path[static PATH_MAX])
+static bool find_backing_file(dev_t device, char backing[static PATH_MAX])
 {
 	dev_t whole = sysfs_whole_device(device);
-	char attribute[64];
+	char path[64];
 
-	snprintf(attribute, sizeof attribute, "/sys/dev/block/%u:%u/loop/backing_file",
-		 major(whole), minor(whole));
-	return sysfs_read_line(attribute, path, PATH_MAX);
+	snprintf(path, sizeof path, "/sys/dev/block/%u:%u/loop/backing_file", major(whole),
+		 minor(whole));
+	return sysfs_read_line(path, backing, PATH_MAX);
 }
 
 /* Writing to such a device would wait for itself. */

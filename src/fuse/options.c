@@ -45,6 +45,10 @@ static int parse_disk(const char *value, struct device_paths *paths, struct erro
 {
 	const char *path;
 
+	/* mount(8) joins the options of fstab and of its command line. */
+	for (size_t i = 0; i < paths->disk_count; i++)
+		if (!strcmp(paths->disks[i], value))
+			return 0;
 	return parse_path("data", value, &path, error) ?: device_paths_add_disk(paths, path, error);
 }
 

@@ -100,7 +100,7 @@ def test_any_disks_may_be_named_in_any_order(pool):
         [pool.stick, *data(third)],
         [pool.stick, *data(third, first, second)],
         [pool.stick, *data("LABEL=films", second)],
-        [pool.stick, "-o", f"data={second},data={first}"],
+        [pool.stick, "-o", f"data={second},data={first},data={second}"],
         [*data(second), "-o", "ro"],
         [*data("LABEL=films"), "-o", "ro"],
     ):
@@ -207,6 +207,15 @@ def test_an_old_stick_finds_a_disk_that_it_has_not_heard_of(pool):
     pool.disks += [new]
     old.rename(pool.stick)
     assert readable(pool.mount(devices=[pool.stick])) == {1, 2, 3}
+
+
+def test_a_volume_that_was_made_without_a_disk_finds_the_one_that_it_got(new_volume):
+    volume = new_volume("-L", "names", stick="16M", disk=None, journal="8M").mount()
+    volume.disk = blank_image(volume.home / "first.img", "32M")
+    run(program("metafsctl"), "disk", "add", volume.root, volume.disk)
+    (volume / "film").write_text("contents")
+    volume.unmount()
+    assert (volume.mount(devices=["LABEL=names"]) / "film").read_text() == "contents"
 
 
 def test_the_mount_helper_waits_for_a_late_disk_and_then_does_without(pool, cleanup):

@@ -13,6 +13,7 @@ import pytest
 from mountkit import BUILD, MiB, is_in_use, is_mounted, need_fuse, need_root, run, tool, wait_until
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+RESCAN_UNIT = "lib/systemd/system/metafs-rescan@.service"
 PROGRAMS = ["create_metafs", "fuse_metafs", "check_metafs", "metafsctl"]
 HELPERS = [f"{verb}.{kind}" for verb in ("mkfs", "fsck", "mount", "umount") for kind in ("metafs", "fuse.metafs")]
 
@@ -184,8 +185,31 @@ def test_lsblk_names_the_devices_once_udev_has_seen_them(server):
     run("cp", "-a", "/dev/null", server.stick, server.disk, server.root / "dev")
     uuid = re.search(r"UUID=(\S+)", (server.root / "etc/fstab").read_text())[1]
     for device in (server.stick, server.disk):
-        assert "ID_FS_USAGE=other" in server("udevadm", "test", f"/sys/class/block/{device.name}").stdout
+        properties = server("udevadm", "test", f"/sys/class/block/{device.name}").stdout
+        assert "ID_FS_USAGE=other" in properties
+        assert f"SYSTEMD_WANTS=metafs-rescan@{device.name}.service" in properties
         assert server("lsblk", "-no", "FSTYPE,LABEL,UUID", device).stdout.split() == ["metafs", "media", uuid]
+
+
+def test_a_pool_in_fstab_mounts_without_a_disk_and_the_unit_brings_it_back(server, loop_device):
+    second = loop_device("64M")
+    server("create_metafs", "--force", "--meta", server.stick, "--data", server.disk, "--data", second)
+    link = server.root / "second"
+    options = f"data={server.disk},data=/second,x-systemd.device-timeout=100ms"
+    server.set_fstab(f"{server.stick} /mnt/media metafs {options} 0 0")
+    assert "/second does not exist" in server("mount", "-a").stderr
+    server("mount", "-o", "remount,noexec", "/mnt/media")
+    assert str(second) not in server("mount.metafs", "-v", server.stick, "/mnt/media").stdout
+
+    unit = server.root / ("usr" if os.environ.get("METAFS_DEBS") else "usr/local") / RESCAN_UNIT
+    server(*re.search(r"ExecStart=(.*)", unit.read_text())[1].replace("%i", second.name).split())
+    assert f"{server.disk} and {second}" in server("mount.metafs", "-v", server.stick, "/mnt/media").stdout
+    server("umount", "/mnt/media")
+    assert not is_in_use(second)
+
+    link.symlink_to(second)
+    assert "/second" not in server("mount", "/mnt/media").stderr
+    assert is_in_use(second)
 
 
 def test_an_ordinary_user_mounts_images(machine):
@@ -223,7 +247,7 @@ def test_systemd_understands_the_line_and_the_timer(server):
     # With a device there, systemd would wait for a link that udev never makes.
     assert "What=metafs:UUID=" in unit and "/dev/" not in unit
     assert (server.root / "units/local-fs.target.wants/mnt-media.mount").is_symlink()
-    units = ["metafs-scrub@mnt-media.timer", "metafs-scrub@mnt-media.service"]
+    units = ["metafs-scrub@mnt-media.timer", "metafs-scrub@mnt-media.service", "metafs-rescan@sdb.service"]
     assert "metafs" not in server("systemd-analyze", "verify", "--man=no", *units).stderr
 
 
