@@ -35,6 +35,8 @@ static int read_ending(const struct store *store, struct store_devices devices,
 				   found->journal.next.sequence, found->anchors };
 	store_destroy(found);
 	runtime_unlock(&runtime);
+	if (devices.stick->is_gone || (devices.journal && devices.journal->is_gone))
+		return -ENODEV;
 	return err == -EUCLEAN || (!err && end.damaged) ? -ESTALE : err;
 }
 

@@ -35,6 +35,7 @@ struct fs {
 	struct error refusal;
 	disk_mask refused; /* the numbers for which one was */
 
+	struct labelled early_flash; /* a stick or journal that is back, while the other is not */
 	bool is_changing_disks;
 	disk_mask in_transit; /* their shadows are closed for a moment */
 	struct event transit_ended;

@@ -111,39 +111,60 @@ static int take_disk(struct fs *fs, struct labelled *given, const struct shadow_
 	return 0;
 }
 
+static struct device **place_of(struct store_devices *devices, enum role role)
+{
+	return role == ROLE_STICK ? &devices->stick : &devices->journal;
+}
+
+/* Lets go of the devices that the store has exchanged. May wait. */
+static void follow_store(struct fs *fs)
+{
+	struct device *stick = fs->devices.stick, *journal = fs->devices.journal;
+
+	fs->devices.stick = store_stick(fs->store)->device;
+	fs->devices.journal = journal ? store_journal(fs->store)->flash->device : NULL;
+	if (fs->early_flash.device == fs->devices.stick ||
+	    fs->early_flash.device == fs->devices.journal)
+		fs->early_flash.device = NULL;
+	volume_release(fs, stick == fs->devices.stick ? NULL : stick);
+	volume_release(fs, journal == fs->devices.journal ? NULL : journal);
+}
+
 /* Once the store has the device, that stands, even if writing to it fails again. */
 static int take_flash(struct fs *fs, const struct labelled *given, struct error *error)
 {
-	bool is_stick = given->label.role == ROLE_STICK;
-	struct device **place = is_stick ? &fs->devices.stick : &fs->devices.journal, *old = *place;
-	const struct superblock *own = is_stick ? &fs->superblocks.stick : &fs->superblocks.journal;
+	enum role role = given->label.role, other = role == ROLE_STICK ? ROLE_JOURNAL : ROLE_STICK;
+	const struct superblock *own =
+		role == ROLE_STICK ? &fs->superblocks.stick : &fs->superblocks.journal;
+	struct store_devices devices = volume_store_devices(fs);
+	struct device *old = *place_of(&devices, role), *early = fs->early_flash.device;
 
 	if (!old || given->label.generation != own->generation || given->label.salt != own->salt)
 		return FAIL(error, -ESTALE,
 			    "%s is not %s that this mount began with; unmount, and mount again",
-			    given->device->name, role_name(given->label.role));
-
-	struct store_devices devices = volume_store_devices(fs);
-
-	*(is_stick ? &devices.stick : &devices.journal) = given->device;
+			    given->device->name, role_name(role));
+	*place_of(&devices, role) = given->device;
+	if (early && fs->early_flash.label.role == other)
+		*place_of(&devices, other) = early;
 
 	int err = store_resume(fs->store, devices);
-	bool is_taken =
-		(is_stick ? store_stick(fs->store) : store_journal(fs->store)->flash)->device ==
-		given->device;
 
-	if (is_taken && old != given->device) {
-		*place = given->device;
-		volume_release(fs, old);
+	follow_store(fs);
+	devices = volume_store_devices(fs);
+	/* On one hub, the two go together, and come back one after the other. */
+	if (err == -ENODEV && old != given->device && !given->device->is_gone &&
+	    *place_of(&devices, role) == old) {
+		fs->early_flash = *given;
+		volume_release(fs, early == given->device ? NULL : early);
+		return 0;
 	}
-	if (err && (!is_taken || old == given->device))
+	if (err && *place_of(&devices, role) == old)
 		return FAIL(error, err, "%s cannot be taken back: %s; unmount, and mount again",
 			    given->device->name,
 			    err == -ESTALE ? "it is not as the volume has left it" :
 					     strerror(-err));
 	if (!err)
-		log_line(LOG_NOTICE, "%s is back as %s", given->device->name,
-			 role_name(given->label.role));
+		log_line(LOG_NOTICE, "%s is back as %s", given->device->name, role_name(role));
 	return 0;
 }
 

@@ -141,6 +141,33 @@ TEST(an_old_copy_of_the_stick_is_not_taken_back)
 	finish(&rig);
 }
 
+TEST(a_stick_and_its_journal_come_back_one_after_the_other)
+{
+	for (int stick_is_first = 0; stick_is_first < 2; stick_is_first++) {
+		struct rig rig;
+
+		rig_start(&rig, (struct rig_shape){ .journal_bytes = 4 * MiB }, 1);
+		put(&rig, ROOT_INO, "a", MiB);
+
+		struct memdev *stick = memdev_clone(rig.stick),
+			      *journal = memdev_clone(rig.journal);
+
+		rig.stick->is_unplugged = rig.journal->is_unplugged = true;
+		folder(&rig, ROOT_INO, "unsaved", 0);
+		assert_int_equal(fs_commit(rig.fs), -EIO);
+		assert_ok(take_back(&rig, stick_is_first ? stick : journal));
+		assert_int_equal(fs_commit(rig.fs), -EIO);
+		assert_ok(take_back(&rig, stick_is_first ? journal : stick));
+		assert_ok(fs_commit(rig.fs));
+		assert_true(rig.stick->is_released && rig.journal->is_released);
+		device_close(&swap(&rig.stick, stick)->device);
+		device_close(&swap(&rig.journal, journal)->device);
+		rig_remount(&rig);
+		rig_lookup(&rig, ROOT_INO, "unsaved");
+		finish(&rig);
+	}
+}
+
 TEST(an_old_copy_of_a_disk_is_refused_and_left_alone)
 {
 	struct rig rig;
@@ -277,6 +304,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_disk_that_vanishes_costs_only_what_was_buffered_for_it),
 		cmocka_unit_test(the_only_disk_and_the_stick_are_taken_back_too),
 		cmocka_unit_test(an_old_copy_of_the_stick_is_not_taken_back),
+		cmocka_unit_test(a_stick_and_its_journal_come_back_one_after_the_other),
 		cmocka_unit_test(an_old_copy_of_a_disk_is_refused_and_left_alone),
 		cmocka_unit_test(
 			an_old_stick_is_reloaded_from_a_descendant_even_on_a_disk_that_it_does_not_know),
