@@ -111,8 +111,7 @@ static void assert_moved(struct disk_work *work, uint64_t ino)
 		assert_false(disks & ~disk_bit(work->order.to));
 }
 
-/* A move that was under way is given up. */
-static void begin_move(struct disk_work *work)
+void disk_work_move(struct disk_work *work)
 {
 	struct workload *workload = work->workload;
 	uint64_t ino = workload_some_file(workload);
@@ -261,9 +260,15 @@ void disk_work_begin(struct disk_work *work, enum disk_change_kind kind)
 	step_change(work);
 }
 
-void disk_work_remounted(struct disk_work *work)
+void disk_work_unmounted(struct disk_work *work)
 {
-	work->resumptions += work->is_begun;
+	if (work->is_begun && !below(work, 3)) {
+		if (work->change.kind == DISK_REPLACEMENT)
+			rig_discard_disk(rig_of(work), newcomer(rig_of(work)));
+		work->change = (struct disk_change){ 0 };
+	} else {
+		work->resumptions += work->is_begun;
+	}
 	work->is_begun = false;
 }
 
@@ -284,7 +289,7 @@ void disk_work_step(struct disk_work *work)
 	else if (is_alive(work->workload, work->moving) && below(work, 4))
 		step_move(work);
 	else
-		begin_move(work);
+		disk_work_move(work);
 }
 
 bool disk_work_has_done_all(const struct disk_work *work)

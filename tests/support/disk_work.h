@@ -38,11 +38,14 @@ struct disk_work {
 
 /* Takes one step of something, or does all of it. */
 void disk_work_step(struct disk_work *work);
+/* Moves a file, or begins to. A move that was under way is given up. */
+void disk_work_move(struct disk_work *work);
 /* Begins a change, if the pool allows one of that kind and none is under way. */
 void disk_work_begin(struct disk_work *work, enum disk_change_kind kind);
 /* Finishes the change that is under way, if any. */
 void disk_work_finish(struct disk_work *work);
-void disk_work_remounted(struct disk_work *work);
+/* Call it while the volume is closed. A change that is under way may be given up for good. */
+void disk_work_unmounted(struct disk_work *work);
 /* Whether the pool is large enough for the workload without these disks. */
 bool disk_work_can_spare(struct disk_work *work, disk_mask disks);
 /* Whether there has been a move, and a change of every kind. */

@@ -87,7 +87,10 @@ static bool one_mount(struct workload *workload)
 	if (rig_open(workload->rig))
 		return false;
 	for (int step = 0; step < STEPS && !workload->error; step++)
-		workload_step(workload);
+		if (disks_in(rig_members(workload->rig)) > 1 && step % 6 == 5)
+			disk_work_move(&(struct disk_work){ .workload = workload });
+		else
+			workload_step(workload);
 	if (rig_close(workload->rig) || workload->error)
 		return false;
 	workload_remounted(workload);
@@ -118,6 +121,7 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	workload.model.now = 0;
 	rig_copy(&after, &rig, &workload.chance);
 	rig_remount(&after);
+	assert_int_equal(rig_missing(&after), 0);
 	*merges = after.fs->store->state.next_serial;
 
 	const char *verdict = model_compare(&workload.model, after.fs,
@@ -133,21 +137,28 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	return fault.struck;
 }
 
-static void fail_each(unsigned kind, bool kills_device)
+static void fail_each_on(size_t disk_count, unsigned kind, bool kills_device)
 {
 	uint64_t seed = test_seed(), stride = number_from_environment("METAFS_STRIDE", 1);
 	uint64_t number = 1, merges;
 	struct rig blank;
 
-	rig_format(&blank, (struct rig_shape){ .disk_bytes = 16 * MiB }, seed);
+	rig_format(&blank, (struct rig_shape){ .disk_bytes = 16 * MiB, .disk_count = disk_count },
+		   seed);
 	fault.kind = kind;
 	fault.kills_device = kills_device;
 	while (run_with_fault(&blank, seed, number, &merges))
 		number += stride;
 	print_message("%" PRIu64 " places, with %" PRIu64 " directory blocks\n", number - 1,
 		      merges);
-	assert_true(number > 20 && merges);
+	assert_true(number > 20 && (merges || disk_count > 1));
 	rig_destroy(&blank);
+}
+
+static void fail_each(unsigned kind, bool kills_device)
+{
+	fail_each_on(1, kind, kills_device);
+	fail_each_on(2, kind, kills_device);
 }
 
 TEST(each_read_fails)

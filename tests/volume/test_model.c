@@ -110,7 +110,6 @@ TEST(odd_blocks_large_sectors_and_a_journal_device)
 	    512 * KiB, WRITE_FILL_RATE);
 }
 
-/* A change of disks that is under way stays so. */
 static void remount_pool(struct disk_work *work)
 {
 	struct workload *workload = work->workload;
@@ -118,19 +117,30 @@ static void remount_pool(struct disk_work *work)
 	assert_matches(workload);
 	assert_ok(rig_close(workload->rig));
 	assert_int_equal(rig_problems(workload->rig), 0);
+	disk_work_unmounted(work);
 	rig_remount(workload->rig);
 	workload_remounted(workload);
-	disk_work_remounted(work);
 	assert_int_equal(rig_missing(workload->rig), 0);
 	assert_matches(workload);
+}
+
+static void interrupt_a_change(struct disk_work *work)
+{
+	struct workload *workload = work->workload;
+
+	disk_work_begin(work, chance_below(&workload->chance, 2) ? DISK_REPLACEMENT : DISK_REMOVAL);
+	for (int step = 0; step < 20; step++)
+		workload_step(workload);
+	disk_work_step(work);
+	remount_pool(work);
 }
 
 /* `work` has the sizes of new disks, and the capacity that is needed. */
 static void run_pool(struct rig_shape shape, uint64_t most_file_bytes, struct disk_work work)
 {
 	static void (*const events[])(struct disk_work *) = {
-		remount_pool, mount_without_some_disks, remount_pool, pull_a_disk,
-		remount_pool, pull_the_stick,
+		interrupt_a_change, mount_without_some_disks, interrupt_a_change,
+		pull_a_disk,	    interrupt_a_change,	      pull_the_stick,
 	};
 	uint64_t seed = test_seed(), steps = number_from_environment("METAFS_STEPS", 2000);
 	struct workload workload;
@@ -189,7 +199,7 @@ TEST(three_disks_with_files_of_several_segments)
 				     .needed_bytes = 128 * MiB });
 }
 
-TEST(four_disks_so_small_that_files_spill)
+TEST(four_small_disks)
 {
 	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB,
 				     .disk_count = 4,
@@ -248,7 +258,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_volume_of_one_disk_grows_into_a_pool),
 		cmocka_unit_test(two_disks_with_odd_blocks_large_sectors_and_a_journal_device),
 		cmocka_unit_test(three_disks_with_files_of_several_segments),
-		cmocka_unit_test(four_disks_so_small_that_files_spill),
+		cmocka_unit_test(four_small_disks),
 		cmocka_unit_test(a_seed_replays_a_run_exactly),
 	};
 

@@ -171,7 +171,7 @@ static void remount(struct trial *trial)
 {
 	assert_ok(rig_close(&trial->rig));
 	workload_remounted(&trial->workload);
-	disk_work_remounted(&trial->work);
+	disk_work_unmounted(&trial->work);
 	cut(trial, &trial->rig, false);
 	rig_remount(&trial->rig);
 }
