@@ -114,6 +114,14 @@ int file_judge_bad_unit(struct files *files, struct damage damage)
 	return files->salvage ? 0 : -EIO;
 }
 
+/* The file may have been moved, and its disk removed, since the slice was looked up. */
+static bool has_left(const struct window_read *read, const struct slice *slice)
+{
+	struct damage unit = damage_of(read->ino, slice, -EIO);
+
+	return damage_confirm(read->files, &unit) == -ENOENT;
+}
+
 static bool meets_hole(const struct window_read *read)
 {
 	sector_mask left = read->missing;
@@ -144,6 +152,8 @@ static int read_stored(struct window_read *read)
 		else if (is_damage(err))
 			err = file_judge_bad_unit(files,
 						  damage_of(read->ino, &read->slices[i], err));
+		else if (err == -ENODEV && has_left(read, &read->slices[i]))
+			err = -EAGAIN;
 	}
 	return err;
 }
