@@ -4,6 +4,7 @@
  */
 #include <err.h>
 #include <jansson.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -223,6 +224,14 @@ static void plant_videos(unsigned number, uint64_t count, uint64_t bytes)
 	}
 }
 
+static void prepare_for_pool(void)
+{
+	/* As in the daemon. Otherwise the threads of each disk would keep memory of their own. */
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, (int)(2 * MiB));
+	devices.stick = sparse_wrap(devices.stick);
+}
+
 static void set_disks_forgetful(bool is_forgetful)
 {
 	for (size_t i = 0; i < devices.disk_count; i++)
@@ -387,7 +396,7 @@ int main(int argc, char **argv)
 	if (devices_open(&paths, DEVICE_WRITE, &devices, &error))
 		errx(1, "%s", error.text);
 	if (job->run == job_pool)
-		devices.stick = sparse_wrap(devices.stick);
+		prepare_for_pool();
 	for (size_t i = 0; i < devices.disk_count; i++)
 		devices.disks[i] = sparse_wrap(devices.disks[i]);
 	if (fs_open(&devices, &(struct fs_options){ .cache_bytes = job->cache_bytes }, &fs, &error))

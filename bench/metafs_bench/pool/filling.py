@@ -12,7 +12,7 @@ from ..testbed.pool import simulated_pool
 from ..testbed.system import BenchError, MiB
 from ..workloads.job import read_file, write_file
 
-WRITTEN_DISKS_MIB = (400, 700, 1100, 1800)
+WRITTEN_DISKS_MIB = (800, 1400, 2200, 3600)
 SMALLEST_DISK_MIB = 16
 REAL_DISKS_TB = (2, 4, 10, 18)
 PICTURE_BYTES, FILM_BYTES, FILES_PER_FOLDER = 2e6, 20e9, 40
@@ -67,4 +67,4 @@ def fill(scale: float) -> Iterator[Figure]:
     large = [round(size * 1e12 * scale / MiB + SMALLEST_DISK_MIB) * MiB for size in REAL_DISKS_TB]
     yield from unused("many_files", "many files", small, varying(PICTURE_BYTES), write_file)
     yield from unused("one_file", "one file", small, iter([sum(small)]), write_file)
-    yield from unused("preallocated", "preallocated films", large, varying(FILM_BYTES), preallocate)
+    yield from unused("preallocated", "preallocated films", large, varying(FILM_BYTES * scale), preallocate)

@@ -122,8 +122,11 @@ class Observer:
             if count > before[number]
         }
 
+    def waking(self, number: int) -> dict[str, object]:
+        return self.pool.describe_disks()[number]["woken"] or {}
+
     def is_named(self, number: int, use: Use) -> bool:
-        woken = self.pool.describe_disks()[number]["woken"]
+        woken = self.waking(number)
         return bool(woken) and woken["pid"] == use.process and Path(f"{self.pool.root}{woken['path']}") in use.paths
 
     def watch(self, name: str, act: Callable[[], Use]) -> None:
@@ -132,6 +135,8 @@ class Observer:
         needed = {number for number in self.pool.disks if self.pool.files_on(number) & use.paths}
         woken = self.woken_since(before)
         print(f"day: {name}: files on disks {sorted(needed)}, spin-ups by disk {woken}", file=sys.stderr)
+        for number in sorted(set(woken) - needed):  # another program may have probed the loop device
+            print(f"day: disk {number}: MetaFS last woke it for {self.waking(number)}", file=sys.stderr)
         if needed - set(woken):
             raise BenchError(f"{name} did not find its disk asleep")
         self.wanted += len(needed)

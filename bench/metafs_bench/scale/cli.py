@@ -49,5 +49,5 @@ def measure(parts: list[str], scale: float) -> Iterator[tuple[str, Figure]]:
 
 
 main = Program(
-    "metafs-scale", __doc__, "the counts and the file size", ["scale_driver"], {**SHARED, **ALONE}, measure
+    "metafs-scale", __doc__, "the counts and the file size", ["scale_driver", "metafsctl"], {**SHARED, **ALONE}, measure
 ).main

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..figures import Figure
 from ..testbed.pool import Pool, simulated_pool
-from ..testbed.system import BenchError, MiB
+from ..testbed.system import BenchError, MiB, built, run
 from ..workloads.job import together, write_file
 from .library import PAYLOAD_BYTES, Shape, Subject
 from .pictures import BUDGET_MIB, peak_mib
@@ -81,10 +81,10 @@ def measure(budget: Budget, scale: float) -> Iterator[Figure]:
         library = Subject(pool)
         yield figure("format_s", "format", library.format_seconds, "s")
         payload = PAYLOAD_BYTES if budget.libraries == 1 else 0
-        built = library.drive("pool", shape.files, shape.directories, payload, videos, VIDEO_BYTES)
+        made = library.drive("pool", shape.files, shape.directories, payload, videos, VIDEO_BYTES)
         yield figure("files", "holds", shape.files + videos * budget.disks, "files")
-        yield figure("records_gb", "records", built["used_bytes"] / GB, "GB")
-        yield figure("build_peak_mib", "peak memory while it is made", built["peak_bytes"] / MiB, "MiB", BUDGET_MIB)
+        yield figure("records_gb", "records", made["used_bytes"] / GB, "GB")
+        yield figure("build_peak_mib", "peak memory while it is made", made["peak_bytes"] / MiB, "MiB", BUDGET_MIB)
         with pool.mounted():
             yield figure("used_tb", "written or preallocated", set_the_rest_aside(pool) / TB, "TB")
         yield figure("mount_s", "mount", statistics.median(library.mount_seconds() for _ in range(3)), "s", 1)
@@ -92,6 +92,7 @@ def measure(budget: Budget, scale: float) -> Iterator[Figure]:
             yield figure("mount_peak_mib", "daemon's peak after the mount", peak_mib(library), "MiB", BUDGET_MIB)
             walk(root, walked.files + walked.directories)
             use_every_disk(pool, scale)
+            run(built("metafsctl"), "sync", root)
             yield figure("peak_mib", "daemon's peak after use", peak_mib(library), "MiB", BUDGET_MIB)
 
 
