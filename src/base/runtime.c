@@ -5,6 +5,7 @@
 /* Where clocks start: far enough from 0 that 0 is "long ago", also just after a boot. */
 #define CLOCK_START (1000000 * SECOND)
 #define STEPPED_EPOCH_SECONDS 1700000000
+#define MAX_HELPERS 64
 
 void runtime_init(struct runtime *runtime)
 {
@@ -159,20 +160,70 @@ static void *task_thread(void *argument)
 	return NULL;
 }
 
+static int start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	sigset_t all, before;
+
+	/* Signals are for the program's own threads. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+
+	int err = pthread_create(thread, NULL, run, argument);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return err;
+}
+
+struct shared_work {
+	struct runtime *runtime;
+	size_t next, count;
+	int (*work)(void *context, size_t index);
+	void *context;
+	int err;
+};
+
+static void *share_work(void *argument)
+{
+	struct shared_work *shared = argument;
+
+	runtime_lock(shared->runtime);
+	while (shared->next < shared->count) {
+		int err = shared->work(shared->context, shared->next++);
+
+		shared->err = shared->err ?: err;
+	}
+	runtime_unlock(shared->runtime);
+	return NULL;
+}
+
+/* The caller takes part, so all gets done however few threads can be had. */
+int runtime_side_by_side(struct runtime *runtime, size_t count,
+			 int (*work)(void *context, size_t index), void *context)
+{
+	struct shared_work shared = {
+		.runtime = runtime, .count = count, .work = work, .context = context
+	};
+	pthread_t helpers[MAX_HELPERS];
+	size_t started = 0;
+
+	while (!runtime->stepped && started + 1 < count && started < MAX_HELPERS &&
+	       !start_thread(&helpers[started], share_work, &shared))
+		started++;
+	runtime_unlock(runtime);
+	share_work(&shared);
+	while (started)
+		pthread_join(helpers[--started], NULL);
+	runtime_lock(runtime);
+	return shared.err;
+}
+
 int task_start(struct task *task, struct runtime *runtime, const char *name,
 	       nanos (*step)(void *context), void *context)
 {
 	*task = (struct task){ .step = step, .context = context, .runtime = runtime };
 	task->wake = EVENT_INIT;
 	if (!runtime->stepped) {
-		sigset_t all, before;
-
-		/* Signals are for the program's own threads. */
-		sigfillset(&all);
-		pthread_sigmask(SIG_BLOCK, &all, &before);
-		int err = pthread_create(&task->thread, NULL, task_thread, task);
-
-		pthread_sigmask(SIG_SETMASK, &before, NULL);
+		int err = start_thread(&task->thread, task_thread, task);
 		if (err) {
 			task->runtime = NULL;
 			return -err;

@@ -84,4 +84,11 @@ static inline void task_wake(struct task *task)
 	task_wake_at(task, AT_ONCE);
 }
 
+/*
+ * Calls `work` for each index below `count`, with the lock held, and returns the first error. While
+ * one call waits, the others go on, unless the runtime is stepped. May wait.
+ */
+int runtime_side_by_side(struct runtime *runtime, size_t count,
+			 int (*work)(void *context, size_t index), void *context);
+
 #endif

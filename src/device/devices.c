@@ -1,7 +1,5 @@
 #include "device/devices.h"
 
-#include <pthread.h>
-#include <stdalign.h>
 #include <uuid.h>
 
 #include "base/text.h"
@@ -70,26 +68,6 @@ int device_paths_check(const struct device_paths *paths, struct error *error)
 	return 0;
 }
 
-static void *read_first_page(void *device)
-{
-	alignas(IO_ALIGN) uint8_t page[IO_ALIGN];
-
-	((struct device *)device)->ops->read(device, &(struct iovec){ page, sizeof page }, 1, 0);
-	return NULL;
-}
-
-/* Read one after another, each disk that is asleep would add its ten seconds. */
-static void spin_up_together(const struct devices *devices)
-{
-	pthread_t readers[MAX_GIVEN_DISKS];
-	size_t count = 0;
-
-	for (size_t i = 0; devices->disk_count > 1 && i < devices->disk_count; i++)
-		count += !pthread_create(&readers[count], NULL, read_first_page, devices->disks[i]);
-	while (count)
-		pthread_join(readers[--count], NULL);
-}
-
 int devices_open(const struct device_paths *paths, enum device_access access,
 		 struct devices *devices, struct error *error)
 {
@@ -106,8 +84,7 @@ int devices_open(const struct device_paths *paths, enum device_access access,
 		err = device_open(paths->journal, access, &devices->journal, error);
 	if (err)
 		devices_close(devices);
-	else
-		spin_up_together(devices);
+
 	return err;
 }
 

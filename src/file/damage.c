@@ -130,6 +130,11 @@ static struct damage *find(struct damage_list *list, const struct damage *like)
 	return NULL;
 }
 
+bool damage_has_lost_write(struct files *files, uint64_t ino)
+{
+	return find(&files->damage, &(struct damage){ .ino = ino, .cause = METAFS_NOT_WRITTEN });
+}
+
 /* Adds it to the list. Returns whether it still has to be logged. */
 static bool remember(struct files *files, struct damage damage)
 {

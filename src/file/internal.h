@@ -328,6 +328,7 @@ int reaper_finish_trim(struct files *files, uint64_t ino);
 
 /* Bytes that their writer believes written could not be stored, for the reason `err`. */
 void damage_note_lost_write(struct files *files, uint64_t ino, struct range bytes, int err);
+bool damage_has_lost_write(struct files *files, uint64_t ino);
 /* Forgets lost writes whose bytes have been replaced. */
 void damage_forget_replaced(struct files *files, uint64_t ino, struct range bytes);
 /* Forgets what has gone with its file, or with that part of it. */

@@ -89,8 +89,10 @@ static int resize(struct files *files, struct file *file, const struct fs_attr_c
 		return err;
 
 	uint64_t size = file_size_of(files, &node);
-	bool shrinks =
-		change->size < size || (change->size == size && node.flags & NODE_HAS_PREALLOCATED);
+	bool shrinks = change->size < size ||
+		       (!change->size && (file->notes->has_lost_writes ||
+					  damage_has_lost_write(files, file->ino))) ||
+		       (change->size == size && node.flags & NODE_HAS_PREALLOCATED);
 
 	err = space_admit(files->space, shrinks ? CHANGE_REMOVES : CHANGE_OVERWRITES);
 	return err ? err : shrinks ? shrink(files, file, change) : file_extend(files, file, change);

@@ -65,6 +65,8 @@ void volume_release(struct fs *fs, struct device *device);
 
 /* members.c. All may wait. */
 
+/* As runtime_side_by_side, for each of these disks. */
+int members_side_by_side(struct fs *fs, disk_mask disks, int (*work)(struct fs *, unsigned number));
 /* A disk must have all the features of its volume before anything is written to it. Needs no lock.
  */
 int member_add_features(struct labelled *disk, const struct superblock *stick, uint64_t disk_bytes,

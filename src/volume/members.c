@@ -1,6 +1,29 @@
 /* Which device stands for which of a volume's disks. */
 #include "volume/internal.h"
 
+struct errand {
+	struct fs *fs;
+	int (*work)(struct fs *, unsigned number);
+	unsigned numbers[MAX_DISKS];
+};
+
+static int run_errand(void *context, size_t index)
+{
+	const struct errand *errand = context;
+
+	return errand->work(errand->fs, errand->numbers[index]);
+}
+
+int members_side_by_side(struct fs *fs, disk_mask disks, int (*work)(struct fs *, unsigned number))
+{
+	struct errand errand = { .fs = fs, .work = work };
+	size_t count = 0;
+
+	FOR_EACH_DISK(number, disks)
+		errand.numbers[count++] = number;
+	return runtime_side_by_side(fs->runtime, count, run_errand, &errand);
+}
+
 int member_add_features(struct labelled *disk, const struct superblock *stick, uint64_t disk_bytes,
 			struct error *error)
 {
@@ -187,8 +210,8 @@ int members_sort(struct fs *fs, disk_mask trusted, struct error *error)
 	}
 
 	lineage_end_mount(state, store_last_mount_id(fs->store), state->version);
-	FOR_EACH_DISK(number, err ? 0 : pool_attached(fs->pool))
-		err = attach(fs, number);
+	if (!err)
+		err = members_side_by_side(fs, pool_attached(fs->pool), attach);
 	/* The shadow of such a disk may point to anything that has been freed since it was written.
 	 */
 	FOR_EACH_DISK(number, err ? 0 : members)

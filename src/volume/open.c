@@ -157,32 +157,72 @@ static int start_tasks(struct fs *fs)
 	return !err && does_upkeep ? files_start_reaper(fs->files) : err;
 }
 
+/* One disk, as it is looked at beside the others. */
+struct vetting {
+	struct fs *fs;
+	struct labelled disk;
+	int err;
+	struct error error;
+};
+
+/* This is the first request that each disk gets, so they all spin up together. */
+static int vet_disk(void *all, size_t index)
+{
+	struct vetting *vetting = (struct vetting *)all + index;
+	struct fs *fs = vetting->fs;
+	struct labelled *disk = &vetting->disk;
+
+	runtime_unlock(fs->runtime);
+	vetting->err =
+		device_identify(disk->device, ROLE_DISK, &disk->label, &vetting->error) ?:
+			devices_check_same_volume(fs->devices.stick, &fs->superblocks.stick,
+						  disk->device, &disk->label, &vetting->error);
+	if (!vetting->err && !fs->options.read_only && fs->devices.stick)
+		vetting->err = volume_check_writable(disk->device, &disk->label, &vetting->error);
+	fs_lock(fs);
+	return 0;
+}
+
 /* A pool goes on without a disk that cannot be used, but not with one that was named by mistake. */
+static int accept_disk(struct fs *fs, const struct vetting *vetting, struct superblocks *found,
+		       struct error *error)
+{
+	struct devices *devices = &fs->devices;
+	struct device *disk = vetting->disk.device;
+	int err = vetting->err;
+
+	if (err && devices->stick && superblock_is_of_pool(&found->stick) && err != -EINVAL &&
+	    err != -EPROTONOSUPPORT && err != -EROFS) {
+		member_refuse(fs, disk, err, &vetting->error);
+		return 0;
+	}
+	if (err) {
+		*error = vetting->error;
+		return devices_check_present(&(struct devices){ .stick = disk }, disk->outages, error) ?:
+			       err;
+	}
+	found->disks[devices->disk_count] = vetting->disk.label;
+	devices->disks[devices->disk_count++] = disk;
+	return devices_check_same_volume(devices->disks[0], found->disks, disk,
+					 &vetting->disk.label, error);
+}
+
 static int vet_disks(struct fs *fs, struct superblocks *found, struct error *error)
 {
-	const struct devices given = fs->devices;
-	bool is_pool = given.stick && superblock_is_of_pool(&found->stick);
+	size_t count = fs->devices.disk_count;
+	struct vetting *all = calloc(count + 1, sizeof *all);
+	int err = 0;
 
+	if (!all)
+		return FAIL(error, -ENOMEM, "out of memory");
+	for (size_t i = 0; i < count; i++)
+		all[i] = (struct vetting){ .fs = fs, .disk.device = fs->devices.disks[i] };
+	runtime_side_by_side(fs->runtime, count, vet_disk, all);
 	fs->devices.disk_count = 0;
-	for (size_t i = 0; i < given.disk_count; i++) {
-		struct superblock *label = &found->disks[fs->devices.disk_count];
-		struct device *disk = given.disks[i];
-		int err = device_identify(disk, ROLE_DISK, label, error) ?:
-				  devices_check_same_volume(devices_first(&given),
-							    given.stick ? &found->stick :
-									  found->disks,
-							    disk, label, error);
-
-		if (!err && !fs->options.read_only && given.stick)
-			err = volume_check_writable(disk, label, error);
-		if (!err)
-			fs->devices.disks[fs->devices.disk_count++] = disk;
-		else if (is_pool && err != -EINVAL && err != -EPROTONOSUPPORT && err != -EROFS)
-			member_refuse(fs, disk, err, error);
-		else
-			return devices_check_present(&given, devices_outages(&given), error) ?: err;
-	}
-	return 0;
+	for (size_t i = 0; !err && i < count; i++)
+		err = accept_disk(fs, &all[i], found, error);
+	free(all);
+	return err;
 }
 
 static int vet_devices(struct fs *fs, struct superblocks *found, struct error *error)

@@ -163,7 +163,7 @@ void volume_release(struct fs *fs, struct device *device)
 }
 
 /* Of two with one number, the one with the newer root is tried first. */
-static int adopt_disk(struct fs *fs, struct labelled given, bool is_blank)
+static int seat_disk(struct fs *fs, struct labelled given)
 {
 	unsigned number = given.label.disk_number;
 	int err = pool_enrol(fs->pool, number);
@@ -174,18 +174,24 @@ static int adopt_disk(struct fs *fs, struct labelled given, bool is_blank)
 	struct disk *disk = pool_disk(fs->pool, number);
 
 	if (disk_has_device(disk)) {
-		struct shadow_stamp root, seated = shadow_stamp(shadow_of(fs->shadows, number));
+		struct labelled seated = { disk_device(disk), *disk_label(disk) };
+		struct shadow_stamp root, seated_root;
 
-		err = shadow_read_stamp(given.device, &given.label, &root);
-		if (err || !shadow_stamp_is_newer(&root, &seated)) {
+		err = shadow_read_stamp(given.device, &given.label, &root) ?:
+			      shadow_read_stamp(seated.device, &seated.label, &seated_root);
+		if (err || !shadow_stamp_is_newer(&root, &seated_root)) {
 			fs->rivals[fs->rival_count++] = given;
 			return err;
 		}
-		fs->rivals[fs->rival_count++] =
-			(struct labelled){ disk_device(disk), *disk_label(disk) };
+		fs->rivals[fs->rival_count++] = seated;
 	}
 	member_exchange(fs, number, &given);
-	return shadows_open(fs->shadows, number, is_blank);
+	return 0;
+}
+
+static int open_shadow(struct fs *fs, unsigned number)
+{
+	return shadows_open(fs->shadows, number, false);
 }
 
 int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblocks,
@@ -199,9 +205,10 @@ int volume_adopt_superblocks(struct fs *fs, const struct superblocks *superblock
 	fs->superblocks.first_disk = superblocks->disks[0];
 	fs->devices.disk_count = 0;
 	for (size_t i = 0; !err && i < given.disk_count; i++)
-		err = adopt_disk(fs, (struct labelled){ given.disks[i], superblocks->disks[i] },
-				 disks_are_blank);
-	return err;
+		err = seat_disk(fs, (struct labelled){ given.disks[i], superblocks->disks[i] });
+	return err || disks_are_blank ?
+		       err :
+		       members_side_by_side(fs, pool_attached(fs->pool), open_shadow);
 }
 
 static int write_both_copies(struct device *device, const struct superblock *superblock)
