@@ -17,11 +17,18 @@ void workload_init(struct workload *workload, struct rig *rig, uint64_t seed)
 	model_init(&workload->model);
 }
 
+/* The shadow of an absent disk stays behind. */
+static void note_shadowed(struct workload *workload)
+{
+	model_synced_all(&workload->model);
+	if (!workload->absent)
+		workload->model.shadowed = workload->model.durable;
+}
+
 void workload_remounted(struct workload *workload)
 {
 	workload->held = 0;
-	model_synced_all(&workload->model);
-	workload->model.shadowed = workload->model.durable;
+	note_shadowed(workload);
 }
 
 static uint64_t below(struct workload *workload, uint64_t limit)
@@ -413,8 +420,7 @@ static void sync_somehow(struct workload *workload)
 	} else if (kind < 19) {
 		rig_idle(workload->rig, (nanos)chance_size(&workload->chance, 30000) * MILLISECOND);
 	} else if (workload_agree(workload, fs_sync_shadow(fs_of(workload)), 0)) {
-		model_synced_all(model);
-		model->shadowed = model->durable;
+		note_shadowed(workload);
 	}
 }
 

@@ -11,7 +11,7 @@ foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
   wrapped += '-Wl,--wrap=' + name
 endforeach
 faults = executable('test_faults', 'test_faults.c', dependencies: workload, link_args: wrapped)
-power_cuts = executable('test_power_cuts', 'test_power_cuts.c', 'extraction.c', 'stickless.c', dependencies: workload)
+power_cuts = executable('test_power_cuts', 'test_power_cuts.c', 'extraction.c', 'outages.c', 'stickless.c', dependencies: workload)
 
 # The quick forms are for the sanitizers.
 test('some faults', faults, env: ['METAFS_STRIDE=13'], suite: 'unit', timeout: 300)

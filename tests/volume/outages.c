@@ -2,8 +2,6 @@
 
 #include "support/verify.h"
 
-#define MOST_STEPS 120
-
 static uint64_t below(struct disk_work *work, uint64_t limit)
 {
 	return chance_below(&work->workload->chance, limit);
@@ -36,9 +34,9 @@ static disk_mask some_disks(struct disk_work *work)
 	return disks;
 }
 
-static void carry_on(struct disk_work *work)
+static void carry_on(struct disk_work *work, uint64_t most_steps)
 {
-	for (uint64_t left = below(work, MOST_STEPS); left; left--) {
+	for (uint64_t left = below(work, most_steps); left; left--) {
 		workload_step(work->workload);
 		if (!below(work, 8))
 			disk_work_step(work);
@@ -92,12 +90,9 @@ static void assert_whole_again(struct disk_work *work)
 	assert_false(rig_reports_damage(work->workload->rig));
 }
 
-void mount_without_some_disks(struct disk_work *work)
+static void mount_without_some_disks(struct disk_work *work, uint64_t most_steps)
 {
 	struct rig *rig = work->workload->rig;
-
-	disk_work_finish(work);
-
 	disk_mask disks = some_disks(work);
 
 	if (!disks)
@@ -108,10 +103,10 @@ void mount_without_some_disks(struct disk_work *work)
 	workload_remounted(work->workload);
 	assert_int_equal(rig_missing(rig), disks);
 	set_absent(work, disks);
-	carry_on(work);
+	carry_on(work, most_steps);
 	while (!below(work, 3)) {
 		remount(work);
-		carry_on(work);
+		carry_on(work, most_steps);
 	}
 	assert_false(rig_reports_damage(rig));
 	rig_leave_out(rig, 0);
@@ -120,7 +115,6 @@ void mount_without_some_disks(struct disk_work *work)
 	else
 		FOR_EACH_DISK(number, disks)
 			take_back(rig, rig_disk(rig, number));
-	assert_whole_again(work);
 }
 
 /* A file whose fsync fails may have lost writes, so it is emptied. No other may have. */
@@ -140,15 +134,11 @@ static void give_up_lost_writes(struct workload *workload, bool may_be_lost)
 	}
 }
 
-void pull_a_disk(struct disk_work *work)
+static void pull_a_disk(struct disk_work *work, bool is_under_load, uint64_t most_steps)
 {
 	struct workload *workload = work->workload;
 	struct rig *rig = workload->rig;
-
-	disk_work_finish(work);
-
 	unsigned number = disk_after(some_disks(work), 0);
-	bool is_under_load = below(work, 2);
 
 	if (!number)
 		return;
@@ -165,19 +155,17 @@ void pull_a_disk(struct disk_work *work)
 	fs_sync_shadow(rig->fs);
 	assert_int_equal(rig_missing(rig), disk_bit(number));
 	set_absent(work, disk_bit(number));
-	carry_on(work);
+	carry_on(work, most_steps);
 	plug_in(work, &rig->disks[rig_bay(rig, rig_disk(rig, number)) - rig->bays]);
-	assert_whole_again(work);
 }
 
-void pull_the_stick(struct disk_work *work)
+static void pull_the_stick(struct disk_work *work)
 {
 	struct workload *workload = work->workload;
 	struct rig *rig = workload->rig;
 	struct memdev **slot = rig->journal ? &rig->journal : &rig->stick;
 	uint64_t directory = workload_some_directory(workload);
 
-	disk_work_finish(work);
 	assert_ok(fs_sync_all(rig->fs));
 	assert_ok(fs_set_home(rig->fs, directory, disk_after(rig_members(rig), 0)));
 	assert_ok(fs_set_home(rig->fs, directory, 0));
@@ -189,5 +177,16 @@ void pull_the_stick(struct disk_work *work)
 		assert_matches(workload);
 	}
 	plug_in(work, slot);
+}
+
+void suffer_outage(struct disk_work *work, enum outage outage, uint64_t most_steps)
+{
+	disk_work_finish(work);
+	if (outage == DISKS_MISS_A_MOUNT)
+		mount_without_some_disks(work, most_steps);
+	else if (outage == STICK_PULLED)
+		pull_the_stick(work);
+	else
+		pull_a_disk(work, outage == DISK_PULLED_UNDER_LOAD, most_steps);
 	assert_whole_again(work);
 }

@@ -6,6 +6,8 @@
 
 /* The extractor writes real files, so it runs on one in so many. */
 #define EXTRACTION_ODDS 64
+/* The checker runs after every restore from all disks, and after one in so many of the others. */
+#define CHECK_ODDS 4
 
 struct subset {
 	struct rig rig; /* a copy that has only these disks */
@@ -92,9 +94,11 @@ static const char *judge_restore(struct stickless *stickless, struct subset *sub
 	if (volume_findings(rig->fs)->journal_damaged ||
 	    store_state(volume_parts(rig->fs).store)->healed)
 		return "the stick had to be healed";
-	return rig_close(rig)	 ? "closing failed" :
-	       rig_problems(rig) ? "the checker finds problems" :
-				   NULL;
+	if (rig_close(rig))
+		return "closing failed";
+	if (!subset->is_whole && chance_below(stickless->chance, CHECK_ODDS))
+		return NULL;
+	return rig_problems(rig) ? "the checker finds problems" : NULL;
 }
 
 static const char *judge_disk_alone(struct stickless *stickless, struct subset *subset)

@@ -138,10 +138,6 @@ static void interrupt_a_change(struct disk_work *work)
 /* `work` has the sizes of new disks, and the capacity that is needed. */
 static void run_pool(struct rig_shape shape, uint64_t most_file_bytes, struct disk_work work)
 {
-	static void (*const events[])(struct disk_work *) = {
-		interrupt_a_change, mount_without_some_disks, interrupt_a_change,
-		pull_a_disk,	    interrupt_a_change,	      pull_the_stick,
-	};
 	uint64_t seed = test_seed(), steps = number_from_environment("METAFS_STEPS", 2000);
 	struct workload workload;
 	struct rig rig;
@@ -158,8 +154,10 @@ static void run_pool(struct rig_shape shape, uint64_t most_file_bytes, struct di
 		workload_step(&workload);
 		if (!chance_below(&workload.chance, 6))
 			disk_work_step(&work);
-		if (step % 150 == 0)
-			events[step / 150 % COUNT_OF(events)](&work);
+		if (step % 200 == 100)
+			interrupt_a_change(&work);
+		if (step % 200 == 0)
+			suffer_outage(&work, step / 200 % OUTAGES, 120);
 	}
 	disk_work_finish(&work);
 	remount_pool(&work);

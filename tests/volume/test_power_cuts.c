@@ -3,6 +3,7 @@
  * must mount, match the model and pass the checker; so must a new stick restored from any of the
  * disks. METAFS_CUTS sets the least number of power cuts, half of which hit pools.
  */
+#include "outages.h"
 #include "stickless.h"
 #include "support/inside.h"
 #include "support/verify.h"
@@ -32,6 +33,7 @@ struct trial {
 	uint64_t cuts, cuts_in_recovery, repeats;
 	uint64_t writes[FLUSH_KINDS];
 	enum flush_kind left_out, pending[1 + MAX_GIVEN_DISKS]; /* the stick's, then each bay's */
+	bool has_lost_stick; /* for a while, so a shadow may be ahead of it */
 	char violation[2048];
 };
 
@@ -57,7 +59,8 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy, bool
 	const char *verdict = model_compare(&trial->workload.model, copy->fs, EXPECT_AFTER_CUT);
 
 	/* Healing is for damage; a power cut must never need it. */
-	if (!verdict && (copy->fs->store->state.healed || copy->fs->findings.journal_damaged))
+	if (!verdict && ((copy->fs->store->state.healed && !trial->has_lost_stick) ||
+			 copy->fs->findings.journal_damaged))
 		verdict = "the stick had to be healed";
 	if (rig_close(copy) && !verdict)
 		verdict = "closing failed";
@@ -94,6 +97,7 @@ static void cut(struct trial *trial, const struct rig *rig, bool cuts_recovery)
 	trial->cuts++;
 	log_taken();
 	rig_copy(&recovery.rig, rig, &trial->chance);
+	rig_leave_out(&recovery.rig, 0);
 	rig_copy(&stickless, &recovery.rig, NULL);
 	if (cuts_recovery)
 		rig_set_hook(&recovery.rig, cut_during_recovery, &recovery);
@@ -153,12 +157,14 @@ static void begin_round(struct trial *trial, uint64_t seed, struct rig_shape sha
 	struct workload *workload = &trial->workload;
 
 	shape.journal_bytes = seed % 3 ? 0 : 4 * MiB;
+	log_taken();
 	rig_start(&trial->rig, shape, seed);
 	workload_init(workload, &trial->rig, seed);
 	workload->most_entries = 100;
 	workload->most_file_bytes = 272 * KiB;
 	workload->sync_percent = seed % 2 ? 30 : 8;
 	trial->seed = seed;
+	trial->has_lost_stick = false;
 	trial->work.workload = workload;
 	trial->work.change = (struct disk_change){ 0 };
 	trial->work.is_begun = false;
@@ -220,11 +226,18 @@ static void run_pool_round(struct trial *trial, uint64_t seed)
 		work_on_pool(trial, 100);
 	rig_set_hook(&trial->rig, cut_before_request, trial);
 	disk_work_begin(&trial->work, DISK_ADDITION + seed % 3);
-	work_on_pool(trial, 20);
-	if (chance_below(chance, 2))
+	for (uint64_t left = chance_below(chance, 10); left; left--)
+		workload_step(&trial->workload);
+	if (chance_below(chance, 3))
 		remount(trial);
 	work_on_pool(trial, 20);
 	disk_work_finish(&trial->work);
+
+	enum outage outage = chance_below(chance, OUTAGES);
+
+	trial->has_lost_stick = outage == STICK_PULLED;
+	if (outage != DISK_PULLED_UNDER_LOAD)
+		suffer_outage(&trial->work, outage, 10);
 	end_round(trial);
 }
 
