@@ -81,6 +81,22 @@ static int restore(struct fs *fs, const struct devices *devices, bool may_leave_
 	return err;
 }
 
+/* Either may be the one that the user wants, whatever their shadows say. */
+static int check_no_copies(const struct devices *disks, const struct superblocks *found,
+			   struct error *error)
+{
+	for (size_t a = 0; a < disks->disk_count; a++)
+		for (size_t b = 0; b < a; b++)
+			if (found->disks[a].disk_number == found->disks[b].disk_number &&
+			    found->disks[a].disk_id == found->disks[b].disk_id)
+				return FAIL(
+					error, -ENOTUNIQ,
+					"%s and %s are both disk %u, so one is a copy of the other; leave that one out",
+					disks->disks[b]->name, disks->disks[a]->name,
+					found->disks[a].disk_number);
+	return 0;
+}
+
 static int plan_and_restore(const struct devices *devices, const struct format_options *options,
 			    struct restoration *restoration, bool writes, struct error *error)
 {
@@ -93,7 +109,7 @@ static int plan_and_restore(const struct devices *devices, const struct format_o
 
 	*restoration = (struct restoration){ 0 };
 
-	int err = devices_identify(&disks, &found, error);
+	int err = devices_identify(&disks, &found, error) ?: check_no_copies(&disks, &found, error);
 
 	for (size_t i = 0; !err && i < disks.disk_count; i++)
 		err = devices_check_writable(disks.disks[i], &found.disks[i], error);

@@ -100,27 +100,43 @@ static int plan_pass(struct files *files, struct file *file)
 	return move->sources && ++move->passes > MAX_PASSES ? -EBUSY : 0;
 }
 
+static uint64_t free_bytes_on(const struct files *files, unsigned number)
+{
+	return round_down(space_figures(files->space, disk_bit(number), 0).disk_free_bytes,
+			  sector_bytes(files));
+}
+
+/* Lowers `bytes` to what the disk can take. */
+static unsigned choose_refuge(struct files *files, const struct file *file, uint64_t *bytes)
+{
+	disk_mask among = 0;
+
+	FOR_EACH_DISK(number, placement_open_disks(files) & ~file->move->sources)
+		if (free_bytes_on(files, number))
+			among |= disk_bit(number);
+
+	unsigned number =
+		placement_choose(files, file->ino, among, (struct appetite){ .bytes = *bytes });
+
+	if (number && free_bytes_on(files, number))
+		*bytes = MIN(*bytes, free_bytes_on(files, number));
+	return number;
+}
+
 /* Only a file that is on its way off a disk, to anywhere, may be split among the others. */
 static int begin_leg(struct files *files, struct file *file)
 {
 	struct move *move = file->move;
 	uint64_t bytes = minus_or_zero(move->expected_bytes, move->done_bytes) ?: WINDOW_BYTES;
-	unsigned number = move->target;
+	unsigned number = move->target ?: choose_refuge(files, file, &bytes);
 
-	if (!number) {
-		number = placement_choose(files, file->ino,
-					  placement_open_disks(files) & ~move->sources,
-					  (struct appetite){ .bytes = bytes });
-		if (number)
-			bytes = CLAMP(round_down(space_room(files->space, number), WINDOW_BYTES),
-				      MIN(bytes, WINDOW_BYTES), bytes);
-	}
 	if (!number)
 		return -ENOSPC;
 	if (!(placement_open_disks(files) & disk_bit(number)))
 		return -EROFS;
 
-	int err = space_claim(files->space, &move->claim, number, bytes, false);
+	int err = move->target ? space_claim(files->space, &move->claim, number, bytes, false) :
+				 space_claim_refuge(files->space, &move->claim, number, bytes);
 
 	/* What is written from now on need not be moved. */
 	if (!err)
@@ -199,7 +215,8 @@ int files_move_step(struct files *files, uint64_t ino, const struct move_order *
 	struct node node;
 
 	*progress = (struct move_progress){ 0 };
-	while (files->writeback.paused)
+	while (files->writeback.paused &&
+	       (!order->to || order->to == disk_after(files->writeback.paused, 0)))
 		runtime_wait(files->runtime, &files->progress);
 
 	int err = check_order(files, order) ?:

@@ -214,14 +214,18 @@ int move_copy(struct files *files, struct file *file, uint64_t *bytes)
 	return err;
 }
 
-static bool still_has(const struct segment *segment, const struct copy *copy)
+/* The slice of which it is a copy; NULL if the file no longer has all of that. */
+static const struct slice *original_of(const struct segment *segment, const struct copy *copy)
 {
 	size_t index = segment_index_after(segment, copy->unit.file_offset);
 	const struct slice *slice = &segment->slices[index];
 
 	return index < segment->count && slice->unit.disk.start == copy->old_address &&
-	       slice->unit.checksum == copy->old_checksum &&
-	       slice->live.start <= copy->unit.file_offset && slice->live.end >= copy->live_end;
+			       slice->unit.checksum == copy->old_checksum &&
+			       slice->live.start <= copy->unit.file_offset &&
+			       slice->live.end >= copy->live_end ?
+		       slice :
+		       NULL;
 }
 
 /* Maps the copies of one segment, from the first on, and says how many those are. */
@@ -239,9 +243,15 @@ static int try_switch(struct files *files, struct txn *txn, uint64_t ino, const 
 
 	for (*count = 0; !err && *count < most &&
 			 copies[*count].unit.file_offset < segment.offset + SEGMENT_BYTES;
-	     ++*count)
-		if (still_has(&segment, &copies[*count]))
+	     ++*count) {
+		const struct slice *original = original_of(&segment, &copies[*count]);
+		unsigned to = address_disk(copies[*count].unit.disk.start);
+
+		if (original)
 			units[kept++] = copies[*count].unit;
+		if (original && address_disk(original->unit.disk.start) != to)
+			err = shadows_vacate(files->shadows, original->unit.disk, to);
+	}
 	for (size_t i = 0; !err && i < kept; i++) {
 		taken = (struct range){ taken.end == units[i].disk.start ? taken.start :
 									   units[i].disk.start,
@@ -266,9 +276,9 @@ int move_switch(struct files *files, struct file *file)
 								     TRANSACT(files->store,
 									      try_switch(files, txn, file->ino, copies + done,
 											 copy_count(move) - done, &count));
-		FOR_EACH_DISK(source, move->sources)
-			shadows_order(files->shadows, source, move->claim.disk);
 	}
+
+	shadows_note_use(files->shadows, move->claim.disk);
 	return err;
 }
 

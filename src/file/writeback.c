@@ -371,6 +371,7 @@ int files_pause_disk(struct files *files, unsigned number)
 	nanos give_up = runtime_now(files->runtime) + PAUSING_PATIENCE;
 
 	files->writeback.paused = disk_bit(number);
+	files_wake(files);
 	while (!files_drop_moves_to(files, number) ||
 	       any_batch_up_to(files, disk_bit(number), UINT64_MAX, BATCH_WRITING)) {
 		if (runtime_now(files->runtime) >= give_up) {
@@ -571,6 +572,11 @@ static nanos writeback_step(void *context)
 	if (runtime_now(files->runtime) < files->writeback.retry_at)
 		return files->writeback.retry_at;
 	if (!files->failure && move_batches(files))
+		return AT_ONCE;
+	/* The last disk has failed, and is about to be replaced: what it was sent must be settled.
+	 */
+	if (files->failure && files->writeback.paused && !files->is_free_space_bad &&
+	    land_batches(files))
 		return AT_ONCE;
 
 	nanos next = files_expire(files);

@@ -31,16 +31,10 @@ struct copy_table {
 	size_t count;
 };
 
-/* A version that other disks' shadows must have before a round can go on. */
+/* A version that other disks' shadows must have before something can go on. */
 struct precondition {
 	disk_mask disks;
 	uint64_t version;
-};
-
-enum round_state {
-	ROUND_NONE,
-	ROUND_BEFORE_BARE_ROOT, /* waits, by H5 */
-	ROUND_BEFORE_UNPINNING, /* waits for the disks to which contents have moved */
 };
 
 /* The task that decides when to catch up. Each try is a round. */
@@ -53,13 +47,12 @@ struct catching_up {
 	uint64_t wanted, begun, finished, abandoned; /* rounds */
 	int result;				     /* of the last */
 	struct event round_done;
-	struct precondition moved; /* for the pins that are not yet marked */
 
 	/* The round that is under way. */
-	enum round_state state;
+	bool is_going_bare; /* and waits for that, by H5 */
 	nanos began_at;
 	struct write_activity before;
-	struct precondition unpinning, bare_root;
+	struct precondition bare_root;
 };
 
 struct shadows {
@@ -68,6 +61,8 @@ struct shadows {
 	struct space *space;
 	struct shadow *all[MAX_DISKS + 1]; /* by number */
 	disk_mask opened, attached;
+	/* For what has been vacated on each disk: lately, and before the last turn. */
+	struct precondition moved[MAX_DISKS + 1], moved_earlier[MAX_DISKS + 1];
 	bool is_started, is_scheduled;
 	struct shadow_schedule schedule;
 };
@@ -170,5 +165,7 @@ int shadow_start(struct shadow *shadow);
 
 /* Those that are attached, and have not failed to catch up. */
 disk_mask shadows_working(const struct shadows *shadows);
+/* Those of its disks that can still meet a precondition, and have not yet. */
+disk_mask shadows_lagging(const struct shadows *shadows, struct precondition precondition);
 
 #endif

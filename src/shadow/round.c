@@ -1,6 +1,6 @@
 /*
- * One round of catching up. At two points it may need another disk's shadow to catch up first. Its
- * task does not block for that, but is woken whenever any round has written or failed.
+ * One round of catching up. Before a bare root, another disk's shadow has to catch up. The task
+ * does not block for that, but is woken whenever any round has written or failed.
  */
 #include "shadow/internal.h"
 
@@ -56,26 +56,6 @@ int shadow_move_far_end(struct shadow *shadow)
 	return shadow_sync(shadow);
 }
 
-/* Those of its disks that can still meet a precondition, and have not yet. */
-static disk_mask lagging(const struct shadows *shadows, struct precondition precondition)
-{
-	disk_mask disks = 0;
-
-	FOR_EACH_DISK(number, precondition.disks & shadows_working(shadows))
-		if (shadows->all[number]->root.version < precondition.version)
-			disks |= disk_bit(number);
-	return disks;
-}
-
-static nanos wait_for(struct shadow *shadow, enum round_state state,
-		      struct precondition precondition)
-{
-	FOR_EACH_DISK(number, lagging(shadow->shadows, precondition))
-		round_request(shadow->shadows->all[number]);
-	shadow->rounds.state = state;
-	return AT_ONCE;
-}
-
 static void set_result(struct shadow *shadow, int err)
 {
 	if (err && err != shadow->rounds.result)
@@ -103,7 +83,7 @@ static nanos end_round(struct shadow *shadow)
 	rounds->own_touch =
 		was_alone ? scheduler_counters(disk_scheduler(shadow->disk))->touched_at : 0;
 	rounds->is_urgent = false;
-	rounds->state = ROUND_NONE;
+	rounds->is_going_bare = false;
 	rounds->finished = rounds->begun;
 	event_signal(&rounds->round_done);
 	return AT_ONCE;
@@ -116,19 +96,8 @@ void round_abandon(struct shadow *shadow)
 
 	if (last > rounds->finished)
 		rounds->begun = rounds->finished = rounds->abandoned = last;
-	rounds->state = ROUND_NONE;
+	rounds->is_going_bare = false;
 	event_signal(&rounds->round_done);
-}
-
-static int mark_pins(struct shadow *shadow)
-{
-	struct catching_up *rounds = &shadow->rounds;
-
-	rounds->unpinning =
-		(struct precondition){ rounds->unpinning.disks | rounds->moved.disks,
-				       MAX(rounds->unpinning.version, rounds->moved.version) };
-	rounds->moved = (struct precondition){ 0 };
-	return space_mark_pins(shadow->space, shadow_number(shadow));
 }
 
 /* Whether the area could take the store if it did not have to keep the shadow before. */
@@ -141,7 +110,9 @@ static bool would_fit_alone(const struct shadow *shadow)
 	for (size_t i = 0; i < store_block_count(store); i++)
 		bytes += round_up(store_block_at(store, i)->fill_bytes, IO_ALIGN) +
 			 INDEX_BYTES_PER_BLOCK;
-	return bytes <= shadow_area(shadow->space, shadow_number(shadow))->total;
+	return bytes <= (shadow->shadows->is_scheduled && !space_check_writable(shadow->space) ?
+				 shadow_area_potential_bytes(shadow->space, shadow_number(shadow)) :
+				 shadow_area(shadow->space, shadow_number(shadow))->total);
 }
 
 /* An old shadow is better than none, unless it holds up freed space or a new one. */
@@ -170,7 +141,10 @@ static nanos handle_full_area(struct shadow *shadow)
 						   store_state(shadow->store)->version };
 	if (!other && (store_sync(shadow->store) || store_failure(shadow->store)))
 		return end_round(shadow);
-	return wait_for(shadow, ROUND_BEFORE_BARE_ROOT, rounds->bare_root);
+	if (shadows_lagging(shadows, rounds->bare_root))
+		round_request(shadows->all[other]);
+	rounds->is_going_bare = true;
+	return AT_ONCE;
 }
 
 /* Merging gets rid of the deletions that a checkpoint has to carry. Others' shadows can stand in.
@@ -194,57 +168,39 @@ nanos round_begin(struct shadow *shadow)
 	if (shadow->shadows->is_scheduled)
 		shadow_area_adjust(shadow->space, shadow_number(shadow), &shadow->used);
 
-	int err = mark_pins(shadow) ?: shadow_write(shadow);
+	int err = space_mark_pins(shadow->space, shadow_number(shadow)) ?: shadow_write(shadow);
 
 	if (err == -ENOSPC && merging_may_help(shadow)) {
 		store_request_merge(shadow->store);
 		rounds->wanted = rounds->begun + 1;
 		return now_of(shadow) + MERGE_DELAY;
 	}
+	if (!err)
+		space_unpin_marked(shadow->space, shadow_number(shadow));
 	set_result(shadow, err);
-	if (err)
-		return err == -ENOSPC ? handle_full_area(shadow) : end_round(shadow);
-	return wait_for(shadow, ROUND_BEFORE_UNPINNING, rounds->unpinning);
-}
-
-static nanos go_bare(struct shadow *shadow)
-{
-	struct shadows *shadows = shadow->shadows;
-	struct catching_up *rounds = &shadow->rounds;
-
-	if (rounds->bare_root.disks & ~shadows_working(shadows))
-		return end_round(shadow);
-
-	int err = shadow_write_bare_root(shadow, rounds->bare_root.version);
-
-	if (err) {
-		set_result(shadow, err);
-		return end_round(shadow);
-	}
-	return wait_for(shadow, ROUND_BEFORE_UNPINNING, rounds->unpinning);
-}
-
-static nanos unpin(struct shadow *shadow)
-{
-	struct catching_up *rounds = &shadow->rounds;
-	unsigned number = shadow_number(shadow);
-
-	space_unpin_marked(shadow->space, number);
-	rounds->unpinning = (struct precondition){ 0 };
-	/* All of the area is vacant now, and it can grow into what was pinned. */
-	if (root_is_bare(&shadow->root)) {
-		if (shadow->shadows->is_scheduled)
-			shadow_area_adjust(shadow->space, number, &shadow->used);
-		set_result(shadow, shadow_write(shadow));
-	}
-	return end_round(shadow);
+	return err == -ENOSPC ? handle_full_area(shadow) : end_round(shadow);
 }
 
 nanos round_continue(struct shadow *shadow)
 {
-	const struct catching_up *rounds = &shadow->rounds;
+	struct shadows *shadows = shadow->shadows;
+	struct precondition bare_root = shadow->rounds.bare_root;
+	unsigned number = shadow_number(shadow);
 
-	if (rounds->state == ROUND_BEFORE_BARE_ROOT)
-		return lagging(shadow->shadows, rounds->bare_root) ? NEVER : go_bare(shadow);
-	return lagging(shadow->shadows, rounds->unpinning) ? NEVER : unpin(shadow);
+	if (shadows_lagging(shadows, bare_root))
+		return NEVER;
+	if (bare_root.disks & ~shadows_working(shadows))
+		return end_round(shadow);
+
+	int err = shadow_write_bare_root(shadow, bare_root.version);
+
+	/* All of the area is vacant now, and it can grow into what was pinned. */
+	if (!err) {
+		space_unpin_marked(shadow->space, number);
+		if (shadows->is_scheduled)
+			shadow_area_adjust(shadow->space, number, &shadow->used);
+		err = shadow_write(shadow);
+	}
+	set_result(shadow, err);
+	return end_round(shadow);
 }

@@ -86,7 +86,7 @@ static nanos shadow_step(void *context)
 {
 	struct shadow *shadow = context;
 
-	if (shadow->rounds.state != ROUND_NONE)
+	if (shadow->rounds.is_going_bare)
 		return round_continue(shadow);
 
 	nanos now = runtime_now(disk_runtime(shadow->disk)), due = when_due(shadow, now);

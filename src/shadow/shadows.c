@@ -174,6 +174,29 @@ void shadows_stop(struct shadows *shadows)
 		stop(shadows->all[number]);
 }
 
+disk_mask shadows_lagging(const struct shadows *shadows, struct precondition precondition)
+{
+	disk_mask disks = 0;
+
+	FOR_EACH_DISK(number, precondition.disks & shadows_working(shadows))
+		if (shadows->all[number]->root.version < precondition.version)
+			disks |= disk_bit(number);
+	return disks;
+}
+
+/* In two generations, so that moves which never end do not hold all of it. */
+static void release_vacated(struct shadows *shadows, unsigned number)
+{
+	struct precondition *earlier = &shadows->moved_earlier[number],
+			    *later = &shadows->moved[number];
+
+	while ((earlier->disks || later->disks) && !shadows_lagging(shadows, *earlier)) {
+		space_turn_vacated(shadows->space, number);
+		*earlier = *later;
+		*later = (struct precondition){ 0 };
+	}
+}
+
 void shadows_wake(struct shadows *shadows)
 {
 	disk_mask members = pool_members(shadows->pool);
@@ -184,19 +207,47 @@ void shadows_wake(struct shadows *shadows)
 		/* The only disk is woken instead: it is the one that all writers would wait for. */
 		if (disks_in(members) > 1 && (disk_failure(disk) || !disk_is_awake(disk)))
 			space_condense_pins(shadows->space, number);
+		release_vacated(shadows, number);
 		if (shadows->attached & disk_bit(number))
 			task_wake(&shadows->all[number]->rounds.task);
 	}
 }
 
-void shadows_order(struct shadows *shadows, unsigned from, unsigned to)
+int shadows_vacate(struct shadows *shadows, struct range range, unsigned to)
 {
-	struct shadow *shadow = shadows->all[from];
+	struct precondition *moved = &shadows->moved[address_disk(range.start)];
 
-	if (shadow && from != to)
-		shadow->rounds.moved =
-			(struct precondition){ shadow->rounds.moved.disks | disk_bit(to),
-					       store_state(shadows->store)->version };
+	/* The transaction under way gets the next version. */
+	*moved = (struct precondition){ moved->disks | disk_bit(to),
+					store_state(shadows->store)->version + 1 };
+	return space_vacate(shadows->space, range);
+}
+
+void shadows_note_use(struct shadows *shadows, unsigned number)
+{
+	if (!(shadows->attached & disk_bit(number)))
+		return;
+
+	struct catching_up *rounds = &shadows->all[number]->rounds;
+
+	rounds->own_touch = 0;
+	rounds->before.is_pending = true; /* for a round that is under way */
+	task_wake(&rounds->task);
+}
+
+int shadows_unpin(struct shadows *shadows, unsigned number)
+{
+	release_vacated(shadows, number);
+
+	disk_mask awaited = shadows_lagging(shadows, shadows->moved_earlier[number]);
+
+	if (!awaited || space_has_pins(shadows->space, number))
+		return shadow_sync(shadows->all[number]);
+	/* The switch may have been abandoned, so that no version has it yet. */
+	if (store_state(shadows->store)->version < shadows->moved_earlier[number].version)
+		store_touch(shadows->store);
+	shadows_sync(shadows, awaited); /* one that fails is no longer waited for */
+	return 0;
 }
 
 int shadows_sync(struct shadows *shadows, disk_mask disks)

@@ -53,8 +53,16 @@ int shadows_start(struct shadows *shadows, const struct shadow_schedule *schedul
 void shadows_stop(struct shadows *shadows);
 /* Call it when the store has changed or failed, or writing to a disk has failed. */
 void shadows_wake(struct shadows *shadows);
-/* Contents have moved: what `from` frees by now is reused only once the shadow of `to` knows. */
-void shadows_order(struct shadows *shadows, unsigned from, unsigned to);
+/*
+ * Within the transaction that moves contents from a range to another disk. The range is reused only
+ * once that disk's shadow has the switch, or that disk has failed.
+ */
+int shadows_vacate(struct shadows *shadows, struct range range, unsigned to);
+/* The disk is awake for more than its shadow, even if that was the last to write to it. */
+void shadows_note_use(struct shadows *shadows, unsigned number);
+/* Has the next shadow catch up that a disk's freed space waits for. Fails as shadow_sync. May wait.
+ */
+int shadows_unpin(struct shadows *shadows, unsigned number);
 
 /*
  * Both may wait. The first has these disks' shadows catch up side by side, unless they are up to

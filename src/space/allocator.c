@@ -5,33 +5,31 @@
 /* Usable runs that a search looks at in each class before it settles for the best so far. */
 #define RUNS_PER_CLASS 16
 
-void allocator_unpin_all(struct allocator *allocator)
-{
-	rangeset_clear(&allocator->pinned);
-	rangeset_clear(&allocator->pinned_earlier);
-	allocator->pinned_unknown = false;
-}
-
 void allocator_destroy(struct allocator *allocator)
 {
 	rangeset_clear(&allocator->held);
-	allocator_unpin_all(allocator);
+	rangeset_clear(&allocator->pinned);
+	rangeset_clear(&allocator->pinned_earlier);
+	rangeset_clear(&allocator->vacated);
+	rangeset_clear(&allocator->vacated_earlier);
 }
 
 uint64_t allocator_available(const struct allocator *allocator, uint64_t free_bytes)
 {
 	if (allocator->pinned_unknown)
 		return 0;
-	return minus_or_zero(free_bytes, allocator->claimed_bytes + allocator->placed_bytes +
-						 allocator->pinned.total +
-						 allocator->pinned_earlier.total);
+	return minus_or_zero(free_bytes,
+			     allocator->claimed_bytes + allocator->placed_bytes +
+				     allocator->pinned.total + allocator->pinned_earlier.total +
+				     allocator->vacated.total + allocator->vacated_earlier.total);
 }
 
 /* The first stretch of a free run that is neither held nor pinned. */
 static struct range first_usable(const struct allocator *allocator, struct range run)
 {
 	const struct rangeset *busy[] = { &allocator->held, &allocator->pinned,
-					  &allocator->pinned_earlier };
+					  &allocator->pinned_earlier, &allocator->vacated,
+					  &allocator->vacated_earlier };
 
 	for (;;) {
 		uint64_t start = run.start, end = run.end;

@@ -23,6 +23,7 @@ struct free_index {
 struct allocator {
 	struct rangeset held;
 	struct rangeset pinned, pinned_earlier;
+	struct rangeset vacated, vacated_earlier; /* pinned for other disks' shadows as well */
 	bool pinned_unknown;	/* pins have been lost or given up, so treat all as pinned */
 	bool unknown_is_marked; /* as if among the earlier ones */
 	uint64_t claimed_bytes, placed_bytes;
@@ -30,7 +31,6 @@ struct allocator {
 };
 
 void allocator_destroy(struct allocator *allocator);
-void allocator_unpin_all(struct allocator *allocator);
 
 /* How much more may be claimed, given what the records call free. */
 uint64_t allocator_available(const struct allocator *allocator, uint64_t free_bytes);

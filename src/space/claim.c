@@ -146,6 +146,12 @@ int space_claim(struct space *space, struct claim *claim, unsigned number, uint6
 	return err;
 }
 
+int space_claim_refuge(struct space *space, struct claim *claim, unsigned number, uint64_t bytes)
+{
+	return reclaim(space, number, bytes + reserve_bytes(space, number), false) ?:
+		       space_claim(space, claim, number, bytes, true);
+}
+
 void space_claim_records(struct space *space, struct claim *claim, uint64_t bytes)
 {
 	claim->record_bytes += bytes;

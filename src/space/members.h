@@ -34,9 +34,12 @@ void space_cancel_replacement(struct space *space);
 /* Takes at most `bytes` off what is left to copy; -ENOENT if nothing is. */
 int space_take_uncopied(struct space *space, uint64_t bytes, struct range *range);
 
-/* Call it when all that has been taken is flushed on the replacement. Returns the offset reached.
+int space_copy_again(struct space *space, const struct rangeset *ranges);
+/*
+ * Call it when all that has been taken is flushed on the replacement, but for some ranges that
+ * could not be read. Returns the offset from which it would go on after an interruption.
  */
-uint64_t space_note_copied(struct space *space);
+uint64_t space_note_copied(struct space *space, const struct rangeset *except);
 /*
  * The replacement takes over, with its own size. The disk's shadow must be closed, and nothing be
  * placed on it. -ENOSPC if it is too small; -EAGAIN if there is more to copy. It returns without

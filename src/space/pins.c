@@ -47,6 +47,28 @@ bool space_has_marked_pins(const struct space *space, unsigned number)
 	       allocator->pinned_earlier.count;
 }
 
+bool space_has_pins(const struct space *space, unsigned number)
+{
+	const struct allocator *allocator = &space->disks[number].allocator;
+
+	return allocator->pinned_unknown || allocator->pinned.count ||
+	       allocator->pinned_earlier.count;
+}
+
+int space_vacate(struct space *space, struct range range)
+{
+	return rangeset_add(&space->disks[address_disk(range.start)].allocator.vacated, range);
+}
+
+void space_turn_vacated(struct space *space, unsigned number)
+{
+	struct allocator *allocator = &space->disks[number].allocator;
+
+	rangeset_clear(&allocator->vacated_earlier);
+	allocator->vacated_earlier = allocator->vacated;
+	allocator->vacated = (struct rangeset){ 0 };
+}
+
 static bool has_too_many(const struct space *space, const struct allocator *allocator)
 {
 	return allocator->pinned.count > PINS_MAX / MAX(disks_in(space->geometry.disks), 1);

@@ -92,7 +92,12 @@ int space_take_uncopied(struct space *space, uint64_t bytes, struct range *range
 	return -ENOENT;
 }
 
-uint64_t space_note_copied(struct space *space)
+int space_copy_again(struct space *space, const struct rangeset *ranges)
+{
+	return rangeset_add_all(&space->uncopied, ranges);
+}
+
+uint64_t space_note_copied(struct space *space, const struct rangeset *except)
 {
 	struct range first;
 	uint64_t *up_to = &store_totals(space->store)[TOTAL_REPLACED_UP_TO];
@@ -100,6 +105,8 @@ uint64_t space_note_copied(struct space *space)
 	*up_to = address_offset(rangeset_next(&space->uncopied, 0, &first) ?
 					first.start :
 					space->geometry.usable[replaced_disk(space)].end);
+	if (rangeset_next(except, 0, &first))
+		*up_to = MIN(*up_to, address_offset(first.start));
 	return *up_to;
 }
 
@@ -116,9 +123,14 @@ static int try_finish(struct space *space, struct txn *txn, unsigned number, uin
 	int err = end < old_end ? cut_off(space, txn, (struct range){ end, old_end }) :
 				  space_free(space, txn, (struct range){ old_end, end });
 
-	if (err == -ENOTEMPTY ||
-	    (!err && totals[disk_total(number, DISK_FREE_BYTES)] < allocator->claimed_bytes))
+	uint64_t left = totals[disk_total(number, DISK_FREE_BYTES)];
+
+	if (err == -ENOTEMPTY || (!err && left < allocator->claimed_bytes))
 		return -ENOSPC;
+	/* By A3. The pins stay: after a cut, the old disk's state may go on with this copy. */
+	if (!err && end < old_end && allocator->claimed_bytes &&
+	    !allocator_available(allocator, left))
+		return -EAGAIN;
 	totals[disk_total(number, DISK_BYTES)] = disk_bytes;
 	totals[disk_total(number, DISK_ID)] = totals[TOTAL_REPLACEMENT_ID];
 	return err;
@@ -137,7 +149,6 @@ int space_finish_replacement(struct space *space, uint64_t disk_bytes)
 	/* It cannot fail, since it splits no range. */
 	rangeset_remove(&disk->shadow_area,
 			(struct range){ disk_usable_range(number, disk_bytes).end, UINT64_MAX });
-	/* Every state in which the new disk is a member has all the freeing so far. */
-	allocator_unpin_all(&disk->allocator);
+
 	return space_adopt_totals(space);
 }

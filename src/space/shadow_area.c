@@ -35,6 +35,12 @@ bool shadow_area_is_too_small(const struct space *space, unsigned number)
 	return shadow_area(space, number)->total < needed_bytes(space, 0);
 }
 
+uint64_t shadow_area_potential_bytes(const struct space *space, unsigned number)
+{
+	return shadow_area(space, number)->total +
+	       minus_or_zero(obtainable_bytes(space, number), reserve_bytes(space, number) / 2);
+}
+
 int shadow_areas_load(struct space *space, bool is_lenient)
 {
 	struct scan scan = scan_over(space->store, keys_of_space(SPACE_SHADOW_AREA));

@@ -9,6 +9,8 @@
 
 const struct rangeset *shadow_area(const struct space *space, unsigned number);
 bool shadow_area_is_too_small(const struct space *space, unsigned number);
+/* How large it could grow if nothing were pinned. */
+uint64_t shadow_area_potential_bytes(const struct space *space, unsigned number);
 
 /*
  * These three may wait. The first reads those of all disks from the records, and passes over bad

@@ -21,7 +21,8 @@ struct space;
 struct space_hooks {
 	/* Waits for deletions to finish. Returns false, at once, if none is under way. */
 	bool (*await_deletions)(void *context);
-	/* Has a disk's shadow catch up, which unpins what has been freed on it. */
+	/* Has a shadow catch up that a disk's pins wait for, which unpins what has been freed on
+	 * it. */
 	int (*sync_shadow)(void *context, unsigned number);
 	/* Writes out all that is buffered for a disk; -ENOENT if there is nothing. */
 	int (*drain_writes)(void *context, unsigned number);
@@ -86,6 +87,8 @@ uint64_t space_room(const struct space *space, unsigned number);
 /* Adds bytes of a disk to a claim, or gives -ENOSPC. Overwrites may use the reserve. May wait. */
 int space_claim(struct space *space, struct claim *claim, unsigned number, uint64_t bytes,
 		bool overwrites);
+/* The same for contents whose disk is being removed. They may use what is kept for the shadow. */
+int space_claim_refuge(struct space *space, struct claim *claim, unsigned number, uint64_t bytes);
 /* For the records of a change that has been admitted. */
 void space_claim_records(struct space *space, struct claim *claim, uint64_t bytes);
 void claim_transfer(struct claim *from, struct claim *to, uint64_t disk_bytes);
@@ -150,10 +153,16 @@ void space_pin_all(struct space *space, unsigned number);
  */
 int space_mark_pins(struct space *space, unsigned number);
 void space_unpin_marked(struct space *space, unsigned number);
+bool space_has_pins(const struct space *space, unsigned number);
 bool space_has_marked_pins(const struct space *space, unsigned number);
 /* Whether the pins block all writing, or take too much memory. */
 bool space_needs_unpinning(const struct space *space, unsigned number);
 /* Frees the memory of too many pins by pinning all, unless something is claimed on the disk. */
 void space_condense_pins(struct space *space, unsigned number);
+
+/* Contents are moving from there to another disk, whose shadow the range waits for too. */
+int space_vacate(struct space *space, struct range range);
+/* Releases what was vacated before the last call; what has been since then goes with the next. */
+void space_turn_vacated(struct space *space, unsigned number);
 
 #endif

@@ -34,6 +34,11 @@ int disks_end_change(struct fs *fs, int err)
 	return err == -ENODEV ? err : seen_err;
 }
 
+void disks_tell_all(struct fs *fs)
+{
+	shadows_sync(fs->shadows, pool_members(fs->pool));
+}
+
 int disks_check_writable(struct fs *fs, struct error *error)
 {
 	if (!space_check_writable(fs->space))
@@ -137,11 +142,18 @@ static int flag_disk(struct fs *fs, struct disk *disk, struct error *error)
 /* The stick goes first, so that an earlier release refuses the volume from the start. */
 static int become_pool(struct fs *fs, unsigned number, struct error *error)
 {
-	int err = flag_flash(fs, fs->devices.stick, &fs->superblocks.stick, error) ?:
-			  flag_flash(fs, fs->devices.journal, &fs->superblocks.journal, error);
+	/* A pool's list of mounts begins with this one, so the stick must have heard of it. */
+	int err = store_announce_mount(fs->store);
 
-	FOR_EACH_DISK(each, err ? 0 : pool_attached(fs->pool))
-		err = flag_disk(fs, pool_disk(fs->pool, each), error);
+	if (err)
+		return volume_refuse_unwritable(fs->devices.stick, err, error);
+	err = flag_flash(fs, fs->devices.stick, &fs->superblocks.stick, error) ?:
+		      flag_flash(fs, fs->devices.journal, &fs->superblocks.journal, error);
+	/* One that takes no writes gets the flag when it is taken back, if it is not replaced
+	 * first. */
+	FOR_EACH_DISK(each, err ? 0 : pool_writable(fs->pool))
+		if (flag_disk(fs, pool_disk(fs->pool, each), error) && each != number)
+			err = -EIO;
 	if (err)
 		return err;
 	totals_include_disk(store_totals(fs->store), number);
@@ -150,39 +162,48 @@ static int become_pool(struct fs *fs, unsigned number, struct error *error)
 	return err ? volume_refuse_unwritable(fs->devices.stick, err, error) : 0;
 }
 
-/* Roots go first: those of a former member would pass for the new one's. Without the lock. */
-static int write_blank_ends(const struct labelled *disk)
+/* Those of a former member would pass for the new one's. Without the lock. */
+static int erase_roots(struct device *device, uint64_t far)
 {
 	alignas(IO_ALIGN) static const uint8_t no_roots[ROOT_SLOTS * IO_ALIGN];
-	uint64_t far = superblock_second_offset(&disk->label, bytes_to_use(disk->device));
 
-	return superblock_erase_leftovers(disk->device)					     ?:
-		       device_write(disk->device, no_roots, sizeof no_roots, IO_ALIGN)	     ?:
-		       device_write(disk->device, no_roots, sizeof no_roots, far + IO_ALIGN) ?:
-		       device_flush(disk->device)					     ?:
-		       superblock_write(disk->device, &disk->label, 0)			     ?:
-		       superblock_write(disk->device, &disk->label, far);
+	return superblock_erase_leftovers(device)				       ?:
+		       device_write(device, no_roots, sizeof no_roots, IO_ALIGN)       ?:
+		       device_write(device, no_roots, sizeof no_roots, far + IO_ALIGN) ?:
+		       device_flush(device);
 }
 
+static int refuse_new(const struct device *device, int err, struct error *error)
+{
+	return FAIL(error, err,
+		    "%s cannot be written: %s; check its connection, or use another disk",
+		    device->name, strerror(-err));
+}
+
+/* The device is tried first, so that a bad one leaves the volume in the format that it had. */
 int disks_label_new(struct fs *fs, unsigned number, struct labelled *disk, struct error *error)
 {
-	const struct superblock *stick = &fs->superblocks.stick;
-	int err = become_pool(fs, number, error);
-
-	if (err)
-		return err;
 	disk->label = (struct superblock){ .version = FORMAT_VERSION,
 					   .role = ROLE_DISK,
 					   .disk_number = number,
 					   .disk_id = runtime_random(fs->runtime) | 1 };
-	superblock_inherit_identity(&disk->label, stick);
+
+	uint64_t far = superblock_second_offset(&disk->label, bytes_to_use(disk->device));
+
 	runtime_unlock_to_wait(fs->runtime);
-	err = write_blank_ends(disk);
+
+	int err = erase_roots(disk->device, far);
+
 	fs_lock(fs);
-	return err ? FAIL(error, err,
-			  "%s cannot be written: %s; check its connection, or use another disk",
-			  disk->device->name, strerror(-err)) :
-		     0;
+	err = err ? refuse_new(disk->device, err, error) : become_pool(fs, number, error);
+	if (err)
+		return err;
+	superblock_inherit_identity(&disk->label, &fs->superblocks.stick);
+	runtime_unlock_to_wait(fs->runtime);
+	err = superblock_write(disk->device, &disk->label, 0) ?:
+		      superblock_write(disk->device, &disk->label, far);
+	fs_lock(fs);
+	return err ? refuse_new(disk->device, err, error) : 0;
 }
 
 static int check_addition(struct fs *fs, const struct device *device, unsigned *number,
@@ -231,9 +252,8 @@ static int join(struct fs *fs, unsigned number, const struct labelled *disk)
 	lineage_reset(store_state(fs->store), number);
 	pool_enrol(fs->pool, number);
 	member_exchange(fs, number, disk);
-	err = member_resume(fs, number, true)		  ?:
-		      shadow_area_grow(fs->space, number) ?:
-		      shadow_sync(shadow_of(fs->shadows, number));
+	err = member_resume(fs, number, true) ?: shadow_area_grow(fs->space, number);
+	disks_tell_all(fs);
 	/* For lack of memory or of space, the shadow tries again by itself. */
 	if (!disk_failure(pool_disk(fs->pool, number)) && !store_sync(fs->store))
 		return 0;
@@ -260,16 +280,37 @@ int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct e
 	return disks_end_change(fs, err);
 }
 
+static bool any_can_take_shadow(struct fs *fs, disk_mask disks)
+{
+	FOR_EACH_DISK(number, disks) {
+		shadow_area_grow(fs->space, number);
+		if (!shadow_area_is_too_small(fs->space, number))
+			return true;
+	}
+	return false;
+}
+
 static int check_removal(struct fs *fs, unsigned number, struct error *error)
 {
 	int err = disks_check_member(fs, number, error) ?: disks_check_writable(fs, error);
 
-	if (err || placement_open_disks(fs->files) & ~disk_bit(number))
+	if (err)
 		return err;
-	return FAIL(
-		error, -ENOSPC,
-		"%s cannot be removed, since no other disk is there to take its place; add one first",
-		disk_name(pool_disk(fs->pool, number)));
+
+	disk_mask others = placement_open_disks(fs->files) & ~disk_bit(number);
+	const char *name = disk_name(pool_disk(fs->pool, number));
+
+	if (!others)
+		return FAIL(
+			error, -ENOSPC,
+			"%s cannot be removed, since no other disk is there to take its place; add one first",
+			name);
+	if (!any_can_take_shadow(fs, others))
+		return FAIL(
+			error, -ENOSPC,
+			"%s cannot be removed, since the other disks are too full for a shadow of the metadata; delete some files on them, or add a disk first",
+			name);
+	return 0;
 }
 
 /* What has been deleted, and what is still on its way, both count. */

@@ -42,7 +42,10 @@ struct fs {
 
 	struct {
 		struct labelled new; /* no device unless one is under way */
-		uint64_t copied_bytes, unreadable_bytes, saved_offset;
+		uint64_t copied_bytes, saved_offset;
+		struct rangeset unreadable;
+		bool has_retried;    /* those */
+		unsigned vain_tries; /* to take over */
 	} replacement;
 
 	struct findings findings;
@@ -94,6 +97,11 @@ int members_sort(struct fs *fs, disk_mask trusted, struct error *error);
 /* The first takes the lock unless it fails, and the second lets go of it, as fs_unlock does. */
 int disks_begin_change(struct fs *fs, struct error *error);
 int disks_end_change(struct fs *fs, int err);
+/*
+ * Has every shadow learn of a new member. A restore that lacks that disk must know to ask for it,
+ * and the others might otherwise sleep for months. May wait.
+ */
+void disks_tell_all(struct fs *fs);
 int disks_check_writable(struct fs *fs, struct error *error);
 int disks_check_member(struct fs *fs, unsigned number, struct error *error);
 /* Whether a device can take these contents, and a shadow. */
@@ -133,7 +141,7 @@ int reload_store_from_shadow(struct fs *fs, disk_mask disks, disk_mask *trusted,
 int reload_stick(struct fs *fs, disk_mask disks, struct error *error);
 /* Whether the stick's filling from this root has at least begun. */
 bool reload_was_interrupted(const struct fs *fs, const struct shadow_stamp *root);
-/* Sets whether a disk's shadow has come of the stick's state. */
+/* Sets whether a disk's shadow has come of the stick's state; an error if it cannot be read. */
 int reload_is_descendant(struct fs *fs, unsigned number, bool *descends);
 
 #endif

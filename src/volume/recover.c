@@ -122,12 +122,28 @@ static bool may_have_been_ahead(const struct fs *fs, const struct journal_end *e
 				     !reload_was_interrupted(fs, &root);
 }
 
-/* A former member may have been given a stick of its own, which says nothing about this one. */
+static bool has_rightful_rival(const struct fs *fs, unsigned number)
+{
+	for (const struct labelled *rival = fs->rivals; rival < fs->rivals + fs->rival_count;
+	     rival++) {
+		struct shadow_stamp root;
+
+		if (rival->label.disk_number == number &&
+		    !shadow_read_stamp(rival->device, &rival->label, &root) &&
+		    lineage_of(fs->store, &rival->label, &root) == DISK_IS_ANCESTOR)
+			return true;
+	}
+	return false;
+}
+
+/* A former member or a copy may have been given a stick of its own, which says nothing of this one.
+ */
 static int check_generation(const struct fs *fs, bool has_state, struct error *error)
 {
 	FOR_EACH_DISK(number, shadows_opened(fs->shadows))
 		if (stamp_of(fs, number).generation > fs->superblocks.stick.generation &&
-		    (!has_state || lineage_of_disk(fs, number) != DISK_IS_NO_MEMBER))
+		    (!has_state || (lineage_of_disk(fs, number) != DISK_IS_NO_MEMBER &&
+				    !has_rightful_rival(fs, number))))
 			return FAIL(
 				error, -ESTALE,
 				"%s has been replaced: create_metafs --restore has made a newer stick for %s; use that one, or restore again",
@@ -139,12 +155,15 @@ static int check_generation(const struct fs *fs, bool has_state, struct error *e
  * Sets `newest` to the disk whose shadow the stick is behind, or to 0. Disks that are ahead of it
  * by another history are taken out of `disks`.
  */
-static int find_descendant(struct fs *fs, disk_mask *disks, unsigned *newest)
+static int find_descendant(struct fs *fs, disk_mask *disks, unsigned *newest, struct error *error)
 {
+	unsigned unreadable = 0;
+
 	for (; (*newest = shadows_newest(fs->shadows, *disks)); *disks &= ~disk_bit(*newest)) {
+		enum lineage lineage = lineage_of_disk(fs, *newest);
 		bool descends = false;
 
-		if (lineage_of_disk(fs, *newest) == DISK_IS_ANCESTOR)
+		if (lineage == DISK_IS_ANCESTOR)
 			break;
 
 		int err = may_be_ahead(fs, *newest) && stamp_of(fs, *newest).generation <=
@@ -152,10 +171,20 @@ static int find_descendant(struct fs *fs, disk_mask *disks, unsigned *newest)
 				  reload_is_descendant(fs, *newest, &descends) :
 				  0;
 
-		if (err || descends)
-			return err;
+		if (err == -ENOMEM)
+			return FAIL(error, err, "%s: out of memory", fs->devices.stick->name);
+		if (descends)
+			return 0;
+		if (err && lineage == DISK_IS_AHEAD)
+			unreadable = *newest;
 	}
 	*newest = 0;
+	/* Writing to the stick would make that disk one of another history for good. */
+	if (unreadable && !fs->options.read_only && !fs->options.accept_loss)
+		return FAIL(
+			error, -EIO,
+			"%s is ahead of %s, but its shadow cannot be read; check its connection and try again, or leave it out, which gives up its files",
+			disk_name(pool_disk(fs->pool, unreadable)), fs->devices.stick->name);
 	return 0;
 }
 
@@ -190,8 +219,10 @@ static int choose_state(struct fs *fs, disk_mask *trusted, struct error *error)
 			newest :
 			0;
 
-	if (!err && find_descendant(fs, &disks, &newest))
-		return FAIL(error, -ENOMEM, "%s: out of memory", fs->devices.stick->name);
+	int refusal = err ? 0 : find_descendant(fs, &disks, &newest, error);
+
+	if (refusal)
+		return refusal;
 
 	bool shadow_is_better = newest;
 

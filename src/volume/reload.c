@@ -204,7 +204,7 @@ int reload_is_descendant(struct fs *fs, unsigned number, bool *descends)
 
 	*descends = !err && lineage_descends(source.fs->store, fs->store);
 	source_close(fs, &source);
-	return err == -ENOMEM ? err : 0;
+	return err;
 }
 
 static bool has_whole_shadow(const struct source *source)

@@ -11,6 +11,7 @@
 #define STEP_COST_BYTES (8 * TRANSFER_MAX_BYTES)
 /* The progress rides along with other commits, and asks for one of its own this often in all. */
 #define SAVES 1024
+#define MAX_VAIN_TRIES 100
 
 /* A range that is read from the old disk while the one before it is written to the new. */
 struct piece {
@@ -131,7 +132,9 @@ static int begin_replacing(struct fs *fs, unsigned number, struct device *device
 	fs->replacement.new = disk;
 	fs->replacement.copied_bytes =
 		(uint64_t)(MIN(share, 1) * (double)contents_bytes(fs, number));
-	fs->replacement.unreadable_bytes = 0;
+	fs->replacement.has_retried = false;
+	fs->replacement.vain_tries = 0;
+	rangeset_clear(&fs->replacement.unreadable);
 	fs->replacement.saved_offset = totals[TOTAL_REPLACED_UP_TO];
 	return 0;
 }
@@ -197,7 +200,8 @@ static int read_around_damage(struct fs *fs, struct piece *piece)
 		}
 		if (err) {
 			memset(data, 0, range_length(part));
-			fs->replacement.unreadable_bytes += range_length(part);
+			if (rangeset_add(&fs->replacement.unreadable, part))
+				return -ENOMEM;
 		}
 		at = part.end;
 	}
@@ -258,7 +262,7 @@ static int copy_some(struct fs *fs, uint64_t budget)
 
 static void save_progress(struct fs *fs)
 {
-	uint64_t offset = space_note_copied(fs->space);
+	uint64_t offset = space_note_copied(fs->space, &fs->replacement.unreadable);
 
 	if (offset <
 	    fs->replacement.saved_offset + bytes_to_use(fs->replacement.new.device) / SAVES)
@@ -289,24 +293,44 @@ static int switch_to_new(struct fs *fs, struct device **old)
 	return member_resume(fs, number, true);
 }
 
+/* A fault may have passed by the end, and the old disk is not asked again after that. */
+static int retry_unreadable(struct fs *fs)
+{
+	int err = space_copy_again(fs->space, &fs->replacement.unreadable);
+
+	if (!err)
+		rangeset_clear(&fs->replacement.unreadable);
+	fs->replacement.has_retried = true;
+	return err;
+}
+
+static int try_again_later(struct fs *fs)
+{
+	return ++fs->replacement.vain_tries < MAX_VAIN_TRIES ? 0 : -EBUSY;
+}
+
 /* It does nothing, and gives 0, if the disk is too busy just now. */
 static int take_over(struct fs *fs, unsigned number, bool *is_finished)
 {
 	struct device *old = NULL;
 
+	if (fs->replacement.unreadable.count && !fs->replacement.has_retried)
+		return retry_unreadable(fs);
 	if (files_pause_disk(fs->files, number))
-		return 0;
+		return try_again_later(fs);
 
 	int err = switch_to_new(fs, &old);
 
 	files_unpause(fs->files);
+	if (!old && err == -EAGAIN)
+		runtime_sleep(fs->runtime, SECOND);
 	if (!old)
-		return err == -EAGAIN ? 0 : err;
+		return err == -EAGAIN ? try_again_later(fs) : err;
 	files_resume(fs->files);
 	/* The old disk is needed until the stick or a shadow knows of the new. */
 	if (!err)
 		err = store_sync(fs->store);
-	shadows_sync(fs->shadows, disk_bit(number));
+	disks_tell_all(fs);
 	*is_finished = !err;
 	log_line(LOG_NOTICE, "%s has taken the place of %s as disk %u",
 		 disk_name(pool_disk(fs->pool, number)), old->name, number);
@@ -349,7 +373,7 @@ static int take_step(struct fs *fs, unsigned number, struct replacement_progress
 	progress->expected_bytes = progress->is_finished ?
 					   progress->done_bytes :
 					   MAX(contents_bytes(fs, number), progress->done_bytes);
-	progress->unreadable_bytes = fs->replacement.unreadable_bytes;
+	progress->unreadable_bytes = fs->replacement.unreadable.total;
 	if (err) {
 		err = explain(fs, number, err, error);
 		replacement_suspend(fs);

@@ -62,7 +62,7 @@ static int sync_shadow(void *context, unsigned number)
 	if (fs->options.read_only || disk_failure(pool_disk(fs->pool, number)))
 		return fs->options.read_only ? 0 : -EIO;
 
-	int err = shadow_sync(shadow_of(fs->shadows, number));
+	int err = shadows_unpin(fs->shadows, number);
 
 	return err == -ECANCELED && !store_failure(fs->store) ? 0 : err;
 }
@@ -127,6 +127,7 @@ void volume_free(struct fs *fs)
 	space_destroy(fs->space);
 	pool_destroy(fs->pool);
 	store_destroy(fs->store);
+	rangeset_clear(&fs->replacement.unreadable);
 	runtime_unlock(fs->runtime);
 	free(fs);
 }

@@ -70,6 +70,24 @@ static inline void assert_text(const char *text, const char *part)
 		fail_msg("\"%s\" is not in \"%s\"", part, text);
 }
 
+/* A hook for a device that can only be read. */
+static inline int fail_writes(void *context, const struct memdev_request *request)
+{
+	(void)context;
+	return request->operation == MEMDEV_READ ? 0 : -EIO;
+}
+
+/* A hook whose context is the range that cannot be read. */
+static inline int fail_reads_in(void *range, const struct memdev_request *request)
+{
+	struct range asked = { request->offset, request->offset + request->length };
+
+	return request->operation == MEMDEV_READ &&
+			       !range_is_empty(range_overlap(asked, *(struct range *)range)) ?
+		       -EIO :
+		       0;
+}
+
 /* Closes it, has the checker pass it, and frees it. */
 static inline void finish(struct rig *rig)
 {

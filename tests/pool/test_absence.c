@@ -264,6 +264,102 @@ TEST(a_disk_from_another_history_neither_joins_nor_overwrites_the_stick)
 	rig_destroy(&fork);
 }
 
+TEST(a_descendant_whose_shadow_cannot_be_read_is_not_given_up)
+{
+	struct range inside = { DISK_END_BYTES, 16 * MiB };
+	struct chance chance = chance_from(1);
+	struct rig live, rig;
+
+	start_pool(&live, 2);
+	put_on(&live, 2, "old", MiB);
+	assert_ok(fs_sync_shadow(live.fs));
+	rig_idle(&live, 5 * MINUTE);
+
+	struct memdev *old = memdev_clone(live.stick);
+	uint64_t ino = put_on(&live, 2, "new", MiB);
+
+	rig_idle(&live, 5 * MINUTE);
+	rig_copy(&rig, &live, &chance);
+	rig_destroy(&live);
+	device_close(&swap(&rig.stick, old)->device);
+	rig.disks[1]->hook = fail_reads_in;
+	rig.disks[1]->context = &inside;
+	assert_int_equal(rig_open(&rig), -EIO);
+	assert_text(rig.error.text, "its shadow cannot be read");
+	rig.disks[1]->hook = NULL;
+	rig_remount(&rig);
+	assert_ok(verify(&rig, ino, MiB));
+	finish(&rig);
+}
+
+TEST(a_copy_that_was_given_a_stick_of_its_own_does_not_block_the_pool)
+{
+	struct restoration restoration;
+	struct rig rig, side;
+
+	start_pool(&rig, 2);
+	assert_ok(rig_close(&rig));
+	rig_copy(&side, &rig, NULL);
+	rig_leave_out(&side, disk_bit(1));
+	side.may_leave_disks_out = true;
+	assert_ok(rig_restore(&side, 0, 0, &restoration));
+
+	rig_remount(&rig);
+
+	uint64_t ino = put_on(&rig, 2, "new", MiB);
+
+	assert_ok(rig_close(&rig));
+	rig.disks[rig.disk_count++] = memdev_clone(side.disks[1]);
+	rig_destroy(&side);
+	rig_remount(&rig);
+	assert_ok(verify(&rig, ino, MiB));
+	assert_ok(rig_close(&rig));
+	assert_int_equal(rig_restore(&rig, 0, 0, &restoration), -ENOTUNIQ);
+	rig_destroy(&rig);
+}
+
+TEST(a_restore_asks_for_a_disk_that_was_added_while_the_others_slept)
+{
+	struct restoration restoration;
+	struct rig live, rig;
+
+	start_pool(&live, 2);
+	assert_ok(rig_add_disk(&live, rig_new_disk(&live, 64 * MiB), NULL));
+	rig_copy(&rig, &live, NULL);
+	rig_destroy(&live);
+	rig_leave_out(&rig, disk_bit(3));
+	assert_int_equal(rig_restore(&rig, 0, 0, &restoration), -ENXIO);
+	rig_destroy(&rig);
+}
+
+static int fail_once_flagged(void *rig, const struct memdev_request *request)
+{
+	struct disk *first = pool_disk(((struct rig *)rig)->fs->pool, 1);
+
+	return superblock_is_of_pool(disk_label(first)) ? fail_writes(NULL, request) : 0;
+}
+
+TEST(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded)
+{
+	struct rig rig;
+
+	start_pool(&rig, 1);
+
+	uint64_t ino = put(&rig, ROOT_INO, "a", MiB);
+	struct memdev *new = rig_new_disk(&rig, 64 * MiB);
+
+	rig_remount(&rig);
+	rig.stick->hook = fail_once_flagged;
+	rig.stick->context = &rig;
+	assert_int_equal(rig_add_disk(&rig, new, NULL), -EIO);
+	rig_idle(&rig, MINUTE);
+	assert_int_equal(rig_close(&rig), -EIO);
+	rig.stick->hook = NULL;
+	rig_remount(&rig);
+	assert_ok(verify(&rig, ino, MiB));
+	finish(&rig);
+}
+
 TEST(a_restore_wants_all_disks_and_takes_the_newest_shadow)
 {
 	struct chance chance = chance_from(1);
@@ -310,6 +406,10 @@ int main(int argc, char **argv)
 			an_old_stick_is_reloaded_from_a_descendant_even_on_a_disk_that_it_does_not_know),
 		cmocka_unit_test(
 			a_disk_from_another_history_neither_joins_nor_overwrites_the_stick),
+		cmocka_unit_test(a_descendant_whose_shadow_cannot_be_read_is_not_given_up),
+		cmocka_unit_test(a_copy_that_was_given_a_stick_of_its_own_does_not_block_the_pool),
+		cmocka_unit_test(a_restore_asks_for_a_disk_that_was_added_while_the_others_slept),
+		cmocka_unit_test(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded),
 		cmocka_unit_test(a_restore_wants_all_disks_and_takes_the_newest_shadow),
 	};
 

@@ -213,16 +213,6 @@ TEST(a_replacement_goes_on_after_a_cut_and_misses_no_write)
 	rig_destroy(&live);
 }
 
-static int fail_bad_page(void *offset, const struct memdev_request *request)
-{
-	uint64_t bad = *(uint64_t *)offset;
-
-	return request->operation == MEMDEV_READ && request->offset <= bad &&
-			       bad < request->offset + request->length ?
-		       -EIO :
-		       0;
-}
-
 TEST(a_replacement_loses_only_what_cannot_be_read)
 {
 	struct rig rig;
@@ -231,15 +221,162 @@ TEST(a_replacement_loses_only_what_cannot_be_read)
 
 	uint64_t before = put(&rig, ROOT_INO, "a", 8 * KiB),
 		 hit = put(&rig, ROOT_INO, "b", 8 * KiB);
-	uint64_t after = put(&rig, ROOT_INO, "c", MiB), bad = first_offset(&rig, hit);
+	uint64_t after = put(&rig, ROOT_INO, "c", MiB);
+	struct range bad = { first_offset(&rig, hit), first_offset(&rig, hit) + 1 };
 	struct memdev *new = rig_new_disk(&rig, 32 * MiB);
 
-	rig.disk->hook = fail_bad_page;
+	rig.disk->hook = fail_reads_in;
 	rig.disk->context = &bad;
 	assert_ok(rig_replace_disk(&rig, 1, new));
 	assert_ok(verify(&rig, before, 8 * KiB));
 	assert_int_equal(verify(&rig, hit, 8 * KiB), -EIO);
 	assert_ok(verify(&rig, after, MiB));
+	finish(&rig);
+}
+
+TEST(a_replacement_reads_again_what_a_passing_fault_has_kept_from_it)
+{
+	for (int is_interrupted = 0; is_interrupted < 2; is_interrupted++) {
+		struct range bad = { 8 * MiB, 9 * MiB };
+		struct replacement_progress progress;
+		struct rig rig;
+
+		log_taken();
+		rig_start(&rig, (struct rig_shape){ .disk_bytes = 128 * MiB }, 1);
+
+		uint64_t ino = put(&rig, ROOT_INO, "a", 80 * MiB);
+		struct memdev *new = rig_new_disk(&rig, 128 * MiB);
+
+		assert_ok(fs_begin_replacing(rig.fs, 1, &new->device, &rig.error));
+		rig.disk->hook = fail_reads_in;
+		rig.disk->context = &bad;
+		assert_ok(fs_replace_step(rig.fs, 1, &progress, &rig.error));
+		assert_int_equal(progress.unreadable_bytes, MiB);
+		rig.disk->hook = NULL;
+		if (is_interrupted)
+			rig_remount(&rig);
+		assert_ok(rig_replace_disk(&rig, 1, new));
+		rig_remount(&rig);
+		assert_ok(verify(&rig, ino, 80 * MiB));
+		finish(&rig);
+	}
+}
+
+TEST(the_only_disk_can_be_replaced_when_it_takes_no_more_writes)
+{
+	struct rig rig;
+
+	start_pool(&rig, 1);
+
+	uint64_t kept = put(&rig, ROOT_INO, "kept", MiB),
+		 lost = rig_create(&rig, ROOT_INO, "lost", S_IFREG | 0644);
+	struct memdev *new = rig_new_disk(&rig, 32 * MiB);
+
+	rig.disk->hook = fail_writes;
+	assert_ok(rig_write(&rig, lost, lost, (struct range){ 0, MiB }, NULL));
+	assert_int_equal(fs_fsync(rig.fs, lost), -EIO);
+	assert_ok(rig_replace_disk(&rig, 1, new));
+	assert_ok(verify(&rig, kept, MiB));
+	put(&rig, ROOT_INO, "later", MiB);
+	assert_int_equal(fs_sync_all(rig.fs), -EIO);
+	finish(&rig);
+}
+
+struct slow_switch {
+	struct rig live, cut;
+	struct memdev *new;
+	uint64_t ino;
+};
+
+/* A writer goes on while the commit of the switch is at the stick, and then the power fails. */
+static int write_and_cut(void *context, const struct memdev_request *request)
+{
+	struct slow_switch *slow = context;
+	struct chance chance = chance_from(1);
+
+	if (request->operation != MEMDEV_WRITE ||
+	    disk_device(pool_disk(slow->live.fs->pool, 1)) != &slow->new->device)
+		return 0;
+	slow->live.stick->hook = NULL;
+	assert_ok(rig_write(&slow->live, slow->ino, 1, (struct range){ 0, 16 * MiB }, NULL));
+	rig_idle(&slow->live, 100 * MILLISECOND);
+	rig_copy(&slow->cut, &slow->live, &chance);
+	return 0;
+}
+
+/* Holds A2 for the new disk. */
+TEST(a_replacement_reuses_no_freed_space_before_its_switch_is_durable)
+{
+	static struct slow_switch slow;
+	struct replacement_progress progress;
+	struct rig *live = &slow.live, *cut = &slow.cut;
+
+	rig_start(live, (struct rig_shape){ .disk_bytes = 128 * MiB, .buffer_bytes = 32 * MiB }, 1);
+
+	uint64_t deleted = put(live, ROOT_INO, "deleted", 8 * MiB);
+
+	put(live, ROOT_INO, "large", 90 * MiB);
+	slow.ino = rig_create(live, ROOT_INO, "new", S_IFREG | 0644);
+	rig_remount(live);
+	slow.new = rig_new_disk(live, 128 * MiB);
+	assert_ok(fs_begin_replacing(live->fs, 1, &slow.new->device, &live->error));
+	assert_ok(fs_replace_step(live->fs, 1, &progress, &live->error));
+	assert_ok(fs_commit(live->fs));
+	assert_ok(fs_unlink(live->fs, ROOT_INO, "deleted"));
+	rig_idle(live, 100 * MILLISECOND);
+	live->stick->hook = write_and_cut;
+	live->stick->context = &slow;
+	assert_ok(rig_replace_disk(live, 1, slow.new));
+	rig_destroy(live);
+
+	rig_remount(cut);
+	assert_ok(rig_replace_disk(cut, 1, cut->disks[1]));
+	rig_remount(cut);
+	assert_ok(verify(cut, deleted, 8 * MiB));
+	finish(cut);
+}
+
+TEST(a_removal_that_is_begun_has_room_to_its_end)
+{
+	struct rig rig;
+
+	rig_start(&rig, (struct rig_shape){ .disk_count = 2, .sizes = { 64 * MiB, 512 * MiB } }, 1);
+	put_on(&rig, 2, "a", disk_status(&rig, 1)->free_bytes);
+	assert_ok(rig_remove_disk(&rig, 2));
+	finish(&rig);
+}
+
+TEST(a_disk_that_cannot_be_written_leaves_the_format_as_it_was)
+{
+	struct rig rig;
+
+	start_pool(&rig, 1);
+
+	struct memdev *bad = rig_new_disk(&rig, 16 * MiB);
+
+	bad->hook = fail_writes;
+	assert_int_equal(rig_add_disk(&rig, bad, NULL), -EIO);
+	assert_false(superblock_is_of_pool(&rig.fs->superblocks.stick));
+	finish(&rig);
+}
+
+/* Holds P1: only what was moved waits for the shadow of the disk that it went to. */
+TEST(a_move_makes_no_other_freed_space_wait_for_its_target)
+{
+	struct rig rig;
+
+	start_pool(&rig, 2);
+
+	uint64_t ino = put_on(&rig, 1, "small", 4 * KiB);
+
+	put_on(&rig, 1, "large", 24 * MiB);
+	assert_ok(rig_move(&rig, ino, (struct move_order){ .to = 2 }));
+	assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, "large"), "file"));
+
+	uint64_t written_bytes = rig.disks[1]->written_bytes;
+
+	put_on(&rig, 1, "next", 24 * MiB);
+	assert_int_equal(rig.disks[1]->written_bytes, written_bytes);
 	finish(&rig);
 }
 
@@ -307,6 +444,12 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_damaged_file_stays_until_it_is_given_up),
 		cmocka_unit_test(a_replacement_goes_on_after_a_cut_and_misses_no_write),
 		cmocka_unit_test(a_replacement_loses_only_what_cannot_be_read),
+		cmocka_unit_test(a_replacement_reads_again_what_a_passing_fault_has_kept_from_it),
+		cmocka_unit_test(the_only_disk_can_be_replaced_when_it_takes_no_more_writes),
+		cmocka_unit_test(a_replacement_reuses_no_freed_space_before_its_switch_is_durable),
+		cmocka_unit_test(a_removal_that_is_begun_has_room_to_its_end),
+		cmocka_unit_test(a_disk_that_cannot_be_written_leaves_the_format_as_it_was),
+		cmocka_unit_test(a_move_makes_no_other_freed_space_wait_for_its_target),
 		cmocka_unit_test(a_smaller_disk_replaces_one_if_it_reaches_the_last_contents),
 		cmocka_unit_test(a_volume_without_a_disk_gets_its_first_and_then_up_to_32),
 	};

@@ -136,6 +136,31 @@ TEST(a_disk_too_full_for_its_shadow_blocks_nothing_and_recovers)
 	finish(&rig);
 }
 
+TEST(a_full_disk_recovers_by_itself_while_the_one_with_the_shadow_is_missing)
+{
+	struct rig rig;
+
+	log_taken();
+	rig_start(&rig,
+		  (struct rig_shape){ .disk_count = 2,
+				      .sizes = { 32 * MiB, 128 * MiB },
+				      .stick_bytes = 32 * MiB },
+		  1);
+	put_on(&rig, 1, "film", 20 * MiB);
+	put_on(&rig, 1, "rest", disk_status(&rig, 1)->free_bytes - MiB);
+	add_records(&rig, 3 * MiB);
+	assert_int_equal(rig_remove_disk(&rig, 2), -ENOSPC);
+	assert_text(rig.error.text, "too full for a shadow");
+
+	rig_leave_out(&rig, disk_bit(2));
+	rig_remount(&rig);
+	assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, "film"), "file"));
+	rig_idle(&rig, 5 * MINUTE);
+	assert_int_equal(problems(&rig), METAFS_DISK_MISSING);
+	put(&rig, ROOT_INO, "new", MiB);
+	finish(&rig);
+}
+
 TEST(a_full_disk_has_kept_room_for_the_records_of_the_others)
 {
 	struct rig rig;
@@ -163,6 +188,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_preallocation_may_span_disks),
 		cmocka_unit_test(space_that_was_freed_on_a_sleeping_disk_is_found),
 		cmocka_unit_test(a_disk_too_full_for_its_shadow_blocks_nothing_and_recovers),
+		cmocka_unit_test(
+			a_full_disk_recovers_by_itself_while_the_one_with_the_shadow_is_missing),
 		cmocka_unit_test(a_full_disk_has_kept_room_for_the_records_of_the_others),
 	};
 
