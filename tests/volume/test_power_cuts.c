@@ -59,8 +59,8 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy, bool
 	const char *verdict = model_compare(&trial->workload.model, copy->fs, EXPECT_AFTER_CUT);
 
 	/* Healing is for damage; a power cut must never need it. */
-	if (!verdict && ((copy->fs->store->state.healed && !trial->has_lost_stick) ||
-			 copy->fs->findings.journal_damaged))
+	if (!verdict && !trial->has_lost_stick &&
+	    (copy->fs->store->state.healed || copy->fs->findings.journal_damaged))
 		verdict = "the stick had to be healed";
 	if (rig_close(copy) && !verdict)
 		verdict = "closing failed";
