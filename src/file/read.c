@@ -268,7 +268,7 @@ static struct range prefetch(struct files *files, struct prefetch wish)
 void file_prefetch(struct files *files, uint64_t ino, struct range range, disk_mask disks,
 		   const void *owner)
 {
-	prefetch(files, (struct prefetch){ .user = { METAFS_WOKEN_BY_MOVE, ino },
+	prefetch(files, (struct prefetch){ .user = { METAFS_WOKEN_BY_MOVE, ino, 0 },
 					   .skipped = ~disks,
 					   .left = range,
 					   .owner = owner,
