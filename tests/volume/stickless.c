@@ -92,7 +92,7 @@ static const char *judge_restore(struct stickless *stickless, struct subset *sub
 	if (verdict)
 		return verdict;
 	if (volume_findings(rig->fs)->journal_damaged ||
-	    store_state(volume_parts(rig->fs).store)->healed)
+	    (store_state(volume_parts(rig->fs).store)->healed && !stickless->stick_was_away))
 		return "the stick had to be healed";
 	if (rig_close(rig))
 		return "closing failed";

@@ -8,6 +8,7 @@
 struct stickless {
 	const struct model *model;
 	struct chance *chance;
+	bool stick_was_away; /* so it may have been reloaded, which counts as healing for good */
 	uint64_t restores, openings, extractions;
 	/* Most power cuts leave most disks as the one before did, and those are not tried again. */
 	uint64_t tried[4096];

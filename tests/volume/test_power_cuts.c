@@ -33,7 +33,6 @@ struct trial {
 	uint64_t cuts, cuts_in_recovery, repeats;
 	uint64_t writes[FLUSH_KINDS];
 	enum flush_kind left_out, pending[1 + MAX_GIVEN_DISKS]; /* the stick's, then each bay's */
-	bool has_lost_stick; /* for a while, so a shadow may be ahead of it */
 	char violation[2048];
 };
 
@@ -59,7 +58,7 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy, bool
 	const char *verdict = model_compare(&trial->workload.model, copy->fs, EXPECT_AFTER_CUT);
 
 	/* Healing is for damage; a power cut must never need it. */
-	if (!verdict && !trial->has_lost_stick &&
+	if (!verdict && !trial->stickless.stick_was_away &&
 	    (copy->fs->store->state.healed || copy->fs->findings.journal_damaged))
 		verdict = "the stick had to be healed";
 	if (rig_close(copy) && !verdict)
@@ -164,7 +163,7 @@ static void begin_round(struct trial *trial, uint64_t seed, struct rig_shape sha
 	workload->most_file_bytes = 272 * KiB;
 	workload->sync_percent = seed % 2 ? 30 : 8;
 	trial->seed = seed;
-	trial->has_lost_stick = false;
+	trial->stickless.stick_was_away = false;
 	trial->work.workload = workload;
 	trial->work.change = (struct disk_change){ 0 };
 	trial->work.is_begun = false;
@@ -235,7 +234,7 @@ static void run_pool_round(struct trial *trial, uint64_t seed)
 
 	enum outage outage = chance_below(chance, OUTAGES);
 
-	trial->has_lost_stick = outage == STICK_PULLED;
+	trial->stickless.stick_was_away = outage == STICK_PULLED;
 	if (outage != DISK_PULLED_UNDER_LOAD)
 		suffer_outage(&trial->work, outage, 10);
 	end_round(trial);
