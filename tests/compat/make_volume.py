@@ -75,6 +75,8 @@ def pack(volume: Volume, archive: Path) -> None:
         volume.unmount()
     (volume.home / "manifest.json").write_text(json.dumps(manifest, indent=1, sort_keys=True))
     images = sorted(image.name for image in volume.home.glob("*.img"))
+    for image in images:
+        run("fallocate", "--dig-holes", volume.home / image)
     run("tar", "-C", volume.home, "--sparse", "-caf", archive, *images, "manifest.json")
 
 
