@@ -91,9 +91,10 @@ def measure(budget: Budget, scale: float) -> Iterator[Figure]:
         with pool.mounted() as root:
             yield figure("mount_peak_mib", "daemon's peak after the mount", peak_mib(library), "MiB", BUDGET_MIB)
             walk(root, walked.files + walked.directories)
+            yield figure("walk_peak_mib", "the same after a walk", peak_mib(library), "MiB", BUDGET_MIB)
             use_every_disk(pool, scale)
             run(built("metafsctl"), "sync", root)
-            yield figure("peak_mib", "daemon's peak after use", peak_mib(library), "MiB", BUDGET_MIB)
+            yield figure("peak_mib", "the same after using every disk too", peak_mib(library), "MiB", BUDGET_MIB)
 
 
 def pool(scale: float) -> Iterator[Figure]:
