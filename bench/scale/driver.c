@@ -247,7 +247,7 @@ static void job_pool(const uint64_t *numbers)
 	set_disks_forgetful(true);
 	job_fill(numbers);
 	FOR_EACH_DISK(number, pool_members(volume_parts(fs).pool))
-	plant_videos(number, numbers[3], numbers[4]);
+		plant_videos(number, numbers[3], numbers[4]);
 	MUST(fs_sync_shadow(fs));
 	set_disks_forgetful(false);
 	trim_stick();

@@ -1,7 +1,7 @@
 /*
- * The last step of making an archive. It leaves a volume as a power cut would at a moment that cannot
- * be aimed at through a mount: within a truncation, and just after a merge. With -r, that is also
- * while a device is taking the place of the last disk.
+ * The last step of making an archive. It leaves a volume as a power cut would at a moment that
+ * cannot be aimed at through a mount: within a truncation, and just after a merge. With -r, that is
+ * also while a device is taking the place of the last disk.
  */
 #include <err.h>
 #include <unistd.h>
