@@ -18,6 +18,17 @@ uint64_t lineage_base_sequence(struct store_state *state, unsigned number)
 	return *base_sequence(state, number);
 }
 
+/* Whether one of the pool's earlier mounts was this one, and got as far as this version. */
+static bool remembers_mount(const uint64_t *totals, uint64_t mount_id, uint64_t version)
+{
+	const uint64_t *mounts = totals + TOTAL_MOUNTS;
+
+	for (size_t i = 0; i < MOUNTS_REMEMBERED; i++)
+		if (mounts[2 * i] == mount_id)
+			return mounts[2 * i + 1] >= version;
+	return false;
+}
+
 enum lineage lineage_of(struct store *store, const struct superblock *label,
 			const struct shadow_stamp *root)
 {
@@ -34,6 +45,10 @@ enum lineage lineage_of(struct store *store, const struct superblock *label,
 		return DISK_IS_NO_MEMBER;
 	if (root->sequence < base)
 		return root->is_doubtful ? DISK_IS_ANCESTOR : DISK_IS_OLD_COPY;
+	/* A cut has left it at the far end alone, and no later mount has retracted it yet. */
+	if (root->is_doubtful && root->sequence == base + 1 &&
+	    remembers_mount(totals, root->mount_id, root->version))
+		return DISK_IS_ANCESTOR;
 
 	uint64_t expected = root->sequence == base ? *base_mount(state, number) :
 			    writer		   ?:
@@ -47,14 +62,10 @@ enum lineage lineage_of(struct store *store, const struct superblock *label,
 bool lineage_descends(struct store *later, struct store *store)
 {
 	uint64_t mount_id = store_last_mount_id(store), version = store_state(store)->version;
-	const uint64_t *mounts = store_totals(later) + TOTAL_MOUNTS;
 
 	if (store_last_mount_id(later) == mount_id)
 		return store_state(later)->version >= version;
-	for (size_t i = 0; i < MOUNTS_REMEMBERED; i++)
-		if (mounts[2 * i] == mount_id)
-			return mounts[2 * i + 1] >= version;
-	return false;
+	return remembers_mount(store_totals(later), mount_id, version);
 }
 
 void lineage_end_mount(struct store_state *state, uint64_t mount_id, uint64_t version)

@@ -360,6 +360,42 @@ TEST(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded)
 	finish(&rig);
 }
 
+/* A hook whose context is two rigs: the second gets what a cut before a near root would leave. */
+static int cut_before_near_root(void *context, const struct memdev_request *request)
+{
+	struct rig *rigs = context;
+
+	if (!rigs[1].stick && request->memdev == rigs[0].disks[1] &&
+	    request->operation == MEMDEV_WRITE && request->offset < DISK_END_BYTES)
+		rig_copy(&rigs[1], &rigs[0], NULL);
+	return 0;
+}
+
+TEST(a_root_that_a_cut_left_at_the_far_end_stands_in_for_a_damaged_near_end)
+{
+	static const uint8_t zeros[(1 + ROOT_SLOTS) * IO_ALIGN];
+	static struct rig rigs[3];
+	struct rig *cut = &rigs[1], *cut_again = &rigs[2];
+
+	start_pool(rigs, 2);
+	folder(rigs, ROOT_INO, "a", 0);
+	rig_set_hook(rigs, cut_before_near_root, rigs);
+	assert_ok(fs_sync_shadow(rigs->fs));
+	assert_non_null(cut->stick);
+	cut->disks[1]->hook = fail_writes;
+	rig_remount(cut);
+	folder(cut, ROOT_INO, "b", 0);
+	assert_ok(fs_commit(cut->fs));
+	rig_copy(cut_again, cut, NULL);
+	memdev_poke(cut_again->disks[1], zeros, sizeof zeros, 0);
+	rig_remount(cut_again);
+	assert_int_equal(rig_missing(cut_again), 0);
+	finish(cut_again);
+	rig_close(cut);
+	rig_destroy(cut);
+	finish(rigs);
+}
+
 TEST(a_restore_wants_all_disks_and_takes_the_newest_shadow)
 {
 	struct chance chance = chance_from(1);
@@ -396,22 +432,21 @@ TEST(a_restore_wants_all_disks_and_takes_the_newest_shadow)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_pool_works_without_a_disk_for_many_mounts_and_takes_it_back),
-		cmocka_unit_test(a_disk_that_vanishes_costs_only_what_was_buffered_for_it),
-		cmocka_unit_test(the_only_disk_and_the_stick_are_taken_back_too),
-		cmocka_unit_test(an_old_copy_of_the_stick_is_not_taken_back),
-		cmocka_unit_test(a_stick_and_its_journal_come_back_one_after_the_other),
-		cmocka_unit_test(an_old_copy_of_a_disk_is_refused_and_left_alone),
-		cmocka_unit_test(
-			an_old_stick_is_reloaded_from_a_descendant_even_on_a_disk_that_it_does_not_know),
-		cmocka_unit_test(
-			a_disk_from_another_history_neither_joins_nor_overwrites_the_stick),
-		cmocka_unit_test(a_descendant_whose_shadow_cannot_be_read_is_not_given_up),
-		cmocka_unit_test(a_copy_that_was_given_a_stick_of_its_own_does_not_block_the_pool),
-		cmocka_unit_test(a_restore_asks_for_a_disk_that_was_added_while_the_others_slept),
-		cmocka_unit_test(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded),
-		cmocka_unit_test(a_restore_wants_all_disks_and_takes_the_newest_shadow),
-	};
+cmocka_unit_test(a_pool_works_without_a_disk_for_many_mounts_and_takes_it_back),
+cmocka_unit_test(a_disk_that_vanishes_costs_only_what_was_buffered_for_it),
+cmocka_unit_test(the_only_disk_and_the_stick_are_taken_back_too),
+cmocka_unit_test(an_old_copy_of_the_stick_is_not_taken_back),
+cmocka_unit_test(a_stick_and_its_journal_come_back_one_after_the_other),
+cmocka_unit_test(an_old_copy_of_a_disk_is_refused_and_left_alone),
+cmocka_unit_test(an_old_stick_is_reloaded_from_a_descendant_even_on_a_disk_that_it_does_not_know),
+cmocka_unit_test(a_disk_from_another_history_neither_joins_nor_overwrites_the_stick),
+cmocka_unit_test(a_descendant_whose_shadow_cannot_be_read_is_not_given_up),
+cmocka_unit_test(a_copy_that_was_given_a_stick_of_its_own_does_not_block_the_pool),
+cmocka_unit_test(a_restore_asks_for_a_disk_that_was_added_while_the_others_slept),
+cmocka_unit_test(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded),
+cmocka_unit_test(a_root_that_a_cut_left_at_the_far_end_stands_in_for_a_damaged_near_end),
+cmocka_unit_test(a_restore_wants_all_disks_and_takes_the_newest_shadow),
+};
 
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
