@@ -142,7 +142,8 @@ change.
 	spin up.
 
 *cache=*_SIZE_
-	Memory for metadata: at least 256K. The default is 128M.
+	Memory for metadata: at least 256K. The default is 128M. The files that the
+	kernel remembers count too, at about 100 bytes each, and can exceed it.
 
 *buffers=*_SIZE_
 	Memory for read-ahead and for file contents that wait to be written: at least

@@ -42,10 +42,22 @@ struct inode *inode_find(struct names *names, uint64_t ino)
 	return RB_FIND(inode_tree, &names->inodes, &probe);
 }
 
+static size_t inode_bytes(const struct names *names)
+{
+	return sizeof(struct inode) + names->hooks.notes_bytes;
+}
+
+/* The kernel decides how many there are, so they count as cache. */
+static void set_inode_count(struct names *names, size_t count)
+{
+	names->inode_count = count;
+	store_lend_cache(names->store, (uint64_t)count * inode_bytes(names));
+}
+
 int inode_prepare(struct names *names)
 {
 	if (!names->spare_inode)
-		names->spare_inode = calloc(1, sizeof(struct inode) + names->hooks.notes_bytes);
+		names->spare_inode = calloc(1, inode_bytes(names));
 	return names->spare_inode ? 0 : -ENOMEM;
 }
 
@@ -60,12 +72,14 @@ static struct inode *inode_obtain(struct names *names, uint64_t ino)
 	if (existing)
 		return existing;
 	names->spare_inode = NULL;
+	set_inode_count(names, names->inode_count + 1);
 	return inode;
 }
 
 static void inode_free(struct names *names, struct inode *inode)
 {
 	RB_REMOVE(inode_tree, &names->inodes, inode);
+	set_inode_count(names, names->inode_count - 1);
 	names->hooks.free_notes(inode->notes);
 	free(inode);
 }

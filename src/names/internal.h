@@ -21,6 +21,7 @@ struct names {
 	struct inode_hooks hooks;
 	bool short_cookies;
 	RB_HEAD(inode_tree, inode) inodes;
+	size_t inode_count;
 	struct inode *spare_inode;
 };
 

@@ -10,6 +10,11 @@
 /* Of new blocks, which wait in memory for their copy. */
 #define IMAGES_MAX_BYTES (64 * MiB)
 
+/* What the rounds that are under way may hold together. */
+#define ROUNDS_MAX_BYTES (64 * MiB)
+/* A round that takes longer has a stalled disk, which must not hold up the others. */
+#define ROUND_PATIENCE (10 * SECOND)
+
 bool shadow_is_behind(const struct shadow *shadow)
 {
 	return shadow->ends_damaged || shadow->copies_damaged || root_is_bare(&shadow->root) ||
@@ -82,6 +87,27 @@ static nanos when_due(struct shadow *shadow, nanos now)
 	return MAX(due, rounds->retry_at);
 }
 
+/* A round holds a checkpoint, and a block at a time. The end of any round wakes all tasks. */
+static nanos when_memory_allows(const struct shadow *shadow, nanos now)
+{
+	const struct shadows *shadows = shadow->shadows;
+	uint64_t round_bytes = store_figures(shadow->store).unmerged_bytes +
+			       store_stick(shadow->store)->superblock.block_bytes;
+	uint64_t bytes = round_bytes;
+	nanos soonest = NEVER;
+
+	FOR_EACH_DISK(number, shadows->attached) {
+		const struct shadow *other = shadows->all[number];
+		nanos stalled_at = other->rounds.began_at + ROUND_PATIENCE;
+
+		if (other->is_being_written && now < stalled_at) {
+			bytes += round_bytes;
+			soonest = MIN(soonest, stalled_at);
+		}
+	}
+	return bytes > ROUNDS_MAX_BYTES && soonest != NEVER ? soonest : AT_ONCE;
+}
+
 static nanos shadow_step(void *context)
 {
 	struct shadow *shadow = context;
@@ -91,7 +117,7 @@ static nanos shadow_step(void *context)
 
 	nanos now = runtime_now(disk_runtime(shadow->disk)), due = when_due(shadow, now);
 
-	if (due <= now)
+	if (due <= now && (due = when_memory_allows(shadow, now)) <= now)
 		return round_begin(shadow);
 	return shadow->rounds.behind_since && is_awake(shadow) ? MIN(due, now + AWAKE_POLL) : due;
 }

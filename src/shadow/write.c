@@ -151,6 +151,7 @@ static int write_checkpoint_and_table(struct successor *next)
 		memset(both, 0, bytes);
 		memcpy(both, checkpoint->data, checkpoint->length);
 		memcpy(second, content.data, content.length);
+		writer_free(&next->capture.checkpoint); /* so that it is not held twice */
 		err = write_transfers(next, &list);
 	}
 	free(both);

@@ -210,7 +210,7 @@ static void evict(struct store *store, struct cached_chunk *cached)
 
 static void shrink(struct store *store)
 {
-	uint64_t others = store->image_bytes + store->changes.bytes +
+	uint64_t others = store->lent_bytes + store->image_bytes + store->changes.bytes +
 			  store->changes.count * sizeof(struct change);
 	uint64_t limit = MAX(minus_or_zero(store->config.cache_bytes, others),
 			     store->config.cache_bytes / 8);
@@ -221,6 +221,11 @@ static void shrink(struct store *store)
 		if (!cached->pins)
 			evict(store, cached);
 	}
+}
+
+void store_lend_cache(struct store *store, uint64_t bytes)
+{
+	store->lent_bytes = bytes;
 }
 
 /* Takes over `data`. */

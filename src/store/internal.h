@@ -29,6 +29,7 @@ struct store {
 
 	TAILQ_HEAD(, cached_chunk) cached; /* least recently used first */
 	uint64_t cached_bytes, image_bytes;
+	uint64_t lent_bytes;
 	uint64_t cache_hits, cache_misses;
 
 	/* Only the committing task touches these two once the store is started. */
