@@ -309,7 +309,8 @@ struct metafs_change {
 	uint64_t ino;
 	uint32_t finished, count;
 	uint64_t done_bytes, expected_bytes, unreadable_bytes;
-	uint64_t reserved[8];
+	uint64_t ticket;
+	uint64_t reserved[7];
 	uint32_t role;	   /* enum metafs_role */
 	uint32_t error;	   /* out: 0, or an errno */
 	char reason[2048]; /* out: with `error`, a sentence for the user; it may quote any bytes */
@@ -319,12 +320,13 @@ struct metafs_change {
 /* In: `path`, and METAFS_CHANGE_FORCE. Out: `disk`. Returns once the disk is a member. */
 #define METAFS_IOC_ADD_DISK _IOWR(METAFS_IOC_TYPE, 11, struct metafs_change)
 
-/* In: `disk`, the new device's `path`, and METAFS_CHANGE_FORCE. */
+/* In: `disk`, the new device's `path`, and METAFS_CHANGE_FORCE. Out: `ticket`. */
 #define METAFS_IOC_BEGIN_REPLACING _IOWR(METAFS_IOC_TYPE, 12, struct metafs_change)
 
 /*
- * Copies the next part of `disk` (one step); repeat it until `finished`. Out: also the three counts
- * of bytes. ENOENT: that disk is not being replaced. Other errors end the replacement.
+ * Copies the next part of `disk` (one step); repeat it until `finished`. In: also `ticket`. Out:
+ * also the three counts of bytes. ENOENT: that disk is not being replaced, or another replacement
+ * has begun since the ticket. Other errors end the replacement.
  */
 #define METAFS_IOC_REPLACE _IOWR(METAFS_IOC_TYPE, 13, struct metafs_change)
 

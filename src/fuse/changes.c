@@ -35,8 +35,10 @@ static int begin_replacing(struct mount *mount, struct metafs_change *change, st
 	if (err)
 		return err;
 	err = fs_begin_replacing(mount->fs, change->disk, loan.device, error);
-	if (!err)
+	if (!err) {
+		change->ticket = ++mount->ticket;
 		newcomer_welcome(loan.device);
+	}
 	holdings_return(&mount->holdings, &loan, !err);
 	return err;
 }
@@ -44,6 +46,13 @@ static int begin_replacing(struct mount *mount, struct metafs_change *change, st
 static int replace(struct mount *mount, struct metafs_change *change, struct error *error)
 {
 	struct replacement_progress progress = { 0 };
+
+	/* Or its caller would take another device for the new disk. */
+	if (change->ticket != mount->ticket)
+		return FAIL(
+			error, -ENOENT,
+			"another metafsctl disk replace has been given since; see metafsctl disk list");
+
 	int err = fs_replace_step(mount->fs, change->disk, &progress, error);
 
 	change->finished = progress.is_finished;

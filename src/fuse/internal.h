@@ -20,6 +20,7 @@ struct mount {
 	_Atomic dev_t number;	 /* the st_dev of its files; 0 until it is usable */
 	struct holdings holdings;
 	pthread_mutex_t changing; /* held by each change of disks */
+	uint64_t ticket;	  /* of the replacement that began last; under `changing` */
 	atomic_bool is_ending;
 };
 

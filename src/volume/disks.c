@@ -268,8 +268,13 @@ int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct e
 
 	if (err)
 		return err;
-	err = check_addition(fs, device, number, error) ?:
-							  disks_label_new(fs, *number, &disk, error);
+	err = check_addition(fs, device, number, error);
+	if (err)
+		return disks_end_change(fs, err);
+
+	bool was_held = replacement_give_up_device(fs, device);
+
+	err = disks_label_new(fs, *number, &disk, error);
 	if (!err && (err = join(fs, *number, &disk)))
 		error_set(
 			error,
@@ -277,6 +282,8 @@ int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct e
 			device->name, strerror(-err), *number);
 	if (!err)
 		log_line(LOG_NOTICE, "%s has been added as disk %u", device->name, *number);
+	else if (was_held)
+		volume_release(fs, device);
 	return disks_end_change(fs, err);
 }
 

@@ -23,7 +23,8 @@ enum standing {
 /* What a device is to the volume, before it is overwritten. */
 enum standing fs_standing_of(struct fs *fs, struct device *device);
 
-/* Overwrites the device, whatever it holds, and returns once it is a member with a shadow. */
+/* Overwrites the device, whatever it holds, and returns once it is a member with a shadow. A
+ * replacement onto it ends. */
 int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct error *error);
 
 /* Refuses all that fs_add_disk (for number 0) or fs_begin_replacing would, and writes nothing. */

@@ -121,6 +121,8 @@ int replacement_check(struct fs *fs, unsigned number, const struct device *devic
 		      struct error *error);
 /* Lets go of the new disk, if there is one. The totals keep its progress. */
 void replacement_suspend(struct fs *fs);
+/* The same if this is its device, which is then the caller's to use or release. */
+bool replacement_give_up_device(struct fs *fs, const struct device *device);
 
 /* recover.c */
 

@@ -40,10 +40,12 @@ static int refuse_by_lineage(const struct fs *fs, const struct labelled *disk, e
 	const char *volume = fs->devices.stick ? fs->devices.stick->name : "the newest shadow";
 
 	if (lineage == DISK_IS_OLD_COPY)
-		return FAIL(
-			error, -ESTALE,
-			"%s is older than %s: is it an earlier copy? Use the newer disk, or make a stick for this one with create_metafs --restore",
-			name, volume);
+		return FAIL(error, -ESTALE,
+			    "%s is older than %s: is it an earlier copy? Use the newer disk, or %s",
+			    name, volume,
+			    superblock_is_of_pool(&disk->label) ?
+				    "read this one with metafsctl extract" :
+				    "make a stick for this one with create_metafs --restore");
 	if (lineage == DISK_IS_AHEAD)
 		return FAIL(
 			error, -ESTALE,

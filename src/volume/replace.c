@@ -3,6 +3,7 @@
  * disk is never written for it. space/members.h says how the copy keeps up with new contents.
  */
 #include "base/text.h"
+#include "file/placement.h"
 #include "space/members.h"
 #include "volume/disks.h"
 #include "volume/internal.h"
@@ -85,6 +86,15 @@ void replacement_suspend(struct fs *fs)
 	volume_release(fs, device);
 }
 
+bool replacement_give_up_device(struct fs *fs, const struct device *device)
+{
+	if (fs->replacement.new.device != device)
+		return false;
+	fs->replacement.new.device = NULL;
+	space_suspend_replacement(fs->space);
+	return true;
+}
+
 /* Sets the label, if the device is what the totals speak of. May wait. */
 static bool is_interrupted_replacement(struct fs *fs, unsigned number, struct labelled *disk)
 {
@@ -111,10 +121,7 @@ static int begin_replacing(struct fs *fs, unsigned number, struct device *device
 	if (err || (fs->replacement.new.device == device &&replaced_number(fs) == number))
 		return err;
 
-	bool was_held = fs->replacement.new.device == device;
-
-	if (was_held)
-		fs->replacement.new.device = NULL;
+	bool was_held = replacement_give_up_device(fs, device);
 	replacement_suspend(fs);
 	if (!is_interrupted_replacement(fs, number, &disk))
 		err = disks_label_new(fs, number, &disk, error);
@@ -288,6 +295,7 @@ static int switch_to_new(struct fs *fs, struct device **old)
 	}
 	lineage_reset(store_state(fs->store), number);
 	fs->replacement.new.device = NULL;
+	placement_reopen(fs->files, number); /* a removal that was begun meant the old one */
 	disk_forget_past(pool_disk(fs->pool, number));
 	*old = member_exchange(fs, number, &new);
 	return member_resume(fs, number, true);

@@ -41,7 +41,7 @@ int command_disk_add(const struct arguments *arguments)
 static void print_replacement(unsigned number, const char *path, const struct metafs_change *step)
 {
 	if (step->finished)
-		printf("%s is now disk %u; the old one can be disconnected.\n",
+		printf("%s is now disk %u; the old one can be disconnected. Keep it until a scrub is clean.\n",
 		       name_text(path).text, number);
 	else
 		printf("Stopped with %s of %s copied. The same command goes on from here.\n",
@@ -63,7 +63,7 @@ int command_disk_replace(const struct arguments *arguments)
 	insist(&volume, METAFS_IOC_BEGIN_REPLACING, &step);
 	stop_defer();
 	do {
-		step = (struct metafs_change){ .disk = number };
+		step = (struct metafs_change){ .disk = number, .ticket = step.ticket };
 		if (try_changing(&volume, METAFS_IOC_REPLACE, &step)) {
 			clear_progress(&progress);
 			errx(EXIT_TROUBLE, "%s", name_text(step.reason).text);
