@@ -49,9 +49,9 @@ A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
 
 *--meta-size* _size_, *--data-size* _size_, *--journal-size* _size_
 	For an image: make it, sparse and readable by its owner only, or give it
-	this size. For a block device: use only this much of it. *--data-size*
-	applies to every disk, so for images of different sizes make them first,
-	with *truncate*(1), and leave it out.
+	this size. For a block device: use only this much of it. With several
+	disks, *--data-size* only makes the images that are missing; the others
+	keep their sizes.
 
 *--block-size* _size_
 	The stick's erase block: a multiple of 4K from 32K to 64M. The default is

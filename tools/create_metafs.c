@@ -20,7 +20,7 @@ static const char help[] =
 	"      --data DEV           a disk for the file contents; up to 32, of any sizes\n"
 	"      --journal DEV        keep the journal there, and not on the stick\n"
 	"      --meta-size SIZE     make an image file this large, or use only this much\n"
-	"      --data-size SIZE     the same for each disk\n"
+	"      --data-size SIZE     the same for the disk, or for each missing image\n"
 	"      --journal-size SIZE  the same for the journal\n"
 	"      --block-size SIZE    the stick's erase block, from 32K to 64M (4M)\n"
 	"      --page-size SIZE     the stick's page, from 4K to 1M (16K)\n"
@@ -202,8 +202,10 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 	}
 	take_operands(command, argv + optind, argc - optind);
 	check_combination(command);
+	/* Among several disks, one that exists has a size of its own. */
 	for (size_t i = 0; i < paths->disk_count; i++)
-		format->disk_bytes[i] = command->disk_bytes;
+		if (paths->disk_count == 1 || access(paths->disks[i], F_OK))
+			format->disk_bytes[i] = command->disk_bytes;
 	format->may_leave_disks_out = command->request.force;
 }
 

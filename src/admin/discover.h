@@ -11,8 +11,9 @@
 #include "device/devices.h"
 
 struct discovery {
-	bool disk_is_optional; /* the stick alone will do, as for a read-only user */
-	nanos patience;	       /* with devices that have not appeared yet; may be NEVER */
+	bool disk_is_optional;	 /* the stick alone will do, as for a read-only user */
+	bool skips_disks_in_use; /* of those that are not named */
+	nanos patience;		 /* with devices that have not appeared yet; may be NEVER */
 	/* The paths of what has been found point in here. */
 	char stick[PATH_MAX], journal[PATH_MAX], disks[MAX_GIVEN_DISKS][PATH_MAX];
 };

@@ -17,6 +17,7 @@ struct harvest {
 
 	const char *query;	    /* a UUID= or LABEL= that stands for its disks */
 	struct device_paths silent; /* named disks that have yet to answer */
+	size_t named_count;	    /* the first of those taken */
 	disk_mask members_found;
 	bool has_stranger; /* a named device will make the opening fail */
 };
@@ -173,13 +174,15 @@ static bool may_be_member(const struct harvest *harvest, const struct sighting *
 static int take_unnamed(struct harvest *harvest, struct error *error)
 {
 	struct survey *survey = harvest->gathering->survey;
+	bool skips_in_use =
+		harvest->gathering->discovery->skips_disks_in_use && harvest->named_count;
 	int err = survey->has_searched ? 0 : survey_start(survey, error);
 
 	for (size_t i = 0; !err && i < survey->count; i++) {
 		const struct sighting *disk = &survey->sightings[i];
 
 		if (disk->is_examined || !search_accepts(survey, &harvest->wanted, disk) ||
-		    !may_be_member(harvest, disk))
+		    !may_be_member(harvest, disk) || (disk->answer.is_in_use && skips_in_use))
 			continue;
 		count_member(harvest, &disk->answer.superblock);
 		err = take_if_unique(harvest, disk, error);
@@ -245,6 +248,7 @@ static int harvest_disks(struct harvest *harvest, const struct device_paths *giv
 	for (size_t i = 0; !err && i < given->disk_count; i++)
 		if (!discover_is_query(given->disks[i]))
 			err = take_named(harvest, given->disks[i], error);
+	harvest->named_count = harvest->taken.disk_count;
 	for (size_t i = 0; !err && i < given->disk_count; i++)
 		if (discover_is_query(given->disks[i]))
 			err = follow_query(harvest, given->disks[i], error);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdalign.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -70,6 +71,15 @@ static int create_image(struct target *target, struct error *error)
 	return 0;
 }
 
+static bool is_disk_of_pool(struct device *device, const struct superblock *label)
+{
+	struct superblock found;
+	struct error unused;
+
+	return superblock_is_of_pool(label) && !superblock_read(device, &found, &unused) &&
+	       found.role == ROLE_DISK && !memcmp(found.uuid, label->uuid, UUID_BYTES);
+}
+
 /* `label` is that of the volume being restored, whose stick or journal is meant to be replaced. */
 static int check_unused(struct device *device, enum role role, bool force,
 			const struct superblock *label, struct error *error)
@@ -82,6 +92,11 @@ static int check_unused(struct device *device, enum role role, bool force,
 	foreign_find_membership(device->name, &membership);
 	if (*membership.whole)
 		return foreign_refuse_member(device->name, &membership, error);
+	if (label && is_disk_of_pool(device, label))
+		return FAIL(
+			error, -EEXIST,
+			"%s is one of this volume's disks, and not even --force erases it for a restore; give it with %s, and another device with %s",
+			device->name, role_option(ROLE_DISK), role_option(role));
 	if (force || !device->size_bytes)
 		return 0;
 
@@ -110,7 +125,17 @@ static int check_unused(struct device *device, enum role role, bool force,
 
 int provision_check_disk(struct device *device, bool force, struct error *error)
 {
-	return check_unused(device, ROLE_DISK, force, NULL, error);
+	static const uint8_t blank[IO_ALIGN];
+	alignas(IO_ALIGN) uint8_t start[IO_ALIGN];
+	int err = check_unused(device, ROLE_DISK, force, NULL, error);
+
+	/* A film has no signature that a probe would know. */
+	if (!err && !force && device->is_image && !device_read(device, start, sizeof start, 0) &&
+	    memcmp(start, blank, sizeof start) != 0)
+		return FAIL(error, -EEXIST,
+			    "%s is a file that is not blank; add --force to erase it",
+			    device->name);
+	return err;
 }
 
 int provision_erase_signatures(struct device *device, struct error *error)
@@ -251,6 +276,21 @@ static int clear(const struct target *target, struct error *error)
 	return target->created ? 0 : provision_erase_signatures(*target->device, error);
 }
 
+static int check_targets(const struct provision *request, struct target *targets, size_t count,
+			 const struct superblock *label, struct error *error)
+{
+	int err = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!err)
+			err = check_unused(*targets[i].device, targets[i].role, request->force,
+					   label, error);
+		if (is_resized(&targets[i]))
+			(*targets[i].device)->size_bytes = targets[i].asked_bytes;
+	}
+	return err;
+}
+
 static int prepare(const struct provision *request, struct target *targets, size_t count,
 		   struct devices *devices, struct layout *layout, struct error *error)
 {
@@ -259,14 +299,21 @@ static int prepare(const struct provision *request, struct target *targets, size
 
 	if (!err && request->restore)
 		err = check_source(request, devices, &source, error);
-	for (size_t i = 0; !err && i < count; i++) {
-		err = check_unused(*targets[i].device, targets[i].role, request->force,
-				   request->restore ? source.disks : NULL, error);
-		if (is_resized(&targets[i]))
-			(*targets[i].device)->size_bytes = targets[i].asked_bytes;
-	}
 	if (!err)
-		err = check_plan(request, devices, layout, error);
+		err = check_targets(request, targets, count, request->restore ? source.disks : NULL,
+				    error);
+
+	/* The --force that erases a stick also gives up missing disks, so those are told of first.
+	 */
+	if (!err || (err == -EEXIST && request->restore && !request->force)) {
+		struct error reason;
+		int plan_err = check_plan(request, devices, layout, &reason);
+
+		if (plan_err && (!err || plan_err == -ENXIO)) {
+			*error = reason;
+			err = plan_err;
+		}
+	}
 	for (size_t i = 0; !err && i < count; i++)
 		err = enlarge(&targets[i], error);
 	for (size_t i = 0; !err && i < count; i++)

@@ -429,6 +429,40 @@ static void describe_source(struct extractor *extractor)
 	fs_unlock(extractor->fs, ROOT_INO, 0);
 }
 
+/* NULL if the volume has taken them all. */
+static const struct device *refused_named_disk(const struct extractor *extractor,
+					       const struct devices *devices)
+{
+	const struct pool *pool = volume_parts(extractor->fs).pool;
+	const struct device *refused = NULL;
+
+	fs_lock(extractor->fs);
+	for (size_t i = 0; !refused && i < extractor->request->named_disk_count; i++) {
+		refused = devices->disks[i];
+		FOR_EACH_DISK(number, pool_attached(pool))
+			if (disk_device(pool_disk(pool, number)) == refused)
+				refused = NULL;
+	}
+	fs_unlock(extractor->fs, ROOT_INO, 0);
+	return refused;
+}
+
+/* Without a stick, the named disks say which history is meant. */
+static int open_source(struct extractor *extractor, const struct devices *devices,
+		       const struct fs_options *options, struct error *error)
+{
+	struct devices named = *devices;
+	int err = fs_open(devices, options, &extractor->fs, error);
+
+	named.disk_count = extractor->request->named_disk_count;
+	if (err || devices->stick || named.disk_count == devices->disk_count ||
+	    !refused_named_disk(extractor, devices))
+		return err;
+	fs_close(extractor->fs);
+	log_line(LOG_NOTICE, "reading only the disks that are named");
+	return fs_open(&named, options, &extractor->fs, error);
+}
+
 static int extract_volume(struct walk *walk, const struct devices *devices, struct error *error)
 {
 	struct extractor *extractor = &walk->extractor;
@@ -439,7 +473,7 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 				      .accept_loss = request->salvage,
 				      .on_loss = on_loss,
 				      .context = extractor };
-	int err = fs_open(devices, &options, &extractor->fs, error);
+	int err = open_source(extractor, devices, &options, error);
 
 	if (err)
 		return err;
@@ -450,6 +484,10 @@ static int extract_volume(struct walk *walk, const struct devices *devices, stru
 	describe_source(extractor);
 	if (volume_findings(fs)->commits_lost)
 		extractor_fail(extractor, "the newest changes are lost; this is the state before",
+			       0);
+	if (refused_named_disk(extractor, devices))
+		extractor_fail(extractor,
+			       "a disk that was named has been left out; extract that one alone",
 			       0);
 	err = copy_out(walk, error);
 	err = devices_check_present(devices, 0, error) ?: err;

@@ -13,6 +13,7 @@
 #include "fuse/exit_watch.h"
 #include "fuse/internal.h"
 #include "fuse/utab.h"
+#include "volume/disks.h"
 
 struct daemon {
 	struct mount mount;
@@ -161,6 +162,17 @@ static int serve(struct daemon *daemon, struct error *error)
 	return err;
 }
 
+static void warn_of_missing_disks(struct fs *fs)
+{
+	for (struct metafs_disk disk = { .number = 1 }; !fs_describe_disk(fs, &disk); disk.number++)
+		if (disk.state == METAFS_DISK_IS_MISSING)
+			log_line(
+				LOG_WARNING,
+				"disk %" PRIu32
+				" is missing, and its files cannot be read; connect it, and run metafsctl disk rescan",
+				disk.number);
+}
+
 static int open_volume(struct mount *mount, struct mount_request *request, struct error *error)
 {
 	struct devices devices;
@@ -175,6 +187,8 @@ static int open_volume(struct mount *mount, struct mount_request *request, struc
 	request->volume.on_release = holdings_release;
 	request->volume.context = &mount->holdings;
 	err = fs_open(&devices, &request->volume, &mount->fs, error);
+	if (!err && devices.disk_count)
+		warn_of_missing_disks(mount->fs);
 	if (err || request->volume.read_only)
 		return err;
 	holdings_drop_released(&mount->holdings, &devices);

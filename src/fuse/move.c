@@ -9,6 +9,13 @@ static int check_permission(fuse_req_t req, fuse_ino_t ino, const struct metafs_
 	return move->ino ? -EPERM : caller_check_write(req, ino);
 }
 
+/* A home governs the files of others too, which a sticky directory leaves to its owner. */
+static bool may_set_home(const struct fuse_ctx *caller, const struct stat *directory)
+{
+	return !(directory->st_mode & S_ISVTX) || directory->st_uid == caller->uid ||
+	       may_administer(caller);
+}
+
 static int set_home(fuse_req_t req, fuse_ino_t ino, const struct move_order *order,
 		    struct move_progress *progress)
 {
@@ -34,7 +41,9 @@ int serve_move(fuse_req_t req, fuse_ino_t ino, struct metafs_move *move)
 	if (!move->ino && (err = fs_getattr(fs_of(req), ino, &attr)))
 		return err;
 	if (!move->ino && S_ISDIR(attr.stat.st_mode))
-		err = set_home(req, ino, &order, &progress);
+		err = may_set_home(fuse_req_ctx(req), &attr.stat) ?
+			      set_home(req, ino, &order, &progress) :
+			      -EACCES;
 	else
 		err = fs_move_step(fs_of(req), move->ino ?: ino, &order, &progress);
 	move->finished = progress.is_finished;

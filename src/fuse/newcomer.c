@@ -84,6 +84,9 @@ static int prepare(struct fs *fs, const struct loan *loan, const char *path, uns
 	enum standing standing = standing_of(fs, loan);
 	struct device *device = loan->device;
 
+	if (standing == STANDING_MEMBER && loan->was_held)
+		return FAIL(error, -EEXIST,
+			    "%s is a member of this volume already; see metafsctl disk list", path);
 	if (standing == STANDING_MEMBER)
 		return FAIL(
 			error, -EEXIST,

@@ -1,13 +1,14 @@
 """Making, finding, mounting and restoring a pool. METAFS_DEVICES keeps every search to the test's own images."""
 
 import errno
+import json
 import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
-from mountkit import PATIENCE_SECONDS, blank_image, is_in_use, program, run
+from mountkit import PATIENCE_SECONDS, blank_image, is_in_use, program, run, tool
 
 USAGE = 16
 NUMBERS = (1, 2, 3)
@@ -245,6 +246,47 @@ def test_a_restore_finds_the_other_disks(pool):
     pool.stick.unlink()
     said = restore(pool, *data(pool.disks[2])).stdout
     assert re.findall(r"^Disk (\d): +(\S+),", said, re.MULTILINE) == [(str(n), str(pool.disks[n - 1])) for n in NUMBERS]
+    assert readable(pool.mount()) == {1, 2, 3}
+
+
+def test_a_size_only_makes_the_missing_images_of_a_pool(scratch):
+    stick, old, new = scratch / "stick", blank_image(scratch / "old", "64M"), scratch / "new"
+    run(program("create_metafs"), "--meta", stick, "--meta-size", "16M", *data(old, new), "--data-size", "32M")
+    assert (old.stat().st_size, new.stat().st_size) == (64 << 20, 32 << 20)
+
+
+@pytest.mark.parametrize("is_mounted", [False, True])
+def test_a_disk_of_an_earlier_time_is_extracted_beside_its_pool(pool, is_mounted):
+    old = copy_of(pool.disks[1], "old.copy")
+    for name in ("2", "3"):
+        (pool.mount() / name).unlink()
+        pool.unmount()
+    if is_mounted:
+        pool.mount()
+    run(program("metafsctl"), "extract", *data(old), pool.home / "rescued", "2")
+    assert (pool.home / "rescued/2").read_text() == "on disk 2"
+
+
+def test_a_mount_names_its_missing_disks_and_does_not_count_them_as_used(pool):
+    pool.disks[1].rename(pool.home / "away")
+    pool.mount(devices=[pool.stick])
+    assert "disk 2 is missing" in pool.log
+    status = json.loads(run(program("metafsctl"), "status", "--json", pool.root, status=4).stdout)
+    assert status["disk"]["used_bytes"] < 4 << 20
+    pool.unmount()
+    (pool.home / "away").rename(pool.disks[1])
+
+
+def test_a_restore_tells_of_missing_disks_before_it_asks_to_erase_the_stick(pool):
+    first, second, third = pool.disks
+    stick = pool.stick.rename(pool.home / "stick")
+    run(tool("mkfs.ext4"), "-q", blank_image(pool.stick, "16M"))
+    away = second.rename(pool.home / "away")
+    assert "lacks disk 2" in restore(pool, *data(first, third), status=1).stderr
+    refusal = run(program("create_metafs"), "--restore", "--force", "--meta", away, *data(first, third), status=1)
+    assert "one of this volume's disks" in refusal.stderr
+    away.rename(second)
+    stick.rename(pool.stick)
     assert readable(pool.mount()) == {1, 2, 3}
 
 

@@ -21,7 +21,8 @@ USER, GROUP, OTHER_GROUP = 4001, 4002, 4003
 class Change(ctypes.Structure):
     _fields_ = [
         *[("disk", c_uint32), ("flags", c_uint32), ("ino", c_uint64), ("finished", c_uint32), ("count", c_uint32)],
-        *[("bytes", c_uint64 * 3), ("reserved", c_uint64 * 8), ("role", c_uint32), ("error", c_uint32)],
+        *[("bytes", c_uint64 * 3), ("ticket", c_uint64), ("reserved", c_uint64 * 7)],
+        *[("role", c_uint32), ("error", c_uint32)],
         *[("reason", c_char * 2048), ("path", c_char * 4096)],
     ]
 
@@ -210,20 +211,60 @@ def test_an_interrupted_replacement_goes_on_unless_the_device_was_formatted(new_
     (pool / "film").write_bytes(contents)
     ioctl(pool.root, SYNC)
     old, new = pool.disk, blank_image(pool.home / "new.img", "96M")
-    change(pool, BEGIN_REPLACING, new, disk=1)
-    assert not change(pool, REPLACE, disk=1).finished
+    ticket = change(pool, BEGIN_REPLACING, new, disk=1).ticket
+    assert not change(pool, REPLACE, disk=1, ticket=ticket).finished
     if meanwhile != "nothing":
         pool.remount()
     if meanwhile == "mkfs":
         run(tool("mkfs.ext4"), "-qF", "-E", "nodiscard", new, "80M")
         assert b"ext4" in attempt(pool, BEGIN_REPLACING, new, disk=1).reason
-    change(pool, BEGIN_REPLACING, new, disk=1, flags=FORCE if meanwhile == "mkfs" else 0)
-    while not change(pool, REPLACE, disk=1).finished:
+    ticket = change(pool, BEGIN_REPLACING, new, disk=1, flags=FORCE if meanwhile == "mkfs" else 0).ticket
+    while not change(pool, REPLACE, disk=1, ticket=ticket).finished:
         pass
     pool.disk = new
     assert is_in_use(new) and not is_in_use(old)
     assert "xfs_external_log" in run(tool("wipefs"), new).stdout
     assert (pool.remount() / "film").read_bytes() == contents
+
+
+def test_adding_the_device_of_a_replacement_ends_that(pool):
+    film, new = write_on(pool / "film", 1), blank_image(pool.home / "new.img", "64M")
+    ticket = change(pool, BEGIN_REPLACING, new, disk=1).ticket
+    assert change(pool, ADD, new).disk == 3
+    assert attempt(pool, REPLACE, disk=1, ticket=ticket).error == errno.ENOENT
+    move(film, 3)
+    change(pool, BEGIN_REMOVING, disk=1)
+    change(pool, FINISH_REMOVING, disk=1)
+    assert is_in_use(new)
+    pool.disks = [pool.disks[1], new]
+    assert (pool.remount() / "film").read_bytes() == b"contents"
+
+
+def test_a_replacement_ends_the_one_before_it_and_a_removal(pool):
+    first, second = (blank_image(pool.home / name, "64M") for name in ("first.img", "second.img"))
+    change(pool, BEGIN_REMOVING, disk=1)
+    old_ticket = change(pool, BEGIN_REPLACING, first, disk=1).ticket
+    ticket = change(pool, BEGIN_REPLACING, second, disk=1).ticket
+    assert attempt(pool, REPLACE, disk=1, ticket=old_ticket).error == errno.ENOENT
+    assert change(pool, REPLACE, disk=1, ticket=ticket).finished
+    pool.disks = [second, pool.disks[1]]
+    assert disk_of(write_on(pool / "film", 1)) == 1
+
+
+def test_a_file_that_is_not_blank_is_no_disk(pool):
+    film = pool.home / "film.mkv"
+    film.write_bytes(contents := b"no signature" * 2 * MiB)
+    assert b"--force" in attempt(pool, ADD, film).reason
+    assert film.read_bytes() == contents
+
+
+def test_only_its_owner_gives_a_sticky_folder_a_home(pool):
+    need_root()
+    (folder := pool / "tmp").mkdir()
+    folder.chmod(0o1777)
+    assert errno_as_user(lambda: move(folder, 2)) == errno.EACCES
+    os.chown(folder, USER, GROUP)
+    assert errno_as_user(lambda: move(folder, 2)) == 0
 
 
 def mount_without_second_disk(pool) -> None:

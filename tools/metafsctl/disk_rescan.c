@@ -137,8 +137,6 @@ static void offer(struct subject *subject, const char *path)
 {
 	struct metafs_change change = { 0 };
 
-	if (is_complete(&subject->now))
-		return;
 	if (!device_resolve(path, change.path)) {
 		snprintf(change.reason, sizeof change.reason, "%s: %m", path);
 		refuse(subject, path, change.reason);
@@ -168,7 +166,8 @@ static void offer_to_its_volume(struct rescan *rescan, const struct sighting *si
 {
 	for (struct subject *subject = rescan->subjects; subject < rescan->subjects + rescan->count;
 	     subject++)
-		if (sighting_is_usable(sighting) && !was_refused(subject, sighting->path) &&
+		if (sighting_is_usable(sighting) && !is_complete(&subject->now) &&
+		    !was_refused(subject, sighting->path) &&
 		    !memcmp(sighting->answer.superblock.uuid, subject->uuid, UUID_BYTES))
 			offer(subject, sighting->path);
 }

@@ -9,7 +9,14 @@ struct disks *disks_read(const struct mounted *volume)
 		struct metafs_disk *disk = &disks->all[disks->count];
 
 		disk->number = next;
-		if (try_asking(volume->fd, METAFS_IOC_DISK, disk))
+
+		int error = try_asking(volume->fd, METAFS_IOC_DISK, disk);
+
+		if (error == -ENOTCONN || error == -ECONNABORTED)
+			errx(EXIT_TROUBLE,
+			     "the daemon of %s has ended; unmount it, and mount it again",
+			     volume->name);
+		if (error)
 			break;
 		disk->path[sizeof disk->path - 1] = '\0';
 		disk->woken_process[sizeof disk->woken_process - 1] = '\0';

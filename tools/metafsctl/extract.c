@@ -54,6 +54,16 @@ static void print_result(const struct extract_result *result)
 		       disks_text(result->missing_disks).text);
 }
 
+/* A search keeps the paths that it was given, and puts them first. */
+static size_t count_named(const struct device_paths *found, const struct device_paths *given)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < given->disk_count; i++)
+		count += count < found->disk_count && found->disks[count] == given->disks[i];
+	return count;
+}
+
 int command_extract(const struct arguments *arguments)
 {
 	struct listener listener = { .progress.activity = "Extracting",
@@ -72,8 +82,13 @@ int command_extract(const struct arguments *arguments)
 
 	/* Copies are private until they get their own modes, and their maker must have access. */
 	umask(S_IRWXG | S_IRWXO);
-	if (discover_devices(&request.devices, &discovery, &error) ||
-	    extract(&request, &result, &error)) {
+	/* A former member can be read while the rest of its pool is mounted. */
+	discovery.skips_disks_in_use = !request.devices.stick;
+
+	int err = discover_devices(&request.devices, &discovery, &error);
+
+	request.named_disk_count = count_named(&request.devices, &arguments->devices);
+	if (err || extract(&request, &result, &error)) {
 		warnx("%s", name_text(error.text).text);
 		json_decref(listener.failures);
 		return EXIT_TROUBLE;

@@ -34,9 +34,13 @@ static const struct {
 	  "at this rate the stick will not last a year; use a larger one, or sync less often" },
 };
 
-/* A device that the mount has never had calls for other words. */
-static const char *advice_for(const struct metafs_status *status, size_t index)
+/* A device that the mount has never had, or has refused, calls for other words. */
+static const char *advice_for(const struct metafs_status *status, const struct disks *disks,
+			      size_t index)
 {
+	for (size_t i = 0; problems[index].flag == METAFS_DISK_MISSING && i < disks->count; i++)
+		if (disks->all[i].state == METAFS_DISK_IS_REFUSED)
+			return "a disk has been refused, and the log says why; connect the right one, and run metafsctl disk rescan";
 	if (problems[index].flag == METAFS_STICK_MISSING && !(status->flags & METAFS_HAS_STICK))
 		return "mounted without the stick; create_metafs --restore makes a new one";
 	if (problems[index].flag == METAFS_DISK_MISSING && !(status->flags & METAFS_HAS_DISK))
@@ -104,16 +108,23 @@ static json_t *stick_json(const struct metafs_status *status)
 		      { "healed", number_json(status->stick_healed) });
 }
 
-static uint64_t disk_used_bytes(const struct metafs_status *status)
+/* The free space of a disk that takes no writes is not available, but is not used either. */
+static uint64_t disk_used_bytes(const struct metafs_status *status, const struct disks *disks)
 {
-	return status->disk_capacity_bytes - status->disk_free_bytes;
+	uint64_t bytes = status->disk_capacity_bytes - status->disk_free_bytes;
+
+	for (size_t i = 0; disks->count > 1 && i < disks->count; i++)
+		if (!disk_is_working(&disks->all[i]))
+			bytes = minus_or_zero(bytes, minus_or_zero(disks->all[i].capacity_bytes,
+								   disks->all[i].used_bytes));
+	return bytes;
 }
 
-static json_t *disk_json(const struct metafs_status *status)
+static json_t *disk_json(const struct metafs_status *status, const struct disks *disks)
 {
 	return OBJECT({ "size_bytes", number_json(status->disk_bytes) },
 		      { "capacity_bytes", number_json(status->disk_capacity_bytes) },
-		      { "used_bytes", number_json(disk_used_bytes(status)) },
+		      { "used_bytes", number_json(disk_used_bytes(status, disks)) },
 		      { "read_bytes", number_json(status->disk_read_bytes) },
 		      { "written_bytes", number_json(status->disk_written_bytes) },
 		      { "touched_time", time_json(status->disk_touched_time) });
@@ -166,7 +177,7 @@ static json_t *report_json(const struct report *report)
 		{ "read_only", json_boolean(status->flags & METAFS_READ_ONLY) },
 		{ "files", number_json(status->files) },
 		{ "stick", status->flags & METAFS_HAS_STICK ? stick_json(status) : json_null() },
-		{ "disk", has_disk ? disk_json(status) : json_null() },
+		{ "disk", has_disk ? disk_json(status, report->disks) : json_null() },
 		{ "shadow", has_disk ? shadow_json(status) : json_null() },
 		{ "devices", json_incref(report->devices) },
 		{ "disks", disks_json(report->volume, report->disks) },
@@ -261,7 +272,8 @@ static void print_summary(const struct report *report)
 	table_set(row(table, "Health"), 1, "%s", status->problems ? "NEEDS ATTENTION" : "good");
 	for (size_t i = 0; i < COUNT_OF(problems); i++)
 		if (problems_to_explain(report) & problems[i].flag)
-			table_set(row(table, "Problem"), 1, "%s", advice_for(status, i));
+			table_set(row(table, "Problem"), 1, "%s",
+				  advice_for(status, report->disks, i));
 	if (status->flags & METAFS_HAS_STICK) {
 		table_set(row(table, "Files"), 1,
 			  "%" PRIu64 ", and room for about %" PRIu64 " more", status->files,
@@ -288,7 +300,7 @@ static void add_space(struct libscols_table *table, const char *title, uint64_t 
 	table_set(line, 4, "%.0f %%", percent(used, capacity));
 }
 
-static void print_space(const struct metafs_status *status)
+static void print_space(const struct metafs_status *status, const struct disks *disks)
 {
 	static const struct column columns[] = { { "SPACE", 0 },
 						 { "SIZE", SCOLS_FL_RIGHT },
@@ -300,9 +312,12 @@ static void print_space(const struct metafs_status *status)
 	if (status->flags & METAFS_HAS_STICK)
 		add_space(table, "stick", status->stick_bytes, status->stick_capacity_bytes,
 			  status->stick_used_bytes);
-	if (status->flags & METAFS_HAS_DISK)
+	if (status->flags & METAFS_HAS_DISK) {
+		uint64_t used = disk_used_bytes(status, disks);
+
 		add_space(table, status->disk_count > 1 ? "disks" : "disk", status->disk_bytes,
-			  status->disk_capacity_bytes, disk_used_bytes(status));
+			  used + status->disk_free_bytes, used);
+	}
 	add_space(table, "cache", status->cache_limit_bytes, status->cache_limit_bytes,
 		  status->cache_used_bytes);
 	if (status->flags & METAFS_HAS_DISK)
@@ -339,7 +354,7 @@ static void print_report(const struct report *report)
 {
 	print_summary(report);
 	putchar('\n');
-	print_space(&report->status);
+	print_space(&report->status, report->disks);
 	if (report->disks->count > 1) {
 		putchar('\n');
 		print_disks(report->volume, report->disks);
