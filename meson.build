@@ -37,7 +37,13 @@ if meson.get_compiler('c').has_function(
   add_project_arguments('-DHAVE_XXH_DISPATCH', language: 'c')
 endif
 
-public_headers = include_directories('include')
+# Debian has no ISA-L for some architectures, such as i386.
+isal = dependency('libisal', required: false)
+if isal.found()
+  add_project_arguments('-DHAVE_ISAL', language: 'c')
+endif
+
+public_headers =  include_directories('include')
 internal_headers = include_directories('src')
 
 subdir('src')

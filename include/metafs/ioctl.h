@@ -228,6 +228,7 @@ enum metafs_waking_cause {
 	METAFS_WOKEN_BY_SHADOW,
 	METAFS_WOKEN_BY_SCRUB,
 	METAFS_WOKEN_BY_MOVE, /* or by a replacement */
+	METAFS_WOKEN_BY_PARITY,
 };
 
 struct metafs_disk {

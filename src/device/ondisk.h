@@ -11,7 +11,9 @@
 #define KNOWN_READ_ONLY_FEATURES UINT64_C(0)
 /* Disks have numbers and identities, and the state has a table of them. */
 #define FEATURE_POOL (UINT64_C(1) << 0)
-#define KNOWN_INCOMPATIBLE_FEATURES FEATURE_POOL
+/* Some disks of a pool hold parity, and there are rows, waiting notes and leaving runs. */
+#define FEATURE_PARITY (UINT64_C(1) << 1)
+#define KNOWN_INCOMPATIBLE_FEATURES (FEATURE_POOL | FEATURE_PARITY)
 
 /* As text: "MetaFSsb", "MetaFSan", "MetaFSjp", "MetaFSdb", "MetaFSrt". */
 #define SUPERBLOCK_MAGIC UINT64_C(0x627353466174654d)
@@ -27,6 +29,7 @@
 #define FLASH_MAX_BLOCKS (UINT32_C(1) << 20)
 /* Disks are numbered from 1 to this. */
 #define MAX_DISKS 32
+#define MAX_PARITY_DISKS 3
 
 #define UUID_BYTES 16
 #define LABEL_MAX_BYTES 63
@@ -61,7 +64,8 @@ struct ondisk_superblock {
 	le64 first_block_offset;
 	le32 block_bytes, page_bytes, block_count, parts;
 	le64 disk_number, disk_id; /* with FEATURE_POOL */
-	uint8_t zero[IO_ALIGN - 192];
+	le64 is_parity;		   /* with FEATURE_PARITY */
+	uint8_t zero[IO_ALIGN - 200];
 };
 
 typedef struct {

@@ -89,6 +89,7 @@ void superblock_encode(const struct superblock *superblock, struct ondisk_superb
 	if (superblock->role == ROLE_DISK && superblock_is_of_pool(superblock)) {
 		raw->disk_number = le64_of(superblock->disk_number);
 		raw->disk_id = le64_of(superblock->disk_id);
+		raw->is_parity = le64_of(superblock->is_parity);
 	}
 	memcpy(raw->uuid, superblock->uuid, UUID_BYTES);
 	memcpy(raw->label, superblock->label, strlen(superblock->label));
@@ -114,6 +115,7 @@ static int decode_disk(const struct ondisk_superblock *raw, struct superblock *l
 
 	label->disk_number = (unsigned)number;
 	label->disk_id = superblock_is_of_pool(label) ? le64_get(raw->disk_id) : 0;
+	label->is_parity = label->incompatible & FEATURE_PARITY && le64_get(raw->is_parity);
 	return number >= 1 && number <= MAX_DISKS ? 0 : -ENODATA;
 }
 

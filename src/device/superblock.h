@@ -22,6 +22,8 @@ struct superblock {
 	unsigned disk_number;
 	uint64_t disk_id; /* random; tells it from those that have had its number before */
 
+	bool is_parity;
+
 	/* The rest is for the stick and the journal only. */
 	uint64_t generation; /* rises with each replacement of the stick */
 	uint64_t salt;	     /* seeds the checksums, so that data of earlier formats fails */

@@ -1,49 +1,54 @@
 /* Blocking reads and writes through the scheduler. */
 #include "disk/internal.h"
 
-struct awaited_request {
-	struct request request;
-	struct iovec vector;
-	struct event *event;
-	bool finished;
-	int err;
-};
-
-static void awaited_done(struct request *request, int err)
+static void transfer_done(struct request *request, int err)
 {
-	struct awaited_request *awaited = (struct awaited_request *)request;
+	struct pending_transfer *pending = (struct pending_transfer *)request;
 
-	awaited->finished = true;
-	awaited->err = err;
-	event_signal(awaited->event);
+	pending->is_pending = false;
+	pending->err = err;
+	event_signal(&pending->scheduler->transfer_done);
+}
+
+void transfer_start(struct pending_transfer *pending, struct scheduler *scheduler, enum lane lane,
+		    bool is_write, struct transfer transfer)
+{
+	*pending = (struct pending_transfer){
+		.request = { .urgency = { lane, runtime_now(scheduler->runtime) + SECOND },
+			     .range = transfer.range,
+			     .iov = &pending->vector,
+			     .iov_count = 1,
+			     .is_write = is_write,
+			     .goes_alone = !is_write,
+			     .done = transfer_done },
+		.vector = { transfer.data, range_length(transfer.range) },
+		.scheduler = scheduler,
+		.is_pending = true
+	};
+	scheduler_submit(scheduler, &pending->request);
+}
+
+int transfer_await(struct pending_transfer *pending)
+{
+	while (pending->is_pending)
+		runtime_wait(pending->scheduler->runtime, &pending->scheduler->transfer_done);
+	return pending->err;
 }
 
 static int transfer_and_wait(struct scheduler *scheduler, enum lane lane, bool is_write,
 			     const struct transfer *transfers, size_t count)
 {
-	struct awaited_request *all = calloc(MAX(count, 1), sizeof *all);
-	nanos deadline = runtime_now(scheduler->runtime) + SECOND;
+	struct pending_transfer *all = calloc(MAX(count, 1), sizeof *all);
 	int err = 0;
 
 	if (!all)
 		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		transfer_start(&all[i], scheduler, lane, is_write, transfers[i]);
 	for (size_t i = 0; i < count; i++) {
-		all[i].vector =
-			(struct iovec){ transfers[i].data, range_length(transfers[i].range) };
-		all[i].event = &scheduler->transfer_done;
-		all[i].request = (struct request){ .urgency = { lane, deadline },
-						   .range = transfers[i].range,
-						   .iov = &all[i].vector,
-						   .iov_count = 1,
-						   .is_write = is_write,
-						   .goes_alone = !is_write,
-						   .done = awaited_done };
-		scheduler_submit(scheduler, &all[i].request);
-	}
-	for (size_t i = 0; i < count; i++) {
-		while (!all[i].finished)
-			runtime_wait(scheduler->runtime, &scheduler->transfer_done);
-		err = err ? err : all[i].err;
+		int result = transfer_await(&all[i]);
+
+		err = err ? err : result;
 	}
 	free(all);
 	return err;

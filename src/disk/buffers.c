@@ -4,6 +4,7 @@
 
 /* Read-ahead that stays unread for this long may be evicted for other read-ahead. */
 #define UNUSED_AFTER (20 * SECOND)
+#define UNTAKEN_AFTER (60 * SECOND)
 #define FETCH_MAX_FRAMES (TRANSFER_MAX_BYTES / WINDOW_BYTES / 2)
 
 /* One read of neighbouring frames. */
@@ -65,6 +66,10 @@ static void set_state(struct buffers *buffers, struct frame *frame, enum frame_s
 {
 	if (state == FRAME_STALE && !frame->pins)
 		state = FRAME_FREE;
+	if (frame->state == FRAME_KEPT)
+		RB_REMOVE(frame_tree, &buffers->kept, frame);
+	if (state == FRAME_KEPT)
+		RB_INSERT(frame_tree, &buffers->kept, frame);
 	if (is_cached(frame->state) && !is_cached(state))
 		RB_REMOVE(frame_tree, &buffers->cached, frame);
 	if (!is_cached(frame->state) && is_cached(state))
@@ -119,7 +124,8 @@ struct buffer_use buffers_use(const struct buffers *buffers)
 	return (struct buffer_use){
 		.limit_bytes = buffers->frame_count * WINDOW_BYTES,
 		.write_bytes = counts[FRAME_LENT] * WINDOW_BYTES,
-		.read_bytes = (counts[FRAME_LOADING] + counts[FRAME_AHEAD] + counts[FRAME_SPENT]) *
+		.read_bytes = (counts[FRAME_LOADING] + counts[FRAME_AHEAD] + counts[FRAME_SPENT] +
+			       counts[FRAME_KEPT]) *
 			      WINDOW_BYTES,
 	};
 }
@@ -147,7 +153,12 @@ static struct frame *oldest_unpinned(const struct buffers *buffers, enum frame_s
 }
 
 /* Whose read-ahead may be evicted, besides any that is older than UNUSED_AFTER. */
-enum eviction { TAKES_NONE, TAKES_BULK, TAKES_ANY };
+enum eviction {
+	TAKES_SPARE, /* not even what is kept */
+	TAKES_NONE,
+	TAKES_BULK,
+	TAKES_ANY
+};
 
 static struct frame *wanted_last(const struct buffers *buffers, bool spare_streams)
 {
@@ -165,8 +176,20 @@ static struct frame *victim_ahead(const struct buffers *buffers, enum eviction e
 
 	if (frame && runtime_now(buffers->runtime) - frame->since > UNUSED_AFTER)
 		return frame;
-	frame = eviction == TAKES_NONE ? NULL : wanted_last(buffers, true);
+	frame = eviction <= TAKES_NONE ? NULL : wanted_last(buffers, true);
 	return !frame && eviction == TAKES_ANY ? wanted_last(buffers, false) : frame;
+}
+
+/* Parity takes the oldest first, so while it lags it is the newest that must go. */
+static struct frame *victim_kept(const struct buffers *buffers, enum eviction eviction)
+{
+	struct frame *frame = oldest_unpinned(buffers, FRAME_KEPT);
+
+	if (frame && runtime_now(buffers->runtime) - frame->since > UNTAKEN_AFTER)
+		return frame;
+	frame = eviction == TAKES_SPARE ? NULL :
+					  TAILQ_LAST(&buffers->lists[FRAME_KEPT], frame_list);
+	return frame && !frame->pins ? frame : NULL;
 }
 
 /*
@@ -184,6 +207,8 @@ static struct frame *find_frame(struct buffers *buffers, enum eviction eviction)
 		frame = oldest_unpinned(buffers, FRAME_SPENT);
 	if (!frame && can_grow)
 		return touch_new_frame(buffers);
+	if (!frame)
+		frame = victim_kept(buffers, eviction);
 	if (!frame)
 		frame = victim_ahead(buffers, eviction);
 	if (frame)
@@ -379,6 +404,58 @@ static void unpin(struct buffers *buffers, struct frame *frame, bool reached_end
 		set_state(buffers, frame, FRAME_SPENT);
 	else
 		event_signal(&buffers->frame_released);
+}
+
+static struct frame *kept_at(struct buffers *buffers, uint64_t address)
+{
+	struct frame probe;
+
+	probe.address = address;
+	return RB_FIND(frame_tree, &buffers->kept, &probe);
+}
+
+void buffers_drop_kept(struct buffers *buffers, uint64_t address)
+{
+	struct frame *frame = kept_at(buffers, address);
+
+	if (frame)
+		set_state(buffers, frame, FRAME_STALE);
+}
+
+void buffers_keep(struct buffers *buffers, struct transfer unit)
+{
+	buffers_drop_kept(buffers, unit.range.start);
+
+	struct frame *frame = find_frame(buffers, TAKES_SPARE);
+
+	if (!frame)
+		return;
+	memcpy(frame->data, unit.data, range_length(unit.range));
+	frame->address = unit.range.start;
+	frame->since = runtime_now(buffers->runtime);
+	set_state(buffers, frame, FRAME_KEPT);
+}
+
+bool buffers_have_kept(struct buffers *buffers, uint64_t address)
+{
+	return kept_at(buffers, address);
+}
+
+bool buffers_read_kept(struct buffers *buffers, struct transfer unit)
+{
+	struct frame *frame = kept_at(buffers, unit.range.start);
+
+	if (!frame)
+		return false;
+	frame->pins++;
+	runtime_unlock(buffers->runtime);
+	memcpy(unit.data, frame->data, range_length(unit.range));
+	runtime_lock(buffers->runtime);
+	frame->pins--;
+	if (frame->state == FRAME_STALE)
+		set_state(buffers, frame, FRAME_STALE);
+	event_signal(&buffers->frame_released);
+	return true;
 }
 
 /* Pins the frame that holds `range.start`. On a miss the rest of `range` is fetched with it. */

@@ -36,6 +36,18 @@ uint64_t buffers_prefetch(struct buffers *buffers, struct range range, const voi
 			  struct urgency urgency);
 /* Cancels the reads of `owner` that have not begun, and has its frames evicted first. */
 void buffers_abandon(struct buffers *buffers, const void *owner);
+/* Copies from the disk, unchecked. A failed read can be due to a neighbour in its frame. May wait.
+ */
+int buffers_read(struct buffers *buffers, struct transfer transfer, struct urgency urgency);
+
+/* Keeps a copy of a unit that has just been written, if frames can be spared. It may go at any
+ * time. */
+void buffers_keep(struct buffers *buffers, struct transfer unit);
+bool buffers_have_kept(struct buffers *buffers, uint64_t address);
+/* Copies what has been kept at that address, unchecked; false if nothing is. May wait. */
+bool buffers_read_kept(struct buffers *buffers, struct transfer unit);
+void buffers_drop_kept(struct buffers *buffers, uint64_t address);
+
 /* Call it once a range has been written. */
 void buffers_invalidate(struct buffers *buffers, struct range range);
 

@@ -60,7 +60,7 @@ void disk_forget_past(struct disk *disk)
 {
 	disk->scheduler.counters = (struct disk_counters){ 0 };
 	disk->waking = disk->suspect = (struct waking){ 0 };
-	disk->wrong_units = 0;
+	disk->wrong_units = disk->healed_units = 0;
 }
 
 unsigned disk_number(const struct disk *disk)
@@ -157,6 +157,16 @@ void disk_view_init(struct disk_view *view, struct disk *disk)
 void disk_count_wrong_unit(struct disk *disk)
 {
 	disk->wrong_units++;
+}
+
+void disk_count_healed_unit(struct disk *disk)
+{
+	disk->healed_units++;
+}
+
+uint64_t disk_healed_units(const struct disk *disk)
+{
+	return disk->healed_units;
 }
 
 uint64_t disk_wrong_units(const struct disk *disk)

@@ -84,5 +84,8 @@ struct waking disk_last_waking(struct disk *disk);
 /* Counts a unit whose checksum was wrong on it. */
 void disk_count_wrong_unit(struct disk *disk);
 uint64_t disk_wrong_units(const struct disk *disk);
+/* And one that has been rewritten from parity. */
+void disk_count_healed_unit(struct disk *disk);
+uint64_t disk_healed_units(const struct disk *disk);
 
 #endif

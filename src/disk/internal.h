@@ -67,6 +67,7 @@ enum frame_state {
 	FRAME_LOADING, /* part of a fetch */
 	FRAME_AHEAD,   /* read ahead, and not yet used */
 	FRAME_SPENT,   /* the first to be evicted */
+	FRAME_KEPT,    /* a unit that has been written, until parity takes it */
 	FRAME_STALE,   /* out of the cache, until its last pin goes */
 	FRAME_STATES,
 };
@@ -98,6 +99,7 @@ struct buffers {
 	size_t disk_counts[MAX_DISKS + 1]
 			  [FRAME_LOADING + 1]; /* of the two that cannot be evicted */
 	RB_HEAD(frame_tree, frame) cached;
+	struct frame_tree kept; /* by the unit's address */
 	struct event frame_released;
 };
 
@@ -105,12 +107,6 @@ int buffers_init(struct buffers *buffers, struct pool *pool, uint64_t bytes);
 /* How many frames one disk may borrow, of `limit` for all disks. See P1. */
 size_t buffers_lending_allowance(const struct buffers *buffers, unsigned number, size_t limit);
 void buffers_destroy(struct buffers *buffers);
-
-/*
- * Copies at most WINDOW_BYTES from the disk. May wait. A failed read can be due to a neighbour that
- * shares the frame.
- */
-int buffers_read(struct buffers *buffers, struct transfer transfer, struct urgency urgency);
 
 /* readahead.c */
 
@@ -175,7 +171,7 @@ struct disk {
 	uint64_t used_bytes;
 	struct scheduler scheduler;
 	struct throttle throttle;
-	uint64_t wrong_units;
+	uint64_t wrong_units, healed_units;
 	struct waking waking;
 	struct waking suspect; /* a later use, which counts as a waking if the disk then stalls */
 };
@@ -187,7 +183,7 @@ void disk_init(struct disk *disk, struct runtime *runtime, unsigned number);
 struct pool {
 	struct runtime *runtime;
 	struct disk *disks[MAX_DISKS + 1]; /* by number; former members' too */
-	disk_mask members;
+	disk_mask members, parity_disks;
 	bool is_started;
 	nanos dirty_span;
 	struct task *wake_on_write;

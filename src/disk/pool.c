@@ -108,6 +108,21 @@ disk_mask pool_writable(const struct pool *pool)
 	return disks;
 }
 
+disk_mask pool_data_disks(const struct pool *pool)
+{
+	return pool->members & ~pool->parity_disks;
+}
+
+disk_mask pool_writable_data_disks(const struct pool *pool)
+{
+	return pool_writable(pool) & ~pool->parity_disks;
+}
+
+void pool_set_parity_disks(struct pool *pool, disk_mask disks)
+{
+	pool->parity_disks = disks;
+}
+
 struct disk *pool_disk(const struct pool *pool, unsigned number)
 {
 	assert(number <= MAX_DISKS && pool->disks[number]);

@@ -30,6 +30,10 @@ disk_mask pool_members(const struct pool *pool);
 /* Those that have a device, and those of them that take writes. */
 disk_mask pool_attached(const struct pool *pool);
 disk_mask pool_writable(const struct pool *pool);
+/* Those that hold file contents rather than parity, and those of them that take writes. */
+disk_mask pool_data_disks(const struct pool *pool);
+disk_mask pool_writable_data_disks(const struct pool *pool);
+void pool_set_parity_disks(struct pool *pool, disk_mask disks);
 /* The number must be a member's, or have been. */
 struct disk *pool_disk(const struct pool *pool, unsigned number);
 

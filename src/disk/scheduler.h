@@ -71,6 +71,20 @@ struct transfer {
 	void *data;
 };
 
+/* A transfer that goes on while its caller does something else. It starts as zeros. */
+struct pending_transfer {
+	struct request request;
+	struct iovec vector;
+	struct scheduler *scheduler;
+	bool is_pending;
+	int err;
+};
+
+void transfer_start(struct pending_transfer *pending, struct scheduler *scheduler, enum lane lane,
+		    bool is_write, struct transfer transfer);
+/* 0 for one that was never started. May wait. */
+int transfer_await(struct pending_transfer *pending);
+
 /* Queue the transfers and wait for them. A read goes alone; a write is flushed by then. */
 int scheduler_read(struct scheduler *scheduler, enum lane lane, struct transfer transfer);
 int scheduler_write(struct scheduler *scheduler, enum lane lane, const struct transfer *transfers,

@@ -72,7 +72,10 @@ static inline struct range disk_usable_range(unsigned number, uint64_t disk_byte
 /* The addresses that extents may use. */
 struct disk_geometry {
 	uint32_t sector_bytes;
-	disk_mask disks;		    /* all of the volume's, present or not */
+	disk_mask disks;    /* all of the volume's, present or not */
+	disk_mask parity;   /* among them */
+	uint64_t row_bytes; /* 0 unless there are rows */
+	uint64_t fence;	    /* data disks take no contents from this offset on; 0: none */
 	struct range usable[MAX_DISKS + 1]; /* by number */
 };
 

@@ -2,5 +2,6 @@ core_sources += files(
   'disks_text.c',
   'extent.c',
   'node.c',
+  'row.c',
   'xattr.c',
 )

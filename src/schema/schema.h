@@ -29,6 +29,10 @@ enum key_space {
 	SPACE_PREALLOCATED, /* (inode, end sector in the file): a run set aside */
 	SPACE_XATTR,	    /* (inode, hash << 16 | collision << 8 | fragment) */
 	SPACE_DAMAGE,	    /* (0, 0): the latest damage to files */
+	SPACE_LEAVING, /* (disk - 1, end sector): sectors that are freed, and may still be covered
+			*/
+	SPACE_WAITING, /* (queue << 48 | row, disk << 32 | page): units that are to be covered */
+	SPACE_ROW,     /* (row, disk): what is covered of a data disk, or where a parity lies */
 };
 
 enum unfinished {

@@ -35,6 +35,20 @@ enum total {
 	TOTAL_MOUNTS =
 		STORE_FIRST_TOTALS + 8, /* newest first: each one's id, and its last version */
 	TOTAL_DISKS = TOTAL_MOUNTS + 2 * MOUNTS_REMEMBERED,
+
+	/* The rest is stored only with FEATURE_PARITY. */
+	TOTAL_PARITY_DISKS = TOTAL_DISKS + MAX_DISKS * 12, /* a disk_mask */
+	TOTAL_ROW_BYTES, /* it stays until the last parity disk's rows are gone */
+	TOTAL_FENCE,
+	TOTAL_ROWS,
+	/* Files from this number on have yet to be noted, as far as they lie in these rows. 0:
+	   none. */
+	TOTAL_SURVEY_INO,
+	TOTAL_SURVEY_OFFSET,
+	TOTAL_SURVEY_FIRST_ROW,
+	TOTAL_SURVEY_END_ROW,
+	TOTAL_WAITING_BYTES, /* one for each enum queue */
+	TOTAL_DISK_PARITY = TOTAL_PARITY_DISKS + 16,
 };
 
 enum disk_total {
@@ -50,15 +64,27 @@ enum disk_total {
 	DISK_WRITER_MOUNT,
 	DISK_WRITER_VERSION,
 	DISK_TOTALS = 12,
+
+	/* With FEATURE_PARITY. */
+	DISK_LEAVING_BYTES = DISK_TOTALS,
+	DISK_FENCED_BYTES, /* of those that are free */
+	DISK_COVERED,	   /* bytes of a data disk; rows for which a parity disk is not stale */
+	DISK_PARITY_TOTALS = 4,
 };
 
-static_assert(TOTAL_DISKS + MAX_DISKS * DISK_TOTALS <= STORE_TOTALS, "too many totals");
+#define PARITY_POOL_TOTALS (TOTAL_DISK_PARITY + MAX_DISKS * DISK_PARITY_TOTALS)
+
+static_assert(TOTAL_DISKS + MAX_DISKS * DISK_TOTALS == TOTAL_PARITY_DISKS, "format changed");
+static_assert(PARITY_POOL_TOTALS == STORE_TOTALS, "format changed");
 
 /* The index of a disk's total. Disk 1 keeps the first four where format 1 has them. */
 static inline size_t disk_total(unsigned number, enum disk_total total)
 {
 	if (number == 1 && total <= DISK_SCRUB_OFFSET)
 		return TOTAL_DISK_BYTES + (size_t)total;
+	if (total >= DISK_TOTALS)
+		return TOTAL_DISK_PARITY + (size_t)(number - 1) * DISK_PARITY_TOTALS +
+		       (total - DISK_TOTALS);
 	return TOTAL_DISKS + (size_t)(number - 1) * DISK_TOTALS + total;
 }
 
@@ -73,6 +99,17 @@ static inline void totals_include_disk(uint64_t *totals, unsigned number)
 	totals[STORE_FURTHER_TOTALS] =
 		MAX(totals[STORE_FURTHER_TOTALS],
 		    TOTAL_DISKS + (uint64_t)number * DISK_TOTALS - STORE_FIRST_TOTALS);
+}
+
+static inline bool totals_include_parity(const uint64_t *totals)
+{
+	return totals[STORE_FURTHER_TOTALS] == PARITY_POOL_TOTALS - STORE_FIRST_TOTALS;
+}
+
+/* Not within a transaction. */
+static inline void totals_add_parity(uint64_t *totals)
+{
+	totals[STORE_FURTHER_TOTALS] = PARITY_POOL_TOTALS - STORE_FIRST_TOTALS;
 }
 
 #endif

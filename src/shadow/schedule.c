@@ -1,6 +1,7 @@
 /*
  * When a shadow catches up: soon if its disk is awake anyway. Otherwise only the newest one does,
- * after a long delay, so that a sleeping pool has one disk woken rather than all.
+ * after a long delay, so that a sleeping pool has one disk woken rather than all. So do the parity
+ * disks, since as many disks as there are of those may die with the stick.
  */
 #include "shadow/internal.h"
 
@@ -26,13 +27,14 @@ static bool is_awake(const struct shadow *shadow)
 	return scheduler_is_awake(disk_scheduler(shadow->disk));
 }
 
-/* Whether it is the one to wake. If none works, each goes on trying. */
+/* Whether it is among those to wake. If no data disk works, each goes on trying. */
 static bool is_keeper(const struct shadow *shadow)
 {
 	const struct shadows *shadows = shadow->shadows;
-	unsigned newest = shadows_newest(shadows, shadows_working(shadows));
+	unsigned newest =
+		shadows_newest(shadows, shadows_working(shadows) & pool_data_disks(shadows->pool));
 
-	return !newest || newest == shadow_number(shadow);
+	return !newest || shadow->label->is_parity || newest == shadow_number(shadow);
 }
 
 static bool should_take_images(const struct shadow *shadow)

@@ -184,6 +184,20 @@ disk_mask shadows_lagging(const struct shadows *shadows, struct precondition pre
 	return disks;
 }
 
+disk_mask shadows_lacking(const struct shadows *shadows, disk_mask disks, uint64_t version)
+{
+	return shadows_lagging(shadows, (struct precondition){ disks, version });
+}
+
+bool shadows_request(struct shadows *shadows, disk_mask disks)
+{
+	disks &= shadows_working(shadows);
+	FOR_EACH_DISK(number, disks)
+		if (shadows->all[number]->rounds.begun == shadows->all[number]->rounds.finished)
+			round_request(shadows->all[number]);
+	return disks;
+}
+
 /* In two generations, so that moves which never end do not hold all of it. */
 static void release_vacated(struct shadows *shadows, unsigned number)
 {

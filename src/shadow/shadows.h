@@ -58,6 +58,10 @@ void shadows_wake(struct shadows *shadows);
  * once that disk's shadow has the switch, or that disk has failed.
  */
 int shadows_vacate(struct shadows *shadows, struct range range, unsigned to);
+/* Those of these disks that work, and whose shadows lack a version. */
+disk_mask shadows_lacking(const struct shadows *shadows, disk_mask disks, uint64_t version);
+/* Has these catch up now, and does not wait. Returns false if none of them works. */
+bool shadows_request(struct shadows *shadows, disk_mask disks);
 /* The disk is awake for more than its shadow, even if that was the last to write to it. */
 void shadows_note_use(struct shadows *shadows, unsigned number);
 /* Has the next shadow catch up that a disk's freed space waits for. Fails as shadow_sync. May wait.

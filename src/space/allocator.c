@@ -31,6 +31,8 @@ static struct range first_usable(const struct allocator *allocator, struct range
 					  &allocator->pinned_earlier, &allocator->vacated,
 					  &allocator->vacated_earlier };
 
+	if (allocator->fence)
+		run.end = CLAMP(allocator->fence, run.start, run.end);
 	for (;;) {
 		uint64_t start = run.start, end = run.end;
 

@@ -21,6 +21,7 @@ struct free_index {
 
 /* Zero-initialised, it is ready. */
 struct allocator {
+	uint64_t fence; /* the first address that it does not hand out; 0: none */
 	struct rangeset held;
 	struct rangeset pinned, pinned_earlier;
 	struct rangeset vacated, vacated_earlier; /* pinned for other disks' shadows as well */

@@ -40,7 +40,8 @@ static uint64_t kept_bytes(const struct space *space, unsigned number)
 {
 	uint64_t disk = range_length(space->geometry.usable[number]), others = 0;
 
-	FOR_EACH_DISK(other, space->geometry.disks & ~disk_bit(number))
+	FOR_EACH_DISK(other,
+		      pool_data_disks(space->pool) & space->geometry.disks & ~disk_bit(number))
 		if (!disk_failure(pool_disk(space->pool, other)))
 			others += minus_or_zero(obtainable_bytes(space, other),
 						reserve_bytes(space, other));
@@ -71,7 +72,8 @@ uint64_t obtainable_bytes(const struct space *space, unsigned number)
 {
 	const struct allocator *allocator = &space->disks[number].allocator;
 
-	return minus_or_zero(free_bytes(space, number) + shadow_area_surplus_bytes(space, number),
+	return minus_or_zero(free_bytes(space, number) + space_leaving_bytes(space, number) +
+				     shadow_area_surplus_bytes(space, number),
 			     allocator->claimed_bytes + allocator->placed_bytes);
 }
 
@@ -89,7 +91,7 @@ int reclaim(struct space *space, unsigned number, uint64_t bytes, bool patient)
 {
 	const struct space_hooks *hooks = &space->hooks;
 	unsigned idle_rounds = 0;
-	bool drained = false;
+	bool drained = false, can_leave = true;
 	int err = 0;
 
 	while (!err && available_bytes(space, number) < bytes) {
@@ -102,7 +104,15 @@ int reclaim(struct space *space, unsigned number, uint64_t bytes, bool patient)
 			err = check_disk_writable(space, number);
 			continue;
 		}
-		if (minus_or_zero(obtainable_bytes(space, number), stuck) >= bytes) {
+		uint64_t obtainable = minus_or_zero(obtainable_bytes(space, number), stuck),
+			 leaving = space_leaving_bytes(space, number);
+
+		/* All that is leaving goes at once, or each few MiB would cost a catching up. */
+		if (leaving && can_leave && obtainable >= bytes) {
+			can_leave = hooks->release_leaving(hooks->context, number);
+			if (can_leave)
+				err = hooks->sync_shadow(hooks->context, number);
+		} else if (minus_or_zero(obtainable, leaving) >= bytes) {
 			err = hooks->sync_shadow(hooks->context, number);
 			idle_rounds += shadow_area(space, number)->total >= area_bytes;
 		} else {

@@ -50,35 +50,57 @@ const struct free_index *free_runs_index(struct free_search *search, const struc
 	return &search->index;
 }
 
-static void add_run(struct space *space, struct txn *txn, struct range run)
+/* `sign` is 1 or -1. */
+static void count_run(struct space *space, struct txn *txn, enum key_space kind, struct range run,
+		      int sign)
+{
+	unsigned number = address_disk(run.start);
+	uint64_t fenced = range_length(
+		range_overlap(run, fenced_range(&space->geometry, number, space->geometry.fence)));
+
+	txn->totals[disk_total(number,
+			       kind == SPACE_FREE ? DISK_FREE_BYTES : DISK_LEAVING_BYTES)] +=
+		(uint64_t)sign * range_length(run);
+	if (kind == SPACE_FREE && fenced)
+		txn->totals[disk_total(number, DISK_FENCED_BYTES)] += (uint64_t)sign * fenced;
+}
+
+static void add_run(struct space *space, struct txn *txn, enum key_space kind, struct range run)
 {
 	if (range_is_empty(run))
 		return;
-	run_insert(&space->geometry, txn, SPACE_FREE, run);
-	run_insert(&space->geometry, txn, SPACE_FREE_BY_SIZE, run);
-	txn->totals[disk_total(address_disk(run.start), DISK_FREE_BYTES)] += range_length(run);
+	run_insert(&space->geometry, txn, kind, run);
+	if (kind == SPACE_FREE)
+		run_insert(&space->geometry, txn, SPACE_FREE_BY_SIZE, run);
+	count_run(space, txn, kind, run, 1);
 }
 
-static void remove_run(struct space *space, struct txn *txn, struct range run)
+static void remove_run(struct space *space, struct txn *txn, enum key_space kind, struct range run)
 {
-	txn_delete(txn, run_key(&space->geometry, SPACE_FREE, run));
-	txn_delete(txn, run_key(&space->geometry, SPACE_FREE_BY_SIZE, run));
-	txn->totals[disk_total(address_disk(run.start), DISK_FREE_BYTES)] -= range_length(run);
+	txn_delete(txn, run_key(&space->geometry, kind, run));
+	if (kind == SPACE_FREE)
+		txn_delete(txn, run_key(&space->geometry, SPACE_FREE_BY_SIZE, run));
+	count_run(space, txn, kind, run, -1);
 }
 
-int space_take(struct space *space, struct txn *txn, struct range range)
+int runs_remove(struct space *space, struct txn *txn, enum key_space kind, struct range range)
 {
 	struct range run;
-	int err = required(run_after(space, txn, SPACE_FREE, range.start, &run));
+	int err = required(run_after(space, txn, kind, range.start, &run));
 
 	if (err)
 		return err;
 	if (run.start > range.start || run.end < range.end)
 		return -EUCLEAN;
-	remove_run(space, txn, run);
-	add_run(space, txn, (struct range){ run.start, range.start });
-	add_run(space, txn, (struct range){ range.end, run.end });
+	remove_run(space, txn, kind, run);
+	add_run(space, txn, kind, (struct range){ run.start, range.start });
+	add_run(space, txn, kind, (struct range){ range.end, run.end });
 	return 0;
+}
+
+int space_take(struct space *space, struct txn *txn, struct range range)
+{
+	return runs_remove(space, txn, SPACE_FREE, range);
 }
 
 int space_find(struct space *space, struct txn *txn, unsigned number, uint64_t goal,
@@ -100,7 +122,7 @@ int space_allocate(struct space *space, struct txn *txn, unsigned number, uint64
 	return err ? err : space_take(space, txn, *taken);
 }
 
-int space_free(struct space *space, struct txn *txn, struct range range)
+int runs_add(struct space *space, struct txn *txn, enum key_space kind, struct range range)
 {
 	struct range joined = range, run;
 	int err;
@@ -108,15 +130,22 @@ int space_free(struct space *space, struct txn *txn, struct range range)
 	if (range_is_empty(range))
 		return 0;
 	for (uint64_t at = range.start - 1;
-	     !(err = run_after(space, txn, SPACE_FREE, at, &run)) && run.start <= range.end;
+	     !(err = run_after(space, txn, kind, at, &run)) && run.start <= range.end;
 	     at = run.end) {
 		if (!range_is_empty(range_overlap(run, range)))
 			return -EUCLEAN;
-		remove_run(space, txn, run);
+		remove_run(space, txn, kind, run);
 		joined = (struct range){ MIN(joined.start, run.start), MAX(joined.end, run.end) };
 	}
 	if (err && err != -ENOENT)
 		return err;
-	add_run(space, txn, joined);
-	return space_pin(space, range);
+	add_run(space, txn, kind, joined);
+	return 0;
+}
+
+int space_free(struct space *space, struct txn *txn, struct range range)
+{
+	return range_is_empty(range)		       ? 0 :
+	       runs_add(space, txn, SPACE_FREE, range) ?:
+							 space_pin(space, range);
 }

@@ -3,6 +3,7 @@
 #define METAFS_SPACE_INTERNAL_H
 
 #include "space/allocator.h"
+#include "space/leaving.h"
 #include "space/members.h"
 #include "space/shadow_area.h"
 
@@ -23,9 +24,24 @@ struct space {
 	bool refuses_changes;
 };
 
+/* The addresses of a disk that lie beyond a fence. */
+static inline struct range fenced_range(const struct disk_geometry *geometry, unsigned number,
+					uint64_t fence)
+{
+
+	if (!fence || geometry->parity & disk_bit(number))
+		return (struct range){ 0 };
+	return (struct range){ address_of(number, fence),
+			       address_of(number, disk_max_bytes(number) - 1) };
+}
+
+/* Before the fence. */
 static inline uint64_t free_bytes(const struct space *space, unsigned number)
 {
-	return store_totals(space->store)[disk_total(number, DISK_FREE_BYTES)];
+	const uint64_t *totals = store_totals(space->store);
+
+	return minus_or_zero(totals[disk_total(number, DISK_FREE_BYTES)],
+			     totals[disk_total(number, DISK_FENCED_BYTES)]);
 }
 
 /* What may be claimed at once. */
@@ -50,7 +66,10 @@ struct free_search {
 
 const struct free_index *free_runs_index(struct free_search *search, const struct space *space,
 					 struct txn *txn, unsigned number);
-/* The first run of SPACE_FREE or SPACE_SHADOW_AREA that ends after an address, on its disk. */
+/* Both keep runs of SPACE_FREE or SPACE_LEAVING from touching. */
+int runs_add(struct space *space, struct txn *txn, enum key_space kind, struct range range);
+int runs_remove(struct space *space, struct txn *txn, enum key_space kind, struct range range);
+/* The first run of either, or of SPACE_SHADOW_AREA, that ends after an address, on its disk. */
 int run_after(const struct space *space, struct txn *txn, enum key_space kind, uint64_t address,
 	      struct range *run);
 
@@ -64,7 +83,7 @@ void unreserve_all(struct allocator *allocator);
 
 /* The bytes of a disk that only overwrites may use. */
 uint64_t reserve_bytes(const struct space *space, unsigned number);
-/* What would be available once its shadow has caught up. */
+/* What would be available once all that is leaving has left, and its shadow has caught up. */
 uint64_t obtainable_bytes(const struct space *space, unsigned number);
 /* Waits until `bytes` are available, as long as anything that is under way could free them. */
 int reclaim(struct space *space, unsigned number, uint64_t bytes, bool patient);

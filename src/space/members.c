@@ -1,18 +1,43 @@
+#include "schema/row.h"
 #include "space/internal.h"
 
-static int try_add(struct space *space, struct txn *txn, unsigned number, uint64_t disk_bytes,
-		   uint64_t id)
+/* A small disk gets small rows, so that its spare places are a small part of it. */
+#define LEAST_ROWS 256
+
+static uint64_t row_bytes_for(uint64_t disk_bytes)
 {
-	txn->totals[disk_total(number, DISK_BYTES)] = disk_bytes;
-	txn->totals[disk_total(number, DISK_ID)] = id;
-	return space_free(space, txn, disk_usable_range(number, disk_bytes));
+	return CLAMP(UINT64_C(1) << size_class(disk_bytes / LEAST_ROWS), ROW_MIN_BYTES,
+		     ROW_MAX_BYTES);
 }
 
-int space_add_disk(struct space *space, unsigned number, uint64_t disk_bytes, uint64_t id)
+static int try_add(struct space *space, struct txn *txn, const struct superblock *label,
+		   uint64_t disk_bytes)
 {
-	int err = TRANSACT(space->store, try_add(space, txn, number, disk_bytes, id));
+	unsigned number = label->disk_number;
+	uint64_t *totals = txn->totals;
 
-	disk_space_clear(&space->disks[number]); /* nothing can point to any of it */
+	totals[disk_total(number, DISK_BYTES)] = disk_bytes;
+	totals[disk_total(number, DISK_ID)] = label->disk_id;
+
+	int err = space_free(space, txn, disk_usable_range(number, disk_bytes));
+
+	if (!label->is_parity)
+		return err;
+	if (!totals[TOTAL_PARITY_DISKS]) {
+		totals[TOTAL_ROW_BYTES] = row_bytes_for(disk_bytes);
+		totals[TOTAL_SURVEY_INO] = ROOT_INO;
+		totals[TOTAL_SURVEY_END_ROW] = UINT64_MAX;
+	}
+	totals[TOTAL_PARITY_DISKS] |= disk_bit(number);
+	totals[disk_total(number, DISK_FENCED_BYTES)] = 0;
+	return err;
+}
+
+int space_add_disk(struct space *space, const struct superblock *label, uint64_t disk_bytes)
+{
+	int err = TRANSACT(space->store, try_add(space, txn, label, disk_bytes));
+
+	disk_space_clear(&space->disks[label->disk_number]); /* nothing can point to any of it */
 	return err ? err : space_adopt_totals(space);
 }
 
@@ -69,11 +94,12 @@ static int try_remove(struct space *space, struct txn *txn, unsigned number)
 	const struct allocator *allocator = &space->disks[number].allocator;
 
 	if (allocator->claimed_bytes || allocator->placed_bytes ||
-	    space_figures(space, disk_bit(number), 0).contents_bytes)
+	    space_used_bytes(space, number) || space_leaving_bytes(space, number))
 		return -ENOTEMPTY;
 
 	txn->totals[disk_total(number, DISK_BYTES)] = 0;
 	txn->totals[disk_total(number, DISK_REMOVALS)]++;
+	txn->totals[TOTAL_PARITY_DISKS] &= ~disk_bit(number);
 	return cut_off(space, txn, space->geometry.usable[number]);
 }
 

@@ -4,8 +4,11 @@
 
 #include "space/space.h"
 
-/* All of it is free. A pool's totals must include the number already. */
-int space_add_disk(struct space *space, unsigned number, uint64_t disk_bytes, uint64_t id);
+/*
+ * All of it is free. A pool's totals must include its number already, and parity if it is for that.
+ * The first parity disk sets the size of a row, and has all contents surveyed.
+ */
+int space_add_disk(struct space *space, const struct superblock *label, uint64_t disk_bytes);
 /*
  * Adds the space that an enlarged disk has gained. It stays pinned, since it includes the old label
  * and roots at the far end.
@@ -14,7 +17,8 @@ int space_grow(struct space *space, unsigned number, uint64_t disk_bytes, uint64
 /* -ENOTEMPTY if file contents lie on it, or are promised space there. Its shadow must be closed. */
 int space_remove_disk(struct space *space, unsigned number);
 
-/* The first stretch of contents that ends after an address, on its disk; -ENOENT if there is none.
+/* The first stretch of contents, parity or what is leaving that ends after an address, on its disk;
+ * -ENOENT if there is none.
  */
 int space_next_used(struct space *space, uint64_t address, struct range *used);
 

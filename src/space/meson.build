@@ -3,6 +3,7 @@ core_sources += files(
   'allocator.c',
   'claim.c',
   'free_runs.c',
+  'leaving.c',
   'members.c',
   'pins.c',
   'replacement.c',

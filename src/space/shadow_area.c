@@ -38,7 +38,8 @@ bool shadow_area_is_too_small(const struct space *space, unsigned number)
 uint64_t shadow_area_potential_bytes(const struct space *space, unsigned number)
 {
 	return shadow_area(space, number)->total +
-	       minus_or_zero(obtainable_bytes(space, number), reserve_bytes(space, number) / 2);
+	       minus_or_zero(obtainable_bytes(space, number),
+			     space_leaving_bytes(space, number) + reserve_bytes(space, number) / 2);
 }
 
 int shadow_areas_load(struct space *space, bool is_lenient)

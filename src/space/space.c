@@ -1,4 +1,5 @@
 /* The disks' geometry, and the totals of their space. */
+#include "schema/row.h"
 #include "space/internal.h"
 
 /* Keeps a mount quick. Beyond it, the stored total is trusted. */
@@ -40,15 +41,32 @@ static bool table_is_sound(const struct space *space, const uint64_t *totals)
 
 	if (!totals_are_of_pool(totals))
 		return totals[TOTAL_DISK_BYTES] || !pool_attached(space->pool);
-	return count > TOTAL_DISKS && (count - TOTAL_DISKS) % DISK_TOTALS == 0 &&
-	       totals[TOTAL_REPLACED_DISK] <= MAX_DISKS;
+	return totals[TOTAL_REPLACED_DISK] <= MAX_DISKS &&
+	       (totals_include_parity(totals) ||
+		(count > TOTAL_DISKS && count <= TOTAL_PARITY_DISKS &&
+		 (count - TOTAL_DISKS) % DISK_TOTALS == 0));
+}
+
+static bool parity_is_sound(const struct disk_geometry *geometry)
+{
+	uint64_t row = geometry->row_bytes;
+
+	if (!row)
+		return !geometry->parity && !geometry->fence;
+	return is_power_of_two(row) && row >= ROW_MIN_BYTES && row <= ROW_MAX_BYTES &&
+	       geometry->fence % row == 0 && geometry->fence < DISK_MAX_BYTES &&
+	       !(geometry->parity & ~geometry->disks) &&
+	       disks_in(geometry->parity) <= MAX_PARITY_DISKS;
 }
 
 int space_adopt_totals(struct space *space)
 {
 	const uint64_t *totals = store_totals(space->store);
 	uint64_t sector_bytes = totals[TOTAL_SECTOR_BYTES];
-	struct disk_geometry geometry = { .sector_bytes = (uint32_t)sector_bytes };
+	struct disk_geometry geometry = { .sector_bytes = (uint32_t)sector_bytes,
+					  .parity = totals[TOTAL_PARITY_DISKS],
+					  .row_bytes = totals[TOTAL_ROW_BYTES],
+					  .fence = totals[TOTAL_FENCE] };
 
 	if (!is_power_of_two(sector_bytes) || sector_bytes < SECTOR_MIN_BYTES ||
 	    sector_bytes > SECTOR_MAX_BYTES || totals[TOTAL_NEXT_INO] <= ROOT_INO ||
@@ -62,7 +80,13 @@ int space_adopt_totals(struct space *space)
 		geometry.usable[number] = disk_usable_range(number, bytes);
 		geometry.disks |= bytes ? disk_bit(number) : 0;
 	}
+	if (!parity_is_sound(&geometry))
+		return -EUCLEAN;
 	space->geometry = geometry;
+	pool_set_parity_disks(space->pool, geometry.parity);
+	for (unsigned number = 1; number <= MAX_DISKS; number++)
+		space->disks[number].allocator.fence =
+			fenced_range(&geometry, number, geometry.fence).start;
 	FOR_EACH_DISK(number, geometry.disks & pool_members(space->pool))
 		disk_set_used_bytes(pool_disk(space->pool, number),
 				    totals[disk_total(number, DISK_BYTES)]);
@@ -74,21 +98,30 @@ const struct disk_geometry *space_geometry(const struct space *space)
 	return &space->geometry;
 }
 
+uint64_t space_used_bytes(const struct space *space, unsigned number)
+{
+	return minus_or_zero(range_length(space->geometry.usable[number]),
+			     store_totals(space->store)[disk_total(number, DISK_FREE_BYTES)] +
+				     space_leaving_bytes(space, number) +
+				     space->disks[number].shadow_area.total);
+}
+
 struct space_figures space_figures(const struct space *space, disk_mask disks,
 				   uint64_t freeing_bytes)
 {
 	struct space_figures figures = { .stick_bytes = stick_limit_bytes(space) };
 	uint64_t shortfall = 0; /* of the reserves, which what is being freed refills first */
 
-	FOR_EACH_DISK(number, disks & space->geometry.disks) {
-		uint64_t usable = range_length(space->geometry.usable[number]);
+	FOR_EACH_DISK(number, disks & space->geometry.disks & ~space->geometry.parity) {
+		uint64_t usable = minus_or_zero(
+			range_length(space->geometry.usable[number]),
+			store_totals(space->store)[disk_total(number, DISK_FENCED_BYTES)]);
 		uint64_t reserve = reserve_bytes(space, number),
 			 obtainable = obtainable_bytes(space, number);
 
 		figures.disk_bytes += minus_or_zero(usable, reserve);
 		figures.disk_free_bytes += minus_or_zero(MIN(obtainable, usable), reserve);
-		figures.contents_bytes += minus_or_zero(
-			usable, free_bytes(space, number) + space->disks[number].shadow_area.total);
+		figures.contents_bytes += space_used_bytes(space, number);
 		shortfall += minus_or_zero(reserve, obtainable);
 	}
 	figures.disk_free_bytes =
@@ -102,7 +135,7 @@ struct space_figures space_figures(const struct space *space, disk_mask disks,
 int space_check_writable(const struct space *space)
 {
 	bool has_failed = store_failure(space->store) ||
-			  (pool_members(space->pool) && !pool_writable(space->pool));
+			  (pool_members(space->pool) && !pool_writable_data_disks(space->pool));
 
 	return space->refuses_changes || has_failed ? -EROFS : 0;
 }

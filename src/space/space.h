@@ -24,6 +24,8 @@ struct space_hooks {
 	/* Has a shadow catch up that a disk's pins wait for, which unpins what has been freed on
 	 * it. */
 	int (*sync_shadow)(void *context, unsigned number);
+	/* Has what is leaving a disk freed, as far as it can be. Returns false if nothing could. */
+	bool (*release_leaving)(void *context, unsigned number);
 	/* Writes out all that is buffered for a disk; -ENOENT if there is nothing. */
 	int (*drain_writes)(void *context, unsigned number);
 	void *context;
@@ -43,13 +45,16 @@ struct space_figures {
 	uint64_t stick_bytes, stick_free_bytes; /* for new records */
 };
 
-/* Summed over `disks`. `freeing_bytes` are counted as free already. */
+/* Summed over the data disks among `disks`. `freeing_bytes` are counted as free already. */
 struct space_figures space_figures(const struct space *space, disk_mask disks,
 				   uint64_t freeing_bytes);
 
+/* What is neither free, leaving nor a shadow area: contents, or parity. */
+uint64_t space_used_bytes(const struct space *space, unsigned number);
+
 /* Admitting changes to the records */
 
-/* -EROFS if the volume is read-only, the stick or every disk has failed, or after the next. */
+/* -EROFS if the volume is read-only, the stick or every data disk has failed, or after the next. */
 int space_check_writable(const struct space *space);
 void space_refuse_changes(struct space *space);
 
@@ -136,6 +141,8 @@ int space_allocate(struct space *space, struct txn *txn, unsigned number, uint64
 /* The range stays pinned, by A2. */
 int space_free(struct space *space, struct txn *txn, struct range range);
 
+/* The same for a range that has been written, and so may be part of a row: see leaving.h. */
+int space_free_contents(struct space *space, struct txn *txn, struct range range);
 /* For every range to which new contents are mapped. See A4. */
 int space_note_written(struct space *space, struct txn *txn, struct range range);
 /* Preallocated space is counted, since writing it will take records. */

@@ -24,7 +24,7 @@
 #define CHANGES_MAX_BYTES (16 * MiB)
 
 /* Counters for the store's user, which change atomically with its records. */
-#define STORE_TOTALS 512
+#define STORE_TOTALS 584
 /* The first are always stored. The last of them says how many more are; the others are 0. */
 #define STORE_FIRST_TOTALS 16
 #define STORE_FURTHER_TOTALS (STORE_FIRST_TOTALS - 1)

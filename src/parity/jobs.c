@@ -1,0 +1,434 @@
+/*
+ * The task that decides which rows to update, and when. It never blocks on another task: where it
+ * needs a merge or a shadow, it asks, and comes back later.
+ */
+#include "parity/internal.h"
+
+/*
+ * Of the minute in which a recording is protected: it is buffered for 3 s, waits here, is covered,
+ * and then waits for the shadows, which get some seconds to be written.
+ */
+#define NOTE_PATIENCE (15 * SECOND)
+#define SHADOW_PATIENCE (20 * SECOND)
+/* Longer than a recorder's batches are apart. */
+#define QUIET_TIME (5 * SECOND)
+/* Until then a bulk pass is not worth beginning, since it leaves out rows that are still filling.
+ */
+#define PASS_LEAST_ROWS 2
+#define LEAVING_PAUSE (5 * SECOND)
+#define AWAKE_POLL (10 * SECOND)
+#define SHORT_DELAY (20 * MILLISECOND)
+#define RETRY_DELAY (10 * 60 * SECOND)
+#define MEMORY_LINGERS (2 * SECOND)
+/* These bound a step that finds no work for a disk. */
+#define STEP_MAX_SEARCHES 1024
+#define STEP_MAX_SURVEYED 256
+
+enum job_kind job_of_queue(enum queue queue)
+{
+	return queue == QUEUE_PROMPT ? JOB_PROMPT : queue == QUEUE_BULK ? JOB_BULK : JOB_SURVEYED;
+}
+
+static enum queue queue_of_job(enum job_kind kind)
+{
+	return kind == JOB_PROMPT ? QUEUE_PROMPT : kind == JOB_BULK ? QUEUE_BULK : QUEUE_SURVEYED;
+}
+
+static bool is_of_queue(enum job_kind kind)
+{
+	return kind != JOB_LEAVING && kind != JOB_STALE;
+}
+
+static uint64_t waiting_bytes(const struct parity *parity, enum job_kind kind)
+{
+	return totals_of(parity)[TOTAL_WAITING_BYTES + queue_of_job(kind)];
+}
+
+uint64_t stale_rows(const struct parity *parity, disk_mask parities)
+{
+	const uint64_t *totals = totals_of(parity);
+	uint64_t most = 0;
+
+	FOR_EACH_DISK(number, parities)
+		most = MAX(most, minus_or_zero(totals[TOTAL_ROWS],
+					       totals[disk_total(number, DISK_COVERED)]));
+	return most;
+}
+
+void survey_again(uint64_t *totals, struct range rows)
+{
+	if (totals[TOTAL_SURVEY_INO])
+		rows = (struct range){ MIN(rows.start, totals[TOTAL_SURVEY_FIRST_ROW]),
+				       MAX(rows.end, totals[TOTAL_SURVEY_END_ROW]) };
+	totals[TOTAL_SURVEY_INO] = ROOT_INO;
+	totals[TOTAL_SURVEY_OFFSET] = 0;
+	totals[TOTAL_SURVEY_FIRST_ROW] = rows.start;
+	totals[TOTAL_SURVEY_END_ROW] = rows.end;
+}
+
+uint64_t job_request(struct parity *parity, enum job_kind kind)
+{
+	task_wake(&parity->task);
+	return parity->jobs[kind].wanted = parity->jobs[kind].begun + 1;
+}
+
+void job_await(struct parity *parity, enum job_kind kind, uint64_t pass, nanos deadline)
+{
+	while (parity->jobs[kind].finished < pass && parity->task.runtime &&
+	       parity->geometry->parity && !space_check_writable(parity->space) &&
+	       runtime_now(parity->runtime) < deadline)
+		runtime_wait_until(parity->runtime, &parity->progress, deadline);
+}
+
+static disk_mask awake_disks(const struct parity *parity)
+{
+	disk_mask disks = 0;
+
+	FOR_EACH_DISK(number, present_disks(parity))
+		if (disk_is_awake(pool_disk(parity->pool, number)))
+			disks |= disk_bit(number);
+	return disks;
+}
+
+static disk_mask disks_with_leaving(const struct parity *parity)
+{
+	disk_mask disks = 0;
+
+	FOR_EACH_DISK(number, pool_data_disks(parity->pool))
+		if (space_leaving_bytes(parity->space, number))
+			disks |= disk_bit(number);
+	return disks;
+}
+
+/* Those that can leave without waking any disk, or making any parity stale. */
+static disk_mask willing_leavers(const struct parity *parity)
+{
+	disk_mask awake = awake_disks(parity), parities = parity->geometry->parity;
+
+	return parity_writable(parity) == parities && !(parities & ~awake) ?
+		       awake & disks_with_leaving(parity) :
+		       0;
+}
+
+static nanos when_queue_is_due(const struct parity *parity, enum job_kind kind, nanos now)
+{
+	const struct job *job = &parity->jobs[kind];
+
+	if (!waiting_bytes(parity, kind) || !parity_writable(parity))
+		return NEVER;
+	if (kind == JOB_SURVEYED)
+		return job->retry_at;
+	if (kind == JOB_BULK && job->noted_bytes >= PASS_LEAST_ROWS * parity->geometry->row_bytes)
+		return now;
+	/* What has been noted since a pass that got stuck does not wait for the retry. */
+	if (job->noted_at < job->began_at && job->is_stuck)
+		return job->retry_at;
+	return MIN(MAX(job->waiting_since, job->is_stuck ? job->began_at : 0) + NOTE_PATIENCE,
+		   job->noted_at + QUIET_TIME);
+}
+
+static nanos when_due(const struct parity *parity, enum job_kind kind, nanos now)
+{
+	const struct job *job = &parity->jobs[kind];
+
+	if (job->wanted > job->begun)
+		return now;
+	if (!parity->does_upkeep)
+		return NEVER;
+	if (is_of_queue(kind))
+		return when_queue_is_due(parity, kind, now);
+	if (kind == JOB_STALE)
+		return parity_writable(parity) && (stale_rows(parity, parity_writable(parity)) ||
+						   parity->suspect_rows.count) ?
+			       job->retry_at :
+			       NEVER;
+	if (!disks_with_leaving(parity))
+		return NEVER;
+	return willing_leavers(parity) ? job->retry_at : now + AWAKE_POLL;
+}
+
+static void begin_pass(struct parity *parity, enum job_kind kind, nanos now)
+{
+	struct job *job = &parity->jobs[kind];
+
+	job->takes_all = job->wanted > job->begun || kind != JOB_BULK ||
+			 now >= MIN(job->waiting_since + NOTE_PATIENCE, job->noted_at + QUIET_TIME);
+	job->begun++;
+	job->is_active = true;
+	job->has_skipped = false;
+	job->cursor = job->noted_bytes = 0;
+	job->began_at = now;
+	if (kind == JOB_LEAVING) {
+		parity->releasing = parity->needed;
+		parity->needed = 0;
+	}
+	if (kind == JOB_STALE) {
+		parity->gives_up = parity->will_give_up;
+		parity->will_give_up = false;
+	}
+}
+
+static void end_pass(struct parity *parity, enum job_kind kind)
+{
+	struct job *job = &parity->jobs[kind];
+	nanos now = runtime_now(parity->runtime);
+
+	job->is_active = false;
+	job->finished = job->begun;
+	if (kind == JOB_STALE)
+		job->has_skipped |=
+			stale_rows(parity, parity_writable(parity)) || parity->suspect_rows.count;
+	job->is_stuck = job->has_skipped;
+	job->retry_at = job->has_skipped  ? now + RETRY_DELAY :
+			is_of_queue(kind) ? 0 :
+					    now + LEAVING_PAUSE;
+	if (is_of_queue(kind) && !waiting_bytes(parity, kind))
+		job->waiting_since = 0;
+	else if (is_of_queue(kind) && job->takes_all && !job->has_skipped)
+		job->waiting_since = job->began_at;
+	/* A total that no notes account for must not keep the task busy. */
+	if (is_of_queue(kind) && job->takes_all && job->noted_at < job->began_at &&
+	    waiting_bytes(parity, kind)) {
+		job->is_stuck = true;
+		job->retry_at = now + RETRY_DELAY;
+	}
+}
+
+/* All of these set `*row` to the first one from there on that has work, or give -ENOENT. */
+
+static int try_find_noted(struct parity *parity, struct txn *txn, enum job_kind kind, uint64_t *row,
+			  bool *is_wanted)
+{
+	struct key_range keys = note_keys(queue_of_job(kind), *row, UINT64_MAX);
+	struct record record;
+	struct note note;
+	int err = txn_next(txn, &keys, &record);
+
+	if (err)
+		return err;
+	*row = note_row(record.key);
+	keys.last = note_keys(queue_of_job(kind), *row, *row).last;
+	/* A row is left to fill until some note reaches its end. */
+	for (*is_wanted = parity->jobs[kind].takes_all; !err && !*is_wanted;
+	     err = *is_wanted ? 0 : txn_next(txn, &keys, &record))
+		*is_wanted = note_decode(parity->geometry, &record, &note) ||
+			     row_at(parity->geometry, note.units[note.count - 1].disk.end) > *row;
+	return err == -ENOENT ? 0 : err;
+}
+
+static int try_find_leaving(struct parity *parity, struct txn *txn, disk_mask disks, uint64_t *row)
+{
+	uint64_t first = UINT64_MAX;
+
+	FOR_EACH_DISK(number, disks & disks_with_leaving(parity)) {
+		struct range run;
+		int err = *row < disk_max_bytes(number) / parity->geometry->row_bytes ?
+				  space_next_leaving(parity->space, txn,
+						     row_address(parity->geometry, *row, number),
+						     &run) :
+				  -ENOENT;
+
+		if (err && err != -ENOENT)
+			return err;
+		if (!err)
+			first = MIN(first, MAX(row_at(parity->geometry, run.start), *row));
+	}
+	if (first == UINT64_MAX)
+		return -ENOENT;
+	*row = first;
+	return 0;
+}
+
+static int try_find_stale(struct parity *parity, struct txn *txn, uint64_t *index, bool *is_wanted)
+{
+	struct key_range keys = { key_of(SPACE_ROW, *index, 0), keys_of_space(SPACE_ROW).last };
+	disk_mask writable = parity_writable(parity);
+	struct range suspects;
+	struct record record;
+	struct row row;
+
+	*is_wanted = true;
+	if (!stale_rows(parity, writable)) {
+		if (!rangeset_next(&parity->suspect_rows, *index, &suspects))
+			return -ENOENT;
+		*index = MAX(*index, suspects.start);
+		return 0;
+	}
+
+	int err = *index > INO_MAX ? -ENOENT : txn_next(txn, &keys, &record);
+
+	if (!err)
+		err = row_load(parity->geometry, txn, *index = key_id(record.key), &row);
+	if (!err)
+		*is_wanted = writable & ~row.parities ||
+			     rangeset_overlaps(&parity->suspect_rows,
+					       (struct range){ *index, *index + 1 });
+	return err == -EUCLEAN ? 0 : err;
+}
+
+static int try_find_row(struct parity *parity, struct txn *txn, enum job_kind kind,
+			const struct intent *intent, uint64_t *row, bool *is_wanted)
+{
+	*is_wanted = true;
+	if (kind == JOB_LEAVING)
+		return try_find_leaving(parity, txn, intent->leavers, row);
+	if (!parity_writable(parity))
+		return -ENOENT;
+	return kind == JOB_STALE ? try_find_stale(parity, txn, row, is_wanted) :
+				   try_find_noted(parity, txn, kind, row, is_wanted);
+}
+
+static struct intent intent_of(const struct parity *parity, enum job_kind kind)
+{
+	bool is_forced = kind == JOB_LEAVING && parity->releasing;
+	bool is_awaited = kind == JOB_PROMPT || is_forced;
+
+	return (struct intent){
+		/* An update wakes the parity disks anyway. */
+		.leavers = is_forced	       ? parity->releasing :
+			   kind == JOB_LEAVING ? willing_leavers(parity) :
+						 awake_disks(parity),
+		.is_forced = is_forced,
+		.refreshes = kind == JOB_STALE,
+		.gives_up = kind == JOB_STALE && parity->gives_up,
+		.lane = is_awaited ? LANE_READ : LANE_IDLE,
+	};
+}
+
+static nanos go_on(struct parity *parity, enum job_kind kind)
+{
+	struct job *job = &parity->jobs[kind];
+	struct intent intent = intent_of(parity, kind);
+	size_t batch = rows_per_batch(parity), found = 0;
+	uint64_t rows[2 * BATCH_MAX_ROWS], row = job->cursor;
+	int err = 0;
+
+	for (int searches = 0; found < 2 * batch && searches < STEP_MAX_SEARCHES;
+	     searches++, row++) {
+		bool is_wanted;
+
+		if ((err = TRANSACT(parity->store,
+				    try_find_row(parity, txn, kind, &intent, &row, &is_wanted))))
+			break;
+		if (is_wanted)
+			rows[found++] = row;
+	}
+
+	size_t count = MIN(found, batch);
+	struct batch_result result =
+		count ? update_rows(parity, rows, count, found - count, &intent) :
+			(struct batch_result){ 0 };
+
+	parity->worked_at = runtime_now(parity->runtime);
+	job->has_skipped |= result.has_skipped || (err && err != -ENOENT);
+	job->cursor = result.done < found ? rows[result.done] : row;
+	if (err && result.done == found)
+		end_pass(parity, kind);
+	return result.done < count ? runtime_now(parity->runtime) + SHORT_DELAY : AT_ONCE;
+}
+
+static int try_survey(struct parity *parity, struct txn *txn)
+{
+	return parity->config.survey(parity->config.context, txn, &txn->totals[TOTAL_SURVEY_INO],
+				     &txn->totals[TOTAL_SURVEY_OFFSET]);
+}
+
+/*
+ * All disks are noted before any is covered, so that each row is written once. Only a stick that
+ * is short of room for that takes turns.
+ */
+static bool survey_should_go_on(struct parity *parity, nanos now)
+{
+	const struct job *job = &parity->jobs[JOB_SURVEYED];
+	struct space_figures figures = space_figures(parity->space, 0, 0);
+
+	if (!totals_of(parity)[TOTAL_SURVEY_INO] || job->is_active ||
+	    now < parity->survey_retry_at || !(parity->does_upkeep || job->wanted > job->begun))
+		return false;
+	return space_has_records_to_spare(parity->space) &&
+	       (!waiting_bytes(parity, JOB_SURVEYED) ||
+		figures.stick_free_bytes > figures.stick_bytes / 8);
+}
+
+static nanos survey(struct parity *parity)
+{
+	int err = 0;
+
+	for (int i = 0; !err && i < STEP_MAX_SURVEYED && totals_of(parity)[TOTAL_SURVEY_INO] &&
+			!store_is_congested(parity->store);
+	     i++)
+		err = TRANSACT(parity->store, try_survey(parity, txn));
+	if (err)
+		parity->survey_retry_at = runtime_now(parity->runtime) + RETRY_DELAY;
+	return AT_ONCE;
+}
+
+nanos follow_shadows(struct parity *parity)
+{
+	struct unshadowed *earlier = parity->unshadowed, *later = earlier + 1;
+
+	while (earlier->disks || later->disks) {
+		if (shadows_lacking(parity->config.shadows, earlier->disks, earlier->version))
+			return earlier->covered_at + SHADOW_PATIENCE;
+		*earlier = *later;
+		*later = (struct unshadowed){ 0 };
+	}
+	return NEVER;
+}
+
+/* A data disk may have gone quiet before its contents were covered, so nothing else would ask. */
+static nanos hasten_shadows(struct parity *parity, nanos now)
+{
+	const struct unshadowed *earlier = parity->unshadowed;
+	nanos due = follow_shadows(parity);
+
+	if (due > now)
+		return due;
+	shadows_request(parity->config.shadows,
+			shadows_lacking(parity->config.shadows, earlier->disks, earlier->version));
+	return now + SECOND;
+}
+
+static nanos work(struct parity *parity, nanos now)
+{
+	nanos next = parity->does_upkeep ? hasten_shadows(parity, now) : NEVER;
+
+	for (enum job_kind kind = 0; kind < JOBS; kind++) {
+		if (kind == JOB_SURVEYED && survey_should_go_on(parity, now))
+			return survey(parity);
+
+		nanos due = parity->jobs[kind].is_active ? now : when_due(parity, kind, now);
+
+		if (due <= now && !parity->jobs[kind].is_active)
+			begin_pass(parity, kind, now);
+		if (due <= now)
+			return go_on(parity, kind);
+		next = MIN(next, due);
+	}
+	if (parity->memory && now < parity->worked_at + MEMORY_LINGERS)
+		return MIN(next, parity->worked_at + MEMORY_LINGERS);
+	update_free_memory(parity);
+	buffers_abandon(pool_buffers(parity->pool), parity);
+	return totals_of(parity)[TOTAL_SURVEY_INO] && parity->does_upkeep ?
+		       MIN(next, MAX(parity->survey_retry_at, now + AWAKE_POLL)) :
+		       next;
+}
+
+nanos parity_step(void *context)
+{
+	struct parity *parity = context;
+	nanos now = runtime_now(parity->runtime), next = NEVER;
+
+	parity->is_in_step = true;
+	if (parity->geometry->row_bytes && !parity->is_paused &&
+	    !space_check_writable(parity->space)) {
+		if (store_is_congested(parity->store))
+			next = now + SHORT_DELAY;
+		else
+			next = parity->geometry->parity ? work(parity, now) :
+							  dismantle_step(parity);
+	}
+	parity->is_in_step = false;
+	event_signal(&parity->progress);
+	return next;
+}
