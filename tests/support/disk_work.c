@@ -49,7 +49,7 @@ static unsigned one_of(struct disk_work *work, disk_mask disks)
 /* Those that take new contents. */
 static disk_mask staying_disks(struct disk_work *work)
 {
-	disk_mask disks = rig_members(rig_of(work)) & ~work->workload->absent;
+	disk_mask disks = rig_data_disks(rig_of(work)) & ~work->workload->absent;
 
 	return work->change.kind == DISK_REMOVAL ? disks & ~disk_bit(work->change.number) : disks;
 }

@@ -134,6 +134,8 @@ void rig_start(struct rig *rig, struct rig_shape shape, uint64_t seed)
 {
 	rig_format(rig, shape, seed);
 	rig_remount(rig);
+	for (size_t i = 0; i < shape.parity_count; i++)
+		rig_add_parity_disk(rig);
 }
 
 static struct memdev *copy_of(struct memdev *memdev, struct chance *cut)

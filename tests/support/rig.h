@@ -16,6 +16,7 @@ struct rig_shape {
 	 */
 	size_t disk_count;
 	uint64_t sizes[MAX_DISKS];
+	size_t parity_count; /* rig_start adds these after the others; rig_format does not */
 };
 
 /* What the rig knows of one of its disks. */
@@ -79,15 +80,23 @@ void rig_discard_disk(struct rig *rig, struct memdev *disk);
  * replaced or removed is left out from then on, as if it had been unplugged.
  */
 int rig_add_disk(struct rig *rig, struct memdev *disk, unsigned *number);
+int rig_add_as_parity(struct rig *rig, struct memdev *disk, unsigned *number);
 int rig_replace_disk(struct rig *rig, unsigned number, struct memdev *disk);
 int rig_remove_disk(struct rig *rig, unsigned number);
 int rig_move(struct rig *rig, uint64_t ino, struct move_order order);
 /* For those who take the steps themselves: `disk`, or none for NULL, has that number now. */
 void rig_note_member(struct rig *rig, unsigned number, struct memdev *disk);
 
+/* Adds a new one that is as large as the largest member, asserts success, and gives its number. */
+unsigned rig_add_parity_disk(struct rig *rig);
+uint64_t rig_largest_disk_bytes(const struct rig *rig);
+
 /* These assert success. The disks of the open volume, and those that are missing or refused. */
 disk_mask rig_members(struct rig *rig);
 disk_mask rig_missing(struct rig *rig);
+/* Missing ones too. */
+disk_mask rig_parity_disks(struct rig *rig);
+disk_mask rig_data_disks(struct rig *rig);
 /* The disks on which a file has contents or preallocated space. */
 disk_mask rig_disks_of(struct rig *rig, uint64_t ino);
 

@@ -1,6 +1,9 @@
 /* The part of the rig that changes a volume's disks, and keeps track of which device is which. */
 #include "support/rig.h"
 
+#include "space/space.h"
+#include "volume/parts.h"
+
 struct memdev *rig_disk(const struct rig *rig, unsigned number)
 {
 	struct memdev *former = NULL;
@@ -54,10 +57,11 @@ void rig_note_member(struct rig *rig, unsigned number, struct memdev *disk)
 		*rig_bay(rig, disk) = (struct rig_bay){ .number = number };
 }
 
-int rig_add_disk(struct rig *rig, struct memdev *disk, unsigned *number)
+static int add(struct rig *rig, struct memdev *disk, bool is_parity, unsigned *number)
 {
 	unsigned given;
-	int err = fs_add_disk(rig->fs, &disk->device, &given, &rig->error);
+	int err = (is_parity ? fs_add_parity_disk : fs_add_disk)(rig->fs, &disk->device, &given,
+								 &rig->error);
 
 	if (err)
 		return err;
@@ -66,6 +70,35 @@ int rig_add_disk(struct rig *rig, struct memdev *disk, unsigned *number)
 	if (number)
 		*number = given;
 	return 0;
+}
+
+int rig_add_disk(struct rig *rig, struct memdev *disk, unsigned *number)
+{
+	return add(rig, disk, false, number);
+}
+
+int rig_add_as_parity(struct rig *rig, struct memdev *disk, unsigned *number)
+{
+	return add(rig, disk, true, number);
+}
+
+uint64_t rig_largest_disk_bytes(const struct rig *rig)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < rig->disk_count; i++)
+		if (rig->bays[i].number && !rig->bays[i].is_former)
+			bytes = MAX(bytes, rig->disks[i]->size_bytes);
+	return bytes;
+}
+
+unsigned rig_add_parity_disk(struct rig *rig)
+{
+	unsigned number = 0;
+
+	if (rig_add_as_parity(rig, rig_new_disk(rig, rig_largest_disk_bytes(rig)), &number))
+		fail_msg("%s", rig->error.text);
+	return number;
 }
 
 int rig_replace_disk(struct rig *rig, unsigned number, struct memdev *disk)
@@ -146,6 +179,16 @@ disk_mask rig_members(struct rig *rig)
 disk_mask rig_missing(struct rig *rig)
 {
 	return disks_in_states(rig, 1 << METAFS_DISK_IS_MISSING | 1 << METAFS_DISK_IS_REFUSED);
+}
+
+disk_mask rig_parity_disks(struct rig *rig)
+{
+	return space_geometry(volume_parts(rig->fs).space)->parity;
+}
+
+disk_mask rig_data_disks(struct rig *rig)
+{
+	return rig_members(rig) & ~rig_parity_disks(rig);
 }
 
 disk_mask rig_disks_of(struct rig *rig, uint64_t ino)
