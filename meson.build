@@ -43,7 +43,7 @@ if isal.found()
   add_project_arguments('-DHAVE_ISAL', language: 'c')
 endif
 
-public_headers =  include_directories('include')
+public_headers = include_directories('include')
 internal_headers = include_directories('src')
 
 subdir('src')

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "space/members.h"
+#include "volume/disks.h"
 #include "volume/parts.h"
 
 /* With fewer blocks than this, most of a stick would be the journal's reserve. */
@@ -103,6 +104,28 @@ static int plan_disks(const struct devices *devices, const struct format_options
 	return 0;
 }
 
+static int plan_parity(const struct devices *devices, size_t parity_count, struct layout *layout,
+		       struct error *error)
+{
+	size_t data_count = devices->disk_count - parity_count, largest = 0;
+
+	assert(parity_count <= MAX_PARITY_DISKS && (!parity_count || parity_count < devices->disk_count));
+	for (size_t i = 0; i < data_count; i++)
+		if (layout->disk_bytes[i] > layout->disk_bytes[largest])
+			largest = i;
+	for (size_t i = data_count; i < devices->disk_count; i++) {
+		layout->superblocks.disks[i].is_parity = true;
+		if (layout->disk_bytes[i] < layout->disk_bytes[largest])
+			return FAIL(
+				error, -ENOSPC,
+				"%s is too small for parity: it has %s, and must be as large as the largest data disk, %s, which has %s; use a larger one, or swap the two",
+				devices->disks[i]->name, size_text(layout->disk_bytes[i]).text,
+				devices->disks[largest]->name,
+				size_text(layout->disk_bytes[largest]).text);
+	}
+	return 0;
+}
+
 int format_plan(const struct devices *devices, const struct format_options *options,
 		struct layout *layout, struct error *error)
 {
@@ -144,7 +167,7 @@ int format_plan(const struct devices *devices, const struct format_options *opti
 	all->journal.role = ROLE_JOURNAL;
 	all->stick.parts =
 		(devices->disk_count ? PART_DISK : 0) | (devices->journal ? PART_JOURNAL : 0);
-	err = lay_out_flash(devices->stick, layout->stick_bytes, STICK_MIN_BLOCKS, &all->stick,
+	err = plan_parity(devices, options->parity_count, layout, error) ?: lay_out_flash(devices->stick, layout->stick_bytes, STICK_MIN_BLOCKS, &all->stick,
 			    error);
 	if (!err && devices->journal)
 		err = lay_out_flash(devices->journal, layout->journal_bytes, JOURNAL_MIN_BLOCKS,
@@ -210,8 +233,8 @@ static int add_disks(struct fs *fs, const struct layout *layout, unsigned count)
 	int err = space_adopt_totals(parts.space);
 
 	for (unsigned i = 0; !err && i < count; i++)
-		err = space_add_disk(parts.space, i + 1, layout->disk_bytes[i],
-				     layout->superblocks.disks[i].disk_id);
+		err = space_add_disk(parts.space, &layout->superblocks.disks[i],
+				     layout->disk_bytes[i]);
 	return err ? err : volume_start_blank_disks(fs);
 }
 
@@ -244,17 +267,41 @@ static int write_volume(struct fs *fs, const struct devices *devices,
 	return err ? err : volume_finish(fs);
 }
 
+/* They join the finished volume as they would a mounted one. */
+static int add_parity_disks(const struct devices *volume, const struct devices *all,
+			    struct runtime *runtime, struct error *error)
+{
+	struct fs *fs;
+	unsigned number;
+	int err = fs_open(volume, &(struct fs_options){ .runtime = runtime }, &fs, error);
+
+	if (err)
+		return err;
+	for (size_t i = volume->disk_count; !err && i < all->disk_count; i++)
+		err = fs_add_parity_disk(fs, all->disks[i], &number, error);
+
+	int close_err = fs_close(fs);
+
+	if (err || !close_err)
+		return err;
+	return FAIL(error, close_err,
+		    "adding parity to %s failed: %s; check the devices, and try again",
+		    volume->stick->name, strerror(-close_err));
+}
+
 int fs_format(const struct devices *devices, const struct format_options *options,
 	      struct layout *layout, struct error *error)
 {
+	struct devices data = *devices;
 	struct fs *fs;
 	int err = format_plan(devices, options, layout, error);
 
 	if (err)
 		return err;
-	err = volume_new(devices, &options->volume, &fs);
+	data.disk_count -= options->parity_count;
+	err = volume_new(&data, &options->volume, &fs);
 	if (!err) {
-		err = write_volume(fs, devices, options, layout);
+		err = write_volume(fs, &data, options, layout);
 		volume_free(fs);
 	}
 	if (err)
@@ -265,5 +312,5 @@ int fs_format(const struct devices *devices, const struct format_options *option
 			    devices->disk_count	    ? devices->disks[0]->name :
 						      "",
 			    strerror(-err));
-	return 0;
+	return options->parity_count ? add_parity_disks(&data, devices, options->volume.runtime, error) : 0;
 }

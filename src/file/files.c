@@ -63,6 +63,7 @@ int files_new(const struct files_config *config, struct files **out)
 				 .names = config->names,
 				 .pool = config->pool,
 				 .shadows = config->shadows,
+				 .parity = config->parity,
 				 .placement.policy = config->placement,
 				 .commit_interval = config->commit_interval,
 				 .read_only = config->read_only,

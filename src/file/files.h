@@ -15,7 +15,7 @@
 #include "file/types.h"
 #include "metafs/ioctl.h"
 #include "names/names.h"
-#include "shadow/shadows.h"
+#include "parity/parity.h"
 
 struct files;
 
@@ -26,6 +26,7 @@ struct files_config {
 	struct names *names;
 	struct pool *pool;
 	struct shadows *shadows;
+	struct parity *parity;
 	enum placement placement;
 
 	nanos commit_interval;
@@ -90,6 +91,8 @@ int files_move_step(struct files *files, uint64_t ino, const struct move_order *
 /* Drops the copies of moves that are between two steps; false if others are left. It does not wait.
  */
 bool files_drop_moves_to(struct files *files, unsigned number);
+/* See `survey` in struct parity_config. */
+int files_survey(struct files *files, struct txn *txn, uint64_t *ino, uint64_t *offset);
 /* See fs_lose_file. */
 int files_lose(struct files *files, uint64_t ino, uint64_t *directory,
 	       char name[static NAME_MAX_BYTES + 1]);

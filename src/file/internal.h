@@ -120,6 +120,7 @@ struct files {
 	struct names *names;
 	struct pool *pool;
 	struct shadows *shadows;
+	struct parity *parity;
 	nanos commit_interval;
 	bool read_only, reads_are_cached, salvage, for_repair;
 
@@ -223,6 +224,12 @@ void file_prefetch(struct files *files, uint64_t ino, struct range range, disk_m
 /* Notes damage that a read has met. -EAGAIN if the file no longer has that unit. May wait. */
 int file_judge_bad_unit(struct files *files, struct damage damage);
 
+/* protection.c */
+
+/* As pool_read_unit, but from parity if need be. May wait. */
+int file_read_unit(struct files *files, uint64_t ino, const struct unit *unit, uint8_t *data,
+		   struct urgency urgency);
+
 /* placement.c. All may wait. */
 
 /* The disk of the contents at `offset`, or else of any; 0 if the file has none. */
@@ -255,6 +262,9 @@ struct whereabouts {
 	uint64_t extents; /* that were looked at */
 };
 
+/* The first node from a number on, or more than INO_MAX; and whether it is a live regular file. */
+int try_next_file(struct files *files, struct txn *txn, uint64_t from, uint64_t *ino,
+		  bool *is_file);
 /* It stops looking once it has found any of `enough`. May wait. */
 int file_whereabouts(struct files *files, uint64_t ino, disk_mask enough,
 		     struct whereabouts *found);
@@ -274,6 +284,7 @@ struct move {
 	uint64_t done_bytes, expected_bytes;
 	unsigned passes;
 	bool is_in_step;
+	bool is_held; /* the copies are leaving, and held there, so that parity can cover them */
 	struct claim claim; /* it names the disk of this leg */
 	struct reservation reservation;
 	struct writer copies; /* struct copy, in the order of the file */
@@ -285,6 +296,8 @@ void move_drop(struct files *files, struct file *file);
 int move_copy(struct files *files, struct file *file, uint64_t *bytes);
 /* Whether so much has been copied that it should be mapped before the end. */
 bool move_has_many_copies(const struct move *move);
+/* Has parity cover the copies, so that the switch weakens nothing. May wait. */
+int move_cover(struct files *files, struct move *move);
 /* Both want the file locked. The second moves preallocations, as far as the claim reaches. May
  * wait. */
 int move_switch(struct files *files, struct file *file);

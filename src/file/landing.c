@@ -211,6 +211,11 @@ static int use_preallocation(struct files *files, struct txn *txn, struct node *
 	return err;
 }
 
+static enum queue queue_of(const struct batch *batch)
+{
+	return batch->urgency.lane == LANE_STREAM || batch->awaited ? QUEUE_PROMPT : QUEUE_BULK;
+}
+
 static int try_land(struct files *files, struct txn *txn, struct batch *batch)
 {
 	const struct unit *units = units_of(batch);
@@ -223,7 +228,9 @@ static int try_land(struct files *files, struct txn *txn, struct batch *batch)
 		if (!rangeset_overlaps(&batch->claim.placed, units[i].disk))
 			err = use_preallocation(files, txn, &node, &units[i]);
 	if (!err)
-		err = map_add(files->space, txn, &node, units, unit_count(batch));
+		err = map_add(files->space, txn, &node, units, unit_count(batch)) ?:
+			      parity_note(files->parity, txn, queue_of(batch), units,
+					  unit_count(batch));
 	if (err)
 		return err;
 	node.size = MAX(node.size, batch->file_size);
@@ -236,9 +243,13 @@ int batch_land(struct files *files, struct batch *batch)
 	int err = TRANSACT(files->store, try_land(files, txn, batch));
 
 	store_commit_since(files->store, batch->born);
-	if (!err)
-		space_settle(files->space, &batch->claim);
-	return err;
+	if (err)
+		return err;
+	space_settle(files->space, &batch->claim);
+	for (size_t i = 0; i < unit_count(batch); i++)
+		parity_offer(files->parity, &units_of(batch)[i],
+			     ((struct iovec *)batch->iov.data)[i].iov_base);
+	return 0;
 }
 
 void batch_unplace(struct files *files, struct batch *batch)

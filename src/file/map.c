@@ -114,7 +114,7 @@ static void edit_init(struct edit *edit, struct space *space, struct txn *txn, s
 
 static int edit_finish(struct edit *edit)
 {
-	return space_free(edit->space, edit->txn, edit->freed);
+	return space_free_contents(edit->space, edit->txn, edit->freed);
 }
 
 static int free_unit(struct edit *edit, struct range disk)

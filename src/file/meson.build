@@ -10,6 +10,7 @@ core_sources += files(
   'move_copy.c',
   'placement.c',
   'prealloc.c',
+  'protection.c',
   'read.c',
   'reaper.c',
   'seek.c',

@@ -11,6 +11,9 @@
 
 static void end_leg(struct files *files, struct move *move)
 {
+	if (move->is_held)
+		parity_unhold(files->parity, &move->claim.placed);
+	move->is_held = false;
 	space_settle(files->space, &move->claim);
 	space_release(files->space, &move->claim);
 	space_unreserve(files->space, &move->reservation);
@@ -148,7 +151,7 @@ static int finish_leg(struct files *files, struct file *file, uint64_t *moved_by
 {
 	struct move *move = file->move;
 	struct file *locked;
-	int err = file_begin_change(files, file->ino, &locked);
+	int err = move_cover(files, move) ?: file_begin_change(files, file->ino, &locked);
 
 	if (err)
 		return err;
@@ -181,7 +184,7 @@ static int take_step(struct files *files, struct file *file, struct move_progres
 
 static int check_order(struct files *files, const struct move_order *order)
 {
-	disk_mask known = pool_members(files->pool) | disk_bit(0);
+	disk_mask known = pool_data_disks(files->pool) | disk_bit(0);
 
 	if (order->to > MAX_DISKS || order->from > MAX_DISKS ||
 	    ~known & (disk_bit(order->to) | disk_bit(order->from)))

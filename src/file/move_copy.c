@@ -1,5 +1,6 @@
 /* The two halves of a move: the verified copy, and the switch of the map. See V4. */
 #include "file/internal.h"
+#include "space/leaving.h"
 
 #define STEP_BYTES (2 * TRANSFER_MAX_BYTES)
 #define STEP_MAX_SLICES 1024
@@ -93,7 +94,7 @@ static int read_slice(struct copy_step *step, const struct slice *slice, uint8_t
 {
 	struct files *files = step->files;
 	uint8_t unit[WINDOW_BYTES];
-	int err = pool_read_unit(files->pool, &slice->unit, unit,
+	int err = file_read_unit(files, step->file->ino, &slice->unit, unit,
 				 (struct urgency){ LANE_READ, runtime_now(files->runtime) });
 
 	if (err)
@@ -214,6 +215,62 @@ int move_copy(struct files *files, struct file *file, uint64_t *bytes)
 	return err;
 }
 
+/* Calls `take` for each stretch of units that lie side by side. */
+static int for_stretches(struct space *space, struct txn *txn, const struct unit *units,
+			 size_t count, int (*take)(struct space *, struct txn *, struct range))
+{
+	int err = 0;
+
+	for (size_t first = 0, end; !err && first < count; first = end) {
+		for (end = first + 1;
+		     end < count && units[end].disk.start == units[end - 1].disk.end;)
+			end++;
+		err = take(space, txn,
+			   (struct range){ units[first].disk.start, units[end - 1].disk.end });
+	}
+	return err;
+}
+
+static int take_as_leaving(struct space *space, struct txn *txn, struct range range)
+{
+	return space_take(space, txn, range)		    ?:
+		       space_add_leaving(space, txn, range) ?:
+							      space_note_written(space, txn, range);
+}
+
+static int try_note_copies(struct files *files, struct txn *txn, const struct copy *copies,
+			   size_t count)
+{
+	struct unit units[NOTE_MAX_UNITS];
+
+	if (!space_geometry(files->space)->parity)
+		return -EBUSY; /* the last parity disk has just been removed */
+	for (size_t i = 0; i < count; i++)
+		units[i] = copies[i].unit;
+	return for_stretches(files->space, txn, units, count, take_as_leaving) ?:
+		       parity_note(files->parity, txn, QUEUE_PROMPT, units, count);
+}
+
+int move_cover(struct files *files, struct move *move)
+{
+	const struct copy *copies = (const struct copy *)move->copies.data;
+
+	if (!space_geometry(files->space)->parity || !copy_count(move))
+		return 0;
+	move->is_held = true;
+
+	int err = parity_hold(files->parity, &move->claim.placed);
+
+	for (size_t done = 0; !err && done < copy_count(move); done += NOTE_MAX_UNITS)
+		err = space_admit(files->space, CHANGE_OVERWRITES) ?:
+			      TRANSACT(files->store, try_note_copies(files, txn, copies + done,
+								     MIN(copy_count(move) - done,
+									 NOTE_MAX_UNITS)));
+	if (!err)
+		parity_cover_promptly(files->parity);
+	return err;
+}
+
 /* The slice of which it is a copy; NULL if the file no longer has all of that. */
 static const struct slice *original_of(const struct segment *segment, const struct copy *copy)
 {
@@ -229,16 +286,15 @@ static const struct slice *original_of(const struct segment *segment, const stru
 }
 
 /* Maps the copies of one segment, from the first on, and says how many those are. */
-static int try_switch(struct files *files, struct txn *txn, uint64_t ino, const struct copy *copies,
-		      size_t most, size_t *count)
+static int try_switch(struct files *files, struct txn *txn, const struct file *file,
+		      const struct copy *copies, size_t most, size_t *count)
 {
 	struct unit units[SEGMENT_MAX_SLICES];
-	struct range taken = { 0 };
 	struct segment segment;
 	struct node node;
 	size_t kept = 0;
 	int err =
-		node_load_file(files->names, txn, ino, &node) ?:
+		node_load_file(files->names, txn, file->ino, &node) ?:
 			segment_load(files->space, txn, &node, copies->unit.file_offset, &segment);
 
 	for (*count = 0; !err && *count < most &&
@@ -252,13 +308,11 @@ static int try_switch(struct files *files, struct txn *txn, uint64_t ino, const 
 		if (original && address_disk(original->unit.disk.start) != to)
 			err = shadows_vacate(files->shadows, original->unit.disk, to);
 	}
-	for (size_t i = 0; !err && i < kept; i++) {
-		taken = (struct range){ taken.end == units[i].disk.start ? taken.start :
-									   units[i].disk.start,
-					units[i].disk.end };
-		if (i + 1 == kept || units[i + 1].disk.start != taken.end)
-			err = space_take(files->space, txn, taken);
-	}
+	if (!err && file->move->is_held)
+		err = for_stretches(files->space, txn, units, kept, space_take_leaving);
+	else if (!err)
+		err = for_stretches(files->space, txn, units, kept, space_take) ?:
+			      parity_note(files->parity, txn, QUEUE_PROMPT, units, kept);
 	if (!err && kept && !(err = map_add(files->space, txn, &node, units, kept)))
 		node_put(txn, &node);
 	return err;
@@ -273,9 +327,8 @@ int move_switch(struct files *files, struct file *file)
 	for (size_t done = 0, count; !err && done < copy_count(move); done += count) {
 		count = 0;
 		err = space_admit(files->space, CHANGE_OVERWRITES) ?:
-								     TRANSACT(files->store,
-									      try_switch(files, txn, file->ino, copies + done,
-											 copy_count(move) - done, &count));
+			      TRANSACT(files->store, try_switch(files, txn, file, copies + done,
+								copy_count(move) - done, &count));
 	}
 
 	shadows_note_use(files->shadows, move->claim.disk);

@@ -39,7 +39,7 @@ disk_mask placement_open_disks(const struct files *files)
 {
 	disk_mask disks = 0;
 
-	FOR_EACH_DISK(number, pool_members(files->pool))
+	FOR_EACH_DISK(number, pool_data_disks(files->pool))
 		if (is_open(files, number))
 			disks |= disk_bit(number);
 	return disks;
@@ -56,7 +56,7 @@ static unsigned disk_of_home(const struct files *files, uint64_t home)
 {
 	unsigned number = home % (MAX_DISKS + 1);
 
-	return pool_members(files->pool) & disk_bit(number) && home == home_on(files, number) ?
+	return pool_data_disks(files->pool) & disk_bit(number) && home == home_on(files, number) ?
 		       number :
 		       0;
 }
@@ -77,7 +77,7 @@ static int try_set_home(struct files *files, struct txn *txn, uint64_t directory
 
 int placement_set_home(struct files *files, uint64_t directory, unsigned number)
 {
-	if (number && (number > MAX_DISKS || !(pool_members(files->pool) & disk_bit(number))))
+	if (number && (number > MAX_DISKS || !(pool_data_disks(files->pool) & disk_bit(number))))
 		return -ENXIO;
 
 	return space_admit(files->space, CHANGE_OVERWRITES) ?:
@@ -243,13 +243,13 @@ static unsigned choose(struct files *files, uint64_t ino, disk_mask among, struc
 		return number;
 	if (!TRANSACT(files->store, try_follow_siblings(files, txn, ino, good, &number)) && number)
 		return number;
-	return choose_by_state(files, good & pool_members(files->pool));
+	return choose_by_state(files, good & pool_data_disks(files->pool));
 }
 
 unsigned placement_choose(struct files *files, uint64_t ino, disk_mask among,
 			  struct appetite appetite)
 {
-	while (disks_in(among &= pool_members(files->pool)) > 1) {
+	while (disks_in(among &= pool_data_disks(files->pool)) > 1) {
 		unsigned number = choose(files, ino, among, appetite);
 
 		/* Nothing has told of a disk that was unplugged in its sleep. */
@@ -267,7 +267,7 @@ int placement_settle(struct files *files, struct file *file, struct range range)
 	if (number && is_open(files, number))
 		return 0;
 
-	disk_mask among = placement_open_disks(files) ?: pool_writable(files->pool);
+	disk_mask among = placement_open_disks(files) ?: pool_writable_data_disks(files->pool);
 	int err = !number && disks_in(among) > 1 ?
 			  placement_locate(files, file->ino, range.start, &number) :
 			  0;
@@ -285,7 +285,7 @@ int placement_settle(struct files *files, struct file *file, struct range range)
 static unsigned next_to_try(struct files *files, const struct file *file, disk_mask tried,
 			    uint64_t bytes, bool overwrites)
 {
-	disk_mask own = disk_bit(file->disk) & pool_members(files->pool) & ~tried;
+	disk_mask own = disk_bit(file->disk) & pool_data_disks(files->pool) & ~tried;
 
 	if (own && (overwrites || !bytes || space_is_ample(files->space, file->disk, bytes) ||
 		    space_room(files->space, file->disk) >= bytes))
@@ -299,7 +299,7 @@ static unsigned next_to_try(struct files *files, const struct file *file, disk_m
 	if (roomy)
 		return placement_choose(files, file->ino, roomy,
 					(struct appetite){ .bytes = bytes });
-	return disk_after(own ?: open ?: pool_writable(files->pool) & ~tried, 0);
+	return disk_after(own ?: open ?: pool_writable_data_disks(files->pool) & ~tried, 0);
 }
 
 int placement_claim(struct files *files, struct file *file, struct claim *claim, uint64_t bytes,

@@ -92,11 +92,11 @@ static int read_slice(struct window_read *read, const struct slice *slice)
 		disk_announce(pool_disk_at(read->files->pool, unit->disk.start),
 			      (struct disk_user){ METAFS_WOKEN_BY_WRITE, read->ino, read->writer });
 	if (is_whole_unit(read, slice))
-		return pool_read_unit(read->files->pool, unit,
+		return file_read_unit(read->files, read->ino, unit,
 				      read->out + (unit->file_offset - read->range.start),
 				      read->urgency);
 
-	int err = pool_read_unit(read->files->pool, unit, scratch, read->urgency);
+	int err = file_read_unit(read->files, read->ino, unit, scratch, read->urgency);
 
 	if (!err || is_damage(err))
 		copy_sectors(read, read->missing, slice->live, scratch, unit->file_offset);
@@ -224,6 +224,17 @@ static bool prefetch_run(struct files *files, struct prefetch *prefetch, struct 
 	return reached == disk.end;
 }
 
+/* What a missing disk has will be read from the rest of its rows. */
+static int prefetch_stand_ins(struct files *files, struct txn *txn, const struct prefetch *prefetch,
+			      struct range disk)
+{
+	return disk_device(pool_disk_at(files->pool, disk.start))->is_gone &&
+			       !(prefetch->skipped & disk_bit(address_disk(disk.start))) ?
+		       parity_prefetch(files->parity, txn, disk, prefetch->owner, prefetch->urgency,
+				       prefetch->user) :
+		       0;
+}
+
 /* Progress is kept in `left`, so a miss on the stick loses none. */
 static int try_prefetch(struct files *files, struct txn *txn, struct prefetch *prefetch)
 {
@@ -244,11 +255,13 @@ static int try_prefetch(struct files *files, struct txn *txn, struct prefetch *p
 			while (++slice < end && slice->live.start < left->end &&
 			       slice->unit.disk.start == slice[-1].unit.disk.end)
 				;
-			if (!prefetch_run(files, prefetch,
-					  (struct range){ first->unit.disk.start,
-							  slice[-1].unit.disk.end },
-					  first->unit.file_offset, slice[-1].live.end))
-				return 0;
+
+			struct range disk = { first->unit.disk.start, slice[-1].unit.disk.end };
+
+			if ((err = prefetch_stand_ins(files, txn, prefetch, disk)) ||
+			    !prefetch_run(files, prefetch, disk, first->unit.file_offset,
+					  slice[-1].live.end))
+				return err;
 		}
 		left->start = segment.offset + SEGMENT_BYTES;
 	}

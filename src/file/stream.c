@@ -190,7 +190,7 @@ static int disk_for_stream(struct files *files, struct file *file, uint64_t rate
 	*number = placement_choose(files, file->ino, placement_open_disks(files),
 				   (struct appetite){ .bytes_per_second = rate });
 	file->disk = file->disk ?: *number;
-	*number = *number ?: disk_after(pool_members(files->pool), 0);
+	*number = *number ?: disk_after(pool_data_disks(files->pool), 0);
 	return 0;
 }
 

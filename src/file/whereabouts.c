@@ -37,7 +37,7 @@ static int try_first_id(struct txn *txn, enum key_space space, uint64_t from, ui
 }
 
 /* The first node from a number on that has a name, or is an orphan; above INO_MAX if none. */
-static int try_next_node(struct files *files, struct txn *txn, uint64_t from, uint64_t *ino,
+int try_next_file(struct files *files, struct txn *txn, uint64_t from, uint64_t *ino,
 			 bool *is_file)
 {
 	struct node node;
@@ -81,7 +81,7 @@ int files_list_on_disk(struct files *files, struct metafs_disk_files *list)
 		bool is_file = false;
 		uint64_t ino;
 		int err = TRANSACT(files->store,
-				   try_next_node(files, txn, list->next, &ino, &is_file));
+				   try_next_file(files, txn, list->next, &ino, &is_file));
 
 		if (err || ino > INO_MAX) {
 			list->next = 0;
@@ -94,7 +94,7 @@ int files_list_on_disk(struct files *files, struct metafs_disk_files *list)
 		/* A file that was deleted meanwhile is no damage. */
 		if (err == -EUCLEAN &&
 		    !TRANSACT(files->store,
-			      try_next_node(files, txn, ino, &list->next, &is_file)) &&
+			      try_next_file(files, txn, ino, &list->next, &is_file)) &&
 		    list->next != ino)
 			err = 0;
 		if (err)

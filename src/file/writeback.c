@@ -51,7 +51,7 @@ static void fail(struct files *files, unsigned number, const char *what, int err
 
 void writeback_check_disks(struct files *files, unsigned failed, int err)
 {
-	if (!pool_writable(files->pool))
+	if (!pool_writable_data_disks(files->pool))
 		fail(files, failed, "writing file contents", err);
 	else
 		shadows_wake(files->shadows); /* another may have to keep up in its place */
@@ -59,7 +59,7 @@ void writeback_check_disks(struct files *files, unsigned failed, int err)
 
 void files_resume(struct files *files)
 {
-	if (!files->is_free_space_bad && pool_writable(files->pool)) {
+	if (!files->is_free_space_bad && pool_writable_data_disks(files->pool)) {
 		files->failure = 0;
 		FOR_EACH_DISK(number, pool_members(files->pool))
 			throttle_mend(throttle_of(files, number));
@@ -549,7 +549,7 @@ static bool move_batches(struct files *files)
 {
 	int moved = 0;
 
-	if (pool_attached(files->pool) && !pool_writable(files->pool)) {
+	if (pool_attached(files->pool) && !pool_writable_data_disks(files->pool)) {
 		writeback_check_disks(files, disk_after(pool_attached(files->pool), 0), -EIO);
 		return false;
 	}

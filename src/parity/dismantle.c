@@ -84,6 +84,9 @@ static int try_clear_totals(struct txn *txn)
 
 nanos dismantle_step(struct parity *parity)
 {
+	if (!parity->does_upkeep && !parity->dismantling_waiters)
+		return NEVER;
+
 	int err = TRANSACT(parity->store, try_delete_rows(txn));
 
 	if (err == -ENOENT)
@@ -108,11 +111,13 @@ int parity_await_dismantling(struct parity *parity)
 	int err = 0;
 
 	parity->dismantling_err = 0;
+	parity->dismantling_waiters++;
 	parity_wake(parity);
 	while (parity->geometry->row_bytes && !parity->geometry->parity &&
 	       !(err = parity->dismantling_err	    ?:
 			       parity->task.runtime ? space_check_writable(parity->space) :
 						      -EROFS))
 		runtime_wait(parity->runtime, &parity->progress);
+	parity->dismantling_waiters--;
 	return err;
 }

@@ -56,6 +56,7 @@ struct parity {
 	bool gives_up, will_give_up;	    /* see parity_mend */
 	nanos survey_retry_at;
 	disk_mask retired;
+	unsigned dismantling_waiters;
 	int dismantling_err;
 	uint64_t next_place[MAX_DISKS + 1];
 	uint8_t *memory;
@@ -199,8 +200,7 @@ uint64_t job_request(struct parity *parity, enum job_kind kind);
 void job_await(struct parity *parity, enum job_kind kind, uint64_t pass, nanos deadline);
 enum job_kind job_of_queue(enum queue queue);
 uint64_t stale_rows(const struct parity *parity, disk_mask parities);
-/* Has all units that lie in these rows noted again. */
-void survey_again(uint64_t *totals, struct range rows);
+
 /* Forgets what the shadows have by now, and returns when to look again. */
 nanos follow_shadows(struct parity *parity);
 

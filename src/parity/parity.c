@@ -178,27 +178,6 @@ void parity_cover_promptly(struct parity *parity)
 	work_through(parity, JOB_PROMPT, NEVER);
 }
 
-int parity_covers(struct parity *parity, struct range range, bool *is_covered)
-{
-	const struct disk_geometry *geometry = parity->geometry;
-	unsigned number = address_disk(range.start);
-	struct row row;
-
-	*is_covered = geometry->parity;
-	for (uint64_t at = range.start; *is_covered && at < range.end;) {
-		uint64_t index = row_at(geometry, at);
-		struct range offsets = row_offsets(geometry, index, range);
-		int err = TRANSACT(parity->store, row_load(geometry, txn, index, &row));
-
-		if (err)
-			return err;
-		*is_covered = geometry->parity && row.parities && row.members & disk_bit(number) &&
-			      cover_has_all(&row.parts[number].cover, offsets);
-		at += range_length(offsets);
-	}
-	return 0;
-}
-
 /* The survey stops when the stick is short of room for notes, and goes on when they have gone. */
 static void finish_survey(struct parity *parity)
 {

@@ -3,13 +3,17 @@
  * it says otherwise, all may wait.
  *
  * Q1. A row's records and its parities always agree: a parity is written to a new place and
- * flushed, and then one transaction switches the row. So a power cut needs no check. Q2. What is
- * covered stays on its disk. Freed contents are leaving until they are out of their rows; then they
- * and the old places are pinned like any freed space, by H4. Q3. Nothing unverified changes a row,
- * and nothing reconstructed counts without its checksum. Q4. No parity goes stale that a missing or
- * damaged member needs. Q5. Contents are protected once their map and their row are in the shadows
- * of their disk and of every parity disk, since one of those outlives any loss that parity can
- * bear.
+ *     flushed, and then one transaction switches the row. So a power cut needs no check.
+ *
+ * Q2. What is covered stays on its disk. Freed contents are leaving until they are out of their
+ *     rows; then they and the old places are pinned like any freed space, by H4.
+ *
+ * Q3. Nothing unverified changes a row, and nothing reconstructed counts without its checksum.
+ *
+ * Q4. No parity goes stale that a missing or damaged member needs.
+ *
+ * Q5. Contents are protected once their map and their row are in the shadows of their disk and of
+ *     every parity disk, since one of those outlives any loss that parity can bear.
  */
 #ifndef METAFS_PARITY_PARITY_H
 #define METAFS_PARITY_PARITY_H
@@ -53,7 +57,9 @@ int parity_note(struct parity *parity, struct txn *txn, enum queue queue, const 
 		size_t count);
 int parity_note_surveyed(struct parity *parity, struct txn *txn, const struct unit *units,
 			 size_t count);
-/* After the first: offers a unit's bytes, which spares reading them back. It does not wait. */
+/* Has all units that lie in these rows noted again. It does not wait. */
+void survey_again(uint64_t *totals, struct range rows);
+/* After parity_note: offers a unit's bytes, which spares reading them back. It does not wait. */
 void parity_offer(struct parity *parity, const struct unit *unit, void *data);
 /*
  * For contents that are to be covered before they are mapped: they are leaving, so a power cut
@@ -63,8 +69,7 @@ int parity_hold(struct parity *parity, const struct rangeset *ranges);
 void parity_unhold(struct parity *parity, const struct rangeset *ranges);
 /* Returns once the prompt queue has been worked through. */
 void parity_cover_promptly(struct parity *parity);
-/* Sets whether all of a range is covered, in rows that have a parity. */
-int parity_covers(struct parity *parity, struct range range, bool *is_covered);
+
 /* The parity disks that can be written. It does not wait. */
 disk_mask parity_writable(const struct parity *parity);
 
@@ -86,11 +91,12 @@ int parity_restore_unit(struct parity *parity, const struct unit *unit, int verd
 int parity_prefetch(struct parity *parity, struct txn *txn, struct range range, const void *owner,
 		    struct urgency urgency, struct disk_user user);
 /*
- * Reconstructs all that a row covers of a data disk, at its offsets in `row_data`, and sets
- * `cover`. -EBADMSG if that cannot be done; single units may still be restored.
+ * Reconstructs all that a row covers of a data disk, at its offsets in `row_data`. `part` says what
+ * is there, before the call and after it, so nothing is done twice. -EBADMSG if that cannot be
+ * done; single units may still be restored.
  */
 int parity_restore_member(struct parity *parity, uint64_t row, unsigned number, uint8_t *row_data,
-			  struct cover *cover);
+			  struct row_part *part);
 
 struct parity_scrub {
 	uint64_t row;			   /* the next; UINT64_MAX at the end */

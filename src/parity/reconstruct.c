@@ -57,8 +57,7 @@ static void prefetch_part(struct parity *parity, const struct row *row, unsigned
 			  const struct cover *pages, struct range offsets, const void *owner,
 			  struct urgency urgency, struct disk_user user)
 {
-	FOR_EACH_STRETCH(stretch, pages, offsets)
-	{
+	FOR_EACH_STRETCH(stretch, pages, offsets) {
 		disk_announce(pool_disk(parity->pool, number), user);
 		buffers_prefetch(pool_buffers(parity->pool),
 				 addresses_of(parity, row, number, stretch), owner, urgency);
@@ -131,8 +130,7 @@ static int add_source(const struct attempt *attempt, const struct row *row, unsi
 		&row->parts[row->members & disk_bit(number) ? number : attempt->wanted].cover;
 	alignas(IO_ALIGN) uint8_t data[WINDOW_BYTES];
 
-	FOR_EACH_STRETCH(stretch, cover, offsets)
-	{
+	FOR_EACH_STRETCH(stretch, cover, offsets) {
 		int err = read_piece(parity, addresses_of(parity, row, number, stretch), data,
 				     attempt->urgency);
 
@@ -343,13 +341,13 @@ static int try_member(const struct attempt *attempt, void *context)
 	const struct row_part *part = &wanted->row->parts[attempt->wanted];
 
 	FOR_EACH_STRETCH(stretch, &part->cover, WHOLE_ROW)
-	FOR_EACH_PIECE(piece, stretch)
-	{
-		int err = solve(attempt, wanted->row, piece, wanted->row_data + piece.start);
+		FOR_EACH_PIECE(piece, stretch) {
+			int err =
+				solve(attempt, wanted->row, piece, wanted->row_data + piece.start);
 
-		if (err)
-			return err;
-	}
+			if (err)
+				return err;
+		}
 	return cover_is_intact(attempt->parity, &part->cover, wanted->row_data, part->checksum) ?
 		       0 :
 		       -EBADMSG;
@@ -372,15 +370,15 @@ static int read_member(struct parity *parity, const struct row *row, unsigned nu
 	const struct row_part *part = &row->parts[number];
 
 	FOR_EACH_STRETCH(stretch, &part->cover, WHOLE_ROW)
-	FOR_EACH_PIECE(piece, stretch)
-	{
-		int err = read_piece(parity, addresses_of(parity, row, number, piece),
-				     row_data + piece.start,
-				     (struct urgency){ lane, runtime_now(parity->runtime) });
+		FOR_EACH_PIECE(piece, stretch) {
+			int err =
+				read_piece(parity, addresses_of(parity, row, number, piece),
+					   row_data + piece.start,
+					   (struct urgency){ lane, runtime_now(parity->runtime) });
 
-		if (err)
-			return err;
-	}
+			if (err)
+				return err;
+		}
 	return cover_is_intact(parity, &part->cover, row_data, part->checksum) ? 0 : -EBADMSG;
 }
 
@@ -392,22 +390,23 @@ static int heal_member(struct parity *parity, const struct row *row, unsigned nu
 	struct scheduler *scheduler = scheduler_of(parity, number);
 
 	FOR_EACH_STRETCH(stretch, &row->parts[number].cover, WHOLE_ROW)
-	FOR_EACH_PIECE(piece, stretch)
-	{
-		struct transfer right = { addresses_of(parity, row, number, piece),
-					  row_data + piece.start };
+		FOR_EACH_PIECE(piece, stretch) {
+			struct transfer right = { addresses_of(parity, row, number, piece),
+						  row_data + piece.start };
 
-		if (!scheduler_read(scheduler, lane, (struct transfer){ right.range, found }) &&
-		    !memcmp(found, right.data, range_length(piece)))
-			continue;
-		if (write_back(parity, right, lane))
-			return -EIO;
-		disk_count_wrong_unit(pool_disk(parity->pool, number));
-		disk_count_healed_unit(pool_disk(parity->pool, number));
-		log_line(LOG_WARNING, "%s: damage at byte %" PRIu64 " has been healed from parity",
-			 disk_name(pool_disk(parity->pool, number)),
-			 address_offset(right.range.start));
-	}
+			if (!scheduler_read(scheduler, lane,
+					    (struct transfer){ right.range, found }) &&
+			    !memcmp(found, right.data, range_length(piece)))
+				continue;
+			if (write_back(parity, right, lane))
+				return -EIO;
+			disk_count_wrong_unit(pool_disk(parity->pool, number));
+			disk_count_healed_unit(pool_disk(parity->pool, number));
+			log_line(LOG_WARNING,
+				 "%s: damage at byte %" PRIu64 " has been healed from parity",
+				 disk_name(pool_disk(parity->pool, number)),
+				 address_offset(right.range.start));
+		}
 	return 0;
 }
 
@@ -428,21 +427,26 @@ int member_load(struct parity *parity, const struct row *row, unsigned number, e
 }
 
 int parity_restore_member(struct parity *parity, uint64_t index, unsigned number, uint8_t *row_data,
-			  struct cover *cover)
+			  struct row_part *part)
 {
+	const struct row_part *wanted;
 	struct row row, before;
 	int err = -EBADMSG;
 
 	for (int races = 0; err == -EBADMSG && races < MAX_RACES; races++) {
-		*cover = (struct cover){ 0 };
 		err = TRANSACT(parity->store, row_load(parity->geometry, txn, index, &row));
+		wanted = &row.parts[number];
+		if (!err && row.members & disk_bit(number) && wanted->checksum == part->checksum &&
+		    !memcmp(&wanted->cover, &part->cover, sizeof part->cover))
+			return 0;
+		*part = (struct row_part){ 0 };
 		if (err || !(row.members & disk_bit(number)))
 			return err;
-		*cover = row.parts[number].cover;
 		if (races && rows_are_equal(&row, &before))
 			return -EBADMSG;
 		before = row;
-		err = reconstruct_member(parity, &row, number, LANE_READ, row_data);
+		if (!(err = reconstruct_member(parity, &row, number, LANE_READ, row_data)))
+			*part = *wanted;
 	}
 	return err;
 }

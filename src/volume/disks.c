@@ -105,7 +105,7 @@ enum standing fs_standing_of(struct fs *fs, struct device *device)
 
 /* Whoever flushes a device next is not told of an error that this flush has reported. May wait. */
 static int flag_flash(struct fs *fs, struct device *device, struct superblock *superblock,
-		      struct error *error)
+		      uint64_t features, struct error *error)
 {
 	struct superblock flagged = *superblock;
 
@@ -113,7 +113,7 @@ static int flag_flash(struct fs *fs, struct device *device, struct superblock *s
 		return 0;
 	runtime_unlock_to_wait(fs->runtime);
 
-	int err = superblock_add_features(device, &flagged, 0, FEATURE_POOL, 0);
+	int err = superblock_add_features(device, &flagged, 0, features, 0);
 
 	fs_lock(fs);
 	if (err) {
@@ -140,15 +140,17 @@ static int flag_disk(struct fs *fs, struct disk *disk, struct error *error)
 }
 
 /* The stick goes first, so that an earlier release refuses the volume from the start. */
-static int become_pool(struct fs *fs, unsigned number, struct error *error)
+static int become_pool(struct fs *fs, unsigned number, bool has_parity, struct error *error)
 {
+	uint64_t features = FEATURE_POOL | (has_parity ? FEATURE_PARITY : 0);
 	/* A pool's list of mounts begins with this one, so the stick must have heard of it. */
 	int err = store_announce_mount(fs->store);
 
 	if (err)
 		return volume_refuse_unwritable(fs->devices.stick, err, error);
-	err = flag_flash(fs, fs->devices.stick, &fs->superblocks.stick, error) ?:
-		      flag_flash(fs, fs->devices.journal, &fs->superblocks.journal, error);
+	err = flag_flash(fs, fs->devices.stick, &fs->superblocks.stick, features, error) ?:
+		      flag_flash(fs, fs->devices.journal, &fs->superblocks.journal, features,
+				 error);
 	/* One that takes no writes gets the flag when it is taken back, if it is not replaced
 	 * first. */
 	FOR_EACH_DISK(each, err ? 0 : pool_writable(fs->pool))
@@ -157,6 +159,8 @@ static int become_pool(struct fs *fs, unsigned number, struct error *error)
 	if (err)
 		return err;
 	totals_include_disk(store_totals(fs->store), number);
+	if (has_parity)
+		totals_add_parity(store_totals(fs->store));
 	store_touch(fs->store);
 	err = store_sync(fs->store);
 	return err ? volume_refuse_unwritable(fs->devices.stick, err, error) : 0;
@@ -181,11 +185,13 @@ static int refuse_new(const struct device *device, int err, struct error *error)
 }
 
 /* The device is tried first, so that a bad one leaves the volume in the format that it had. */
-int disks_label_new(struct fs *fs, unsigned number, struct labelled *disk, struct error *error)
+int disks_label_new(struct fs *fs, unsigned number, bool is_parity, struct labelled *disk,
+		    struct error *error)
 {
 	disk->label = (struct superblock){ .version = FORMAT_VERSION,
 					   .role = ROLE_DISK,
 					   .disk_number = number,
+					   .is_parity = is_parity,
 					   .disk_id = runtime_random(fs->runtime) | 1 };
 
 	uint64_t far = superblock_second_offset(&disk->label, bytes_to_use(disk->device));
@@ -195,7 +201,8 @@ int disks_label_new(struct fs *fs, unsigned number, struct labelled *disk, struc
 	int err = erase_roots(disk->device, far);
 
 	fs_lock(fs);
-	err = err ? refuse_new(disk->device, err, error) : become_pool(fs, number, error);
+	err = err ? refuse_new(disk->device, err, error) :
+		    become_pool(fs, number, is_parity, error);
 	if (err)
 		return err;
 	superblock_inherit_identity(&disk->label, &fs->superblocks.stick);
@@ -206,8 +213,8 @@ int disks_label_new(struct fs *fs, unsigned number, struct labelled *disk, struc
 	return err ? refuse_new(disk->device, err, error) : 0;
 }
 
-static int check_addition(struct fs *fs, const struct device *device, unsigned *number,
-			  struct error *error)
+static int check_addition(struct fs *fs, const struct device *device, bool is_parity,
+			  unsigned *number, struct error *error)
 {
 	*number = disk_after(~pool_members(fs->pool), 0);
 	if (*number > MAX_DISKS)
@@ -215,7 +222,21 @@ static int check_addition(struct fs *fs, const struct device *device, unsigned *
 			error, -E2BIG,
 			"%s cannot be added, since the volume has %d disks already; let it replace one of them",
 			device->name, MAX_DISKS);
-	return disks_check_writable(fs, error) ?: disks_check_size(fs, 0, device, error);
+	return disks_check_writable(fs, error)					      ?:
+		       (is_parity ? protection_check_addition(fs, device, error) : 0) ?:
+		       disks_check_size(fs, 0, device, error);
+}
+
+int fs_check_new_parity_disk(struct fs *fs, struct device *device, struct error *error)
+{
+	unsigned number;
+
+	fs_lock(fs);
+
+	int err = check_addition(fs, device, true, &number, error);
+
+	fs_unlock(fs, ROOT_INO, 0);
+	return err;
 }
 
 int fs_check_new_disk(struct fs *fs, unsigned number, struct device *device, struct error *error)
@@ -223,7 +244,7 @@ int fs_check_new_disk(struct fs *fs, unsigned number, struct device *device, str
 	fs_lock(fs);
 
 	int err = number ? replacement_check(fs, number, device, error) :
-			   check_addition(fs, device, &number, error);
+			   check_addition(fs, device, false, &number, error);
 
 	fs_unlock(fs, ROOT_INO, 0);
 	return err;
@@ -243,16 +264,24 @@ static int prepare_number(struct fs *fs, unsigned number)
 
 static int join(struct fs *fs, unsigned number, const struct labelled *disk)
 {
-	int err = prepare_number(fs, number) ?:
-			  space_add_disk(fs->space, number, bytes_to_use(disk->device),
-					 disk->label.disk_id);
+	int err = parity_await_dismantling(fs->parity);
 
 	if (err)
 		return err;
+	parity_pause(fs->parity);
+	err = prepare_number(fs, number) ?:
+		      space_add_disk(fs->space, &disk->label, bytes_to_use(disk->device));
+	if (err) {
+		parity_unpause(fs->parity);
+		return err;
+	}
 	lineage_reset(store_state(fs->store), number);
 	pool_enrol(fs->pool, number);
 	member_exchange(fs, number, disk);
 	err = member_resume(fs, number, true) ?: shadow_area_grow(fs->space, number);
+	parity_adjust_fence(fs->parity); /* before any row beyond it is covered */
+	parity_unpause(fs->parity);
+	protection_follow_disks(fs);
 	disks_tell_all(fs);
 	/* For lack of memory or of space, the shadow tries again by itself. */
 	if (!disk_failure(pool_disk(fs->pool, number)) && !store_sync(fs->store))
@@ -261,20 +290,21 @@ static int join(struct fs *fs, unsigned number, const struct labelled *disk)
 	return err ? err : -EIO;
 }
 
-int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct error *error)
+static int add_disk(struct fs *fs, struct device *device, bool is_parity, unsigned *number,
+		    struct error *error)
 {
 	struct labelled disk = { .device = device };
 	int err = disks_begin_change(fs, error);
 
 	if (err)
 		return err;
-	err = check_addition(fs, device, number, error);
+	err = check_addition(fs, device, is_parity, number, error);
 	if (err)
 		return disks_end_change(fs, err);
 
 	bool was_held = replacement_give_up_device(fs, device);
 
-	err = disks_label_new(fs, *number, &disk, error);
+	err = disks_label_new(fs, *number, is_parity, &disk, error);
 	if (!err && (err = join(fs, *number, &disk)))
 		error_set(
 			error,
@@ -285,6 +315,16 @@ int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct e
 	else if (was_held)
 		volume_release(fs, device);
 	return disks_end_change(fs, err);
+}
+
+int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct error *error)
+{
+	return add_disk(fs, device, false, number, error);
+}
+
+int fs_add_parity_disk(struct fs *fs, struct device *device, unsigned *number, struct error *error)
+{
+	return add_disk(fs, device, true, number, error);
 }
 
 static bool any_can_take_shadow(struct fs *fs, disk_mask disks)
@@ -299,7 +339,9 @@ static bool any_can_take_shadow(struct fs *fs, disk_mask disks)
 
 static int check_removal(struct fs *fs, unsigned number, struct error *error)
 {
-	int err = disks_check_member(fs, number, error) ?: disks_check_writable(fs, error);
+	int err = disks_check_member(fs, number, error)	  ?:
+			  disks_check_writable(fs, error) ?:
+			  protection_check_removal(fs, number, error);
 
 	if (err)
 		return err;
@@ -336,7 +378,7 @@ static int begin_removing(struct fs *fs, unsigned number, bool may_lose_files, s
 	uint64_t room =
 		space_figures(fs->space, placement_open_disks(fs->files) & ~disk_bit(number), 0)
 			.disk_free_bytes;
-	bool is_missing = disk_is_missing(disk);
+	bool is_missing = disk_is_missing(disk) && (may_lose_files || !protection_can_stand_in(fs));
 
 	if (is_missing && bytes && !may_lose_files)
 		return FAIL(
@@ -370,7 +412,9 @@ static disk_mask disks_to_tell(const struct fs *fs)
 	FOR_EACH_DISK(number, writable)
 		if (disk_is_awake(pool_disk(fs->pool, number)))
 			awake |= disk_bit(number);
-	return awake ?: disk_bit(shadows_newest(fs->shadows, writable) ?: disk_after(writable, 0));
+	return space_geometry(fs->space)->parity |
+	       (awake ?:
+			disk_bit(shadows_newest(fs->shadows, writable) ?: disk_after(writable, 0)));
 }
 
 static int finish_removing(struct fs *fs, unsigned number)
@@ -379,12 +423,15 @@ static int finish_removing(struct fs *fs, unsigned number)
 		return -ENOTEMPTY;
 	if (fs->replacement.new.device && fs->replacement.new.label.disk_number == number)
 		replacement_suspend(fs);
+
+	int err = protection_let_go(fs, number);
+
+	parity_pause(fs->parity);
+	parity_enlist(fs->parity, number);
 	member_suspend(fs, number);
-
-	int err = space_remove_disk(fs->space, number);
-
-	if (err) {
+	if (err || (err = space_remove_disk(fs->space, number))) {
 		member_resume(fs, number, false);
+		parity_unpause(fs->parity);
 		return err;
 	}
 
@@ -393,6 +440,8 @@ static int finish_removing(struct fs *fs, unsigned number)
 	pool_dismiss(fs->pool, number);
 	placement_reopen(fs->files, number);
 	fs->refused &= ~disk_bit(number);
+	parity_unpause(fs->parity);
+	protection_follow_disks(fs);
 	err = store_sync(fs->store);
 	shadows_sync(fs->shadows, disks_to_tell(fs));
 	volume_release(fs, old);

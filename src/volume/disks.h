@@ -27,6 +27,10 @@ enum standing fs_standing_of(struct fs *fs, struct device *device);
  * replacement onto it ends. */
 int fs_add_disk(struct fs *fs, struct device *device, unsigned *number, struct error *error);
 
+/* The same for a parity disk. What the volume holds already is covered in the background. */
+int fs_add_parity_disk(struct fs *fs, struct device *device, unsigned *number, struct error *error);
+int fs_check_new_parity_disk(struct fs *fs, struct device *device, struct error *error);
+
 /* Refuses all that fs_add_disk (for number 0) or fs_begin_replacing would, and writes nothing. */
 int fs_check_new_disk(struct fs *fs, unsigned number, struct device *device, struct error *error);
 
@@ -50,7 +54,8 @@ int fs_replace_step(struct fs *fs, unsigned number, struct replacement_progress 
 
 /*
  * Checks that the other disks have room for all that is on it, and closes it to new contents for as
- * long as files keep being moved off it. A missing disk is refused unless files may be lost.
+ * long as files keep being moved off it. A missing disk is refused unless parity stands in for it,
+ * or files may be lost.
  */
 int fs_begin_removing(struct fs *fs, unsigned number, bool may_lose_files, struct error *error);
 /* -ENOTEMPTY if files are still on it, or are again. */

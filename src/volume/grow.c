@@ -35,5 +35,7 @@ int fs_grow(struct fs *fs, uint64_t *stick_gain_bytes, uint64_t *disk_gain_bytes
 	FOR_EACH_DISK(number, err ? 0 : pool_writable(fs->pool))
 		if (!disk_is_missing(pool_disk(fs->pool, number)))
 			err = grow_disk(fs, number, disk_gain_bytes);
+	if (!err)
+		protection_follow_disks(fs);
 	return disks_end_change(fs, err ? err : store_sync(fs->store));
 }

@@ -3,6 +3,7 @@
 #define METAFS_VOLUME_INTERNAL_H
 
 #include "shadow/lineage.h"
+#include "space/leaving.h"
 #include "volume/parts.h"
 
 /* A disk, as it has been given. */
@@ -24,6 +25,7 @@ struct fs {
 	struct pool *pool;
 	struct space *space;
 	struct shadows *shadows;
+	struct parity *parity;
 	struct names *names;
 	struct files *files;
 
@@ -108,14 +110,30 @@ int disks_check_member(struct fs *fs, unsigned number, struct error *error);
 int disks_check_size(struct fs *fs, uint64_t contents_bytes, const struct device *device,
 		     struct error *error);
 /* Makes the volume a pool, and then gives the device a label for this number. May wait. */
-int disks_label_new(struct fs *fs, unsigned number, struct labelled *disk, struct error *error);
+int disks_label_new(struct fs *fs, unsigned number, bool is_parity, struct labelled *disk,
+		    struct error *error);
 
 static inline uint64_t bytes_to_use(const struct device *device)
 {
 	return MIN(device->size_bytes, DISK_MAX_BYTES);
 }
 
-/* replace.c. Both may wait. */
+/* protection.c. All may wait. */
+
+bool protection_is_parity(const struct fs *fs, unsigned number);
+/* Whether any parity disk is there, to give back what it can of a missing disk. */
+bool protection_can_stand_in(const struct fs *fs);
+/* For a device that is to hold parity: in place of another, and as a further one. */
+int protection_check_size(const struct fs *fs, const struct device *device, struct error *error);
+int protection_check_addition(const struct fs *fs, const struct device *device,
+			      struct error *error);
+int protection_check_removal(const struct fs *fs, unsigned number, struct error *error);
+/* Takes a disk that has no files out of all rows. Call parity_enlist afterwards. */
+int protection_let_go(struct fs *fs, unsigned number);
+/* Call it when a disk has come or gone, or has a new size. */
+void protection_follow_disks(struct fs *fs);
+
+/* replace.c. All may wait. */
 
 int replacement_check(struct fs *fs, unsigned number, const struct device *device,
 		      struct error *error);

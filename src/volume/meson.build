@@ -4,6 +4,7 @@ core_sources += files(
   'grow.c',
   'members.c',
   'open.c',
+  'protection.c',
   'recover.c',
   'reload.c',
   'replace.c',

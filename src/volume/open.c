@@ -5,6 +5,9 @@
 /* Buffered writes are limited to this much disk time, and to 4/10 of the commit interval. */
 #define DIRTY_SPAN (2 * SECOND)
 
+/* Of `buffers=`, for the rows that parity updates together. */
+#define PARITY_MEMORY_SHARE 6
+
 static int refuse_without_disk(const struct fs *fs, struct error *error)
 {
 	return FAIL(error, -EINVAL,
@@ -91,6 +94,12 @@ static int start_disks(struct fs *fs, disk_mask trusted, struct error *error)
 	return 0;
 }
 
+static uint64_t features_of(const uint64_t *totals)
+{
+	return (totals_are_of_pool(totals) ? FEATURE_POOL : 0) |
+	       (totals_include_parity(totals) ? FEATURE_PARITY : 0);
+}
+
 /* A power cut may have come before a new feature had reached all devices. */
 static int add_features(struct fs *fs, struct error *error)
 {
@@ -108,9 +117,9 @@ static int add_features(struct fs *fs, struct error *error)
 	    (err = superblock_add_features(fs->devices.journal, &fs->superblocks.journal,
 					   USUAL_COMPATIBLE_FEATURES, stick->incompatible, 0)))
 		return volume_refuse_unwritable(fs->devices.journal, err, error);
-	if (!err && (err = superblock_add_features(
-			     fs->devices.stick, stick, USUAL_COMPATIBLE_FEATURES,
-			     totals_are_of_pool(store_totals(fs->store)) ? FEATURE_POOL : 0, 0)))
+	if (!err &&
+	    (err = superblock_add_features(fs->devices.stick, stick, USUAL_COMPATIBLE_FEATURES,
+					   features_of(store_totals(fs->store)), 0)))
 		return volume_refuse_unwritable(fs->devices.stick, err, error);
 	return err;
 }
@@ -120,17 +129,40 @@ static struct write_activity write_activity(void *files, unsigned number)
 	return files_write_activity(files, number);
 }
 
+static int survey(void *context, struct txn *txn, uint64_t *ino, uint64_t *offset)
+{
+	const struct fs *fs = context;
+
+	return files_survey(fs->files, txn, ino, offset);
+}
+
+static int add_parity(struct fs *fs)
+{
+	return parity_new(&(struct parity_config){ .pool = fs->pool,
+						   .store = fs->store,
+						   .space = fs->space,
+						   .shadows = fs->shadows,
+						   .memory_bytes = fs->options.buffer_bytes /
+								   PARITY_MEMORY_SHARE,
+						   .read_only = fs->options.read_only,
+						   .survey = survey,
+						   .context = fs },
+			  &fs->parity);
+}
+
 static int add_names_and_files(struct fs *fs, struct error *error)
 {
 	const struct fs_options *options = &fs->options;
 
-	if (names_new(fs->runtime, fs->store, fs->space, options->short_cookies, &fs->names) ||
+	if (add_parity(fs) ||
+	    names_new(fs->runtime, fs->store, fs->space, options->short_cookies, &fs->names) ||
 	    files_new(&(struct files_config){ .runtime = fs->runtime,
 					      .store = fs->store,
 					      .space = fs->space,
 					      .names = fs->names,
 					      .pool = fs->pool,
 					      .shadows = fs->shadows,
+					      .parity = fs->parity,
 					      .placement = options->placement,
 					      .commit_interval = options->commit_interval,
 					      .read_only = options->read_only,
@@ -153,7 +185,10 @@ static int start_tasks(struct fs *fs)
 	if (!err)
 		err = files_start_writeback(fs->files);
 	if (!err && !fs->options.read_only)
-		err = shadows_start(fs->shadows, does_upkeep ? &schedule : NULL);
+		err = shadows_start(fs->shadows, does_upkeep ? &schedule : NULL) ?:
+			      parity_start(fs->parity, does_upkeep);
+	if (!err && does_upkeep)
+		parity_adjust_fence(fs->parity); /* a cut may have come before it was set */
 	return !err && does_upkeep ? files_start_reaper(fs->files) : err;
 }
 
@@ -312,6 +347,7 @@ int fs_close(struct fs *fs)
 	fs_lock(fs);
 	if (!fs->options.read_only) {
 		err = files_finish(fs->files);
+		parity_finish(fs->parity);
 
 		int final = volume_finish(fs);
 

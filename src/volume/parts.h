@@ -6,8 +6,8 @@
 #include "volume/volume.h"
 
 /*
- * The last two are NULL until the volume is open. From then on, the pool's members are the disks of
- * the geometry, and each one that has a device has its shadow open.
+ * The last three are NULL until the volume is open. From then on, the pool's members are the disks
+ * of the geometry, and each one that has a device has its shadow open.
  */
 struct volume_parts {
 	struct runtime *runtime;
@@ -15,6 +15,7 @@ struct volume_parts {
 	struct pool *pool;
 	struct space *space;
 	struct shadows *shadows;
+	struct parity *parity;
 	struct names *names;
 	struct files *files;
 };

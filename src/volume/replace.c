@@ -13,6 +13,8 @@
 /* The progress rides along with other commits, and asks for one of its own this often in all. */
 #define SAVES 1024
 #define MAX_VAIN_TRIES 100
+/* Of the other disks, while a piece is reconstructed and written. */
+#define REBUILD_AHEAD_BYTES (3 * TRANSFER_MAX_BYTES)
 
 /* A range that is read from the old disk while the one before it is written to the new. */
 struct piece {
@@ -23,6 +25,12 @@ struct piece {
 	struct event done;
 };
 
+/* What has been reconstructed last. Several pieces may lie in one row. */
+struct rebuilt_row {
+	uint8_t *data;
+	struct row_part part;
+};
+
 static unsigned replaced_number(const struct fs *fs)
 {
 	return fs->replacement.new.label.disk_number;
@@ -30,7 +38,7 @@ static unsigned replaced_number(const struct fs *fs)
 
 static uint64_t contents_bytes(const struct fs *fs, unsigned number)
 {
-	return space_figures(fs->space, disk_bit(number), 0).contents_bytes;
+	return space_used_bytes(fs->space, number) + space_leaving_bytes(fs->space, number);
 }
 
 static int refuse_too_short(const struct device *device, unsigned number, struct error *error)
@@ -55,7 +63,10 @@ int replacement_check(struct fs *fs, unsigned number, const struct device *devic
 	struct range beyond;
 	int err = disks_check_member(fs, number, error);
 
-	if (!err && disk_is_missing(pool_disk(fs->pool, number)))
+	if (!err && protection_is_parity(fs, number))
+		err = protection_check_size(fs, device, error);
+	else if (!err && disk_is_missing(pool_disk(fs->pool, number)) &&
+		 !protection_can_stand_in(fs))
 		err = refuse_missing(number, error);
 	/* A disk that takes no writes can still be copied, even if it is the only one. */
 	if (!err && (fs->options.read_only || store_failure(fs->store)))
@@ -124,7 +135,7 @@ static int begin_replacing(struct fs *fs, unsigned number, struct device *device
 	bool was_held = replacement_give_up_device(fs, device);
 	replacement_suspend(fs);
 	if (!is_interrupted_replacement(fs, number, &disk))
-		err = disks_label_new(fs, number, &disk, error);
+		err = disks_label_new(fs, number, protection_is_parity(fs, number), &disk, error);
 	if (!err && (err = space_begin_replacement(fs->space, number, disk.label.disk_id)))
 		error_set(error, "out of memory");
 	if (err) {
@@ -162,6 +173,23 @@ static void piece_done(struct request *request, int err)
 	event_signal(&piece->done);
 }
 
+static bool can_rebuild(const struct fs *fs)
+{
+	return !protection_is_parity(fs, replaced_number(fs)) && protection_can_stand_in(fs);
+}
+
+/* What fails here is found by the reconstruction itself. */
+static void prefetch_rows(struct fs *fs, struct range range)
+{
+	range.end =
+		MIN(range.end + MIN(REBUILD_AHEAD_BYTES, fs->options.buffer_bytes / 4 /
+								 disks_in(pool_members(fs->pool))),
+		    space_geometry(fs->space)->usable[replaced_number(fs)].end);
+	TRANSACT(fs->store, parity_prefetch(fs->parity, txn, range, &fs->replacement,
+					    (struct urgency){ LANE_READ, runtime_now(fs->runtime) },
+					    (struct disk_user){ .cause = METAFS_WOKEN_BY_MOVE }));
+}
+
 /* -ENOENT if nothing is left. */
 static int start_piece(struct fs *fs, struct piece *piece)
 {
@@ -182,26 +210,30 @@ static int start_piece(struct fs *fs, struct piece *piece)
 					   .iov_count = 1,
 					   .goes_alone = true,
 					   .done = piece_done };
+	if (disk_device(old)->is_gone && can_rebuild(fs)) {
+		piece_done(&piece->request, -ENODEV);
+		prefetch_rows(fs, range);
+		return 0;
+	}
 	disk_announce(old, (struct disk_user){ .cause = METAFS_WOKEN_BY_MOVE });
 	scheduler_submit(disk_scheduler(old), &piece->request);
 	return 0;
 }
 
 /* Reads it again by the window, and a bad window by the page. Zeros will fail their checksums. */
-static int read_around_damage(struct fs *fs, struct piece *piece)
+static int read_around_damage(struct fs *fs, struct range range, uint8_t *memory)
 {
 	struct scheduler *scheduler = disk_scheduler(pool_disk(fs->pool, replaced_number(fs)));
-	struct range range = piece->request.range;
 
 	for (uint64_t at = range.start, careful_until = 0; at < range.end;) {
 		struct range part = { at, MIN(at + (at < careful_until ? IO_ALIGN : WINDOW_BYTES),
 					      range.end) };
-		uint8_t *data = (uint8_t *)piece->memory.iov_base + (at - range.start);
+		uint8_t *data = memory + (at - range.start);
 		int err = scheduler_read(scheduler, LANE_READ, (struct transfer){ part, data });
 
-		if (err == -ENODEV || err == -ENOMEM)
+		if ((err == -ENODEV && !can_rebuild(fs)) || err == -ENOMEM)
 			return err;
-		if (err && at >= careful_until) {
+		if (err && err != -ENODEV && at >= careful_until) {
 			careful_until = part.end;
 			continue;
 		}
@@ -213,6 +245,51 @@ static int read_around_damage(struct fs *fs, struct piece *piece)
 		at = part.end;
 	}
 	return 0;
+}
+
+/* A range within one row: from parity where that has it, and else from the old disk. */
+static int rebuild_in_row(struct fs *fs, struct rebuilt_row *row, struct range range,
+			  uint8_t *memory)
+{
+	const struct disk_geometry *geometry = space_geometry(fs->space);
+	uint64_t index = row_at(geometry, range.start),
+		 start = row_address(geometry, index, replaced_number(fs)), at = range.start;
+	struct range offsets = row_offsets(geometry, index, range);
+	int err = parity_restore_member(fs->parity, index, replaced_number(fs), row->data,
+					&row->part);
+
+	if (err && err != -EBADMSG && err != -EUCLEAN)
+		return err;
+	FOR_EACH_STRETCH(stretch, &row->part.cover, offsets) {
+		err = read_around_damage(fs, (struct range){ at, start + stretch.start },
+					 memory + (at - range.start));
+		if (err)
+			return err;
+		memcpy(memory + (stretch.start - offsets.start), row->data + stretch.start,
+		       range_length(stretch));
+		at = start + stretch.end;
+	}
+	return read_around_damage(fs, (struct range){ at, range.end }, memory + (at - range.start));
+}
+
+/* For a piece that the old disk did not give. */
+static int recover_piece(struct fs *fs, struct piece *piece, struct rebuilt_row *row)
+{
+	uint64_t row_bytes = space_geometry(fs->space)->row_bytes;
+	struct range range = piece->request.range;
+	uint8_t *memory = piece->memory.iov_base;
+	int err = 0;
+
+	if (!can_rebuild(fs))
+		return read_around_damage(fs, range, memory);
+	if (!row->data && !(row->data = io_alloc(row_bytes)))
+		return -ENOMEM;
+	for (uint64_t at = range.start, end; !err && at < range.end; at = end) {
+		end = MIN(round_down(at, row_bytes) + row_bytes, range.end);
+		err = rebuild_in_row(fs, row, (struct range){ at, end },
+				     memory + (at - range.start));
+	}
+	return err;
 }
 
 /* Gives -EREMOTEIO if it is the new disk that fails. A NULL piece flushes it. */
@@ -248,12 +325,13 @@ static int copy_some(struct fs *fs, uint64_t budget)
 	struct piece pieces[2] = { { .memory.iov_base = memory, .done = EVENT_INIT },
 				   { .memory.iov_base = memory + TRANSFER_MAX_BYTES,
 				     .done = EVENT_INIT } };
+	struct rebuilt_row row = { 0 };
 	int next_err = start_piece(fs, pieces), err = 0;
 
 	for (size_t i = 0; !err && !next_err; i ^= 1) {
 		await_piece(fs, &pieces[i]);
 		budget = minus_or_zero(budget, MAX(pieces[i].memory.iov_len, SEEK_COST_BYTES));
-		err = pieces[i].err ? read_around_damage(fs, &pieces[i]) : 0;
+		err = pieces[i].err ? recover_piece(fs, &pieces[i], &row) : 0;
 		if (!err) {
 			next_err = budget ? start_piece(fs, &pieces[i ^ 1]) : -ENOBUFS;
 			err = write_to_new(fs, &pieces[i]);
@@ -262,6 +340,7 @@ static int copy_some(struct fs *fs, uint64_t budget)
 	await_piece(fs, &pieces[0]);
 	await_piece(fs, &pieces[1]);
 	free(memory);
+	free(row.data);
 	if (!err && (next_err == -ENOENT || next_err == -ENOBUFS))
 		err = write_to_new(fs, NULL);
 	return err ? err : next_err == -ENOBUFS ? 0 : next_err;
@@ -279,7 +358,7 @@ static void save_progress(struct fs *fs)
 }
 
 /* Writes to the disk are paused. */
-static int switch_to_new(struct fs *fs, struct device **old)
+static int switch_to_new(struct fs *fs, bool *has_switched, struct device **old)
 {
 	struct labelled new = fs->replacement.new;
 	unsigned number = replaced_number(fs);
@@ -297,6 +376,7 @@ static int switch_to_new(struct fs *fs, struct device **old)
 	fs->replacement.new.device = NULL;
 	placement_reopen(fs->files, number); /* a removal that was begun meant the old one */
 	disk_forget_past(pool_disk(fs->pool, number));
+	*has_switched = true;
 	*old = member_exchange(fs, number, &new);
 	return member_resume(fs, number, true);
 }
@@ -321,27 +401,33 @@ static int try_again_later(struct fs *fs)
 static int take_over(struct fs *fs, unsigned number, bool *is_finished)
 {
 	struct device *old = NULL;
+	bool has_switched = false;
 
 	if (fs->replacement.unreadable.count && !fs->replacement.has_retried)
 		return retry_unreadable(fs);
 	if (files_pause_disk(fs->files, number))
 		return try_again_later(fs);
 
-	int err = switch_to_new(fs, &old);
+	parity_pause(fs->parity);
 
+	int err = switch_to_new(fs, &has_switched, &old);
+
+	parity_unpause(fs->parity);
 	files_unpause(fs->files);
-	if (!old && err == -EAGAIN)
+	if (!has_switched && err == -EAGAIN)
 		runtime_sleep(fs->runtime, SECOND);
-	if (!old)
+	if (!has_switched)
 		return err == -EAGAIN ? try_again_later(fs) : err;
 	files_resume(fs->files);
+	protection_follow_disks(fs);
 	/* The old disk is needed until the stick or a shadow knows of the new. */
 	if (!err)
 		err = store_sync(fs->store);
 	disks_tell_all(fs);
 	*is_finished = !err;
 	log_line(LOG_NOTICE, "%s has taken the place of %s as disk %u",
-		 disk_name(pool_disk(fs->pool, number)), old->name, number);
+		 disk_name(pool_disk(fs->pool, number)), old ? old->name : "a missing disk",
+		 number);
 	volume_release(fs, old);
 	return err ? err : disk_failure(pool_disk(fs->pool, number));
 }
@@ -363,6 +449,19 @@ static int explain(struct fs *fs, unsigned number, int err, struct error *error)
 		    strerror(-err));
 }
 
+/* Nothing is copied of a parity disk that is missing: its rows go stale, and are computed afresh.
+ */
+static int forget_missing_parity(struct fs *fs, unsigned number)
+{
+	if (!protection_is_parity(fs, number) || !disk_is_missing(pool_disk(fs->pool, number)))
+		return 0;
+
+	int err = protection_let_go(fs, number);
+
+	parity_enlist(fs->parity, number);
+	return err;
+}
+
 static int take_step(struct fs *fs, unsigned number, struct replacement_progress *progress,
 		     struct error *error)
 {
@@ -371,7 +470,9 @@ static int take_step(struct fs *fs, unsigned number, struct replacement_progress
 			    "disk %u is not being replaced; give metafsctl disk replace again",
 			    number);
 
-	int err = store_failure(fs->store) ? -EROFS : copy_some(fs, STEP_COST_BYTES);
+	int err = store_failure(fs->store)	    ? -EROFS :
+		  forget_missing_parity(fs, number) ?:
+						      copy_some(fs, STEP_COST_BYTES);
 
 	if (!err || err == -ENOENT)
 		save_progress(fs);

@@ -191,6 +191,7 @@ static int take_back(struct fs *fs, struct device *device, bool is_held, struct 
 	if (!err) {
 		files_resume(fs->files);
 		shadows_wake(fs->shadows);
+		parity_resume(fs->parity);
 	}
 	return err;
 }

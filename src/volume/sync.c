@@ -41,6 +41,8 @@ int fs_sync_shadow(struct fs *fs)
 	int err = sync_all(fs);
 
 	if (!err && !fs->options.read_only)
+		parity_sync(fs->parity);
+	if (!err && !fs->options.read_only)
 		err = pool_members(fs->pool) && !pool_writable(fs->pool) ?
 			      -EIO :
 			      shadows_sync(fs->shadows, pool_members(fs->pool));

@@ -7,6 +7,8 @@ static void on_store_change(void *context)
 
 	if (fs->shadows)
 		shadows_wake(fs->shadows);
+	if (fs->parity)
+		parity_wake(fs->parity);
 	if (fs->files && store_failure(fs->store))
 		files_wake(fs->files);
 }
@@ -67,6 +69,13 @@ static int sync_shadow(void *context, unsigned number)
 	return err == -ECANCELED && !store_failure(fs->store) ? 0 : err;
 }
 
+static bool release_leaving(void *context, unsigned number)
+{
+	const struct fs *fs = context;
+
+	return fs->parity && parity_release(fs->parity, number);
+}
+
 static int drain_writes(void *context, unsigned number)
 {
 	const struct fs *fs = context;
@@ -100,7 +109,8 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 	fs_lock(fs);
 	if (add_store(fs) || pool_new(fs->runtime, &fs->pool) ||
 	    space_new(fs->store, fs->pool, options->read_only,
-		      (struct space_hooks){ await_deletions, sync_shadow, drain_writes, fs },
+		      (struct space_hooks){ await_deletions, sync_shadow, release_leaving,
+					    drain_writes, fs },
 		      &fs->space) ||
 	    shadows_new(fs->pool, fs->store, fs->space, &fs->shadows)) {
 		volume_free(fs);
@@ -112,6 +122,8 @@ int volume_new(const struct devices *devices, const struct fs_options *options, 
 
 void volume_free(struct fs *fs)
 {
+	if (fs->parity)
+		parity_stop(fs->parity);
 	if (fs->shadows)
 		shadows_stop(fs->shadows);
 	if (fs->files)
@@ -122,6 +134,8 @@ void volume_free(struct fs *fs)
 		store_stop(fs->store);
 	files_destroy(fs->files);
 	names_destroy(fs->names);
+	parity_destroy(fs->parity);
+	fs->parity = NULL;
 	shadows_destroy(fs->shadows);
 	fs->shadows = NULL;
 	space_destroy(fs->space);
@@ -235,8 +249,8 @@ int volume_begin_store(struct fs *fs, uint64_t salt)
 
 struct volume_parts volume_parts(const struct fs *fs)
 {
-	return (struct volume_parts){ fs->runtime, fs->store, fs->pool, fs->space,
-				      fs->shadows, fs->names, fs->files };
+	return (struct volume_parts){ fs->runtime, fs->store,  fs->pool,  fs->space,
+				      fs->shadows, fs->parity, fs->names, fs->files };
 }
 
 const struct findings *volume_findings(const struct fs *fs)

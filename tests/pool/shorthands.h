@@ -88,6 +88,29 @@ static inline int fail_reads_in(void *range, const struct memdev_request *reques
 		       0;
 }
 
+/* The disks that have had requests since the last call. */
+static inline disk_mask touched(struct rig *rig)
+{
+	static uint64_t seen[MAX_DISKS + 1];
+	disk_mask disks = 0;
+
+	FOR_EACH_DISK(number, rig_members(rig)) {
+		const uint64_t *counts = rig_disk(rig, number)->counts;
+		uint64_t sum = counts[MEMDEV_READ] + counts[MEMDEV_WRITE] + counts[MEMDEV_FLUSH];
+
+		disks |= sum != seen[number] ? disk_bit(number) : 0;
+		seen[number] = sum;
+	}
+	return disks;
+}
+
+static inline void fall_asleep(struct rig *rig)
+{
+	rig_remount(rig);
+	rig_idle(rig, 5 * MINUTE);
+	touched(rig);
+}
+
 /* Closes it, has the checker pass it, and frees it. */
 static inline void finish(struct rig *rig)
 {

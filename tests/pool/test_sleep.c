@@ -6,29 +6,6 @@
 #include "pool/shorthands.h"
 #include "space/internal.h"
 
-/* The disks that have had requests since the last call. */
-static disk_mask touched(struct rig *rig)
-{
-	static uint64_t seen[MAX_DISKS + 1];
-	disk_mask disks = 0;
-
-	FOR_EACH_DISK(number, rig_members(rig)) {
-		const uint64_t *counts = rig_disk(rig, number)->counts;
-		uint64_t sum = counts[MEMDEV_READ] + counts[MEMDEV_WRITE] + counts[MEMDEV_FLUSH];
-
-		disks |= sum != seen[number] ? disk_bit(number) : 0;
-		seen[number] = sum;
-	}
-	return disks;
-}
-
-static void fall_asleep(struct rig *rig)
-{
-	rig_remount(rig);
-	rig_idle(rig, 5 * MINUTE);
-	touched(rig);
-}
-
 TEST(each_kind_of_work_wakes_only_the_disk_that_it_needs)
 {
 	struct statvfs figures;

@@ -1,0 +1,68 @@
+/* What files owe to parity, and what they get back. */
+#include "file/internal.h"
+
+int file_read_unit(struct files *files, uint64_t ino, const struct unit *unit, uint8_t *data,
+		   struct urgency urgency)
+{
+	int verdict = pool_read_unit(files->pool, unit, data, urgency);
+	bool is_healed;
+	char path[PATH_MAX];
+
+	if (!space_geometry(files->space)->parity || !(is_damage(verdict) || verdict == -ENODEV))
+		return verdict;
+
+	int err = parity_restore_unit(files->parity, unit, verdict, data, urgency, &is_healed);
+
+	if (!err && is_damage(verdict) && !files->for_repair)
+		log_line(LOG_WARNING,
+			 "%s: bytes %" PRIu64 " to %" PRIu64
+			 " were damaged on %s, and have been %s from parity",
+			 names_path_text(files->names, ino, path), unit->file_offset,
+			 unit_in_file(unit).end - 1,
+			 disk_name(pool_disk_at(files->pool, unit->disk.start)),
+			 is_healed ? "healed" : "read");
+	return err;
+}
+
+/* A unit that has been overwritten in the middle has several slices. */
+static size_t units_in(const struct segment *segment, struct unit units[static SEGMENT_MAX_SLICES])
+{
+	size_t count = 0;
+
+	for (const struct slice *slice = segment->slices; slice < segment->slices + segment->count;
+	     slice++)
+		if (!count || units[count - 1].disk.start != slice->unit.disk.start)
+			units[count++] = slice->unit;
+	return count;
+}
+
+/* A file whose records make no sense is passed over, so that the others are protected. */
+int files_survey(struct files *files, struct txn *txn, uint64_t *ino, uint64_t *offset)
+{
+	struct unit units[SEGMENT_MAX_SLICES];
+	struct segment segment;
+	struct node node;
+	bool is_file = false;
+	uint64_t found = *ino;
+	int err = try_next_file(files, txn, *ino, &found, &is_file);
+
+	if (!err && found > INO_MAX) {
+		*ino = *offset = 0;
+		return 0;
+	}
+	if (!err)
+		err = !is_file					      ? -ENOENT :
+		      node_load_file(files->names, txn, found, &node) ?:
+				 segment_load_next(files->space, txn, &node,
+						   found == *ino ? *offset : 0, &segment);
+	if (err == -ENOENT || err == -EUCLEAN) {
+		*ino = found < INO_MAX ? MAX(found, *ino) + 1 : 0;
+		*offset = 0;
+		return 0;
+	}
+	if (err)
+		return err;
+	*ino = found;
+	*offset = segment.offset + SEGMENT_BYTES;
+	return parity_note_surveyed(files->parity, txn, units, units_in(&segment, units));
+}

@@ -1,0 +1,96 @@
+/* What parity has to say when the disks change. */
+#include "volume/internal.h"
+
+#include "base/text.h"
+
+#define FENCE_TRIES 3
+
+static disk_mask parity_disks(const struct fs *fs)
+{
+	return space_geometry(fs->space)->parity;
+}
+
+bool protection_is_parity(const struct fs *fs, unsigned number)
+{
+	return parity_disks(fs) & disk_bit(number);
+}
+
+bool protection_can_stand_in(const struct fs *fs)
+{
+	FOR_EACH_DISK(number, parity_disks(fs))
+		if (!disk_is_missing(pool_disk(fs->pool, number)))
+			return true;
+	return false;
+}
+
+int protection_check_size(const struct fs *fs, const struct device *device, struct error *error)
+{
+	uint64_t largest_data = 0, smallest_parity = UINT64_MAX;
+
+	FOR_EACH_DISK(number, pool_members(fs->pool)) {
+		uint64_t bytes = store_totals(fs->store)[disk_total(number, DISK_BYTES)];
+
+		if (protection_is_parity(fs, number))
+			smallest_parity = MIN(smallest_parity, bytes);
+		else
+			largest_data = MAX(largest_data, bytes);
+	}
+
+	/* A data disk that is larger than the parity disks is used only as far as those reach. */
+	uint64_t needed = MIN(largest_data, smallest_parity);
+
+	return device->size_bytes >= needed ?
+		       0 :
+		       FAIL(error, -ENOSPC,
+			    "%s is too small for parity: it has %s, and must be as large as the largest data disk, %s; use a larger one",
+			    device->name, size_text(device->size_bytes).text,
+			    size_text(needed).text);
+}
+
+int protection_check_addition(const struct fs *fs, const struct device *device, struct error *error)
+{
+	if (!pool_data_disks(fs->pool))
+		return FAIL(error, -EINVAL,
+			    "%s would have nothing to protect; add a data disk first",
+			    device->name);
+	if (disks_in(parity_disks(fs)) >= MAX_PARITY_DISKS)
+		return FAIL(
+			error, -E2BIG,
+			"%s cannot be added, since the volume has %d parity disks already; let it replace one of them",
+			device->name, MAX_PARITY_DISKS);
+	return protection_check_size(fs, device, error);
+}
+
+int protection_check_removal(const struct fs *fs, unsigned number, struct error *error)
+{
+	const struct disk *disk = pool_disk(fs->pool, number);
+
+	FOR_EACH_DISK(other, protection_is_parity(fs, number) && !disk_is_missing(disk) ?
+				     pool_data_disks(fs->pool) :
+				     0)
+		if (disk_is_missing(pool_disk(fs->pool, other)))
+			return FAIL(
+				error, -EBUSY,
+				"%s cannot be removed, since it stands in for disk %u; connect, replace or remove that one first",
+				disk_name(disk), other);
+	return 0;
+}
+
+int protection_let_go(struct fs *fs, unsigned number)
+{
+	if (protection_is_parity(fs, number))
+		return parity_retire(fs->parity, number);
+	while (space_leaving_bytes(fs->space, number) && parity_release(fs->parity, number))
+		;
+	return 0;
+}
+
+/* A fence that buffered writes are in the way of is set by the next change, or the next mount. */
+void protection_follow_disks(struct fs *fs)
+{
+	for (int tries = 0; tries < FENCE_TRIES && parity_adjust_fence(fs->parity) == -EAGAIN;
+	     tries++)
+		files_drain_all(fs->files);
+	parity_await_dismantling(fs->parity);
+	parity_resume(fs->parity);
+}

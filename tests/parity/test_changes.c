@@ -1,0 +1,193 @@
+/* Adding, replacing and removing the disks of a pool with parity, and moving its files. */
+#include "parity/shorthands.h"
+
+#define FILE_BYTES (3 * MiB + 777)
+
+static struct memdev *new_disk(struct rig *rig)
+{
+	return rig_new_disk(rig, rig_largest_disk_bytes(rig));
+}
+
+TEST(a_new_parity_disk_covers_what_is_there_in_the_background)
+{
+	struct rig rig;
+
+	start_pool(&rig, 2);
+
+	uint64_t a = put_on(&rig, 1, "a", FILE_BYTES), b = put_on(&rig, 2, "b", FILE_BYTES);
+
+	assert_ok(rig_write(&rig, a, a, (struct range){ 9000, 20000 }, NULL));
+	assert_int_equal(rig_add_parity_disk(&rig), 3);
+	rig_idle(&rig, MINUTE);
+	assert_false(protection(&rig).is_building);
+	assert_int_equal(protection(&rig).unprotected_bytes, 0);
+	assert_ok(verify_after_losing(&rig, disk_bit(1), a, a, FILE_BYTES));
+	assert_int_equal(rig_add_parity_disk(&rig), 4);
+	rig_idle(&rig, MINUTE);
+	assert_ok(verify_after_losing(&rig, disk_bit(1) | disk_bit(2), b, b, FILE_BYTES));
+	finish(&rig);
+}
+
+TEST(a_parity_disk_is_refused_if_it_is_too_small_or_the_fourth)
+{
+	unsigned number;
+	struct rig rig;
+
+	start_with_parity(&rig, 2, 2);
+	assert_int_equal(rig_add_as_parity(&rig,
+					   rig_new_disk(&rig, rig_largest_disk_bytes(&rig) - MiB),
+					   &number),
+			 -ENOSPC);
+	assert_text(rig.error.text, "too small for parity");
+	rig_add_parity_disk(&rig);
+	assert_int_equal(rig_add_as_parity(&rig, new_disk(&rig), &number), -E2BIG);
+	assert_int_equal(fs_set_home(rig.fs, ROOT_INO, 3), -ENXIO);
+	finish(&rig);
+}
+
+TEST(a_dead_disk_is_rebuilt_whether_it_held_files_or_parity)
+{
+	struct rig rig;
+
+	start_with_parity(&rig, 2, 1);
+
+	uint64_t a = put_on(&rig, 1, "a", FILE_BYTES), b = put_on(&rig, 2, "b", FILE_BYTES);
+
+	FOR_EACH_DISK(dead, rig_members(&rig)) {
+		remount_without(&rig, disk_bit(dead));
+		assert_ok(rig_replace_disk(&rig, dead, new_disk(&rig)));
+		assert_int_equal(rig.fs->replacement.unreadable.total, 0);
+		protect(&rig);
+		FOR_EACH_DISK(next, rig_members(&rig)) {
+			assert_ok(verify_after_losing(&rig, disk_bit(next), a, a, FILE_BYTES));
+			assert_ok(verify_after_losing(&rig, disk_bit(next), b, b, FILE_BYTES));
+		}
+	}
+	finish(&rig);
+}
+
+TEST(a_replacement_takes_from_parity_what_the_old_disk_cannot_read)
+{
+	struct rig rig;
+
+	start_with_parity(&rig, 2, 1);
+
+	uint64_t ino = put_on(&rig, 1, "a", FILE_BYTES);
+	struct range bad = { offset_of(&rig, ino) + MiB, offset_of(&rig, ino) + 2 * MiB };
+
+	protect(&rig);
+	rig.disks[0]->hook = fail_reads_in;
+	rig.disks[0]->context = &bad;
+	assert_ok(rig_replace_disk(&rig, 1, new_disk(&rig)));
+	assert_ok(rig_replace_disk(&rig, 3, new_disk(&rig)));
+	assert_ok(verify_after_losing(&rig, disk_bit(3), ino, ino, FILE_BYTES));
+	assert_ok(verify_after_losing(&rig, disk_bit(1), ino, ino, FILE_BYTES));
+	finish(&rig);
+}
+
+TEST(a_dead_disk_can_be_removed_without_loss_but_not_the_parity_that_it_needs)
+{
+	struct rig rig;
+
+	start_with_parity(&rig, 3, 1);
+
+	uint64_t a = put_on(&rig, 1, "a", FILE_BYTES), b = put_on(&rig, 2, "b", FILE_BYTES);
+
+	remount_without(&rig, disk_bit(1));
+	assert_int_equal(rig_remove_disk(&rig, 4), -EBUSY);
+	assert_text(rig.error.text, "stands in for disk 1");
+	assert_ok(rig_remove_disk(&rig, 1));
+	protect(&rig);
+	FOR_EACH_DISK(dead, rig_members(&rig)) {
+		assert_ok(
+			verify_after_losing(&rig, disk_bit(1) | disk_bit(dead), a, a, FILE_BYTES));
+		assert_ok(
+			verify_after_losing(&rig, disk_bit(1) | disk_bit(dead), b, b, FILE_BYTES));
+	}
+	finish(&rig);
+}
+
+TEST(the_last_parity_disk_takes_its_rows_with_it_and_gives_the_space_back)
+{
+	struct statvfs before, after;
+	struct rig rig;
+
+	start_pool(&rig, 2);
+
+	uint64_t ino = put_on(&rig, 1, "a", FILE_BYTES);
+
+	assert_ok(fs_statfs(rig.fs, &before));
+	rig_add_parity_disk(&rig);
+	put(&rig, ROOT_INO, "gone", FILE_BYTES);
+	protect(&rig);
+	assert_ok(fs_unlink(rig.fs, ROOT_INO, "gone"));
+	assert_ok(rig_remove_disk(&rig, 3));
+	assert_int_equal(space_geometry(rig.fs->space)->row_bytes, 0);
+	assert_ok(fs_statfs(rig.fs, &after));
+	assert_int_equal(after.f_blocks, before.f_blocks);
+	rig_add_parity_disk(&rig);
+	protect(&rig);
+	assert_ok(verify_after_losing(&rig, disk_bit(1), ino, ino, FILE_BYTES));
+	finish(&rig);
+}
+
+TEST(a_file_is_protected_at_every_step_of_a_move)
+{
+	struct move_progress progress = { 0 };
+	struct rig rig;
+
+	start_with_parity(&rig, 2, 1);
+
+	uint64_t ino = put_on(&rig, 1, "a", 18 * MiB);
+
+	protect(&rig);
+	while (!progress.is_finished) {
+		assert_ok(fs_move_step(rig.fs, ino, &(struct move_order){ .to = 2 }, &progress));
+		fs_lock(rig.fs);
+		assert_ok(fs_unlock(rig.fs, ROOT_INO, shadows_sync(rig.fs->shadows, disk_bit(1))));
+		FOR_EACH_DISK(dead, rig_members(&rig))
+			assert_ok(verify_after_losing(&rig, disk_bit(dead), ino, ino, 18 * MiB));
+	}
+	assert_int_equal(rig_disks_of(&rig, ino), disk_bit(2));
+	finish(&rig);
+}
+
+TEST(a_data_disk_that_is_larger_than_the_parity_is_used_as_far_as_that_reaches)
+{
+	unsigned number;
+	struct rig rig;
+
+	start_with_parity(&rig, 1, 1);
+
+	uint64_t bytes = rig_largest_disk_bytes(&rig);
+
+	assert_ok(rig_add_disk(&rig, rig_new_disk(&rig, 2 * bytes), &number));
+	assert_in_range(disk_status(&rig, number)->free_bytes, bytes / 2, bytes);
+
+	uint64_t length = disk_status(&rig, number)->free_bytes - MiB,
+		 ino = put_on(&rig, number, "a", length);
+
+	protect(&rig);
+	assert_ok(verify_after_losing(&rig, disk_bit(number), ino, ino, length));
+	assert_ok(rig_replace_disk(&rig, 2, rig_new_disk(&rig, 2 * bytes)));
+	assert_true(disk_status(&rig, number)->free_bytes > bytes / 2);
+	finish(&rig);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+cmocka_unit_test(a_new_parity_disk_covers_what_is_there_in_the_background),
+cmocka_unit_test(a_parity_disk_is_refused_if_it_is_too_small_or_the_fourth),
+cmocka_unit_test(a_dead_disk_is_rebuilt_whether_it_held_files_or_parity),
+cmocka_unit_test(a_replacement_takes_from_parity_what_the_old_disk_cannot_read),
+cmocka_unit_test(a_dead_disk_can_be_removed_without_loss_but_not_the_parity_that_it_needs),
+cmocka_unit_test(the_last_parity_disk_takes_its_rows_with_it_and_gives_the_space_back),
+cmocka_unit_test(a_file_is_protected_at_every_step_of_a_move),
+cmocka_unit_test(a_data_disk_that_is_larger_than_the_parity_is_used_as_far_as_that_reaches),
+};
+
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
