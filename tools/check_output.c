@@ -114,21 +114,24 @@ static void end_json(const struct check_output *output, const struct check_repor
 		     int status, const struct error *error)
 {
 	fputs(output->printed ? "\n  ]," : "],", stdout);
-	print_json(json_pack("{sb si so? sI sI sI sb sb sb so so so so sb sI sI sI sI sI}", "clean",
-			     !error && !report->left && !(status & EXIT_TROUBLE), "exit_status",
-			     status, "error", error ? json_text(error->text) : NULL, "problems",
-			     (json_int_t)report->problems, "repaired", (json_int_t)report->repaired,
-			     "left", (json_int_t)report->left, "unclean_end", report->unclean,
-			     "shadow_lags", report->shadow_lags, "disk_missing",
-			     report->missing_disks != 0, "disks", disks_json(report->disks),
-			     "missing_disks", disks_json(report->missing_disks),
-			     "disks_without_shadow", disks_json(report->shadowless_disks),
-			     "refused_devices", refused_json(report), "repair_needs_disks",
-			     report->repair_needs_disks, "files", (json_int_t)report->nodes,
-			     "directories", (json_int_t)report->directories, "used_bytes",
+	print_json(json_pack("{sb si so? sI sI sI sb sb sb so so so so sb sI sI sI sI sI so sI}",
+			     "clean", !error && !report->left && !(status & EXIT_TROUBLE),
+			     "exit_status", status, "error", error ? json_text(error->text) : NULL,
+			     "problems", (json_int_t)report->problems, "repaired",
+			     (json_int_t)report->repaired, "left", (json_int_t)report->left,
+			     "unclean_end", report->unclean, "shadow_lags", report->shadow_lags,
+			     "disk_missing", report->missing_disks != 0, "disks",
+			     disks_json(report->disks), "missing_disks",
+			     disks_json(report->missing_disks), "disks_without_shadow",
+			     disks_json(report->shadowless_disks), "refused_devices",
+			     refused_json(report), "repair_needs_disks", report->repair_needs_disks,
+			     "files", (json_int_t)report->nodes, "directories",
+			     (json_int_t)report->directories, "used_bytes",
 			     (json_int_t)report->used_bytes, "free_bytes",
 			     (json_int_t)report->free_bytes, "scrubbed_bytes",
-			     (json_int_t)report->scrubbed_bytes),
+			     (json_int_t)report->scrubbed_bytes, "parity_disks",
+			     disks_json(report->parity_disks), "scrubbed_parity_bytes",
+			     (json_int_t)report->scrubbed_parity_bytes),
 		   JSON_INDENT(2) | JSON_EMBED);
 	puts("}");
 }
@@ -158,6 +161,7 @@ static void print_disks(const struct check_output *output, const struct check_re
 static void print_advice(const struct check_output *output, const struct check_report *report)
 {
 	uint64_t damaged_pieces = report->found[PROBLEM_CONTENTS];
+	uint64_t healable = report->found[PROBLEM_HEALABLE] + report->found[PROBLEM_PARITY];
 
 	if (report->unclean)
 		puts("The volume was not unmounted cleanly. That is no problem: the next mount recovers.");
@@ -168,8 +172,10 @@ static void print_advice(const struct check_output *output, const struct check_r
 		printf("A repair would give up metadata that %s may still have, so none is made. Run\n"
 		       "check_metafs --repair with all disks or, if one is gone for good, add --lose-metadata.\n",
 		       disks_text(report->missing_disks).text);
-	else if (report->left > damaged_pieces && !output->repairs)
+	else if (report->left > damaged_pieces + healable && !output->repairs)
 		puts("Run check_metafs --repair to repair the metadata.");
+	if (healable && !output->repairs && report->left)
+		puts("Run check_metafs --scrub --repair to heal the parity, and what it gives back.");
 	if (damaged_pieces)
 		puts("Damaged contents cannot be repaired. Restore those files from a backup, or mount with\n"
 		     "-o salvage to copy what is left of them.");
@@ -205,6 +211,8 @@ static void end_text(const struct check_output *output, const struct check_repor
 		       size_text(report->free_bytes).text);
 	if (output->scrubs)
 		printf(", %s scrubbed", size_text(report->scrubbed_bytes).text);
+	if (output->scrubs && report->parity_disks)
+		printf(" and %s of parity", size_text(report->scrubbed_parity_bytes).text);
 	putchar('\n');
 }
 

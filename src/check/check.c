@@ -5,8 +5,9 @@
 #define ROUNDS_MAX 64
 
 static int (*const passes[])(struct check *) = {
-	check_census, check_root,     check_names,	  check_back_records, check_owners,
-	check_tree,   check_contents, check_shadow_areas, check_free_space,
+	check_census,  check_root,    check_names,	  check_back_records,
+	check_owners,  check_tree,    check_rows,	  check_contents,
+	check_leaving, check_waiting, check_shadow_areas, check_free_space,
 };
 
 static void on_loss(void *context, struct key_range keys)
@@ -73,6 +74,7 @@ static int begin_stage(struct check *check, enum problem_stage stage, struct err
 	check->stage = stage;
 	check->problems = 0;
 	check->stray_shadows = 0;
+	memset(check->dropped_members, 0, sizeof check->dropped_members);
 
 	int err = fs_open(&check->devices, &options, &check->fs, error);
 
@@ -80,6 +82,8 @@ static int begin_stage(struct check *check, enum problem_stage stage, struct err
 		return err;
 	fs_lock(check->fs);
 	check->volume = volume_parts(check->fs);
+	if (is_repairing(check))
+		parity_pause(check->volume.parity);
 	err = set_refused_disks_aside(check, error);
 	if (err)
 		volume_free(check->fs);
@@ -95,6 +99,8 @@ static int end_stage(struct check *check, int err, struct error *error)
 	const char *name = devices_first(devices)->name;
 
 	census_drop(check);
+	rangeset_clear(&check->covered);
+	rangeset_clear(&check->places);
 	rangeset_clear(&check->used);
 	show_progress(check, "Done", 0, 0);
 	if (devices_check_present(devices, check->outages, error)) {
@@ -102,6 +108,7 @@ static int end_stage(struct check *check, int err, struct error *error)
 		return -ENODEV;
 	}
 	if (!err && is_repairing(check)) {
+		parity_unpause(check->volume.parity);
 		fs_unlock(check->fs, ROOT_INO, 0);
 		err = fs_close(check->fs);
 	} else {
@@ -141,6 +148,7 @@ static int look(struct check *check, enum problem_stage stage, bool scrub, struc
 	report->unclean = volume_findings(check->fs)->unclean;
 	report->disks = pool_members(check->volume.pool);
 	report->missing_disks = report->disks & ~attached;
+	report->parity_disks = geometry_of(check)->parity;
 	if (report->disks && !attached && (check->options->scrub || check->options->repair))
 		return refuse_without_disks(check, error);
 	err = check_blocks(check);
@@ -153,7 +161,7 @@ static int look(struct check *check, enum problem_stage stage, bool scrub, struc
 	if (!report->found[PROBLEM_DUPLICATE_INODE])
 		census_drop(check);
 	if (!err && scrub && attached)
-		err = scrub_contents(check);
+		err = scrub_volume(check, SCRUB_ALL);
 	if (!err)
 		err = check_shadows(check);
 	report->left = check->problems;
@@ -225,6 +233,41 @@ static bool may_repair(const struct check *check)
 	return !check->report->repair_needs_disks;
 }
 
+static uint64_t healable_problems(const struct check_report *report)
+{
+	return report->found[PROBLEM_HEALABLE] + report->found[PROBLEM_PARITY];
+}
+
+/* Nothing counts as healed until it has been read back. */
+static int verify_healing(struct check *check, struct error *error)
+{
+	struct check_report *report = check->report;
+	int err = begin_stage(check, STAGE_LEFT, error);
+
+	if (err)
+		return err;
+	err = scrub_volume(check, SCRUB_AGAIN);
+	if (!err) {
+		report->repaired += minus_or_zero(healable_problems(report), check->problems);
+		report->left = report->found[PROBLEM_CONTENTS] + check->problems;
+	}
+	return end_stage(check, err, error);
+}
+
+static int act_on_scrub(struct check *check, struct error *error)
+{
+	bool heals = healable_problems(check->report);
+	int err = begin_stage(check, STAGE_REPAIRED, error);
+
+	if (err)
+		return err;
+	err = heals ? scrub_volume(check, SCRUB_HEALING) : 0;
+	if (!err)
+		record_scrub(check);
+	err = end_stage(check, err, error);
+	return !err && heals ? verify_healing(check, error) : err;
+}
+
 static int run(struct check *check, struct error *error)
 {
 	const struct check_options *options = check->options;
@@ -244,15 +287,15 @@ static int run(struct check *check, struct error *error)
 		err = look(check, STAGE_LEFT, options->scrub, error);
 	if (err)
 		return err;
-	report->repaired = minus_or_zero(before, report->left - report->found[PROBLEM_CONTENTS]);
-	/* The scrub's result is recorded only if nothing but file contents is damaged (C3). */
-	if (!check->scrub_is_news || report->left != report->found[PROBLEM_CONTENTS])
-		return 0;
-	err = begin_stage(check, STAGE_REPAIRED, error);
-	if (err)
-		return err;
-	record_scrub(check);
-	return end_stage(check, 0, error);
+
+	uint64_t of_metadata =
+		report->left - report->found[PROBLEM_CONTENTS] - healable_problems(report);
+
+	report->repaired = minus_or_zero(before, of_metadata);
+	/* What the scrub has found is healed and recorded only if the metadata is sound (C3). */
+	return !of_metadata && (check->scrub_is_news || healable_problems(report)) ?
+		       act_on_scrub(check, error) :
+		       0;
 }
 
 int check_volume(const struct devices *devices, const struct check_options *options,
@@ -276,6 +319,7 @@ int check_volume(const struct devices *devices, const struct check_options *opti
 
 	int err = run(check, error);
 
+	rangeset_clear(&check->damaged_rows);
 	free(check);
 	return err;
 }

@@ -44,6 +44,12 @@ enum problem_kind {
 	PROBLEM_FREE_INDEX,
 	PROBLEM_TOTAL,
 	PROBLEM_CONTENTS,
+	/* Only in a volume that has, or has had, parity. */
+	PROBLEM_ROW,
+	PROBLEM_WAITING,
+	PROBLEM_LEAVING,
+	PROBLEM_HEALABLE,
+	PROBLEM_PARITY,
 	PROBLEM_KINDS,
 };
 
@@ -95,7 +101,7 @@ struct check_report {
 	/* Neither is a problem: the next mount sees to both, and so does a repair. */
 	bool unclean, shadow_lags;
 	/* Nor are these. The labels, shadows and contents of missing disks are unchecked. */
-	disk_mask disks, missing_disks;
+	disk_mask disks, missing_disks, parity_disks;
 	disk_mask shadowless_disks; /* too full for a shadow, or yet to get their first */
 	/* Old copies, former members and the like. The log says why. */
 	const struct device *refused[MAX_GIVEN_DISKS];
@@ -103,7 +109,9 @@ struct check_report {
 	bool repair_needs_disks; /* it was left out: see `may_lose_metadata` */
 
 	uint64_t nodes, directories;
-	uint64_t used_bytes, free_bytes, scrubbed_bytes; /* summed over the disks */
+	uint64_t used_bytes, free_bytes, scrubbed_bytes; /* summed over the data disks */
+	uint64_t leaving_bytes;				 /* of those that are free */
+	uint64_t scrubbed_parity_bytes;
 };
 
 /*

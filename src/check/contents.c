@@ -7,6 +7,11 @@ struct holdings {
 	struct rangeset mapped; /* in the file; kept only if it may have preallocations */
 };
 
+static bool is_on_parity_disk(const struct volume_parts *volume, struct range addresses)
+{
+	return space_geometry(volume->space)->parity & disk_bit(address_disk(addresses.start));
+}
+
 static int try_move_unit(const struct volume_parts *volume, struct txn *txn, struct key key,
 			 const struct unit *unit, struct range place)
 {
@@ -22,9 +27,12 @@ static int try_move_unit(const struct volume_parts *volume, struct txn *txn, str
 		if (units_are_equal(&segment.slices[i].unit, unit))
 			segment.slices[i].unit.disk = place;
 	err = segment_store(volume->space, txn, &node, &segment);
-	if (!err)
-		node_put(txn, &node);
-	return err ? err : space_take(volume->space, txn, place);
+	if (err)
+		return err;
+	node_put(txn, &node);
+	return space_take(volume->space, txn, place) ?:
+						       parity_note(volume->parity, txn, QUEUE_BULK,
+								   &(struct unit){ .disk = place, .checksum = unit->checksum }, 1);
 }
 
 static int try_find_on(const struct volume_parts *volume, struct txn *txn, unsigned number,
@@ -40,9 +48,11 @@ static int try_find_place(const struct volume_parts *volume, struct txn *txn,
 			  const struct unit *unit, struct range *place)
 {
 	uint64_t length = range_length(unit->disk);
-	int err = try_find_on(volume, txn, address_disk(unit->disk.start), length, place);
+	int err = is_on_parity_disk(volume, unit->disk) ?
+			  -ENOSPC :
+			  try_find_on(volume, txn, address_disk(unit->disk.start), length, place);
 
-	FOR_EACH_DISK(number, err == -ENOSPC ? pool_writable(volume->pool) : 0)
+	FOR_EACH_DISK(number, err == -ENOSPC ? pool_writable_data_disks(volume->pool) : 0)
 		err = try_find_on(volume, txn, number, length, place);
 	return err;
 }
@@ -90,7 +100,8 @@ static int copy_unit(struct check *check, const struct node *node, const struct 
 
 static int count_unit(struct check *check, const struct node *node, const struct unit *unit)
 {
-	if (rangeset_overlaps(&check->used, unit->disk)) {
+	if (rangeset_overlaps(&check->used, unit->disk) ||
+	    is_on_parity_disk(&check->volume, unit->disk)) {
 		check->shared_units++;
 		if (check->may_copy)
 			return copy_unit(check, node, unit);
@@ -120,6 +131,13 @@ static int count_segment(struct check *check, const struct node *node,
 	return err;
 }
 
+static bool is_taken(const struct check *check, struct range addresses)
+{
+	return rangeset_overlaps(&check->used, addresses) ||
+	       rangeset_overlaps(&check->covered, addresses) ||
+	       is_on_parity_disk(&check->volume, addresses);
+}
+
 /* It reads as zeros, so dropping it loses nothing. */
 static int count_preallocation(struct check *check, const struct record *record, void *context)
 {
@@ -128,7 +146,7 @@ static int count_preallocation(struct check *check, const struct record *record,
 
 	if (preallocation_decode(space_geometry(check->volume.space), record, &run) ||
 	    rangeset_overlaps(&holdings->mapped, run.file) ||
-	    rangeset_overlaps(&check->used, preallocation_on_disk(&run, run.file)))
+	    is_taken(check, preallocation_on_disk(&run, run.file)))
 		return reject_record(check, PROBLEM_PREALLOCATION, key_id(record->key),
 				     record->key);
 	holdings->bytes += range_length(run.file);

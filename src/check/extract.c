@@ -425,7 +425,11 @@ static void describe_source(struct extractor *extractor)
 	if (!store_stick(parts.store)->device && newest)
 		result->shadow_seconds =
 			shadow_stamp(shadow_of(parts.shadows, newest)).written_seconds;
-	extractor->expected_bytes = space_figures(parts.space, attached, 0).contents_bytes;
+	extractor->has_parity = attached & space_geometry(parts.space)->parity;
+	extractor->expected_bytes =
+		space_figures(parts.space,
+			      extractor->has_parity ? pool_members(parts.pool) : attached, 0)
+			.contents_bytes;
 	fs_unlock(extractor->fs, ROOT_INO, 0);
 }
 

@@ -5,7 +5,8 @@
  *     valid name in a directory that is open, and none follows a symlink.
  * X2. Nothing that exists is changed, but for directories gaining entries.
  * X3. Each directory of the volume is entered once, so loops end.
- * X4. A file that needs a missing disk is not damaged, and is not created unless it is salvaged.
+ * X4. What lies on a missing disk is read through parity. A file that still needs that disk is not
+ *     damaged, and is not left in the destination unless it is salvaged.
  */
 #ifndef METAFS_CHECK_EXTRACT_H
 #define METAFS_CHECK_EXTRACT_H
@@ -25,7 +26,7 @@ struct extract_request {
 
 	/*
 	 * Hears of each thing that is left out, or is not whole. `missing_disks` is 0 unless the
-	 * reason is that the file lies on those.
+	 * reason is that the file lies on those, and parity cannot stand in.
 	 */
 	void (*on_failure)(void *context, const char *path, const char *reason,
 			   disk_mask missing_disks);

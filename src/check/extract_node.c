@@ -195,8 +195,38 @@ static uint64_t damage_so_far(struct fs *fs)
 	return count;
 }
 
-/* Returns whether the copy is worth keeping. */
-static bool copy_contents(struct extractor *extractor, const struct stat *node, int fd)
+/* What a copy could not have for want of disks. */
+struct shortfall {
+	disk_mask disks;
+	bool has_part; /* some of the file can be had */
+};
+
+/* Through parity it reads a window at a time, so that a failure costs no more than it must. */
+static int read_piece(struct extractor *extractor, uint64_t ino, struct range *left, disk_mask disk,
+		      struct shortfall *shortfall, size_t *done)
+{
+	bool is_missing = disk & extractor->result->missing_disks;
+	uint64_t most =
+		is_missing ? WINDOW_BYTES - left->start % WINDOW_BYTES : sizeof extractor->buffer;
+	size_t length = (size_t)MIN(range_length(*left), most);
+	int err = is_missing && !extractor->has_parity ?
+			  -EIO :
+			  fs_read(extractor->fs, ino, extractor->buffer, length, left->start, 1,
+				  done);
+
+	if (is_missing && err == -EIO) {
+		shortfall->disks |= disk;
+		left->start = extractor->has_parity ? left->start + length : left->end;
+		*done = 0;
+		return 0;
+	}
+	shortfall->has_part |= *done != 0;
+	return !err && !*done ? -EIO : err;
+}
+
+/* Returns whether the copy is worth keeping. A shortfall is the caller's to report. */
+static bool copy_contents(struct extractor *extractor, const struct stat *node, int fd,
+			  struct shortfall *shortfall)
 {
 	struct fs *fs = extractor->fs;
 	uint64_t damage_before = damage_so_far(fs);
@@ -210,16 +240,10 @@ static bool copy_contents(struct extractor *extractor, const struct stat *node, 
 
 		if (range_is_empty(left))
 			err = next_data(fs, node->st_ino, left.start, &left, &disk);
-		if (!err && disk & extractor->result->missing_disks) {
-			left.start = left.end;
-			continue;
-		}
 		if (!err)
-			err = fs_read(fs, node->st_ino, extractor->buffer,
-				      MIN(range_length(left), sizeof extractor->buffer), left.start,
-				      1, &done);
-		if (!err && !done)
-			err = -EIO;
+			err = read_piece(extractor, node->st_ino, &left, disk, shortfall, &done);
+		if (shortfall->disks && !salvages)
+			return false;
 		count_bytes(extractor, done);
 		is_written = write_all(fd, extractor->buffer, done, left.start);
 		left.start += done;
@@ -229,7 +253,7 @@ static bool copy_contents(struct extractor *extractor, const struct stat *node, 
 		return false;
 	}
 	if (err == -ENOENT && damage_so_far(fs) == damage_before)
-		return true;
+		return !shortfall->disks || shortfall->has_part;
 	if (extractor_lost_device(extractor))
 		return false;
 	extractor_fail(extractor,
@@ -249,7 +273,7 @@ static bool refuse(struct extractor *extractor, int err)
 }
 
 static bool extract_file(struct extractor *extractor, const struct stat *node, int directory_fd,
-			 const char *name)
+			 const char *name, struct shortfall *shortfall)
 {
 	int fd = openat(directory_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
 			S_IRUSR | S_IWUSR);
@@ -257,7 +281,7 @@ static bool extract_file(struct extractor *extractor, const struct stat *node, i
 	if (fd < 0)
 		return refuse(extractor, -errno);
 
-	bool is_kept = copy_contents(extractor, node, fd);
+	bool is_kept = copy_contents(extractor, node, fd, shortfall);
 
 	if (is_kept)
 		extract_attributes(extractor, node, fd);
@@ -270,26 +294,38 @@ static bool extract_file(struct extractor *extractor, const struct stat *node, i
 	return is_kept;
 }
 
+static void tell_shortfall(struct extractor *extractor, struct shortfall shortfall, bool is_kept)
+{
+	/* Without salvaging, a copy through parity ends at its first gap. */
+	bool may_have_part = shortfall.has_part || extractor->has_parity;
+	const char *outcome = is_kept ? "the rest has been copied, with zeros for that part" :
+			      may_have_part && !extractor->request->salvage ?
+					"left out; --salvage copies the rest" :
+					"left out";
+	char reason[512];
+
+	snprintf(reason, sizeof reason, "%son a missing disk (%s)%s; %s",
+		 shortfall.has_part ? "partly " : "", disks_text(shortfall.disks).text,
+		 extractor->has_parity ? ", which parity cannot make up for" : "", outcome);
+	tell(extractor, reason, shortfall.disks);
+}
+
 /* X4. Zeros in place of what is missing would pass for the file, so that takes `salvage`. */
 static bool extract_what_is_there(struct extractor *extractor, const struct stat *node,
 				  int directory_fd, const char *name)
 {
 	disk_mask missing = extractor->result->missing_disks;
 	disk_mask disks = missing ? disks_of(extractor->fs, node->st_ino) : 0;
-	bool has_part = disks & ~missing, salvages = has_part && extractor->request->salvage;
-	const char *outcome = !has_part ? "left out" :
-			      salvages	? "the rest has been copied, with zeros for that part" :
-					  "left out; --salvage copies the rest";
-	char reason[512];
+	struct shortfall shortfall = { extractor->has_parity ? 0 : disks & missing,
+				       disks & ~missing };
+	bool is_tried = !shortfall.disks || (shortfall.has_part && extractor->request->salvage);
+	uint64_t failures = extractor->result->failures;
+	bool is_kept = is_tried && extract_file(extractor, node, directory_fd, name, &shortfall);
 
-	if (!(disks & missing))
-		return extract_file(extractor, node, directory_fd, name);
-	if (salvages && !extract_file(extractor, node, directory_fd, name))
-		return false;
-	snprintf(reason, sizeof reason, "%son a missing disk (%s); %s", has_part ? "partly " : "",
-		 disks_text(disks & missing).text, outcome);
-	tell(extractor, reason, disks & missing);
-	return salvages;
+	if (shortfall.disks && (is_kept || extractor->result->failures == failures) &&
+	    !extractor_lost_device(extractor))
+		tell_shortfall(extractor, shortfall, is_kept);
+	return is_kept;
 }
 
 bool extract_node(struct extractor *extractor, const struct stat *node, int directory_fd,

@@ -11,6 +11,7 @@ struct extractor {
 	struct extract_result *result;
 	struct writer path; /* of the node in hand, ended by a NUL that `length` leaves out */
 	uint64_t expected_bytes;
+	bool has_parity; /* some parity disk is there, and may stand in for missing ones */
 	bool destination_is_full;
 	uint8_t buffer[1 * MiB];
 	char xattr_names[64 * KiB];

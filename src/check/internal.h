@@ -6,6 +6,8 @@
  * C2. Each remedy is a transaction that leaves the volume no worse, and commits keep their order.
  * C3. Nothing is written to a disk before the map of its space is right.
  * C4. A missing disk is no damage, and nothing is given up that it might heal.
+ * C5. What a row covers, and where its parity lies, is never free. Parity's own task is paused in a
+ *     repair until the map of space is right.
  */
 #ifndef METAFS_CHECK_INTERNAL_H
 #define METAFS_CHECK_INTERNAL_H
@@ -14,6 +16,7 @@
 #include "file/damage.h"
 #include "file/map.h"
 #include "names/nodes.h"
+#include "parity/parity.h"
 #include "shadow/shadows.h"
 #include "volume/parts.h"
 
@@ -53,6 +56,7 @@ struct check {
 	/* What a scrub has found, for the volume to remember. */
 	struct damage damage[DAMAGE_REMEMBERED];
 	uint64_t damaged_units;
+	struct rangeset damaged_rows; /* by number; empty without parity */
 	bool scrub_is_news;
 
 	struct mention *mentions; /* by number, kind and cookie */
@@ -60,7 +64,12 @@ struct check {
 	struct entry_count *counts; /* by directory */
 	size_t count_count;
 
-	struct rangeset used; /* addresses: of files, and then of the shadow areas */
+	struct rangeset covered, places;	 /* addresses: in rows, and of their parities */
+	uint64_t dropped_members[MAX_DISKS + 1]; /* records that made no sense, with their rows */
+
+	/* Addresses: of files, then also of what is leaving, of parities and of the shadow areas.
+	 */
+	struct rangeset used;
 	uint64_t shared_units;
 	bool may_copy;		 /* shared units may now be copied: see C3 */
 	disk_mask stray_shadows; /* those that lay outside their areas */
@@ -83,6 +92,29 @@ static inline const struct disk_geometry *geometry_of(const struct check *check)
 	return space_geometry(check->volume.space);
 }
 
+/* The last parity disk has gone. What is left of the rows and notes means nothing any more. */
+static inline bool is_dismantling(const struct check *check)
+{
+	return geometry_of(check)->row_bytes && !geometry_of(check)->parity;
+}
+
+/* Moves `gap` on to the next stretch before `end` that is not in the set. */
+static inline bool next_gap(const struct rangeset *set, uint64_t end, struct range *gap)
+{
+	if (gap->end >= end)
+		return false;
+	*gap = rangeset_first_gap(set, (struct range){ gap->end, end });
+	return !range_is_empty(*gap);
+}
+
+#define FOR_EACH_GAP(gap, set, within) \
+	for (struct range gap = { 0, (within).start }; !err && next_gap(set, (within).end, &(gap));)
+
+static inline bool covers(const struct rangeset *set, struct range range)
+{
+	return range_is_empty(rangeset_first_gap(set, range));
+}
+
 static inline uint32_t mention_type(const struct mention *mention)
 {
 	return (uint32_t)mention->type << MENTION_TYPE_SHIFT;
@@ -96,11 +128,16 @@ bool found(struct check *check, enum problem_kind kind, uint64_t ino, const char
 /* The same, for a disk as a whole or for some of its addresses. */
 void found_disk(struct check *check, enum problem_kind kind, unsigned number, const char *remark);
 bool found_addresses(struct check *check, enum problem_kind kind, struct range addresses);
-void found_damaged_contents(struct check *check, const struct damage *damage);
+/* A scrub names its stage, since the first pass comes after any repair of the records. */
+void found_damaged_contents(struct check *check, enum problem_kind kind, enum problem_stage stage,
+			    const struct damage *damage);
+void found_damaged_parity(struct check *check, enum problem_stage stage, unsigned number,
+			  uint64_t rows);
 /* Reports a record, and deletes it in a repair. */
 int reject_record(struct check *check, enum problem_kind kind, uint64_t ino, struct key key);
 int verify_total(struct check *check, enum total total, const char *name, uint64_t expected);
-int verify_free_bytes(struct check *check, unsigned number, uint64_t expected);
+int verify_disk_total(struct check *check, unsigned number, enum disk_total total, const char *name,
+		      uint64_t expected);
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total);
 
 /* repair.c. Those that take a transaction are attempts for REPAIR. */
@@ -110,6 +147,10 @@ void show_progress(const struct check *check, const char *activity, uint64_t don
 
 int repair_delete(struct txn *txn, struct key key);
 int repair_total(struct txn *txn, size_t total, uint64_t value);
+int repair_run(const struct volume_parts *volume, struct txn *txn, enum key_space space,
+	       struct range run);
+/* Has the next mount look for contents in these rows that are not covered. */
+int repair_survey(struct txn *txn, struct range rows);
 int repair_load_node(struct txn *txn, struct key key, struct node *node);
 /* Gives the node at `wanted->key` the counts, size and flags of `wanted`. */
 int repair_node(struct txn *txn, const struct node *wanted);
@@ -168,9 +209,20 @@ int check_tree(struct check *check);
 int check_owners(struct check *check);
 int check_xattrs(struct check *check, const struct node *node);
 
+/* rows.c */
+
+#define ALL_ROWS ((struct range){ 0, DISK_MAX_BYTES / ROW_MIN_BYTES })
+
+int check_rows(struct check *check);
+
 /* contents.c */
 
 int check_contents(struct check *check);
+
+/* leaving.c */
+
+int check_leaving(struct check *check);
+int check_waiting(struct check *check);
 
 /* space.c */
 
@@ -188,8 +240,21 @@ void report_repaired_media(struct check *check);
 
 /* scrub.c */
 
-int scrub_contents(struct check *check);
+/* The last two read only `damaged_rows`, so a volume that has none is never opened for writing. */
+enum scrub_pass {
+	SCRUB_ALL = STAGE_FOUND,
+	SCRUB_HEALING = STAGE_REPAIRED,
+	SCRUB_AGAIN = STAGE_LEFT
+};
+
+int scrub_volume(struct check *check, enum scrub_pass pass);
 /* Leaves the outcome in a writable volume, for its status to show. */
 void record_scrub(struct check *check);
+
+/* scrub_parity.c */
+
+int scrub_parity_disk(struct check *check, unsigned number, enum scrub_pass pass,
+		      uint64_t *damaged_rows);
+void recompute_damaged_parity(struct check *check);
 
 #endif

@@ -101,9 +101,12 @@ int repair_media(struct check *check)
 	const struct volume_parts *volume = &check->volume;
 	int err = store_compact(volume->store);
 
+	/* A shadow may need space that is leaving. */
+	parity_unpause(volume->parity);
 	FOR_EACH_DISK(number, err ? 0 : shadows_opened(volume->shadows))
 		err = shadow_repair(shadow_of(volume->shadows, number),
 				    check->stray_shadows & disk_bit(number));
+	parity_pause(volume->parity);
 	check->stray_shadows = 0;
 	return err;
 }

@@ -80,12 +80,22 @@ const struct problem_type problem_types[PROBLEM_KINDS] = {
 				 "corrected an index of the free space", false },
 	[PROBLEM_TOTAL] = { "total", "a total is wrong", "corrected a total", false },
 	[PROBLEM_CONTENTS] = { "payload", "contents are damaged", NULL, false },
+	[PROBLEM_ROW] = { "row", "a row of parity makes no sense",
+			  "dropped it, so that the next mount computes it again", false },
+	[PROBLEM_WAITING] = { "waiting", "a note of contents that wait for parity is wrong",
+			      "deleted a wrong note of contents that wait for parity", false },
+	[PROBLEM_LEAVING] = { "leaving",
+			      "the list of freed space that parity still covers is wrong",
+			      "corrected the list of freed space that parity still covers", false },
+	[PROBLEM_HEALABLE] = { "healable", "contents are damaged, but parity gives them back",
+			       "healed the contents from parity", true },
+	[PROBLEM_PARITY] = { "parity", "parity is damaged", "had the parity computed again", true },
 };
 
 static void tell(struct check *check, struct problem problem, const char *detail)
 {
 	const struct problem_type *type = &problem_types[problem.kind];
-	bool wants_path = check->problems < PATHS_MAX || problem.kind == PROBLEM_CONTENTS;
+	bool wants_path = check->problems < PATHS_MAX || !range_is_empty(problem.bytes);
 	char path[PATH_MAX], subject[4 * PATH_MAX] = "", text[sizeof subject + DETAIL_BYTES + 128];
 
 	if (devices_outages(&check->devices) != check->outages)
@@ -161,8 +171,19 @@ bool found_addresses(struct check *check, enum problem_kind kind, struct range a
 	return found_on_disk(check, kind, number, detail);
 }
 
-/* Always reported as STAGE_FOUND, because contents are scrubbed only once, after any repair. */
-void found_damaged_contents(struct check *check, const struct damage *damage)
+void found_damaged_parity(struct check *check, enum problem_stage stage, unsigned number,
+			  uint64_t rows)
+{
+	char detail[DETAIL_BYTES];
+
+	snprintf(detail, sizeof detail, "disk %u, %s, in %" PRIu64 " row%s", number,
+		 disk_name(pool_disk(check->volume.pool, number)), rows, rows == 1 ? "" : "s");
+	tell(check, (struct problem){ .kind = PROBLEM_PARITY, .stage = stage, .disk = number },
+	     detail);
+}
+
+void found_damaged_contents(struct check *check, enum problem_kind kind, enum problem_stage stage,
+			    const struct damage *damage)
 {
 	bool is_unreadable = damage->cause == METAFS_UNREADABLE;
 	unsigned number = address_disk(damage->address);
@@ -173,8 +194,8 @@ void found_damaged_contents(struct check *check, const struct damage *damage)
 	snprintf(detail, sizeof detail, "bytes %" PRIu64 " to %" PRIu64 "%s%s", damage->bytes.start,
 		 damage->bytes.end - 1, is_unreadable ? " cannot be read" : "", disk);
 	tell(check,
-	     (struct problem){ .kind = PROBLEM_CONTENTS,
-			       .stage = STAGE_FOUND,
+	     (struct problem){ .kind = kind,
+			       .stage = stage,
 			       .ino = damage->ino,
 			       .disk = number,
 			       .bytes = damage->bytes,
@@ -213,10 +234,10 @@ int verify_total(struct check *check, enum total total, const char *name, uint64
 	return judge_total(check, total, 0, name, expected);
 }
 
-int verify_free_bytes(struct check *check, unsigned number, uint64_t expected)
+int verify_disk_total(struct check *check, unsigned number, enum disk_total total, const char *name,
+		      uint64_t expected)
 {
-	return judge_total(check, disk_total(number, DISK_FREE_BYTES), number, "free bytes",
-			   expected);
+	return judge_total(check, disk_total(number, total), number, name, expected);
 }
 
 void show_progress(const struct check *check, const char *activity, uint64_t done, uint64_t total)

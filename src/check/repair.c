@@ -23,6 +23,21 @@ int repair_total(struct txn *txn, size_t total, uint64_t value)
 	return 0;
 }
 
+int repair_run(const struct volume_parts *volume, struct txn *txn, enum key_space space,
+	       struct range run)
+{
+	/* Deleting first tells the store that a block may have the key. */
+	txn_delete(txn, run_key(space_geometry(volume->space), space, run));
+	run_insert(space_geometry(volume->space), txn, space, run);
+	return 0;
+}
+
+int repair_survey(struct txn *txn, struct range rows)
+{
+	survey_again(txn->totals, rows);
+	return 0;
+}
+
 int repair_load_node(struct txn *txn, struct key key, struct node *node)
 {
 	struct record record;

@@ -1,7 +1,8 @@
 /*
  * Reading all file contents, each disk in the order of its addresses and all disks side by side.
  * The units are sorted in rounds, each gathered by one walk of the records, so memory grows neither
- * with the size of the disks nor with their number.
+ * with the size of the disks nor with their number. What parity gives back is not lost, and a
+ * repair comes back to heal it.
  */
 #include "check/internal.h"
 
@@ -22,14 +23,18 @@ struct batch {
 	struct scrub_unit floor, ceiling;
 	bool overflowed;
 	struct damage pending; /* neighbouring damage is reported as one; inode 0: none */
+	enum problem_kind pending_kind;
 };
 
 struct scrub {
 	struct check *check;
-	disk_mask disks; /* that are not done */
+	enum scrub_pass pass;
+	disk_mask disks; /* data disks that are not done */
+	disk_mask parities;
+	uint64_t damaged_rows[MAX_DISKS + 1]; /* of those */
 	struct batch batches[MAX_DISKS + 1];
 	size_t batch_limit;
-	uint64_t total_bytes;
+	uint64_t done_bytes, total_bytes, lost_units;
 };
 
 static int by_place(const void *first, const void *second)
@@ -77,19 +82,34 @@ static int add_unit(struct scrub *scrub, const struct scrub_unit *unit)
 	return batch->units.failed ? -ENOMEM : 0;
 }
 
+static struct range rows_of(const struct check *check, struct range addresses)
+{
+	return (struct range){ row_at(geometry_of(check), addresses.start),
+			       row_at(geometry_of(check), addresses.end - 1) + 1 };
+}
+
+static bool is_wanted(const struct scrub *scrub, struct range addresses)
+{
+	const struct check *check = scrub->check;
+
+	return !(check->report->missing_disks & disk_bit(address_disk(addresses.start))) &&
+	       (scrub->pass == SCRUB_ALL ||
+		rangeset_overlaps(&check->damaged_rows, rows_of(check, addresses)));
+}
+
 static int gather_segment(struct check *check, const struct node *node,
 			  const struct segment *segment, void *context)
 {
-	disk_mask missing = check->report->missing_disks;
 	struct scrub *scrub = context;
 	int err = 0;
 
+	(void)check;
 	for (size_t i = 0; !err && i < segment->count; i++) {
 		const struct unit *unit = &segment->slices[i].unit;
 		struct range live =
 			range_overlap(unit_live_span(segment, i), (struct range){ 0, node->size });
 
-		if (range_is_empty(live) || missing & disk_bit(address_disk(unit->disk.start)))
+		if (range_is_empty(live) || !is_wanted(scrub, unit->disk))
 			continue;
 		scrub->total_bytes += range_length(unit->disk);
 		err = add_unit(scrub,
@@ -140,26 +160,51 @@ static int gather(struct scrub *scrub)
 	return err;
 }
 
-static void report_damage(struct check *check, struct damage *pending)
+static void report_damage(struct scrub *scrub, struct batch *batch)
 {
-	if (pending->ino)
-		found_damaged_contents(check, pending);
-	pending->ino = 0;
+	if (batch->pending.ino)
+		found_damaged_contents(scrub->check, batch->pending_kind,
+				       (enum problem_stage)scrub->pass, &batch->pending);
+	batch->pending.ino = 0;
 }
 
-static void note_damage(struct scrub *scrub, struct damage damage)
+static void note_damage(struct scrub *scrub, enum problem_kind kind, struct damage damage)
 {
-	struct check *check = scrub->check;
-	struct damage *pending = &scrub->batches[address_disk(damage.address)].pending;
+	struct batch *batch = &scrub->batches[address_disk(damage.address)];
+	struct damage *pending = &batch->pending;
 
-	check->damage[check->damaged_units++ % DAMAGE_REMEMBERED] = damage;
-	if (pending->ino == damage.ino && pending->cause == damage.cause &&
-	    pending->bytes.end == damage.bytes.start) {
+	if (batch->pending_kind == kind && pending->ino == damage.ino &&
+	    pending->cause == damage.cause && pending->bytes.end == damage.bytes.start) {
 		pending->bytes.end = damage.bytes.end;
 		return;
 	}
-	report_damage(check, pending);
+	report_damage(scrub, batch);
 	*pending = damage;
+	batch->pending_kind = kind;
+}
+
+/* Only the first pass names what is lost. */
+static int judge_damage(struct scrub *scrub, const struct unit *unit, int verdict,
+			struct damage damage)
+{
+	struct check *check = scrub->check;
+	struct urgency urgency = { LANE_READ, runtime_now(check->volume.runtime) };
+	bool has_parity = geometry_of(check)->parity, is_healed = false;
+	uint8_t data[WINDOW_BYTES];
+
+	if (has_parity &&
+	    !parity_restore_unit(check->volume.parity, unit, verdict, data, urgency, &is_healed)) {
+		if (is_healed || scrub->pass != SCRUB_HEALING)
+			note_damage(scrub, PROBLEM_HEALABLE, damage);
+	} else if (scrub->pass == SCRUB_ALL) {
+		check->damage[check->damaged_units++ % DAMAGE_REMEMBERED] = damage;
+		note_damage(scrub, PROBLEM_CONTENTS, damage);
+	} else {
+		scrub->lost_units++;
+	}
+	return has_parity && scrub->pass == SCRUB_ALL ?
+		       rangeset_add(&check->damaged_rows, rows_of(check, unit->disk)) :
+		       0;
 }
 
 static const struct scrub_unit *scrub_unit_at(const struct scrub *scrub, size_t index)
@@ -186,17 +231,18 @@ static int on_verdict(void *context, size_t index, int verdict)
 	const struct scrub_unit *unit = scrub_unit_at(scrub, index);
 	struct slice slice = { unit_at(scrub, index),
 			       { unit->file_offset, unit->file_offset + unit->live_length } };
-	uint64_t before = check->report->scrubbed_bytes, done = before + unit->length;
+	uint64_t before = scrub->done_bytes, done = before + unit->length;
 
 	/* The check fails once any device has gone, so the other disks need not go on. */
 	if (devices_outages(&check->devices) != check->outages)
 		return -ENODEV;
-	if (verdict)
-		note_damage(scrub, damage_of(unit->ino, &slice, verdict));
-	check->report->scrubbed_bytes = done;
+	scrub->done_bytes = done;
 	if (done / PROGRESS_BYTES != before / PROGRESS_BYTES || done == scrub->total_bytes)
-		show_progress(check, "Scrubbing", done, scrub->total_bytes);
-	return 0;
+		show_progress(check, scrub->pass == SCRUB_HEALING ? "Healing" : "Scrubbing", done,
+			      scrub->total_bytes);
+	return verdict ? judge_damage(scrub, &slice.unit, verdict,
+				      damage_of(unit->ino, &slice, verdict)) :
+			 0;
 }
 
 static void end_round(struct scrub *scrub)
@@ -207,7 +253,9 @@ static void end_round(struct scrub *scrub)
 		writer_free(&batch->units);
 		if (!batch->overflowed)
 			scrub->disks &= ~disk_bit(number);
-		*batch = (struct batch){ .floor = batch->ceiling, .pending = batch->pending };
+		*batch = (struct batch){ .floor = batch->ceiling,
+					 .pending = batch->pending,
+					 .pending_kind = batch->pending_kind };
 	}
 }
 
@@ -225,15 +273,62 @@ static int scrub_round(struct scrub *scrub)
 	return err;
 }
 
-int scrub_contents(struct check *check)
+static int scrub_contents(struct scrub *scrub)
 {
-	struct scrub scrub = { .check = check, .disks = pool_attached(check->volume.pool) };
 	int err = 0;
 
-	while (!err && scrub.disks)
-		err = scrub_round(&scrub);
+	while (!err && scrub->disks)
+		err = scrub_round(scrub);
 	for (unsigned number = 1; number <= MAX_DISKS; number++)
-		report_damage(check, &scrub.batches[number].pending);
+		report_damage(scrub, &scrub->batches[number]);
+	return err;
+}
+
+/* The first is all the contents, and each of the others a parity disk. */
+static int scrub_share(void *context, size_t index)
+{
+	struct scrub *scrub = context;
+	unsigned number = 0;
+
+	while (index--)
+		number = disk_after(scrub->parities, number);
+	return number ? scrub_parity_disk(scrub->check, number, scrub->pass,
+					  &scrub->damaged_rows[number]) :
+			scrub_contents(scrub);
+}
+
+static void report_parity(const struct scrub *scrub)
+{
+	disk_mask damaged = 0;
+
+	FOR_EACH_DISK(number, scrub->parities)
+		damaged |= scrub->damaged_rows[number] ? disk_bit(number) : 0;
+	if (damaged && scrub->pass == SCRUB_HEALING)
+		recompute_damaged_parity(scrub->check);
+	FOR_EACH_DISK(number, damaged)
+		found_damaged_parity(scrub->check, (enum problem_stage)scrub->pass, number,
+				     scrub->damaged_rows[number]);
+}
+
+int scrub_volume(struct check *check, enum scrub_pass pass)
+{
+	disk_mask attached = pool_attached(check->volume.pool);
+	/* Contents lie on a parity disk only by a fault, but are read there too. */
+	struct scrub scrub = { .check = check,
+			       .pass = pass,
+			       .disks = attached,
+			       .parities = attached & geometry_of(check)->parity };
+	int err = runtime_side_by_side(check->volume.runtime, 1 + disks_in(scrub.parities),
+				       scrub_share, &scrub);
+
+	if (!err)
+		report_parity(&scrub);
+	/* What was found to be healable, and is lost by now. */
+	if (pass == SCRUB_AGAIN)
+		check->problems += minus_or_zero(scrub.lost_units, check->damaged_units);
+	if (pass != SCRUB_ALL)
+		return err;
+	check->report->scrubbed_bytes = scrub.done_bytes;
 	check->scrub_is_news = check->damaged_units || damage_known(check->volume.files)->count ||
 			       totals_of(check)[TOTAL_SCRUB_FINISHED_DAMAGE];
 	return err;

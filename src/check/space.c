@@ -1,22 +1,8 @@
-/* Checks that files, shadow areas and free runs cover each disk exactly. Files win an overlap. */
+/*
+ * Checks that files, what parity has, shadow areas and free runs cover each disk exactly. Of two
+ * that overlap, the earlier in this list wins.
+ */
 #include "check/internal.h"
-
-/* Moves `gap` on to the next stretch before `end` that is not in the set. */
-static bool next_gap(const struct rangeset *set, uint64_t end, struct range *gap)
-{
-	if (gap->end >= end)
-		return false;
-	*gap = rangeset_first_gap(set, (struct range){ gap->end, end });
-	return !range_is_empty(*gap);
-}
-
-#define FOR_EACH_GAP(gap, set, within) \
-	for (struct range gap = { 0, (within).start }; !err && next_gap(set, (within).end, &(gap));)
-
-static bool covers(const struct rangeset *set, struct range range)
-{
-	return range_is_empty(rangeset_first_gap(set, range));
-}
 
 static int count_area(struct check *check, const struct record *record, void *area)
 {
@@ -28,15 +14,6 @@ static int count_area(struct check *check, const struct record *record, void *ar
 	int err = rangeset_add(&check->used, run);
 
 	return err ? err : rangeset_add(area, run);
-}
-
-/* Deleting first tells the store that a block may have the key. */
-static int try_put_run(const struct volume_parts *volume, struct txn *txn, enum key_space space,
-		       struct range run)
-{
-	txn_delete(txn, run_key(space_geometry(volume->space), space, run));
-	run_insert(space_geometry(volume->space), txn, space, run);
-	return 0;
 }
 
 /*
@@ -61,7 +38,7 @@ static int cover_shadow(struct check *check, const struct rangeset *area, unsign
 	FOR_EACH_GAP(gap, &check->used, sectors)
 	{
 		if (is_repairing(check) && found_addresses(check, PROBLEM_SHADOW_AREA, gap))
-			err = REPAIR(check, try_put_run(volume, txn, SPACE_SHADOW_AREA, gap));
+			err = REPAIR(check, repair_run(volume, txn, SPACE_SHADOW_AREA, gap));
 		if (!err)
 			err = rangeset_add(&check->used, gap);
 	}
@@ -71,7 +48,8 @@ static int cover_shadow(struct check *check, const struct rangeset *area, unsign
 int check_shadow_areas(struct check *check)
 {
 	struct rangeset area = { 0 };
-	int err = walk_records(check, keys_of_space(SPACE_SHADOW_AREA), count_area, &area);
+	int err = rangeset_add_all(&check->used, &check->places) ?:
+			  walk_records(check, keys_of_space(SPACE_SHADOW_AREA), count_area, &area);
 
 	FOR_EACH_DISK(number, shadows_opened(check->volume.shadows)) {
 		const struct rangeset *ranges =
@@ -155,8 +133,8 @@ static int try_find_run(const struct volume_parts *volume, struct txn *txn, stru
 
 static int try_list(const struct volume_parts *volume, struct txn *txn, struct range run)
 {
-	try_put_run(volume, txn, SPACE_FREE, run);
-	return try_put_run(volume, txn, SPACE_FREE_BY_SIZE, run);
+	repair_run(volume, txn, SPACE_FREE, run);
+	return repair_run(volume, txn, SPACE_FREE_BY_SIZE, run);
 }
 
 static int judge_unused(struct check *check, const struct rangeset *listed, struct range unused)
@@ -179,17 +157,22 @@ static int judge_unused(struct check *check, const struct rangeset *listed, stru
 }
 
 struct unused {
-	uint64_t runs, bytes;
+	uint64_t runs, bytes, fenced_bytes;
 };
 
 static struct unused unused_on(const struct check *check, unsigned number)
 {
-	struct range usable = geometry_of(check)->usable[number];
+	const struct disk_geometry *geometry = geometry_of(check);
+	struct range usable = geometry->usable[number];
+	bool has_fence = geometry->fence && !(geometry->parity & disk_bit(number));
+	struct range fenced = { has_fence ? address_of(number, geometry->fence) : usable.end,
+				usable.end };
 	struct unused unused = { 0 };
 
 	for (struct range gap = { 0, usable.start }; next_gap(&check->used, usable.end, &gap);) {
 		unused.runs++;
 		unused.bytes += range_length(gap);
+		unused.fenced_bytes += range_length(range_overlap(gap, fenced));
 	}
 	return unused;
 }
@@ -214,18 +197,19 @@ int check_free_space(struct check *check)
 	struct key_range both = { keys_of_space(SPACE_FREE).first,
 				  keys_of_space(SPACE_FREE_BY_SIZE).last };
 	struct free_lists lists = { 0 };
-	uint64_t before = check->problems, runs = 0, free_bytes[MAX_DISKS + 1] = { 0 };
+	struct unused unused[MAX_DISKS + 1] = { 0 };
+	uint64_t before = check->problems, runs = 0;
 	int err = walk_records(check, keys_of_space(SPACE_FREE), list_run, &lists.listed);
 
 	if (!err)
 		err = walk_records(check, both, judge_run, &lists);
-	check->report->free_bytes = 0;
+	check->report->free_bytes = check->report->leaving_bytes;
 	FOR_EACH_DISK(number, geometry_of(check)->disks) {
-		struct unused unused = unused_on(check, number);
-
-		runs += unused.runs;
-		free_bytes[number] = unused.bytes;
-		check->report->free_bytes += unused.bytes;
+		unused[number] = unused_on(check, number);
+		runs += unused[number].runs;
+		if (!(geometry_of(check)->parity & disk_bit(number)))
+			check->report->free_bytes +=
+				unused[number].bytes - unused[number].fenced_bytes;
 	}
 	if (!err && (lists.exact_records != 2 * runs || check->problems != before))
 		err = judge_all_unused(check, &lists.listed);
@@ -233,6 +217,9 @@ int check_free_space(struct check *check)
 	if (check->problems != before && !is_repairing(check))
 		return err;
 	for (unsigned number = 1; !err && number <= MAX_DISKS; number++)
-		err = verify_free_bytes(check, number, free_bytes[number]);
+		err = verify_disk_total(check, number, DISK_FREE_BYTES, "free bytes", unused[number].bytes) ?:
+			      verify_disk_total(check, number, DISK_FENCED_BYTES,
+						"free bytes beyond the fence",
+						unused[number].fenced_bytes);
 	return err;
 }

@@ -1,8 +1,8 @@
 /*
  * A scrub reads the directory blocks, on the stick and in the shadows, then the files by inode
  * number, which is roughly the order in which they lie. Each disk has a walk of its own through
- * that order, which passes over what lies on the others, so all disks are busy at once. All of a
- * scrub's state is in the totals.
+ * that order, which passes over what lies on the others, so all disks are busy at once. A parity
+ * disk's walk goes through the rows instead of the files. All of a scrub's state is in the totals.
  *
  * B1. A position moves only past what has been verified, so a step can be given up at any time.
  * B2. A bad unit is damage only if its file still has it: its space may have gone to another.
@@ -10,6 +10,7 @@
  *     scrub is finished only when all walks are.
  * B4. What belongs to no disk, such as a block of the stick, is left to the last walk to get there,
  *     so that its damage counts once.
+ * B5. What parity gives back is healed on the spot, and is not reported as damage.
  *
  * A walk needs no disk: one runs in a volume that has none, and that of a disk which is removed
  * goes on to its end. A disk that is added gets no walk, since all that it holds is newer than the
@@ -32,6 +33,8 @@
 
 /* The root directory's number stands for the stick, and the offset is then a block's serial. */
 #define STICK_INO ROOT_INO
+/* This stands for the parity, and the offset is then a row. It lies past all files. */
+#define ROWS_INO (INO_MAX + 1)
 #define BEGINNING ((struct position){ STICK_INO, 0 })
 
 static_assert(MAX_DISKS < METAFS_MAX_DAMAGE, "each walk may report bad records in one step");
@@ -57,6 +60,7 @@ struct scrub_step {
 	struct fs *fs;
 	struct metafs_scrub *result;
 	disk_mask walking; /* in this step */
+	disk_mask in_rows; /* those of them that have got to their parity */
 	struct walk walks[MAX_DISKS + 1];
 	uint64_t done_bytes, damaged;
 	uint64_t unreadable; /* as in metafs_scrub_status */
@@ -120,11 +124,18 @@ static void report(struct scrub_step *step, uint64_t ino, struct range bytes)
 	step->damaged++;
 }
 
-/* Whether all other walks are past a place (B4). */
+static disk_mask parity_disks(const struct fs *fs)
+{
+	return space_geometry(fs->space)->parity;
+}
+
+/* Whether all other walks are past a place, or will never get there (B4). */
 static bool is_last_at(const struct scrub_step *step, const struct walk *walk,
 		       struct position place)
 {
-	FOR_EACH_DISK(number, step->walking & ~disk_bit(walk->number)) {
+	disk_mask elsewhere = place.ino == STICK_INO ? 0 : parity_disks(step->fs);
+
+	FOR_EACH_DISK(number, step->walking & ~elsewhere & ~disk_bit(walk->number)) {
 		struct position other = step->walks[number].verified;
 
 		if (other.ino && (other.ino < place.ino ||
@@ -167,7 +178,9 @@ static int verify_block(struct scrub_step *step, const struct walk *walk, struct
 static int verify_next_block(struct scrub_step *step, struct walk *walk)
 {
 	struct store *store = step->fs->store;
-	struct position after = { STICK_INO + 1, 0 };
+	struct position after = { parity_disks(step->fs) & disk_bit(walk->number) ? ROWS_INO :
+										    STICK_INO + 1,
+				  0 };
 	struct dirblock *block = NULL;
 	int err;
 
@@ -300,9 +313,39 @@ static struct unit unit_at(void *context, size_t index)
 	return ((struct scrub_step *)context)->targets[index].slice.unit;
 }
 
-/* Reports the damage only if the file still has the unit (B2). */
-static int report_if_confirmed(struct scrub_step *step, struct damage damage)
+/* Returns whether parity has given it back (B5). */
+static bool restore(struct scrub_step *step, const struct unit *unit, int verdict,
+		    const struct damage *damage)
 {
+	struct fs *fs = step->fs;
+	uint8_t data[WINDOW_BYTES];
+	char path[PATH_MAX];
+	bool is_healed;
+
+	if (!parity_disks(fs) ||
+	    parity_restore_unit(fs->parity, unit, verdict, data,
+				(struct urgency){ LANE_IDLE, runtime_now(fs->runtime) },
+				&is_healed))
+		return false;
+	step->result->healed += is_healed;
+	step->result->healable += !is_healed;
+	damage_forget_read(fs->files, damage->ino, damage->bytes);
+	log_line(LOG_WARNING,
+		 "%s: bytes %" PRIu64 " to %" PRIu64 " were damaged on %s, and %s from parity",
+		 names_path_text(fs->names, damage->ino, path), damage->bytes.start,
+		 damage->bytes.end - 1, disk_name(pool_disk_at(fs->pool, damage->address)),
+		 is_healed ? "have been healed" : "can be read");
+	return true;
+}
+
+/* Reports the damage only if the file still has the unit (B2). */
+static int judge_bad_unit(struct scrub_step *step, const struct target *target, int verdict)
+{
+	struct damage damage = damage_of(target->ino, &target->slice, verdict);
+
+	if (restore(step, &target->slice.unit, verdict, &damage))
+		return 0;
+
 	int err = damage_confirm(step->fs->files, &damage);
 
 	if (err)
@@ -324,7 +367,7 @@ static int on_verdict(void *context, size_t index, int verdict)
 	int err = can_report_more(step) ? 0 : -ENOBUFS;
 
 	if (!err && verdict)
-		err = report_if_confirmed(step, damage_of(target->ino, slice, verdict));
+		err = judge_bad_unit(step, target, verdict);
 	else if (!err)
 		damage_forget_read(step->fs->files, target->ino, slice->live);
 	if (err)
@@ -356,29 +399,68 @@ static disk_mask walks_that_can_go_on(const struct fs *fs, disk_mask walks)
 	return present ?: walks & shadows_opened(fs->shadows);
 }
 
+static int verify_targets(struct scrub_step *step)
+{
+	return pool_verify_units(step->fs->pool, &(struct verification){ .yields = true,
+									 .count = step->count,
+									 .unit_at = unit_at,
+									 .on_verdict = on_verdict,
+									 .context = step });
+}
+
+static int verify_rows(struct scrub_step *step, struct walk *walk)
+{
+	struct parity_scrub scrub = { .row = walk->verified.offset };
+	int err = parity_disks(step->fs) & disk_bit(walk->number) ?
+			  parity_scrub(step->fs->parity, walk->number, LANE_IDLE, STEP_COST_BYTES,
+				       &scrub) :
+			  -ENOENT;
+
+	step->result->bad_parity_rows += scrub.damaged_rows;
+	if (err == -ENOENT || scrub.row == UINT64_MAX)
+		walk->verified = (struct position){ 0 };
+	else
+		walk->verified.offset = scrub.row;
+	return err == -ENOENT ? 0 : err;
+}
+
+/* The first is all the targets, and each of the others the rows of a parity disk. */
+static int verify_share(void *context, size_t index)
+{
+	struct scrub_step *step = context;
+	unsigned number = 0;
+
+	while (index--)
+		number = disk_after(step->in_rows, number);
+
+	int err = number ? verify_rows(step, &step->walks[number]) : verify_targets(step);
+
+	return err == -ENOBUFS || err == -ENODEV ? 0 : err;
+}
+
 /* A walk that stops for want of its disk, or of room for its findings, holds up no other. */
 static int advance_walks(struct scrub_step *step)
 {
 	struct fs *fs = step->fs;
-	int err = 0;
 
 	FOR_EACH_DISK(number, step->walking) {
 		struct walk *walk = &step->walks[number];
 
-		err = walk->verified.ino == STICK_INO ? verify_next_block(step, walk) :
-							gather(step, walk);
+		if (walk->verified.ino == ROWS_INO) {
+			step->in_rows |= disk_bit(number);
+			continue;
+		}
+
+		int err = walk->verified.ino == STICK_INO ? verify_next_block(step, walk) :
+							    gather(step, walk);
+
 		if (err && !(err == -ENODEV && !walk->count && missing_among(fs, disk_bit(number))))
 			return err;
 		/* Searching for all disks in one go would keep other calls waiting. */
 		runtime_unlock(fs->runtime);
 		runtime_lock(fs->runtime);
 	}
-	err = pool_verify_units(fs->pool, &(struct verification){ .yields = true,
-								  .count = step->count,
-								  .unit_at = unit_at,
-								  .on_verdict = on_verdict,
-								  .context = step });
-	return err == -ENOBUFS || err == -ENODEV ? 0 : err;
+	return runtime_side_by_side(fs->runtime, 1 + disks_in(step->in_rows), verify_share, step);
 }
 
 static bool has_advanced(const struct scrub_step *step, bool begins)
@@ -467,6 +549,8 @@ static int take_step(struct scrub_step *step, bool restart)
 	if (somebody_else_has_saved(step))
 		return -EBUSY;
 	save(step, begins);
+	if (!unfinished_walks(fs))
+		parity_mend(fs->parity);
 	step->result->status = scrub_status(fs);
 	step->result->status.unreadable = step->unreadable;
 	return unfinished_walks(fs) || space_check_writable(fs->space) ? 0 : store_sync(fs->store);
