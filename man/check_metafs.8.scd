@@ -15,9 +15,9 @@ check_metafs - check, scrub and repair a MetaFS volume
 # DESCRIPTION
 
 *check_metafs* reads all metadata of a volume, on the stick and in the shadow on
-each disk, and verifies that names, nodes, extents and free space agree. It
-refuses a volume that is mounted. Unless it is to repair, it opens the devices
-read-only. On a terminal it shows its progress.
+each disk, and verifies that names, nodes, extents, the rows of parity and free
+space agree. It refuses a volume that is mounted. Unless it is to repair, it opens
+the devices read-only. On a terminal it shows its progress.
 
 A power cut calls for no check: the next mount recovers, and what a power cut
 leaves behind is not counted as a problem.
@@ -34,18 +34,20 @@ doubled, and a byte that is not printable UTF-8 is written as \\x_NN_.
 	that is a block device are searched for if they are not given.
 
 *--data* _DEV_
-	A disk; give it once for each, in any order. Without any, no shadow is
-	checked, and neither *--scrub* nor *--repair* works. Without *--meta*, the
-	newest shadow is checked in place of the stick. See also MISSING DISKS.
+	A disk, parity disks too; give it once for each, in any order. Without any,
+	no shadow is checked, and neither *--scrub* nor *--repair* works. Without
+	*--meta*, the newest shadow is checked in place of the stick. See also
+	MISSING DISKS.
 
 *--journal* _DEV_
 	The journal, if it is not on the stick.
 
 *--scrub*
-	Also read all file contents, all disks side by side, and name each damaged
-	file and range of bytes. With *--repair*, *metafsctl status* lists them
-	from then on. Damaged contents cannot be repaired: restore the
-	file, or mount with *-o salvage* and copy what is left.
+	Also read all file contents and parity, all disks side by side, and name
+	each damaged file and range of bytes. With *--repair*, *metafsctl status*
+	lists them from then on. Unless parity gives them back, damaged contents
+	cannot be repaired: restore the file, or mount with *-o salvage* and copy
+	what is left. See also PARITY.
 
 *-y*, *--repair*
 	Repair what can be repaired, then check again. What has lost its directory
@@ -86,6 +88,18 @@ If a repair would give up records or changes, or reload the stick, none is made
 while a disk is missing, since its shadow may have them. Connect the disk or, if it
 is gone for good, add *--lose-metadata*.
 
+# PARITY
+
+*--scrub* tells contents that parity gives back (the kind *healable*) from those
+that are lost (*payload*), and names each parity disk that has damaged rows
+(*parity*). With *--repair* it rewrites those contents, computes that parity again,
+and reads both back. It does so only once the metadata is sound.
+
+A repair never frees space that a row covers. It drops a row that makes no sense,
+and the next mount protects those contents again; *metafsctl sync* waits for that.
+If the record of a row has vanished, parity that may have depended on it is computed
+again too, and that problem is left for as long as a data disk is missing.
+
 # BLOCK REPORTS
 
 The second form reads the blocks that hold an unmounted stick's metadata, past
@@ -116,8 +130,9 @@ A check prints these fields.
 *findings*
 	A list. Each has *kind*, *stage* (*found*, *mended* or *left*), *message*,
 	and, or else null: *inode*, *path*, the number of the *disk*, and for damaged
-	file contents (the kind *payload*) *offset* and *length* in bytes and the *cause*, unreadable or
-	wrong_checksum. After 2,000 findings only damaged contents have a path. The
+	file contents (the kinds *payload* and *healable*) *offset* and *length* in
+	bytes and the *cause*, unreadable or wrong_checksum.
+	After 2,000 findings only damaged contents have a path. The
 	kinds are listed in _docs/checking.md_.
 
 *clean*, *exit_status*, *error*
@@ -145,7 +160,11 @@ A check prints these fields.
 
 *used_bytes*, *free_bytes*, *scrubbed_bytes*
 	The space that files have on all disks, the space that is free, and how much
-	was read by *--scrub*.
+	was read by *--scrub*. Parity disks count in none of them.
+
+*parity_disks*, *scrubbed_parity_bytes*
+	The numbers of the disks that hold parity, and how much of it was read by
+	*--scrub*.
 
 # EXIT STATUS
 
