@@ -1,4 +1,4 @@
-checking = static_library('checking', 'damage.c', 'outcome.c', 'sample.c', 'shelf.c', dependencies: support)
+checking = static_library('checking', 'damage.c', 'guarded.c', 'outcome.c', 'sample.c', 'shelf.c', dependencies: support)
 
 test(
   'check',
@@ -7,7 +7,7 @@ test(
   timeout: 300,
 )
 
-foreach name : ['pools', 'mounted_scrub', 'extract']
+foreach name : ['pools', 'mounted_scrub', 'extract', 'parity']
   test(
     'check-' + name,
     executable('test_' + name, 'test_@0@.c'.format(name), link_with: checking, dependencies: support),

@@ -70,7 +70,8 @@ TEST(test_every_kind_of_problem_has_a_case)
 	for (size_t i = 0; i < damage_case_count; i++)
 		has_case[damage_cases[i].kind] = true;
 	for (enum problem_kind kind = 0; kind < PROBLEM_KINDS; kind++) {
-		assert_true(has_case[kind]);
+		/* Those of parity are in test_parity.c. */
+		assert_true(has_case[kind] || kind >= PROBLEM_ROW);
 		assert_non_null(problem_types[kind].name);
 	}
 }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "check/extract.h"
-#include "shelf.h"
+#include "guarded.h"
 
 static struct rig *const rig = &shelf.rig;
 
@@ -174,6 +174,52 @@ TEST(a_disk_that_was_replaced_still_gives_its_files)
 	discard(&extraction);
 }
 
+TEST(parity_stands_in_for_as_many_disks_as_it_can)
+{
+	struct extraction extraction;
+
+	for (disk_mask missing = disk_bit(1); missing < disk_bit(SECOND_PARITY) * 2 - 2;
+	     missing += 2) {
+		disk_mask lost = disks_in(missing) > 2 ? missing & ~GUARDED_PARITIES : 0;
+
+		rig_leave_out(rig, missing);
+		run(&extraction, missing & disk_bit(FIRST_PARITY), false);
+		assert_int_equal(right_bytes(&extraction, "film1", shelf.films[1]),
+				 lost & disk_bit(1) ? -1 : (int64_t)FILM_BYTES);
+		assert_int_equal(right_bytes(&extraction, "film2", shelf.films[2]),
+				 lost & disk_bit(2) ? -1 : (int64_t)FILM_BYTES);
+		assert_int_equal(extraction.result.failures, disks_in(lost));
+		assert_int_equal(extraction.result.missing_files, disks_in(lost));
+		discard(&extraction);
+	}
+}
+
+TEST(what_parity_cannot_give_back_is_named_and_the_rest_salvaged)
+{
+	struct extraction extraction;
+
+	guarded_damage_parity(FIRST_PARITY, 1, MiB);
+	shelf_damage_film(2, 0);
+	rig_leave_out(rig, disk_bit(SECOND_PARITY));
+	run(&extraction, true, false);
+	assert_string_equal(extraction.lines, "");
+	assert_int_equal(right_bytes(&extraction, "film2", shelf.films[2]), FILM_BYTES);
+	discard(&extraction);
+
+	shelf_damage_film(2, 0); /* which undoes it */
+	rig_leave_out(rig, disk_bit(1) | disk_bit(SECOND_PARITY));
+	for (int salvage = 0; salvage <= 1; salvage++) {
+		run(&extraction, true, salvage);
+		assert_non_null(
+			strstr(extraction.lines,
+			       "/film1: partly on a missing disk (disk 1), which parity cannot"));
+		assert_int_equal(extraction.result.failures, 1);
+		assert_int_equal(right_bytes(&extraction, "film1", shelf.films[1]),
+				 salvage ? (int64_t)(FILM_BYTES - WINDOW_BYTES) : -1);
+		discard(&extraction);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -182,6 +228,8 @@ int main(void)
 		WITH_SHELF(damage_and_a_missing_disk_are_told_apart),
 		WITH_SHELF(space_that_is_only_preallocated_needs_no_disk),
 		WITH_SHELF(a_disk_that_was_replaced_still_gives_its_files),
+		WITH_GUARDED(parity_stands_in_for_as_many_disks_as_it_can),
+		WITH_GUARDED(what_parity_cannot_give_back_is_named_and_the_rest_salvaged),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
