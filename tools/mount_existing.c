@@ -84,7 +84,7 @@ bool find_mounted_devices(const char *mountpoint, struct device_paths *paths)
 		device->path[sizeof device->path - 1] = '\0';
 		if (device->role == METAFS_ROLE_STICK)
 			paths->stick = device->path;
-		else if (device->role == METAFS_ROLE_DISK)
+		else if (device->role == METAFS_ROLE_DISK || device->role == METAFS_ROLE_PARITY)
 			paths->disks[paths->disk_count++] = device->path;
 		else if (device->role == METAFS_ROLE_JOURNAL)
 			paths->journal = device->path;

@@ -50,6 +50,7 @@ enum metafs_problem {
 	METAFS_STICK_WORN = 1 << 11,
 	METAFS_STICK_WEARING_FAST = 1 << 12,
 	METAFS_DISK_WITHOUT_SHADOW = 1 << 13, /* it is too full to take one */
+	METAFS_PARITY_MISSING = 1 << 14,      /* METAFS_DISK_MISSING is for data disks */
 };
 
 enum metafs_status_flag {
@@ -89,6 +90,21 @@ struct metafs_scrub_status {
 	uint64_t reserved[3];
 };
 
+enum metafs_protection_flag {
+	METAFS_PARITY_BUILDING = 1 << 0, /* what was there before is still being covered */
+	METAFS_PARITY_HELD_UP = 1 << 1,	 /* some of its work has failed, and is tried again later */
+};
+
+/* All zero for a volume without parity disks. */
+struct metafs_protection {
+	uint32_t parity_disks, missing_parity_disks; /* the first includes the second */
+	int32_t bearable_losses; /* how many more disks may die; negative if too many are missing */
+	uint32_t flags;		 /* enum metafs_protection_flag */
+	uint64_t unprotected_bytes;
+	int64_t unprotected_time;  /* since when; 0 if that is not known, or all is protected */
+	uint64_t rows, stale_rows; /* a stale row lacks the parity of one disk or more */
+};
+
 #define METAFS_MAX_STREAMS 256
 #define METAFS_MAX_DAMAGE 64
 
@@ -102,7 +118,7 @@ struct metafs_status {
 	uint64_t stick_bytes, stick_capacity_bytes, stick_used_bytes;
 	uint64_t stick_written_bytes, stick_healed; /* over the stick's life */
 
-	/* Summed over the disks. Times are the latest, and the lag is that of the newest shadow. */
+	/* Summed over the data disks. Times are the latest; the lag is the newest shadow's. */
 	uint64_t disk_bytes, disk_capacity_bytes, disk_free_bytes;
 	uint64_t disk_read_bytes, disk_written_bytes; /* since the mount */
 	int64_t disk_touched_time;		      /* 0: not since the mount */
@@ -115,8 +131,9 @@ struct metafs_status {
 
 	struct metafs_scrub_status scrub;
 	uint8_t damage_causes[METAFS_MAX_DAMAGE]; /* enum metafs_damage_cause */
-	uint32_t disk_count, missing_disk_count;  /* the first includes the second */
-	uint64_t reserved[55];
+	uint32_t disk_count, missing_disk_count;  /* of data disks; the first includes the second */
+	struct metafs_protection protection;
+	uint64_t reserved[49];
 
 	uint32_t stream_count; /* may be more than `streams` can hold */
 	uint32_t damage_count;
@@ -144,7 +161,11 @@ struct metafs_path {
 struct metafs_scrub {
 	uint32_t flags;	       /* in */
 	uint32_t damage_count; /* out, as is the rest */
-	uint64_t reserved[4];
+	/* Found in this step, and not counted as damage. */
+	uint64_t healed;	  /* pieces that were rewritten from parity */
+	uint64_t healable;	  /* those that parity gives back, on a disk that takes no writes */
+	uint64_t bad_parity_rows; /* computed afresh, unless the volume is read-only */
+	uint64_t reserved;
 	struct metafs_scrub_status status;
 	struct metafs_damage damage[METAFS_MAX_DAMAGE];
 };
@@ -191,6 +212,7 @@ enum metafs_role {
 	METAFS_ROLE_STICK = 1,
 	METAFS_ROLE_DISK = 2,
 	METAFS_ROLE_JOURNAL = 3,
+	METAFS_ROLE_PARITY = 4, /* a disk that holds parity, and no files */
 };
 
 struct metafs_device {
@@ -236,7 +258,7 @@ struct metafs_disk {
 	uint32_t role;	 /* enum metafs_role */
 	uint32_t state;	 /* enum metafs_disk_state */
 	uint32_t flags;	 /* enum metafs_disk_flag */
-	uint64_t bytes, capacity_bytes, used_bytes, free_bytes;
+	uint64_t bytes, capacity_bytes, used_bytes, free_bytes; /* a parity disk has none free */
 	/* Since the mount. */
 	uint64_t read_bytes, written_bytes;
 	uint64_t read_errors, write_errors, checksum_errors;
@@ -248,7 +270,8 @@ struct metafs_disk {
 	uint32_t woken_cause; /* enum metafs_waking_cause */
 	uint32_t woken_pid; /* 0: unknown, or the caller is neither root nor the user who mounted */
 	char woken_process[16];
-	uint64_t reserved[16];
+	uint64_t healed; /* pieces that have been rewritten from parity since the mount */
+	uint64_t reserved[15];
 	char path[4096]; /* empty if it has no device */
 };
 
@@ -296,6 +319,7 @@ enum metafs_change_flag {
 	METAFS_CHANGE_FORCE =
 		1 << 0, /* overwrite a filesystem, another volume or a former member */
 	METAFS_CHANGE_LOSE_FILES = 1 << 1,
+	METAFS_CHANGE_PARITY = 1 << 2, /* the new disk is to hold parity */
 };
 
 /*
@@ -318,22 +342,26 @@ struct metafs_change {
 	char path[4096];   /* a device's is absolute, since the daemon opens it */
 };
 
-/* In: `path`, and METAFS_CHANGE_FORCE. Out: `disk`. Returns once the disk is a member. */
+/*
+ * In: `path`, METAFS_CHANGE_FORCE and METAFS_CHANGE_PARITY. Out: `disk`. Returns once the disk is a
+ * member; its parity is computed in the background.
+ */
 #define METAFS_IOC_ADD_DISK _IOWR(METAFS_IOC_TYPE, 11, struct metafs_change)
 
 /* In: `disk`, the new device's `path`, and METAFS_CHANGE_FORCE. Out: `ticket`. */
 #define METAFS_IOC_BEGIN_REPLACING _IOWR(METAFS_IOC_TYPE, 12, struct metafs_change)
 
 /*
- * Copies the next part of `disk` (one step); repeat it until `finished`. In: also `ticket`. Out:
- * also the three counts of bytes. ENOENT: that disk is not being replaced, or another replacement
- * has begun since the ticket. Other errors end the replacement.
+ * Copies or rebuilds the next part of `disk` (one step); repeat it until `finished`. In: also
+ * `ticket`. Out: also the three counts of bytes. ENOENT: that disk is not being replaced, or
+ * another replacement has begun since the ticket. Other errors end the replacement.
  */
 #define METAFS_IOC_REPLACE _IOWR(METAFS_IOC_TYPE, 13, struct metafs_change)
 
 /*
  * Checks that the others have room for all that is on `disk`, and closes it to new contents for as
- * long as METAFS_IOC_MOVE keeps moving files off it. A missing one needs METAFS_CHANGE_LOSE_FILES.
+ * long as METAFS_IOC_MOVE keeps moving files off it. A missing one needs parity to stand in
+ * for it, or METAFS_CHANGE_LOSE_FILES.
  */
 #define METAFS_IOC_BEGIN_REMOVING _IOWR(METAFS_IOC_TYPE, 14, struct metafs_change)
 
@@ -358,8 +386,8 @@ struct metafs_change {
 #define METAFS_IOC_RETRY_DEVICES _IOWR(METAFS_IOC_TYPE, 18, struct metafs_change)
 
 /*
- * Returns once all that the daemon has been given is written, and in the shadows of all disks that
- * are there. EPERM as above.
+ * Returns once all that the daemon has been given is written, in the shadows of all disks that are
+ * there, and protected by parity as far as it can be. EPERM as above.
  */
 #define METAFS_IOC_SYNC _IO(METAFS_IOC_TYPE, 19)
 

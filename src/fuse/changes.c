@@ -14,12 +14,13 @@ static_assert(sizeof(struct error) <= sizeof((struct metafs_change *)0)->reason,
 static int add_disk(struct mount *mount, struct metafs_change *change, struct error *error)
 {
 	struct loan loan;
-	int err = newcomer_admit(mount, change->path, 0, change->flags & METAFS_CHANGE_FORCE, &loan,
-				 error);
+	int err = newcomer_admit(mount, change->path, 0, change->flags, &loan, error);
 
 	if (err)
 		return err;
-	err = fs_add_disk(mount->fs, loan.device, &change->disk, error);
+	err = change->flags & METAFS_CHANGE_PARITY ?
+		      fs_add_parity_disk(mount->fs, loan.device, &change->disk, error) :
+		      fs_add_disk(mount->fs, loan.device, &change->disk, error);
 	if (!err)
 		newcomer_welcome(loan.device);
 	holdings_return(&mount->holdings, &loan, !err);
@@ -29,8 +30,7 @@ static int add_disk(struct mount *mount, struct metafs_change *change, struct er
 static int begin_replacing(struct mount *mount, struct metafs_change *change, struct error *error)
 {
 	struct loan loan;
-	int err = newcomer_admit(mount, change->path, change->disk,
-				 change->flags & METAFS_CHANGE_FORCE, &loan, error);
+	int err = newcomer_admit(mount, change->path, change->disk, change->flags, &loan, error);
 
 	if (err)
 		return err;
@@ -120,7 +120,7 @@ static void tell_role(struct device *device, struct metafs_change *change)
 
 	if (superblock_read(device, &superblock, &unused))
 		return;
-	change->role = roles[superblock.role];
+	change->role = superblock.is_parity ? METAFS_ROLE_PARITY : roles[superblock.role];
 	change->disk = superblock.role == ROLE_DISK ? superblock.disk_number : 0;
 }
 
@@ -154,7 +154,8 @@ static const struct operation {
 	bool takes_path, takes_disk;
 	int (*serve)(struct mount *mount, struct metafs_change *change, struct error *error);
 } operations[] = {
-	{ METAFS_IOC_ADD_DISK, METAFS_CHANGE_FORCE, .takes_path = true, .serve = add_disk },
+	{ METAFS_IOC_ADD_DISK, METAFS_CHANGE_FORCE | METAFS_CHANGE_PARITY, .takes_path = true,
+	  .serve = add_disk },
 	{ METAFS_IOC_BEGIN_REPLACING, METAFS_CHANGE_FORCE, .takes_path = true, .takes_disk = true,
 	  .serve = begin_replacing },
 	{ METAFS_IOC_REPLACE, .takes_disk = true, .serve = replace },

@@ -14,6 +14,7 @@
 #include "fuse/internal.h"
 #include "fuse/utab.h"
 #include "volume/disks.h"
+#include "volume/status.h"
 
 struct daemon {
 	struct mount mount;
@@ -162,15 +163,30 @@ static int serve(struct daemon *daemon, struct error *error)
 	return err;
 }
 
+static const char *consequence_of_absence(const struct metafs_disk *disk,
+					  const struct metafs_protection *protection)
+{
+	if (disk->role == METAFS_ROLE_PARITY)
+		return "its parity protects nothing";
+	if (protection->parity_disks == protection->missing_parity_disks)
+		return "its files cannot be read";
+	if (protection->bearable_losses < 0 || protection->unprotected_bytes)
+		return "parity may not give back all of its files";
+	return "its files are read through parity";
+}
+
 static void warn_of_missing_disks(struct fs *fs)
 {
+	struct metafs_status status;
+
+	if (fs_status(fs, &status))
+		return;
 	for (struct metafs_disk disk = { .number = 1 }; !fs_describe_disk(fs, &disk); disk.number++)
 		if (disk.state == METAFS_DISK_IS_MISSING)
-			log_line(
-				LOG_WARNING,
-				"disk %" PRIu32
-				" is missing, and its files cannot be read; connect it, and run metafsctl disk rescan",
-				disk.number);
+			log_line(LOG_WARNING,
+				 "disk %" PRIu32
+				 " is missing, and %s; connect it, and run metafsctl disk rescan",
+				 disk.number, consequence_of_absence(&disk, &status.protection));
 }
 
 static int open_volume(struct mount *mount, struct mount_request *request, struct error *error)

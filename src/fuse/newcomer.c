@@ -79,8 +79,9 @@ static int erase_labels(struct device *device, struct error *error)
 }
 
 static int prepare(struct fs *fs, const struct loan *loan, const char *path, unsigned number,
-		   bool force, struct error *error)
+		   uint32_t flags, struct error *error)
 {
+	bool force = flags & METAFS_CHANGE_FORCE;
 	enum standing standing = standing_of(fs, loan);
 	struct device *device = loan->device;
 
@@ -98,7 +99,8 @@ static int prepare(struct fs *fs, const struct loan *loan, const char *path, uns
 			"%s was a disk of this volume, and its files can still be extracted; add --force to erase it",
 			path);
 
-	int err = fs_check_new_disk(fs, number, device, error);
+	int err = flags & METAFS_CHANGE_PARITY ? fs_check_new_parity_disk(fs, device, error) :
+						 fs_check_new_disk(fs, number, device, error);
 
 	/* What an interrupted replacement has copied is kept, and may look like any signature. */
 	if (err || standing == STANDING_UNFINISHED)
@@ -108,12 +110,12 @@ static int prepare(struct fs *fs, const struct loan *loan, const char *path, uns
 								   erase_labels(device, error);
 }
 
-int newcomer_admit(struct mount *mount, const char *path, unsigned number, bool force,
+int newcomer_admit(struct mount *mount, const char *path, unsigned number, uint32_t flags,
 		   struct loan *loan, struct error *error)
 {
 	int err = newcomer_open(mount, path, loan, error);
 
-	if (!err && (err = prepare(mount->fs, loan, path, number, force, error)))
+	if (!err && (err = prepare(mount->fs, loan, path, number, flags, error)))
 		holdings_return(&mount->holdings, loan, false);
 	return err;
 }

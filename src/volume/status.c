@@ -114,16 +114,31 @@ static void describe_shadow(const struct fs *fs, const struct shadow *shadow,
 	out->shadow_lag_seconds = health.behind_since ? seconds_since(fs, health.behind_since) : 0;
 }
 
+static enum metafs_role role_of(const struct fs *fs, unsigned number)
+{
+	return protection_is_parity(fs, number) ? METAFS_ROLE_PARITY : METAFS_ROLE_DISK;
+}
+
+static struct space_figures figures_of(const struct fs *fs, unsigned number)
+{
+	if (!protection_is_parity(fs, number))
+		return space_figures(fs->space, disk_bit(number), 0);
+	return (struct space_figures){
+		.disk_bytes = range_length(space_geometry(fs->space)->usable[number]),
+		.contents_bytes = space_used_bytes(fs->space, number),
+	};
+}
+
 static void describe_disk(const struct fs *fs, unsigned number, struct metafs_disk *out)
 {
 	struct disk *disk = pool_disk(fs->pool, number);
 	const struct disk_counters *counters = scheduler_counters(disk_scheduler(disk));
-	struct space_figures space = space_figures(fs->space, disk_bit(number), 0);
+	struct space_figures space = figures_of(fs, number);
 	struct waking waking = disk_last_waking(disk);
 
 	*out = (struct metafs_disk){
 		.number = number,
-		.role = METAFS_ROLE_DISK,
+		.role = role_of(fs, number),
 		.state = state_of(fs, number),
 		.flags = disk_is_awake(disk) && !disk_is_missing(disk) ? METAFS_DISK_AWAKE : 0,
 		.bytes = store_totals(fs->store)[disk_total(number, DISK_BYTES)],
@@ -135,6 +150,7 @@ static void describe_disk(const struct fs *fs, unsigned number, struct metafs_di
 		.read_errors = counters->read_errors,
 		.write_errors = counters->write_errors,
 		.checksum_errors = disk_wrong_units(disk),
+		.healed = disk_healed_units(disk),
 		.touched_time = wall_time_of(fs, counters->touched_at),
 		.woken_time = wall_time_of(fs, waking.at),
 		.woken_ino = waking.user.ino,
@@ -165,35 +181,64 @@ int fs_describe_disk(struct fs *fs, struct metafs_disk *query)
 static uint32_t problems_of_disk(const struct fs *fs, const struct metafs_disk *disk)
 {
 	const struct disk *own = pool_disk(fs->pool, disk->number);
+	uint32_t absence =
+		disk->role == METAFS_ROLE_PARITY ? METAFS_PARITY_MISSING : METAFS_DISK_MISSING;
 
-	return (disk_is_missing(own) ? METAFS_DISK_MISSING : 0) |
+	return (disk_is_missing(own) ? absence : 0) |
 	       (disk_has_device(own) && disk_failure(own) ? METAFS_DISK_FAILED : 0) |
 	       (disk->flags & METAFS_DISK_NO_SHADOW	? METAFS_DISK_WITHOUT_SHADOW :
 		disk->flags & METAFS_DISK_SHADOW_FAILED ? METAFS_SHADOW_FAILED :
 							  0);
 }
 
+static void add_to_sums(const struct metafs_disk *disk, struct metafs_status *status)
+{
+	status->disk_bytes += disk->bytes;
+	status->disk_read_bytes += disk->read_bytes;
+	status->disk_written_bytes += disk->written_bytes;
+	status->disk_touched_time = MAX(status->disk_touched_time, disk->touched_time);
+}
+
 static void add_disk(const struct fs *fs, unsigned number, struct metafs_status *status)
 {
 	disk_mask attached = pool_attached(fs->pool);
+	bool is_missing = disk_is_missing(pool_disk(fs->pool, number));
 	struct metafs_disk disk;
 
 	describe_disk(fs, number, &disk);
 	status->problems |= problems_of_disk(fs, &disk);
-	status->disk_count++;
-	status->missing_disk_count +=
-		disk.state == METAFS_DISK_IS_MISSING || disk.state == METAFS_DISK_IS_REFUSED;
-	if (!attached)
-		return;
-	status->disk_bytes += disk.bytes;
-	status->disk_read_bytes += disk.read_bytes;
-	status->disk_written_bytes += disk.written_bytes;
-	status->disk_touched_time = MAX(status->disk_touched_time, disk.touched_time);
-	if (number != (shadows_newest(fs->shadows, attached) ?: disk_after(attached, 0)))
+	if (disk.role == METAFS_ROLE_PARITY) {
+		status->protection.missing_parity_disks += is_missing;
+	} else {
+		status->disk_count++;
+		status->missing_disk_count += is_missing;
+		if (attached)
+			add_to_sums(&disk, status);
+	}
+	if (!attached ||
+	    number != (shadows_newest(fs->shadows, attached) ?: disk_after(attached, 0)))
 		return;
 	status->shadow_written_time = disk.shadow_written_time;
 	status->shadow_lag_seconds = disk.shadow_lag_seconds;
 	status->flags |= disk.flags & METAFS_DISK_SHADOW_BEHIND ? METAFS_SHADOW_BEHIND : 0;
+}
+
+static struct metafs_protection protection_of(struct fs *fs)
+{
+	struct protection protection = parity_protection(fs->parity);
+
+	if (!protection.parity_disks)
+		return (struct metafs_protection){ 0 };
+	return (struct metafs_protection){
+		.parity_disks = protection.parity_disks,
+		.bearable_losses = protection.bearable_losses,
+		.flags = (protection.is_building ? METAFS_PARITY_BUILDING : 0) |
+			 (protection.is_stuck ? METAFS_PARITY_HELD_UP : 0),
+		.unprotected_bytes = protection.unprotected_bytes,
+		.unprotected_time = wall_time_of(fs, protection.unprotected_since),
+		.rows = protection.rows,
+		.stale_rows = protection.stale_rows,
+	};
 }
 
 static void describe_pool(struct fs *fs, const struct statvfs *figures,
@@ -201,6 +246,7 @@ static void describe_pool(struct fs *fs, const struct statvfs *figures,
 {
 	struct buffer_use buffers = buffers_use(pool_buffers(fs->pool));
 
+	status->protection = protection_of(fs);
 	FOR_EACH_DISK(number, pool_members(fs->pool))
 		add_disk(fs, number, status);
 	if (!pool_attached(fs->pool))
@@ -241,7 +287,6 @@ static uint32_t problems_of(const struct fs *fs, const struct metafs_status *sta
 
 int fs_status(struct fs *fs, struct metafs_status *status)
 {
-
 	struct statvfs figures;
 	int err = fs_statfs(fs, &figures);
 
@@ -283,6 +328,9 @@ int fs_describe_device(struct fs *fs, struct metafs_device *query)
 	query->role = device == devices.stick	? METAFS_ROLE_STICK :
 		      device == devices.journal ? METAFS_ROLE_JOURNAL :
 						  METAFS_ROLE_DISK;
+	FOR_EACH_DISK(number, pool_attached(fs->pool))
+		if (device == disk_device(pool_disk(fs->pool, number)))
+			query->role = role_of(fs, number);
 	snprintf(query->path, sizeof query->path, "%s", device->path ?: device->name);
 	return fs_unlock(fs, ROOT_INO, 0);
 }

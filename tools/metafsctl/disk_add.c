@@ -3,6 +3,9 @@
 
 static_assert(sizeof((struct metafs_change *)0)->path >= PATH_MAX, "a device's path must fit");
 
+static const char computed_later[] =
+	"Its parity is computed in the background; metafsctl status shows how far, and metafsctl sync waits for it.";
+
 static struct metafs_change new_device(const char *operand, bool force)
 {
 	struct metafs_change change = { .flags = force ? METAFS_CHANGE_FORCE : 0 };
@@ -28,35 +31,55 @@ int command_disk_add(const struct arguments *arguments)
 	struct metafs_change change = device;
 
 	require_pool_support(&volume);
+	change.flags |= arguments->parity ? METAFS_CHANGE_PARITY : 0;
 	insist(&volume, METAFS_IOC_ADD_DISK, &change);
-	if (arguments->json)
+	if (arguments->json) {
 		print_json(OBJECT({ "disk", number_json(change.disk) },
 				  { "device", name_json(device.path) }));
-	else
-		printf("%s is now disk %" PRIu32 " of %s.\n", name_text(device.path).text,
-		       change.disk, volume.name);
+		return EXIT_SUCCESS;
+	}
+	printf("%s is now disk %" PRIu32 " of %s.\n", name_text(device.path).text, change.disk,
+	       volume.name);
+	if (arguments->parity)
+		puts(computed_later);
+	print_unreached_disks(&volume);
 	return EXIT_SUCCESS;
 }
 
-static void print_replacement(unsigned number, const char *path, const struct metafs_change *step)
+static void print_replacement(const struct metafs_disk *old, const char *path,
+			      const struct metafs_change *step)
 {
-	if (step->finished)
-		printf("%s is now disk %u; the old one can be disconnected. Keep it until a scrub is clean.\n",
-		       name_text(path).text, number);
+	bool is_rebuild = disk_is_absent(old);
+
+	if (!step->finished)
+		printf("Stopped with %s of %s %s. The same command goes on from here.\n",
+		       size_text(step->done_bytes).text, size_text(step->expected_bytes).text,
+		       is_rebuild ? "rebuilt" : "copied");
+	else if (!is_rebuild)
+		printf("%s is now disk %" PRIu32
+		       "; the old one can be disconnected. Keep it until a scrub is clean.\n",
+		       name_text(path).text, old->number);
+	else if (disk_holds_parity(old))
+		printf("%s is now disk %" PRIu32 ".\n%s\n", name_text(path).text, old->number,
+		       computed_later);
 	else
-		printf("Stopped with %s of %s copied. The same command goes on from here.\n",
-		       size_text(step->done_bytes).text, size_text(step->expected_bytes).text);
+		printf("%s is now disk %" PRIu32 ", rebuilt from parity.\n", name_text(path).text,
+		       old->number);
 	if (step->unreadable_bytes)
-		printf("%s could not be read from the old disk; metafsctl scrub names the files.\n",
-		       size_text(step->unreadable_bytes).text);
+		printf("%s could not be %s; metafsctl scrub %s.\n",
+		       size_text(step->unreadable_bytes).text,
+		       is_rebuild ? "rebuilt" : "read from the old disk",
+		       disk_holds_parity(old) ? "computes that parity afresh" : "names the files");
 }
 
 int command_disk_replace(const struct arguments *arguments)
 {
 	struct mounted volume = open_volume(arguments->operands[0]);
-	unsigned number = disk_named(&volume, arguments->operands[1]);
+	const struct metafs_disk old = disk_described(&volume, arguments->operands[1]);
+	unsigned number = old.number;
 	const struct metafs_change device = new_device(arguments->operands[2], arguments->force);
-	struct cli_progress progress = { .activity = "Copying" };
+	struct cli_progress progress = { .activity =
+						 disk_is_absent(&old) ? "Rebuilding" : "Copying" };
 	struct metafs_change step = device;
 
 	step.disk = number;
@@ -79,6 +102,8 @@ int command_disk_replace(const struct arguments *arguments)
 				  { "expected_bytes", number_json(step.expected_bytes) },
 				  { "unreadable_bytes", number_json(step.unreadable_bytes) }));
 	else
-		print_replacement(number, device.path, &step);
+		print_replacement(&old, device.path, &step);
+	if (step.finished && !arguments->json)
+		print_unreached_disks(&volume);
 	return !step.finished ? EXIT_STOPPED : step.unreadable_bytes ? EXIT_DAMAGE : EXIT_SUCCESS;
 }

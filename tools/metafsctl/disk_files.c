@@ -70,7 +70,8 @@ static void warn_of_unreached(struct listing *listing, const struct mounted *vol
 int command_disk_files(const struct arguments *arguments)
 {
 	struct mounted volume = open_volume(arguments->operands[0]);
-	unsigned number = disk_named(&volume, arguments->operands[1]);
+	const struct metafs_disk disk = disk_described(&volume, arguments->operands[1]);
+	unsigned number = disk.number;
 	struct listing listing = { .ends_with_null = arguments->null,
 				   .is_for_terminal = isatty(STDOUT_FILENO) };
 	int error = disk_read_inodes(&volume, number, &listing.wanted);
@@ -78,6 +79,8 @@ int command_disk_files(const struct arguments *arguments)
 	if (error)
 		errx(EXIT_TROUBLE, "cannot list the files of disk %u of %s: %s", number,
 		     volume.name, explain(error));
+	if (disk_holds_parity(&disk))
+		warnx("disk %u holds parity, and no files", number);
 	listing.files = arguments->json ? allocated(json_array()) : NULL;
 	if (listing.wanted.count)
 		walk(volume.top, list_if_wanted, &listing);

@@ -24,6 +24,7 @@ static const char *cause_word(const struct metafs_disk *disk)
 		[METAFS_WOKEN_BY_SHADOW] = "shadow",
 		[METAFS_WOKEN_BY_SCRUB] = "scrub",
 		[METAFS_WOKEN_BY_MOVE] = "move",
+		[METAFS_WOKEN_BY_PARITY] = "parity",
 	};
 
 	return words[disk->woken_cause < COUNT_OF(words) ? disk->woken_cause : 0];
@@ -58,7 +59,7 @@ static json_t *shadow_json(const struct metafs_disk *disk)
 static json_t *disk_json(const struct mounted *volume, const struct metafs_disk *disk)
 {
 	return OBJECT({ "number", number_json(disk->number) },
-		      { "role", json_string(role_word((enum role)disk->role)) },
+		      { "role", json_string(role_word(disk->role)) },
 		      { "device", *disk->path ? name_json(disk->path) : json_null() },
 		      { "state", json_string(disk_state_word(disk)) },
 		      { "awake", json_boolean(disk->flags & METAFS_DISK_AWAKE) },
@@ -71,6 +72,7 @@ static json_t *disk_json(const struct mounted *volume, const struct metafs_disk 
 		      { "read_errors", number_json(disk->read_errors) },
 		      { "write_errors", number_json(disk->write_errors) },
 		      { "checksum_errors", number_json(disk->checksum_errors) },
+		      { "healed", number_json(disk->healed) },
 		      { "touched_time", time_json(disk->touched_time) },
 		      { "shadow", shadow_json(disk) }, { "woken", waking_json(volume, disk) });
 }
@@ -129,14 +131,17 @@ void print_disks(const struct mounted *volume, const struct disks *disks)
 		struct libscols_line *line = table_add_line(table);
 
 		table_set(line, 0, "%" PRIu32, disk->number);
-		table_set(line, 1, "%s", role_word((enum role)disk->role));
+		table_set(line, 1, "%s", role_word(disk->role));
 		table_set(line, 2, "%s", *disk->path ? name_text(disk->path).text : "-");
 		table_set(line, 3, "%s%s", disk_state_word(disk), shadow_remark(disk));
 		table_set(line, 4, "%s", size_text(disk->bytes).text);
 		table_set(line, 5, "%s", size_text(disk->used_bytes).text);
 		table_set(line, 6, "%.0f %%", percent(disk->used_bytes, disk->capacity_bytes));
-		table_set(line, 7, "%" PRIu64,
-			  disk->read_errors + disk->write_errors + disk->checksum_errors);
+		if (disk->healed)
+			table_set(line, 7, "%" PRIu64 " (%" PRIu64 " healed)", disk_errors(disk),
+				  disk->healed);
+		else
+			table_set(line, 7, "%" PRIu64, disk_errors(disk));
 		if (disk->woken_time) {
 			table_set(line, 8, "%s ago", ago(disk->woken_time).text);
 			set_waker(line, 9, volume, disk);

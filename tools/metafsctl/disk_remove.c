@@ -200,6 +200,11 @@ static void print_outcome(const struct removal *removal, int status)
 		printf("Cannot be read: %s\n", file_text(json_array_get(removal->stuck, i)).text);
 	if (status == EXIT_TROUBLE && !removal->moved_files && !lost)
 		return;
+	if (!status && disk_holds_parity(disks_find(removal->at_start, removal->number))) {
+		printf("Disk %u has been removed with its parity, and can be disconnected.\n",
+		       removal->number);
+		return;
+	}
 	printf("Moved %s, %s", files_text(removal->moved_files).text,
 	       size_text(removal->moved_bytes).text);
 	if (lost)
@@ -231,7 +236,7 @@ int command_disk_remove(const struct arguments *arguments)
 				   .is_json = arguments->json,
 				   .progress.activity = "Moving" };
 
-	removal.number = disk_named(&removal.volume, arguments->operands[1]);
+	removal.number = disk_described(&removal.volume, arguments->operands[1]).number;
 	removal.at_start = disks_read(&removal.volume);
 	if (!disks_find(removal.at_start, removal.number))
 		errx(EXIT_TROUBLE, "disk %u has just been removed", removal.number);

@@ -213,7 +213,7 @@ static json_t *part_json(const struct subject *subject, const struct metafs_disk
 		      stick.role != METAFS_ROLE_STICK))
 		path = "";
 	stick.path[sizeof stick.path - 1] = '\0';
-	return OBJECT({ "role", json_string(role_word(disk ? ROLE_DISK : ROLE_STICK)) },
+	return OBJECT({ "role", json_string(role_word(disk ? disk->role : METAFS_ROLE_STICK)) },
 		      { "number", disk ? number_json(disk->number) : json_null() },
 		      { "device", *path ? name_json(path) : json_null() });
 }

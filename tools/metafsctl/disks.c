@@ -43,6 +43,16 @@ bool disk_is_working(const struct metafs_disk *disk)
 	return !disk_is_absent(disk) && disk->state != METAFS_DISK_IS_FAILED;
 }
 
+bool disk_holds_parity(const struct metafs_disk *disk)
+{
+	return disk->role == METAFS_ROLE_PARITY;
+}
+
+uint64_t disk_errors(const struct metafs_disk *disk)
+{
+	return disk->read_errors + disk->write_errors + disk->checksum_errors;
+}
+
 bool device_resolve(const char *operand, char path[static PATH_MAX])
 {
 	char *trimmed = allocated(strdup(operand));
@@ -70,7 +80,7 @@ static const struct metafs_disk *find_by_device(const struct disks *disks, const
 	return found;
 }
 
-unsigned disk_named(const struct mounted *volume, const char *operand)
+struct metafs_disk disk_described(const struct mounted *volume, const char *operand)
 {
 	require_pool_support(volume);
 
@@ -79,14 +89,14 @@ unsigned disk_named(const struct mounted *volume, const char *operand)
 	const struct metafs_disk *disk =
 		is_number ? disks_find(disks, (unsigned)MIN(strtoul(operand, NULL, 10), UINT_MAX)) :
 			    find_by_device(disks, operand);
-	unsigned number = disk ? disk->number : 0;
+	struct metafs_disk found = disk ? *disk : (struct metafs_disk){ 0 };
 
 	free(disks);
-	if (!number)
+	if (!found.number)
 		errx(EXIT_TROUBLE,
 		     "%s has no disk %s; metafsctl disk list shows their numbers and devices",
 		     volume->name, name_text(operand).text);
-	return number;
+	return found;
 }
 
 int disk_read_inodes(const struct mounted *volume, unsigned number, struct rangeset *inodes)

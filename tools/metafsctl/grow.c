@@ -31,6 +31,7 @@ static void print_growth(const struct mounted *volume, const struct disks *befor
 		print_disk_gains(volume, before, growth->disk_gain_bytes);
 	if (!growth->stick_gain_bytes && !growth->disk_gain_bytes)
 		puts("The volume fills its devices already; enlarge the partition or image first.");
+	print_unreached_disks(volume);
 }
 
 int command_grow(const struct arguments *arguments)

@@ -136,12 +136,14 @@ static json_t *device_json(const struct survey *survey, const struct sighting *d
 			    is_no_member(survey, device, mounts)   ? "no_member" :
 								     "idle";
 	bool is_disk = superblock->role == ROLE_DISK;
+	enum metafs_role role =
+		superblock->is_parity ? METAFS_ROLE_PARITY : (enum metafs_role)superblock->role;
 	char uuid[UUID_STR_LEN];
 
 	uuid_unparse(superblock->uuid, uuid);
 	return OBJECT({ "device", name_json(device->path) }, { "uuid", json_string(uuid) },
 		      { "label", name_json(superblock->label) },
-		      { "role", json_string(role_word(superblock->role)) },
+		      { "role", json_string(role_word(role)) },
 		      { "number", is_disk ? number_json(superblock->disk_number) : json_null() },
 		      { "state", json_string(state) },
 		      { "mount_point", mount_point_json(survey, device, mounts) });

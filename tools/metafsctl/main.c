@@ -11,7 +11,7 @@ static const char usage[] =
 	"       metafsctl extents FILE\n"
 	"       metafsctl move PATH... [--to DISK]\n"
 	"       metafsctl disk list MOUNTPOINT\n"
-	"       metafsctl disk add MOUNTPOINT DEV [--force]\n"
+	"       metafsctl disk add MOUNTPOINT DEV [--parity] [--force]\n"
 	"       metafsctl disk replace MOUNTPOINT DISK DEV [--force]\n"
 	"       metafsctl disk remove MOUNTPOINT DISK [--lose-files]\n"
 	"       metafsctl disk files MOUNTPOINT DISK [-0]\n"
@@ -22,14 +22,14 @@ static const char usage[] =
 	"\n"
 	"  status        show health, space, wear and streams, without waking a disk\n"
 	"  list          show every MetaFS device here; it reads each disk, and so wakes it\n"
-	"  sync          wait until all is written, and in the shadows\n"
-	"  scrub         verify all files while in use\n"
+	"  sync          wait until all is written, in the shadows, and protected by parity\n"
+	"  scrub         verify all files while in use, and heal what parity can\n"
 	"  grow          use the added space of a stick or disk that has been enlarged\n"
 	"  extents       show where a file lies on the disks\n"
 	"  move          move files to a disk, or rewrite those that are scattered\n"
 	"  disk list     show each disk's state, use and errors, and what last woke it\n"
 	"  disk add      erase a device, and make it one more disk\n"
-	"  disk replace  erase a device, copy a disk to it, and use it in that one's place\n"
+	"  disk replace  erase a device, and copy a disk to it, or rebuild a missing one there\n"
 	"  disk remove   move a disk's files to the others, and let it go\n"
 	"  disk files    list the files that have contents on a disk, even a missing one\n"
 	"  disk rescan   take back disks and sticks that have returned\n"
@@ -40,11 +40,12 @@ static const char usage[] =
 	"      --json         print JSON\n"
 	"      --restart      scrub from the beginning\n"
 	"      --to DISK      where the files go, and a folder's new files too\n"
+	"      --parity       the new disk holds parity, so that one more disk may die\n"
 	"      --force        erase a device that holds a filesystem\n"
 	"      --lose-files   delete the files that cannot be read from the disk\n"
 	"  -0, --null         end each path with a zero byte, and escape nothing\n"
 	"      --all          rescan for every mounted volume\n"
-	"      --data DEV     a data disk\n"
+	"      --data DEV     a data or parity disk\n"
 	"      --meta DEV     the metadata stick, if there still is one\n"
 	"      --journal DEV  the stick's journal, if it is elsewhere\n"
 	"      --salvage      also copy what there is of damaged files\n"
@@ -54,13 +55,21 @@ static const char usage[] =
 	"Exit status: 0 all is well, 4 unhealthy or damaged, 8 failed, 16 bad usage, 32 stopped.\n";
 
 static const struct option options[] = {
-	{ "json", no_argument, NULL, 'j' },	  { "restart", no_argument, NULL, 'r' },
-	{ "to", required_argument, NULL, 't' },	  { "force", no_argument, NULL, 'f' },
-	{ "lose-files", no_argument, NULL, 'l' }, { "null", no_argument, NULL, '0' },
-	{ "all", no_argument, NULL, 'a' },	  { "data", required_argument, NULL, 'd' },
-	{ "meta", required_argument, NULL, 'm' }, { "journal", required_argument, NULL, 'J' },
-	{ "salvage", no_argument, NULL, 's' },	  { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'V' },	  { 0 },
+	{ "json", no_argument, NULL, 'j' },
+	{ "restart", no_argument, NULL, 'r' },
+	{ "to", required_argument, NULL, 't' },
+	{ "force", no_argument, NULL, 'f' },
+	{ "lose-files", no_argument, NULL, 'l' },
+	{ "null", no_argument, NULL, '0' },
+	{ "all", no_argument, NULL, 'a' },
+	{ "data", required_argument, NULL, 'd' },
+	{ "meta", required_argument, NULL, 'm' },
+	{ "journal", required_argument, NULL, 'J' },
+	{ "salvage", no_argument, NULL, 's' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "parity", no_argument, NULL, 'p' },
+	{ 0 },
 };
 
 struct command {
@@ -80,7 +89,7 @@ static const struct command commands[] = {
 	{ "extents", "FILE", false, "", command_extents },
 	{ "move", "PATH", true, "t", command_move },
 	{ "disk list", "MOUNTPOINT", false, "", command_disk_list },
-	{ "disk add", "MOUNTPOINT DEV", false, "f", command_disk_add },
+	{ "disk add", "MOUNTPOINT DEV", false, "fp", command_disk_add },
 	{ "disk replace", "MOUNTPOINT DISK DEV", false, "f", command_disk_replace },
 	{ "disk remove", "MOUNTPOINT DISK", false, "l", command_disk_remove },
 	{ "disk files", "MOUNTPOINT DISK", false, "0", command_disk_files },
@@ -121,6 +130,7 @@ static struct arguments parse_options(int argc, char **argv, bool given[static U
 	arguments.json = given['j'];
 	arguments.restart = given['r'];
 	arguments.force = given['f'];
+	arguments.parity = given['p'];
 	arguments.lose_files = given['l'];
 	arguments.null = given['0'];
 	arguments.all = given['a'];

@@ -15,6 +15,7 @@ metafsctl = executable(
     'mounted.c',
     'move.c',
     'output.c',
+    'protection.c',
     'scrub.c',
     'status.c',
     'stop.c',

@@ -20,7 +20,7 @@ struct arguments {
 	size_t operand_count;
 	struct device_paths devices;
 	const char *to;
-	bool json, restart, salvage, force, lose_files, null, all;
+	bool json, restart, salvage, force, parity, lose_files, null, all;
 };
 
 /* Each returns the exit status. */
@@ -79,10 +79,12 @@ struct disks {
 struct disks *disks_read(const struct mounted *volume);
 /* NULL if there is none of that number. */
 const struct metafs_disk *disks_find(const struct disks *disks, unsigned number);
-/* The number of the disk that a DISK operand means. */
-unsigned disk_named(const struct mounted *volume, const char *operand);
+/* The disk that a DISK operand means. */
+struct metafs_disk disk_described(const struct mounted *volume, const char *operand);
 bool disk_is_absent(const struct metafs_disk *disk);
 bool disk_is_working(const struct metafs_disk *disk);
+bool disk_holds_parity(const struct metafs_disk *disk);
+uint64_t disk_errors(const struct metafs_disk *disk);
 /* Adds the inodes that have contents on a disk. Returns 0 or a negative errno. */
 int disk_read_inodes(const struct mounted *volume, unsigned number, struct rangeset *inodes);
 /* Makes a DEV operand absolute. If it fails, errno says why. */
@@ -92,6 +94,15 @@ bool device_resolve(const char *operand, char path[static PATH_MAX]);
 
 json_t *disks_json(const struct mounted *volume, const struct disks *disks);
 void print_disks(const struct mounted *volume, const struct disks *disks);
+
+/* protection.c */
+
+/* Null for a volume without parity. */
+json_t *protection_json(const struct metafs_protection *protection, const struct disks *disks);
+/* One line: how many disks may die, what is not protected, and which have errors. Free it. */
+char *protection_line(const struct metafs_protection *protection, const struct disks *disks);
+/* Names the data disks that cannot be filled, since a parity disk is smaller. */
+void print_unreached_disks(const struct mounted *volume);
 
 /* walk.c */
 
@@ -128,8 +139,8 @@ json_t *object_of(const struct field *fields);
 json_t *number_json(uint64_t number);
 /* Null for 0. */
 json_t *time_json(int64_t time);
-/* "meta", "data" or "journal". */
-const char *role_word(enum role role);
+/* "meta", "data", "parity" or "journal". */
+const char *role_word(enum metafs_role role);
 /* Any bytes, escaped. */
 json_t *name_json(const char *name);
 /* Frees it. */

@@ -186,6 +186,18 @@ static bool move_entry(void *context, FTSENT *entry)
 	return may_go_on(mover);
 }
 
+static unsigned target_named(const struct mounted *volume, const char *operand)
+{
+	struct metafs_disk disk = disk_described(volume, operand);
+
+	if (disk_holds_parity(&disk))
+		errx(EXIT_TROUBLE,
+		     "disk %" PRIu32
+		     " of %s holds parity, and takes no files; give --to a data disk",
+		     disk.number, volume->name);
+	return disk.number;
+}
+
 /* The operands may be on several volumes. */
 static void walk_operands(struct mover *mover, const struct arguments *arguments,
 			  bool (*visit)(void *context, FTSENT *entry))
@@ -196,7 +208,7 @@ static void walk_operands(struct mover *mover, const struct arguments *arguments
 		mover->volume = open_volume(arguments->operands[i]);
 		if (mover->volume.device != previous) {
 			require_pool_support(&mover->volume);
-			mover->to = arguments->to ? disk_named(&mover->volume, arguments->to) : 0;
+			mover->to = arguments->to ? target_named(&mover->volume, arguments->to) : 0;
 			rangeset_clear(&mover->linked);
 		}
 		walk(arguments->operands[i], visit, mover);

@@ -20,9 +20,17 @@ json_t *time_json(int64_t time)
 	return time ? json_integer(time) : json_null();
 }
 
-const char *role_word(enum role role)
+const char *role_word(enum metafs_role role)
 {
-	return role == ROLE_STICK ? "meta" : role == ROLE_DISK ? "data" : "journal";
+	static const char *const words[] = {
+		[0] = "unknown",
+		[METAFS_ROLE_STICK] = "meta",
+		[METAFS_ROLE_DISK] = "data",
+		[METAFS_ROLE_JOURNAL] = "journal",
+		[METAFS_ROLE_PARITY] = "parity",
+	};
+
+	return words[role < COUNT_OF(words) ? role : 0];
 }
 
 json_t *name_json(const char *name)

@@ -1,6 +1,25 @@
 /* metafsctl scrub: verifies a mounted volume, step by step, and lists the damage. */
 #include "metafsctl.h"
 
+/* What this run has found that parity makes good. */
+struct healing {
+	uint64_t healed, healable, bad_parity_rows;
+};
+
+static void print_healing(const struct healing *healing)
+{
+	if (healing->healed)
+		printf("Pieces healed from parity: %" PRIu64 ".\n", healing->healed);
+	if (healing->healable)
+		printf("Pieces that are read through parity, but could not be rewritten: %" PRIu64
+		       "; scrub again once their disks can be written.\n",
+		       healing->healable);
+	if (healing->bad_parity_rows)
+		printf("Rows with bad parity, which a writable mount computes afresh: %" PRIu64
+		       ".\n",
+		       healing->bad_parity_rows);
+}
+
 static void print_outcome(const struct metafs_scrub_status *status, uint64_t damaged,
 			  uint64_t earlier)
 {
@@ -25,6 +44,7 @@ int command_scrub(const struct arguments *arguments)
 	struct metafs_scrub step = { .flags = arguments->restart ? METAFS_SCRUB_RESTART : 0 };
 	const struct metafs_scrub_status *status = &step.status;
 	json_t *damage = allocated(json_array());
+	struct healing healing = { 0 };
 	uint64_t found = 0;
 	int error = 0;
 
@@ -36,8 +56,12 @@ int command_scrub(const struct arguments *arguments)
 			damage_add(damage, &volume, &step.damage[i],
 				   status->unreadable >> i & 1 ? METAFS_UNREADABLE :
 								 METAFS_WRONG_CHECKSUM);
+		healing.healed += step.healed;
+		healing.healable += step.healable;
+		healing.bad_parity_rows += step.bad_parity_rows;
 		cli_show_progress(&progress, status->done_bytes, status->expected_bytes);
 		step.flags = 0;
+		step.healed = step.healable = step.bad_parity_rows = 0;
 	} while (status->under_way && !stop_is_requested() &&
 		 !(error = try_asking(volume.fd, METAFS_IOC_SCRUB, &step)));
 	clear_progress(&progress);
@@ -47,16 +71,22 @@ int command_scrub(const struct arguments *arguments)
 	uint64_t damaged = status->under_way ? status->damaged : status->finished_damaged;
 
 	if (arguments->json) {
-		print_json(json_pack("{sb so so so}", "finished", !status->under_way, "done_bytes",
-				     number_json(status->done_bytes), "damaged",
-				     number_json(damaged), "damage", damage));
+		print_json(OBJECT({ "finished", json_boolean(!status->under_way) },
+				  { "done_bytes", number_json(status->done_bytes) },
+				  { "damaged", number_json(damaged) }, { "damage", damage },
+				  { "healed", number_json(healing.healed) },
+				  { "healable", number_json(healing.healable) },
+				  { "bad_parity_rows", number_json(healing.bad_parity_rows) }));
 	} else {
 		if (found)
 			print_damage(damage);
+		print_healing(&healing);
 		print_outcome(status, damaged, minus_or_zero(damaged, found));
 		json_decref(damage);
 	}
 	if (error)
 		return EXIT_TROUBLE;
-	return damaged ? EXIT_DAMAGE : status->under_way ? EXIT_STOPPED : EXIT_SUCCESS;
+	return damaged || healing.healable ? EXIT_DAMAGE :
+	       status->under_way	   ? EXIT_STOPPED :
+					     EXIT_SUCCESS;
 }

@@ -14,6 +14,8 @@ static const struct {
 	  "the stick has failed; plug it in again and run metafsctl disk rescan, or unmount and replace it" },
 	{ METAFS_DISK_MISSING, "disk_missing",
 	  "a disk is disconnected, which harms no file on it; connect it, and run metafsctl disk rescan" },
+	{ METAFS_PARITY_MISSING, "parity_missing",
+	  "a parity disk is missing; connect it and run metafsctl disk rescan, or replace it with metafsctl disk replace" },
 	{ METAFS_DISK_FAILED, "disk_failed", "writing to a disk has failed; see the log" },
 	{ METAFS_SHADOW_FAILED, "shadow_failed", "a shadow cannot catch up; see the log" },
 	{ METAFS_DISK_WITHOUT_SHADOW, "disk_without_shadow",
@@ -34,17 +36,26 @@ static const struct {
 	  "at this rate the stick will not last a year; use a larger one, or sync less often" },
 };
 
-/* A device that the mount has never had, or has refused, calls for other words. */
+/* A device that the mount has never had or has refused, or that parity stands in for, calls for
+ * other words. */
 static const char *advice_for(const struct metafs_status *status, const struct disks *disks,
 			      size_t index)
 {
-	for (size_t i = 0; problems[index].flag == METAFS_DISK_MISSING && i < disks->count; i++)
-		if (disks->all[i].state == METAFS_DISK_IS_REFUSED)
+	const struct metafs_protection *protection = &status->protection;
+
+	for (size_t i = 0; i < disks->count; i++)
+		if (disks->all[i].state == METAFS_DISK_IS_REFUSED &&
+		    problems[index].flag == (disk_holds_parity(&disks->all[i]) ?
+						     METAFS_PARITY_MISSING :
+						     METAFS_DISK_MISSING))
 			return "a disk has been refused, and the log says why; connect the right one, and run metafsctl disk rescan";
 	if (problems[index].flag == METAFS_STICK_MISSING && !(status->flags & METAFS_HAS_STICK))
 		return "mounted without the stick; create_metafs --restore makes a new one";
 	if (problems[index].flag == METAFS_DISK_MISSING && !(status->flags & METAFS_HAS_DISK))
 		return "mounted without the disk; files cannot be read";
+	if (problems[index].flag == METAFS_DISK_MISSING && protection->parity_disks &&
+	    protection->bearable_losses >= 0)
+		return "a disk is missing, and parity stands in for it; connect it and run metafsctl disk rescan, or rebuild it with metafsctl disk replace";
 	return problems[index].advice;
 }
 
@@ -64,7 +75,7 @@ static uint32_t problems_to_explain(const struct report *report)
 
 	if (all & METAFS_STICK_MISSING)
 		implied |= METAFS_STICK_FAILED;
-	if (all & METAFS_DISK_MISSING)
+	if (all & (METAFS_DISK_MISSING | METAFS_PARITY_MISSING))
 		implied |= METAFS_DISK_FAILED | METAFS_SHADOW_FAILED;
 	for (size_t i = 0; i < report->disks->count; i++) {
 		const struct metafs_disk *disk = &report->disks->all[i];
@@ -114,7 +125,7 @@ static uint64_t disk_used_bytes(const struct metafs_status *status, const struct
 	uint64_t bytes = status->disk_capacity_bytes - status->disk_free_bytes;
 
 	for (size_t i = 0; disks->count > 1 && i < disks->count; i++)
-		if (!disk_is_working(&disks->all[i]))
+		if (!disk_is_working(&disks->all[i]) && !disk_holds_parity(&disks->all[i]))
 			bytes = minus_or_zero(bytes, minus_or_zero(disks->all[i].capacity_bytes,
 								   disks->all[i].used_bytes));
 	return bytes;
@@ -179,6 +190,7 @@ static json_t *report_json(const struct report *report)
 		{ "stick", status->flags & METAFS_HAS_STICK ? stick_json(status) : json_null() },
 		{ "disk", has_disk ? disk_json(status, report->disks) : json_null() },
 		{ "shadow", has_disk ? shadow_json(status) : json_null() },
+		{ "protection", protection_json(&status->protection, report->disks) },
 		{ "devices", json_incref(report->devices) },
 		{ "disks", disks_json(report->volume, report->disks) },
 		{ "cache", cache_json(status) },
@@ -238,10 +250,9 @@ static json_t *devices_json(const struct mounted *volume)
 	for (struct metafs_device device = { 0 }; !ioctl(volume->fd, METAFS_IOC_DEVICE, &device);
 	     device.index++) {
 		device.path[sizeof device.path - 1] = '\0';
-		json_array_append_new(
-			devices,
-			OBJECT({ "device", name_json(device.path) },
-			       { "role", json_string(role_word((enum role)device.role)) }));
+		json_array_append_new(devices,
+				      OBJECT({ "device", name_json(device.path) },
+					     { "role", json_string(role_word(device.role)) }));
 	}
 	return devices;
 }
@@ -274,6 +285,12 @@ static void print_summary(const struct report *report)
 		if (problems_to_explain(report) & problems[i].flag)
 			table_set(row(table, "Problem"), 1, "%s",
 				  advice_for(status, report->disks, i));
+	if (status->protection.parity_disks) {
+		char *line = protection_line(&status->protection, report->disks);
+
+		table_set(row(table, "Parity"), 1, "%s", line);
+		free(line);
+	}
 	if (status->flags & METAFS_HAS_STICK) {
 		table_set(row(table, "Files"), 1,
 			  "%" PRIu64 ", and room for about %" PRIu64 " more", status->files,

@@ -1,4 +1,4 @@
-/* metafsctl sync: returns once all is written, and in the shadows. */
+/* metafsctl sync: returns once all is written, in the shadows, and protected by parity. */
 #include <unistd.h>
 
 #include "metafsctl.h"
