@@ -9,7 +9,7 @@
 #include "display.h"
 
 static const char help[] =
-	"Usage: create_metafs --meta DEV [--data DEV]... [--journal DEV] [OPTIONS]\n"
+	"Usage: create_metafs --meta DEV [--data DEV]... [--parity DEV]... [OPTIONS]\n"
 	"       create_metafs [OPTIONS] DEV [VOLUME_MB BLOCK_KB [f]]\n"
 	"       create_metafs --restore --meta NEW --data DEV [--data DEV]... [OPTIONS]\n"
 	"\n"
@@ -18,6 +18,7 @@ static const char help[] =
 	"\n"
 	"      --meta DEV           the stick, for the metadata\n"
 	"      --data DEV           a disk for the file contents; up to 32, of any sizes\n"
+	"      --parity DEV         a disk for parity, as large as any other; up to 3\n"
 	"      --journal DEV        keep the journal there, and not on the stick\n"
 	"      --meta-size SIZE     make an image file this large, or use only this much\n"
 	"      --data-size SIZE     the same for the disk, or for each missing image\n"
@@ -37,7 +38,8 @@ static const char help[] =
 
 struct command {
 	struct provision request;
-	uint64_t disk_bytes; /* of each */
+	uint64_t disk_bytes;	    /* of each */
+	struct device_paths parity; /* only its disks */
 	bool probe, fill;
 };
 
@@ -93,6 +95,14 @@ static void check_combination(const struct command *command)
 
 	if (!paths->stick)
 		cli_usage_error("no stick is given; add --meta DEV");
+	if (command->parity.disk_count && command->request.restore)
+		cli_usage_error(
+			"--restore adds no parity; name the volume's parity disks with --data too");
+	if (command->parity.disk_count && !paths->disk_count)
+		cli_usage_error("--parity would have nothing to protect; add --data DEV");
+	if (command->parity.disk_count > MAX_PARITY_DISKS)
+		cli_usage_error("--parity is given %zu times; a volume has at most %d parity disks",
+				command->parity.disk_count, MAX_PARITY_DISKS);
 	if (command->disk_bytes && !paths->disk_count)
 		cli_usage_error("--data-size needs --data DEV");
 	if (format->journal_bytes && !paths->journal)
@@ -117,6 +127,22 @@ static void check_combination(const struct command *command)
 			"--restore keeps the volume's label and disk as they are; leave out --label, --data-size and --extent-size");
 }
 
+/* They are numbered after the data disks, wherever they stand on the command line. */
+static void append_parity_disks(struct command *command)
+{
+	struct device_paths *paths = &command->request.paths;
+
+	for (size_t i = 0; i < command->parity.disk_count; i++) {
+		refuse_query(command->parity.disks[i]);
+		if (paths->disk_count == MAX_DISKS)
+			cli_usage_error(
+				"--data and --parity name too many disks; a volume has at most %d",
+				MAX_DISKS);
+		paths->disks[paths->disk_count++] = command->parity.disks[i];
+	}
+	command->request.format.parity_count = command->parity.disk_count;
+}
+
 static const char *path_of(const char *option, const char *before)
 {
 	if (!*optarg)
@@ -131,6 +157,7 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 	static const struct option options[] = {
 		{ "meta", required_argument, NULL, 'M' },
 		{ "data", required_argument, NULL, 'D' },
+		{ "parity", required_argument, NULL, 'R' },
 		{ "journal", required_argument, NULL, 'J' },
 		{ "meta-size", required_argument, NULL, 'm' },
 		{ "data-size", required_argument, NULL, 'd' },
@@ -157,6 +184,11 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 			break;
 		case 'D':
 			if (device_paths_add_disk(paths, path_of("--data", NULL), &error))
+				cli_usage_error("%s", name_text(error.text).text);
+			break;
+		case 'R':
+			if (device_paths_add_disk(&command->parity, path_of("--parity", NULL),
+						  &error))
 				cli_usage_error("%s", name_text(error.text).text);
 			break;
 		case 'J':
@@ -202,6 +234,7 @@ static void parse_arguments(struct command *command, int argc, char **argv)
 	}
 	take_operands(command, argv + optind, argc - optind);
 	check_combination(command);
+	append_parity_disks(command);
 	/* Among several disks, one that exists has a size of its own. */
 	for (size_t i = 0; i < paths->disk_count; i++)
 		if (paths->disk_count == 1 || access(paths->disks[i], F_OK))

@@ -65,7 +65,12 @@ void summarize_restoration(const struct restoration *restoration)
 	print_shadow_age(restoration->shadow_seconds);
 	display_field("Restored", "%" PRIu64 " file%s, directories included", restoration->nodes,
 		      restoration->nodes == 1 ? "" : "s");
-	if (restoration->left_out)
+	if (restoration->left_out && restoration->parity_stands_in)
+		display_field(
+			"Missing",
+			"%s, which parity makes up for; once mounted, see metafsctl disk replace",
+			disks_text(restoration->left_out).text);
+	else if (restoration->left_out)
 		display_field("Missing", "%s, with %s of file contents; see metafsctl disk files",
 			      disks_text(restoration->left_out).text,
 			      size_text(restoration->left_out_bytes).text);
@@ -179,6 +184,12 @@ static void print_pool(const struct devices *devices, const struct layout *layou
 			    layout->superblocks.disks[i].disk_number != number)
 				continue;
 			snprintf(field, sizeof field, "Disk %u", number);
+			if (layout->superblocks.disks[i].is_parity) {
+				display_field(field, "%s, %s for parity",
+					      name_text(devices->disks[i]->name).text,
+					      size_text(layout->disk_bytes[i]).text);
+				continue;
+			}
 			print_disk(field, devices->disks[i], layout->disk_bytes[i], layout);
 			total_bytes += layout->disk_bytes[i];
 		}

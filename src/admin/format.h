@@ -13,8 +13,9 @@ struct format_options {
 	uint64_t block_bytes, page_bytes, sector_bytes;
 	uint64_t stick_bytes, journal_bytes;
 	uint64_t disk_bytes[MAX_GIVEN_DISKS]; /* in the order of the devices */
+	size_t parity_count;		      /* so many of the disks, the last ones, hold parity */
 	uint32_t uid, gid;		      /* of the root directory */
-	bool may_leave_disks_out;	      /* of a restore */
+	bool may_leave_disks_out;	      /* of a restore, though parity does not stand in */
 	/* Only `runtime`, `progress` and `context` matter. */
 	struct fs_options volume;
 };

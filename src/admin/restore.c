@@ -19,6 +19,19 @@ void restore_inherit_identity(struct superblock *superblock, const struct superb
 	superblock->generation = generation;
 }
 
+/* Each data disk that is left out takes a parity disk that is there, whole and up to date. */
+static bool can_do_without(const struct volume_parts *parts, disk_mask left_out)
+{
+	const uint64_t *totals = store_totals(parts->store);
+	disk_mask parities = space_geometry(parts->space)->parity, current = 0;
+	bool is_building = totals[TOTAL_SURVEY_INO] || totals[TOTAL_WAITING_BYTES + QUEUE_SURVEYED];
+
+	FOR_EACH_DISK(number, is_building ? 0 : parities & ~left_out)
+		if (totals[disk_total(number, DISK_COVERED)] == totals[TOTAL_ROWS])
+			current |= disk_bit(number);
+	return disks_in(left_out & ~parities) <= disks_in(current);
+}
+
 static void describe_disks(const struct source *source, const struct devices *devices,
 			   struct restoration *restoration)
 {
@@ -30,6 +43,7 @@ static void describe_disks(const struct source *source, const struct devices *de
 				restoration->layout.disk_bytes[i] =
 					disk_used_bytes(pool_disk(parts.pool, number));
 	restoration->left_out = pool_members(parts.pool) & ~pool_attached(parts.pool);
+	restoration->parity_stands_in = can_do_without(&parts, restoration->left_out);
 	if (restoration->left_out && !shadow_areas_load(parts.space, true))
 		restoration->left_out_bytes =
 			space_figures(parts.space, restoration->left_out, 0).contents_bytes;
@@ -68,7 +82,7 @@ static int restore(struct fs *fs, const struct devices *devices, bool may_leave_
 		restoration->layout.sector_bytes = space_geometry(parts.space)->sector_bytes;
 		describe_disks(&source, devices, restoration);
 		volume_adopt_superblocks(fs, all, false); /* it has no disk, so this cannot fail */
-		err = restoration->left_out && !may_leave_disks_out ?
+		err = !restoration->parity_stands_in && !may_leave_disks_out ?
 			      refuse_incomplete(restoration, error) :
 			      source_check_fit(fs, &source, error);
 	}

@@ -13,6 +13,7 @@ struct restoration {
 	disk_mask
 		left_out; /* members that were not given, or were refused; they stay, as missing */
 	uint64_t left_out_bytes; /* of file contents on those */
+	bool parity_stands_in;	 /* for all of those */
 	uint64_t nodes;
 	uint64_t losses; /* key ranges that were damaged in the shadow, and are left out */
 	bool fell_back;	 /* the newest shadow was unreadable, and the one before it was used */
@@ -23,7 +24,8 @@ int restore_plan(const struct devices *devices, const struct format_options *opt
 		 struct restoration *restoration, struct error *error);
 /*
  * Fills a stick from the newest of the disks' shadows. The sticks before it are refused from then
- * on. Unless `may_leave_disks_out`, it gives -ENXIO if a member is not among the disks.
+ * on. Unless `may_leave_disks_out`, it gives -ENXIO if a member is not among the disks, and
+ * parity cannot stand in for it.
  */
 int fs_restore(const struct devices *devices, const struct format_options *options,
 	       struct restoration *restoration, struct error *error);
