@@ -6,7 +6,7 @@ create_metafs - make a MetaFS volume, or a new stick for one
 
 # SYNOPSIS
 
-*create_metafs* *--meta* _dev_ [*--data* _dev_]... [*--journal* _dev_] [_options_]
+*create_metafs* *--meta* _dev_ [*--data* _dev_]... [*--parity* _dev_]... [_options_]
 
 *create_metafs* [_options_] _dev_ [_volume_mb_ _block_kb_ [*f*]]
 
@@ -43,6 +43,11 @@ A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
 	A disk, of at least 8 MiB. Give it once for each. They may differ in size,
 	and are numbered from 1 in this order.
 
+*--parity* _dev_
+	A disk for parity, at least as large as the largest data disk. With one,
+	two or three of them, as many disks may die. They are numbered after the
+	data disks. Once the volume exists, *--data* names them too.
+
 *--journal* _dev_
 	Keep the journal on this device, partition or file, and not on the stick.
 	It has the stick's block size, and needs 12 blocks and at least 3 MiB.
@@ -50,8 +55,8 @@ A _size_ is written like 4096, 512K, 4m or 1.5GiB. Every unit is a power of
 *--meta-size* _size_, *--data-size* _size_, *--journal-size* _size_
 	For an image: make it, sparse and readable by its owner only, or give it
 	this size. For a block device: use only this much of it. With several
-	disks, *--data-size* only makes the images that are missing; the others
-	keep their sizes.
+	disks, *--data-size* only makes the images that are missing, those for
+	parity too; the others keep their sizes.
 
 *--block-size* _size_
 	The stick's erase block: a multiple of 4K from 32K to 64M. The default is
@@ -105,9 +110,11 @@ A disk may be named as *UUID=*_uuid_ or *LABEL=*_label_. Those of a pool come in
 any order, and the ones that are not named are searched for; see *metafs*(5).
 
 Each disk of a pool has a shadow, and the newest is used. A restore wants all of
-them, since a missing one may have a newer shadow. Otherwise it says which are
-missing, and how much lies on them. With *--force* they stay in the volume as
-missing disks: their files are listed, and cannot be read.
+them, since a missing one may have a newer shadow, or else as many as parity
+needs: for each missing data disk, a parity disk that is there and up to date.
+Otherwise it says which are missing, and how much lies on them, and goes on only
+with *--force*. Either way they stay in the volume as missing disks. Their files
+are listed, and can be read as far as parity gives them back.
 
 The volume keeps its UUID and label, and its old stick is refused from then on.
 Give *--journal* again to keep the journal apart. A restore that was interrupted
@@ -128,7 +135,8 @@ Nothing is written, not even by *--probe* or *f*, if
 - a size makes no sense;
 - a restore would overwrite the volume's own stick while that has changes which
   every shadow lacks, or cannot be compared with them, unless *--force* is given;
-- a restore lacks a disk of the pool, unless *--force* is given.
+- a parity disk is smaller than a data disk;
+- a restore lacks a disk that parity cannot make up for, unless *--force* is given.
 
 # EXIT STATUS
 
@@ -155,6 +163,10 @@ A stick and a disk:
 A stick and three disks:
 
 	create_metafs --meta /dev/sdb --data /dev/sdc --data /dev/sdd --data /dev/sde
+
+Two disks, and parity for them:
+
+	create_metafs --meta /dev/sdb --data /dev/sdc --data /dev/sdd --parity /dev/sde
 
 Two image files:
 

@@ -39,15 +39,16 @@ superblock is damaged must be named by path; that mount heals it.
 
 # POOLS
 
-The stick knows which disks a pool has. *data=* may name any of them, in any
-order, and the others are searched for. The search passes over disks that have
+The stick knows which disks a pool has. *data=* may name any of them, parity
+disks too, in any order, and the others are searched for. The search passes over disks that have
 been removed or replaced. Without a stick, as for a restore or a read-only mount
 of a disk, it takes every disk of the same volume.
 
 A pool mounts as long as one disk is there. It does without those that are not
 found, cannot be read, or have lost their label, and it refuses by name an old
 copy of a disk. It is then unhealthy: the files on those disks are listed, and
-reading them gives _EIO_. A path that leads to another volume is an error.
+reading them gives _EIO_, unless parity stands in. A path that leads to another
+volume is an error.
 
 When a disk, the stick or the journal returns, a udev rule has systemd start
 _metafs-rescan@.service_, and the mounted volume takes it back. Without systemd,

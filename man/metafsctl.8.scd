@@ -14,7 +14,7 @@ metafsctl - watch and verify a MetaFS volume, change its disks, or copy files ou
 *metafsctl extents* _FILE_++
 *metafsctl move* _PATH_... [*--to* _DISK_]++
 *metafsctl disk list* _MOUNTPOINT_++
-*metafsctl disk add* _MOUNTPOINT_ _DEV_ [*--force*]++
+*metafsctl disk add* _MOUNTPOINT_ _DEV_ [*--parity*] [*--force*]++
 *metafsctl disk replace* _MOUNTPOINT_ _DISK_ _DEV_ [*--force*]++
 *metafsctl disk remove* _MOUNTPOINT_ _DISK_ [*--lose-files*]++
 *metafsctl disk files* _MOUNTPOINT_ _DISK_ [*-0*]++
@@ -36,7 +36,7 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 
 *list*
 	Shows every MetaFS device on this machine: its volume's label and UUID,
-	its role, its number if it is a data disk, its state, and where it is
+	its role, its number if it is a disk, its state, and where it is
 	mounted. It searches as a mount does (see *metafs*(5)), which takes root
 	and wakes the disks. Of image files it shows the mounted sticks, and
 	those that *METAFS_DEVICES* matches.
@@ -51,8 +51,12 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 *status*
 	Shows the volume's health, its devices and the space on them, the stick's wear,
 	how far the shadow is behind, the use of memory, current streams, and the
-	latest damage that is still there. For several disks it gives the sums, and
-	the table of *disk list*. It wakes no disk.
+	latest damage that is still there. For several disks it gives the sums over
+	the data disks, and the table of *disk list*. It wakes no disk.
+
+	With parity, one line says how many disks may die now, how much is not yet
+	protected and for how long, how many rows are stale, and which disks have
+	had errors since the mount.
 
 	Wear is an estimate: it assumes that the stick can be overwritten 500
 	times. A stream's read or write is late if it takes longer than its bytes
@@ -60,7 +64,8 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 
 *sync*
 	Returns once all changes so far are on the devices, and in the shadow of
-	every disk that is there. It wakes those whose shadows are behind.
+	every disk that is there, and parity protects all that it can. It wakes the
+	disks that are needed for that.
 
 *scrub*
 	Verifies the stick's directory blocks and the shadows, healing each from
@@ -71,12 +76,16 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 	of several disks is missing, it verifies the others first, and stays
 	unfinished; *--restart* verifies those again.
 
+	With parity, it verifies that too, and heals what it can. What is healed
+	is counted apart, and is not damage.
+
 	Once a scrub has found damage, *status* reports the volume as unhealthy
 	until a later scrub has finished without finding any.
 
 *grow*
 	Uses the added space of a stick or disk that has been enlarged, or copied
-	to a bigger one. A power cut leaves each at its old size or its new.
+	to a bigger one. A power cut leaves each at its old size or its new. A data
+	disk is filled only as far as the smallest parity disk reaches.
 
 *extents*
 	Lists where a file lies: on which disk, and where on it in bytes. Holes
@@ -95,8 +104,8 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 
 *disk list*
 	Shows each disk's number, role, device, state and use; its errors since
-	the mount; and when it was last woken, for which file and by which
-	process. A disk counts as woken by a use after 30 s of rest, or one that
+	the mount, and the pieces healed; and when it was last woken, for which file
+	and by which process. A disk counts as woken by a use after 30 s of rest, or one that
 	had to wait for a spin-up. This command wakes none.
 
 	The state is _online_; _missing_; _refused_, if what was found in its
@@ -108,18 +117,30 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 	or the first of a volume that has none. A volume has up to 32. Releases
 	that know only one disk cannot open it after this or *disk replace*.
 
+	With *--parity* it holds parity instead of files, so that one more disk may
+	die. A volume has up to three of those, each at least as large as the largest
+	data disk. The command returns at once; what the volume holds is covered in
+	the background. Releases without parity cannot open the volume after this.
+
 *disk replace*
 	Erases _DEV_, and copies what is used of _DISK_ to the same places on it.
 	_DEV_ then takes over the number. It may be smaller, if it reaches the last
 	of those places. What cannot be read is counted, and *scrub* names the
-	files. The old disk must be there; for a missing one, use *disk add* and
-	*disk remove*.
+	files.
+
+	What the old disk does not give comes from parity, so a missing one is
+	rebuilt. Without parity it must be there; for a missing one, use *disk add*
+	and *disk remove*. A missing parity disk is replaced at once, and computed in
+	the background.
 
 *disk remove*
 	Moves all files of _DISK_ to the other disks, and then takes it out of
 	the volume. It is refused beforehand if they lack the room. It goes on
 	past files that it cannot read, and names them; the disk then stays,
 	unless *--lose-files* is given.
+
+	The files of a missing disk are read through parity. A parity disk has none,
+	and goes at once, unless it is standing in for a missing data disk.
 
 *disk files*
 	Prints the absolute path of each file that has contents on _DISK_, in the
@@ -165,7 +186,10 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 	Scrubs from the beginning, instead of going on.
 
 *--to* _DISK_
-	The disk to move files to.
+	The data disk to move files to.
+
+*--parity*
+	The new disk is to hold parity.
 
 *--force*
 	Erases a _DEV_ that holds a filesystem, a partition table, another volume,
@@ -175,7 +199,7 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 *--lose-files*
 	Deletes and names the files that cannot be read from _DISK_, after all
 	others have been moved. For a missing disk, those are all that have
-	contents on it. Nothing is deleted for lack of room, or once any disk has
+	contents on it which parity cannot give back. Nothing is deleted for lack of room, or once any disk has
 	gone missing or failed while the command runs.
 
 *-0*, *--null*
@@ -186,7 +210,7 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 	failure.
 
 *--data* _DEV_, *--meta* _DEV_, *--journal* _DEV_
-	A data disk, the metadata stick, and the stick's journal if that is
+	A data or parity disk, the metadata stick, and the stick's journal if that is
 	on a device of its own. Repeat *--data* for more disks, in any order;
 	those that are not named are searched for. Each is a path, *UUID=*_uuid_ or *LABEL=*_label_;
 	see *metafs*(5).
@@ -220,8 +244,8 @@ A field ending in _\_time_ is in seconds since 1970, or null for never. Later
 releases may add fields and problems.
 
 *list*
-	_devices_: a list of _device_, _uuid_, _label_, _role_ (meta, data or
-	journal), _number_ (null unless it is a data disk), _state_ and
+	_devices_: a list of _device_, _uuid_, _label_, _role_ (meta, data,
+	parity or journal), _number_ (null unless it is a disk), _state_ and
 	_mount_point_ (or null).
 
 *status*
@@ -230,13 +254,18 @@ releases may add fields and problems.
 	- _problems_: a list of stick_missing, stick_failed, stick_full,
 	  stick_worn, stick_wearing_fast, disk_missing, disk_failed,
 	  disk_unreadable, disk_without_shadow, shadow_failed, metadata_damaged,
-	  files_damaged, scrub_found_damage and writes_lost.
+	  files_damaged, scrub_found_damage, writes_lost and parity_missing.
 	- _devices_: a list of _device_ and _role_, as for *list*.
 	- _disks_: as for *disk list*.
+	- _protection_: _parity_disks_, _missing_parity_disks_, _bearable_losses_
+	  (negative if too many are missing), _unprotected_bytes_,
+	  _unprotected_time_ (since when, if that is known), _rows_, _stale_rows_,
+	  _building_, _held_up_, and _disks_with_errors_ (their numbers). Null
+	  without a parity disk.
 	- _stick_: _size_bytes_, _capacity_bytes_, _used_bytes_, _free_files_,
 	  _written_bytes_, _wear_percent_, _healed_. Null without a stick.
 	- _disk_: _size_bytes_, _capacity_bytes_, _used_bytes_, and since the
-	  mount _read_bytes_, _written_bytes_, _touched_time_; for all disks
+	  mount _read_bytes_, _written_bytes_, _touched_time_; for all data disks
 	  together. Null without a disk, as are the next two.
 	- _shadow_, the newest one: _behind_, _lag_seconds_, _written_time_.
 	- _buffers_: _limit_bytes_, _read_bytes_, _write_bytes_.
@@ -257,6 +286,8 @@ releases may add fields and problems.
 	_finished_; _done_bytes_ and _damaged_ (pieces of up to 128 KiB) of the
 	whole scrub; and the _damage_ that this run found, as above. A length of
 	0 stands for the file's metadata, and inode 0 for a block of the stick.
+	Also of this run: the pieces _healed_ from parity, those that are _healable_
+	but could not be rewritten, and _bad_parity_rows_.
 
 *grow*
 	_stick_gain_bytes_, _disk_gain_bytes_.
@@ -271,13 +302,13 @@ releases may add fields and problems.
 
 *disk list*
 	_disks_: a list of _number_, _role_, _device_ (or null), _state_, _awake_,
-	_size_bytes_, _capacity_bytes_, _used_bytes_, _free_bytes_; since the
-	mount _read_bytes_, _written_bytes_, _read_errors_, _write_errors_,
-	_checksum_errors_, _touched_time_; and:
+	_size_bytes_, _capacity_bytes_, _used_bytes_, _free_bytes_ (0 for parity);
+	since the mount _read_bytes_, _written_bytes_, _read_errors_, _write_errors_,
+	_checksum_errors_, _healed_, _touched_time_; and:
 
 	- _shadow_: _behind_, _lag_seconds_, _written_time_, _failed_, _no_room_.
 	  Null for a disk that is not there.
-	- _woken_: _woken_time_; _cause_ (read, write, shadow, scrub or move); and
+	- _woken_: _woken_time_; _cause_ (read, write, shadow, scrub, move or parity); and
 	  _path_, _inode_, _pid_ and _process_, which may be null. Null if it has
 	  not been woken since the mount.
 
