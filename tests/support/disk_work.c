@@ -54,6 +54,11 @@ static disk_mask staying_disks(struct disk_work *work)
 	return work->change.kind == DISK_REMOVAL ? disks & ~disk_bit(work->change.number) : disks;
 }
 
+bool disk_work_is_possible(struct disk_work *work)
+{
+	return rig_data_disks(rig_of(work)) & ~work->workload->absent;
+}
+
 bool disk_work_can_spare(struct disk_work *work, disk_mask disks)
 {
 	disk_mask others = staying_disks(work) & ~disks;
@@ -157,9 +162,10 @@ int disk_change_repeat(struct disk_change change, struct rig *rig)
 		rig_note_member(rig, change.number, disk);
 		return 0;
 	}
-	return is_removal		    ? rig_remove_disk(rig, change.number) :
-	       change.kind == DISK_ADDITION ? rig_add_disk(rig, disk, NULL) :
-					      rig_replace_disk(rig, change.number, disk);
+	if (change.kind == DISK_ADDITION)
+		return (change.is_parity ? rig_add_as_parity : rig_add_disk)(rig, disk, NULL);
+	return is_removal ? rig_remove_disk(rig, change.number) :
+			    rig_replace_disk(rig, change.number, disk);
 }
 
 /* Frees the disk that has left, so that a sanitizer sees any further use of it. */
@@ -173,12 +179,15 @@ static void end_change(struct disk_work *work)
 			rig_discard_disk(rig, rig->disks[i]);
 		}
 	work->changes[work->change.kind]++;
+	work->parity_changes[work->change.kind] += work->change.is_parity;
 	work->change = (struct disk_change){ 0 };
 	work->is_begun = false;
 }
 
 void disk_work_finish(struct disk_work *work)
 {
+	if (work->change.kind == DISK_REMOVAL)
+		work->workload->model.protectors &= ~disk_bit(work->change.number);
 	if (work->change.kind && succeeds(work, disk_change_repeat(work->change, rig_of(work))))
 		end_change(work);
 }
@@ -236,18 +245,31 @@ static uint64_t some_size(struct disk_work *work)
 	return work->sizes.start + round_down(below(work, range_length(work->sizes)), IO_ALIGN);
 }
 
+/* With room above all data disks, since contents beyond the fence would stay unprotected. */
+static uint64_t parity_size(struct disk_work *work)
+{
+	uint64_t bytes = work->sizes.end;
+
+	FOR_EACH_DISK(number, rig_data_disks(rig_of(work)))
+		bytes = MAX(bytes, rig_disk(rig_of(work), number)->size_bytes);
+	return round_up(bytes + bytes / 4 + DISK_MIN_BYTES, IO_ALIGN);
+}
+
 void disk_work_begin(struct disk_work *work, enum disk_change_kind kind)
 {
 	struct rig *rig = rig_of(work);
-	disk_mask members = rig_members(rig);
+	disk_mask members = rig_members(rig), parities = rig_parity_disks(rig);
 	unsigned number = kind == DISK_ADDITION ? disk_after(~members, 0) : one_of(work, members);
+	bool is_parity = kind == DISK_ADDITION ?
+				 disks_in(parities) < work->most_parity_disks && below(work, 3) :
+				 parities & disk_bit(number);
 
 	if (work->change.kind || work->workload->absent)
 		return;
 	if (kind == DISK_ADDITION) {
-		if (disks_in(members) == DISK_WORK_MOST_DISKS)
+		if (!is_parity && disks_in(members & ~parities) == DISK_WORK_MOST_DISKS)
 			return;
-		rig_new_disk(rig, some_size(work));
+		rig_new_disk(rig, is_parity ? parity_size(work) : some_size(work));
 	} else if (kind == DISK_REPLACEMENT) {
 		uint64_t bytes = some_size(work);
 
@@ -256,8 +278,22 @@ void disk_work_begin(struct disk_work *work, enum disk_change_kind kind)
 		return;
 	}
 	work->moving = kind == DISK_REMOVAL ? 0 : work->moving;
-	work->change = (struct disk_change){ kind, number };
+	work->change = (struct disk_change){ kind, number, is_parity };
 	step_change(work);
+}
+
+void disk_work_rebuild(struct disk_work *work, unsigned number, uint64_t most_steps)
+{
+	struct rig *rig = rig_of(work);
+
+	rig_new_disk(rig, rig_disk(rig, number)->size_bytes);
+	work->change = (struct disk_change){ DISK_REPLACEMENT, number,
+					     rig_parity_disks(rig) & disk_bit(number) };
+	for (step_replacement(work); work->change.kind; step_replacement(work))
+		for (uint64_t left = disk_work_is_possible(work) ? below(work, most_steps) : 0;
+		     left; left--)
+			workload_step(work->workload);
+	work->rebuilds++;
 }
 
 void disk_work_unmounted(struct disk_work *work)
@@ -294,8 +330,11 @@ void disk_work_step(struct disk_work *work)
 
 bool disk_work_has_done_all(const struct disk_work *work)
 {
-	return work->moved_bytes && work->changes[DISK_ADDITION] &&
-	       work->changes[DISK_REPLACEMENT] && work->changes[DISK_REMOVAL];
+	for (enum disk_change_kind kind = DISK_ADDITION; kind < DISK_CHANGE_KINDS; kind++)
+		if (work->changes[kind] == work->parity_changes[kind] ||
+		    (work->most_parity_disks && !work->parity_changes[kind]))
+			return false;
+	return work->moved_bytes;
 }
 
 void disk_work_print(const struct disk_work *work)
@@ -304,4 +343,10 @@ void disk_work_print(const struct disk_work *work)
 		      " changes resumed after a remount; %" PRIu64 " KiB moved\n",
 		      work->changes[DISK_ADDITION], work->changes[DISK_REPLACEMENT],
 		      work->changes[DISK_REMOVAL], work->resumptions, work->moved_bytes / KiB);
+	if (work->most_parity_disks)
+		print_message("of those, parity disks: %" PRIu64 ", %" PRIu64 " and %" PRIu64
+			      "; %" PRIu64 " rebuilds\n",
+			      work->parity_changes[DISK_ADDITION],
+			      work->parity_changes[DISK_REPLACEMENT],
+			      work->parity_changes[DISK_REMOVAL], work->rebuilds);
 }

@@ -9,8 +9,8 @@
 
 /* Immutable once it is in a leaf. */
 struct page {
+	uint8_t data[PAGE]; /* first, since copying is much faster when it is aligned */
 	atomic_uint references;
-	uint8_t data[PAGE];
 };
 
 struct leaf {

@@ -1,6 +1,7 @@
 #include "support/model.h"
 
 #include "disk/buffers.h"
+#include "volume/parts.h"
 
 /* In place of the digest of a window that cannot be read. */
 #define ABSENT_WINDOW 0
@@ -85,6 +86,7 @@ void model_destroy(struct model *model)
 		free(model_node(model, ino)->bytes);
 		writer_free(&model_node(model, ino)->history);
 		writer_free(&model_node(model, ino)->digests);
+		writer_free(&model_node(model, ino)->exposed);
 	}
 	writer_free(&model->nodes);
 	writer_free(&model->entries);
@@ -226,8 +228,26 @@ int model_rename(struct model *model, uint64_t directory, const char *name, uint
 	return 0;
 }
 
+static void expose(struct model_node *node, struct range range)
+{
+	append(&node->exposed, &range, sizeof range);
+}
+
+static bool is_exposed(const struct model_node *node, struct range range)
+{
+	for (size_t i = 0; i < ITEM_COUNT(node->exposed, struct range); i++)
+		if (!range_is_empty(range_overlap(ITEMS(node->exposed, struct range)[i], range)))
+			return true;
+	return false;
+}
+
 static void set_size(struct model_node *node, size_t size)
 {
+	size_t end = MIN(size, node->size);
+
+	/* The last sector may be written anew. */
+	if (size != node->size)
+		expose(node, (struct range){ round_down(end, WINDOW_BYTES), end });
 	model_is_allocating = true;
 	node->bytes = realloc(node->bytes, size + 1);
 	model_is_allocating = false;
@@ -247,6 +267,7 @@ void model_write(struct model *model, uint64_t ino, struct range range, const ui
 {
 	struct model_node *node = model_node(model, ino);
 
+	expose(node, range);
 	if (data) {
 		set_size(node, MAX(node->size, range.end));
 		memcpy(node->bytes + range.start, data, range_length(range));
@@ -299,10 +320,25 @@ void model_synced_all(struct model *model)
 		model_synced(model, ino);
 }
 
+void model_protected(struct model *model, disk_mask parity_disks)
+{
+	model->protectors = parity_disks;
+	for (uint64_t ino = 0; model_node(model, ino); ino++)
+		model_node(model, ino)->exposed.length = 0;
+}
+
+bool model_bears(const struct model *model, disk_mask absent, disk_mask parity_disks)
+{
+	return disks_in(absent & ~parity_disks) <= disks_in(model->protectors & ~absent);
+}
+
 /* What a walk of the volume finds. */
 struct survey {
+	const struct model *model;
 	struct fs *fs;
 	disk_mask absent;
+	bool parity_stands_in;
+	uint64_t lost_ino; /* a file that was protected, and cannot be read */
 	uint64_t digest;
 	struct writer files;   /* struct found_file */
 	struct writer digests; /* uint64_t, for each window of each file */
@@ -348,6 +384,10 @@ static int survey_each_window(struct survey *survey, struct found_file file, uin
 			return err;
 		if (!err && got != range_length(window))
 			return -EILSEQ;
+		if (err && survey->parity_stands_in &&
+		    !is_exposed(model_node(survey->model, file.ino),
+				(struct range){ at, at + WINDOW_BYTES }))
+			survey->lost_ino = file.ino;
 		append_digest(&survey->digests, err ? NULL : bytes, window);
 	}
 	return 0;
@@ -504,13 +544,20 @@ const char *model_compare_without(const struct model *model, struct fs *fs,
 				  enum expectation expectation, disk_mask absent)
 {
 	static char verdict[128];
-	struct survey survey = { .fs = fs, .absent = absent };
+	disk_mask parity_disks = space_geometry(volume_parts(fs).space)->parity;
+	struct survey survey = { .model = model,
+				 .fs = fs,
+				 .absent = absent,
+				 .parity_stands_in = model_bears(model, absent, parity_disks) };
 	int err = survey_directory(&survey, ROOT_INO);
 	size_t operation = matching_operation(model, survey.digest, expectation);
 
 	*verdict = '\0';
 	if (err)
 		snprintf(verdict, sizeof verdict, "reading the volume: %s", strerror(-err));
+	else if (survey.lost_ino)
+		snprintf(verdict, sizeof verdict, "inode %" PRIu64 " was protected, and is lost",
+			 survey.lost_ino);
 	else if (operation == SIZE_MAX)
 		snprintf(verdict, sizeof verdict,
 			 "names or attributes are in no state that they may be in");

@@ -26,6 +26,7 @@ struct model_node {
 	size_t size;
 	struct writer history; /* struct content_state */
 	struct writer digests; /* uint64_t, for each window of each state */
+	struct writer exposed; /* struct range: what has changed since all was last protected */
 };
 
 struct model_entry {
@@ -43,6 +44,7 @@ struct model {
 	struct writer entries;	  /* struct model_entry */
 	struct writer history;	  /* struct tree_state, one for each operation */
 	size_t durable, shadowed; /* indexes into it */
+	disk_mask protectors;	  /* the parity disks that cover all that is not exposed */
 	nanos now;
 };
 
@@ -78,6 +80,11 @@ void model_record(struct model *model);
 void model_committed(struct model *model);
 void model_synced(struct model *model, uint64_t ino);
 void model_synced_all(struct model *model);
+/* The volume has said that these parity disks protect all contents. */
+void model_protected(struct model *model, disk_mask parity_disks);
+/* Whether enough protectors are left to stand in for the absent disks that are not `parity_disks`.
+ */
+bool model_bears(const struct model *model, disk_mask absent, disk_mask parity_disks);
 
 enum expectation {
 	EXPECT_PRESENT,
@@ -88,7 +95,7 @@ enum expectation {
 
 /* Reads the whole volume. Returns NULL, or what is wrong. */
 const char *model_compare(const struct model *model, struct fs *fs, enum expectation expectation);
-/* The same, but what lies on an absent disk may give EIO. */
+/* The same, but what lies on an absent disk may give EIO, unless parity must stand in for it. */
 const char *model_compare_without(const struct model *model, struct fs *fs,
 				  enum expectation expectation, disk_mask absent);
 

@@ -247,7 +247,7 @@ static struct range some_range(struct workload *workload, uint64_t ino)
 			       MIN(start + MIN(round_up(length, unit), WRITE_MAX_BYTES), most) };
 }
 
-static void write_some(struct workload *workload, uint64_t ino, struct range range)
+void workload_write(struct workload *workload, uint64_t ino, struct range range)
 {
 	static uint8_t data[WRITE_MAX_BYTES];
 	size_t done;
@@ -384,26 +384,46 @@ static void work_blindly(struct workload *workload, uint64_t ino)
 					    WINDOW_BYTES),
 			       0);
 	}
-	write_some(workload, ino, window);
+	workload_write(workload, ino, window);
+}
+
+static bool can_be_had(struct workload *workload, uint64_t ino)
+{
+	const struct model *model = &workload->model;
+
+	if (!workload->absent || !(workload->absent & rig_disks_of(workload->rig, ino)))
+		return true;
+	return model_bears(model, workload->absent, rig_parity_disks(workload->rig)) &&
+	       !model_node(model, ino)->exposed.length &&
+	       !is_preallocated(workload, ino, (struct range){ 0, UINT64_MAX });
 }
 
 static void work_on_file(struct workload *workload)
 {
 	static void (*const actions[])(struct workload *, uint64_t, struct range) = {
-		write_some, write_some, write_some, write_some,	  write_some,
-		write_some, write_some, read_some,  read_some,	  truncate_to,
-		reshape,    reshape,	seek_data,  hold_another,
+		workload_write, workload_write, workload_write, workload_write, workload_write,
+		workload_write, workload_write, read_some,	read_some,	truncate_to,
+		reshape,	reshape,	seek_data,	hold_another,
 	};
 	uint64_t ino = workload_some_file(workload);
 
 	if (!ino)
 		return;
-	if (workload->is_short_of_room ||
-	    (workload->absent && workload->absent & rig_disks_of(workload->rig, ino)))
+	if (workload->is_short_of_room || !can_be_had(workload, ino))
 		work_blindly(workload, ino);
 	else
 		actions[below(workload, COUNT_OF(actions))](workload, ino,
 							    some_range(workload, ino));
+}
+
+void workload_sync_shadow(struct workload *workload)
+{
+	if (!workload_agree(workload, fs_sync_shadow(fs_of(workload)), 0))
+		return;
+	note_shadowed(workload);
+	/* After a fault, a disk may have failed without anybody being told. */
+	if (!workload->absent && !workload->tolerates_errors)
+		model_protected(&workload->model, rig_parity_disks(workload->rig));
 }
 
 static void sync_somehow(struct workload *workload)
@@ -419,8 +439,8 @@ static void sync_somehow(struct workload *workload)
 			model_committed(model);
 	} else if (kind < 19) {
 		rig_idle(workload->rig, (nanos)chance_size(&workload->chance, 30000) * MILLISECOND);
-	} else if (workload_agree(workload, fs_sync_shadow(fs_of(workload)), 0)) {
-		note_shadowed(workload);
+	} else {
+		workload_sync_shadow(workload);
 	}
 }
 

@@ -11,7 +11,8 @@ struct workload {
 	size_t most_entries;
 	uint64_t most_file_bytes;
 	unsigned sync_percent; /* how often an operation is followed by some kind of sync */
-	/* Of a file that has contents on these, only what needs none of them is asked. */
+	/* Of a file that has contents on these, only what needs none of them is asked,
+	 * unless parity stands in for all of it. */
 	disk_mask absent;
 	bool is_short_of_room; /* so no contents are added */
 	uint64_t held;	       /* a file that is kept open, or 0 */
@@ -31,6 +32,10 @@ bool workload_agree(struct workload *workload, int found, int expected);
 /* 0 if there is none. */
 uint64_t workload_some_file(struct workload *workload);
 uint64_t workload_some_directory(struct workload *workload);
+/* Has the volume write, shadow and protect all. */
+void workload_sync_shadow(struct workload *workload);
+/* At most 300 KiB, of random bytes. */
+void workload_write(struct workload *workload, uint64_t ino, struct range range);
 void workload_resize(struct workload *workload, uint64_t ino, uint64_t size);
 
 #endif

@@ -24,6 +24,15 @@ static void set_absent(struct disk_work *work, disk_mask disks)
 	work->workload->is_short_of_room = disks && !disk_work_can_spare(work, 0);
 }
 
+/* Rows may go stale on a parity disk that is away, and on all if too many disks are. */
+static void foresee_absence(struct workload *workload, disk_mask disks)
+{
+	struct model *model = &workload->model;
+
+	model->protectors &=
+		model_bears(model, disks, rig_parity_disks(workload->rig)) ? ~disks : 0;
+}
+
 /* Any but none and all; 0 if there is only one. */
 static disk_mask some_disks(struct disk_work *work)
 {
@@ -36,7 +45,8 @@ static disk_mask some_disks(struct disk_work *work)
 
 static void carry_on(struct disk_work *work, uint64_t most_steps)
 {
-	for (uint64_t left = below(work, most_steps); left; left--) {
+	for (uint64_t left = disk_work_is_possible(work) ? below(work, most_steps) : 0; left;
+	     left--) {
 		workload_step(work->workload);
 		if (!below(work, 8))
 			disk_work_step(work);
@@ -86,7 +96,7 @@ static void assert_whole_again(struct disk_work *work)
 	set_absent(work, 0);
 	assert_int_equal(rig_missing(work->workload->rig), 0);
 	assert_matches(work->workload);
-	assert_ok(fs_sync_shadow(work->workload->rig->fs));
+	workload_sync_shadow(work->workload);
 	assert_false(rig_reports_damage(work->workload->rig));
 }
 
@@ -97,6 +107,7 @@ static void mount_without_some_disks(struct disk_work *work, uint64_t most_steps
 
 	if (!disks)
 		return;
+	foresee_absence(work->workload, disks);
 	assert_ok(rig_close(rig));
 	rig_leave_out(rig, disks);
 	rig_remount(rig);
@@ -134,6 +145,21 @@ static void give_up_lost_writes(struct workload *workload, bool may_be_lost)
 	}
 }
 
+static void unplug(struct disk_work *work, unsigned number, bool may_lose_writes)
+{
+	struct rig *rig = work->workload->rig;
+
+	/* At the latest, the volume notices when the disk's shadow has something to catch up on. */
+	assert_ok(fs_set_home(rig->fs, ROOT_INO, disk_after(rig_data_disks(rig), 0)));
+	assert_ok(fs_set_home(rig->fs, ROOT_INO, 0));
+	foresee_absence(work->workload, disk_bit(number));
+	rig_disk(rig, number)->is_unplugged = true;
+	give_up_lost_writes(work->workload, may_lose_writes);
+	fs_sync_shadow(rig->fs);
+	assert_int_equal(rig_missing(rig), disk_bit(number));
+	set_absent(work, disk_bit(number));
+}
+
 static void pull_a_disk(struct disk_work *work, bool is_under_load, uint64_t most_steps)
 {
 	struct workload *workload = work->workload;
@@ -144,17 +170,11 @@ static void pull_a_disk(struct disk_work *work, bool is_under_load, uint64_t mos
 		return;
 	for (int i = 0; i < 10; i++)
 		workload_step(workload);
+	/* Without a data disk, files that have lost writes could not be emptied. */
+	is_under_load &= rig_data_disks(rig) != disk_bit(number);
 	if (!is_under_load)
 		assert_ok(fs_sync_all(rig->fs));
-	rig_disk(rig, number)->is_unplugged = true;
-	give_up_lost_writes(workload, is_under_load);
-
-	/* At the latest, the volume notices when the disk's shadow has something to catch up on. */
-	assert_ok(fs_set_home(rig->fs, ROOT_INO, number));
-	assert_ok(fs_set_home(rig->fs, ROOT_INO, 0));
-	fs_sync_shadow(rig->fs);
-	assert_int_equal(rig_missing(rig), disk_bit(number));
-	set_absent(work, disk_bit(number));
+	unplug(work, number, is_under_load);
 	carry_on(work, most_steps);
 	plug_in(work, &rig->disks[rig_bay(rig, rig_disk(rig, number)) - rig->bays]);
 }
@@ -167,7 +187,7 @@ static void pull_the_stick(struct disk_work *work)
 	uint64_t directory = workload_some_directory(workload);
 
 	assert_ok(fs_sync_all(rig->fs));
-	assert_ok(fs_set_home(rig->fs, directory, disk_after(rig_members(rig), 0)));
+	assert_ok(fs_set_home(rig->fs, directory, disk_after(rig_data_disks(rig), 0)));
 	assert_ok(fs_set_home(rig->fs, directory, 0));
 	(*slot)->is_unplugged = true;
 	assert_int_equal(fs_commit(rig->fs), -EIO);
@@ -188,5 +208,20 @@ void suffer_outage(struct disk_work *work, enum outage outage, uint64_t most_ste
 		pull_the_stick(work);
 	else
 		pull_a_disk(work, outage == DISK_PULLED_UNDER_LOAD, most_steps);
+	assert_whole_again(work);
+}
+
+void suffer_death(struct disk_work *work, uint64_t most_steps)
+{
+	disk_work_finish(work);
+	if (!rig_parity_disks(work->workload->rig))
+		return;
+
+	unsigned number = disk_after(some_disks(work), 0);
+
+	workload_sync_shadow(work->workload);
+	unplug(work, number, false);
+	carry_on(work, most_steps);
+	disk_work_rebuild(work, number, most_steps);
 	assert_whole_again(work);
 }

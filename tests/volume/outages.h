@@ -15,5 +15,7 @@ enum outage {
 
 /* While disks are away, the workload goes on for up to `most_steps` in each mount. */
 void suffer_outage(struct disk_work *work, enum outage outage, uint64_t most_steps);
+/* A disk dies when all is protected, and is rebuilt. It does nothing without parity. */
+void suffer_death(struct disk_work *work, uint64_t most_steps);
 
 #endif

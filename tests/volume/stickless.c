@@ -10,14 +10,15 @@
 #define CHECK_ODDS 4
 
 struct subset {
-	struct rig rig; /* a copy that has only these disks */
-	bool is_whole;
-	disk_mask expected; /* the numbers that must not be missing */
+	struct rig rig;		    /* a copy that has only these disks */
+	bool is_whole, is_bearable; /* parity must make up for the rest */
+	disk_mask expected;	    /* the numbers that must not be missing */
 };
 
 static bool is_new(struct stickless *stickless, const struct rig *rig, bool variant)
 {
-	uint64_t key = 2 * stickless->model->shadowed + variant;
+	uint64_t key = checksum_seeded(&stickless->model->protectors, sizeof(disk_mask),
+				       2 * stickless->model->shadowed + variant);
 
 	for (size_t i = 0; i < rig->disk_count; i++)
 		key = checksum_seeded(&rig->disks[i]->edition, sizeof key, key);
@@ -52,7 +53,7 @@ static const char *judge_refusal(const struct subset *subset)
 		has_shadow |= root.sequence || !rig->bays[i].is_joining;
 		has_bare_root |= root.is_bare;
 	}
-	if (subset->is_whole || (has_shadow && !has_bare_root))
+	if (subset->is_whole || subset->is_bearable || (has_shadow && !has_bare_root))
 		return rig->error.text;
 	return strstr(rig->error.text, "disk") ? NULL : "the refusal names no disk";
 }
@@ -198,16 +199,23 @@ const char *stickless_judge(struct stickless *stickless, const struct rig *rig,
 {
 	struct devices given = rig_devices(rig);
 	unsigned all = (1U << given.disk_count) - 1;
+	disk_mask members = sure_members(rig, under_way);
 	const char *verdict = NULL;
 
 	for (unsigned chosen = all; chosen && !verdict; chosen--) {
 		struct rig view = view_of(rig, &given, chosen);
 		bool erases = !chance_below(stickless->chance, 2);
+		disk_mask lost = members & ~sure_members(&view, under_way);
 
+		if (stickless->losses && chosen != all && disks_in(lost) != stickless->losses)
+			continue;
 		if (!is_new(stickless, &view, erases && chosen == all))
 			continue;
 
-		struct subset subset = { .is_whole = chosen == all };
+		struct subset subset = { .is_whole = chosen == all,
+					 .is_bearable = stickless->losses &&
+							model_bears(stickless->model, lost,
+								    stickless->model->protectors) };
 
 		subset.expected = subset.is_whole ? ~(disk_mask)0 : sure_members(&view, under_way);
 		log_taken();

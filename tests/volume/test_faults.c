@@ -81,6 +81,15 @@ static void arm(struct rig *rig, uint64_t number)
 	fault.countdown = number;
 }
 
+/* Once a volume has caught up, a fault must have left no gap in its parity. */
+static void lose_a_data_disk(struct rig *copy, struct rig *rig, uint64_t which)
+{
+	assert_ok(fs_sync_shadow(rig->fs));
+	rig_copy(copy, rig, NULL);
+	rig_leave_out(copy, disk_bit(disk_after(rig_data_disks(rig), which % 2)));
+	rig_remount(copy);
+}
+
 /* Returns whether every call succeeded. */
 static bool one_mount(struct workload *workload)
 {
@@ -127,6 +136,13 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	const char *verdict = model_compare(&workload.model, after.fs,
 					    succeeded ? EXPECT_PRESENT : EXPECT_AFTER_CUT);
 
+	if (!verdict && rig_parity_disks(&after)) {
+		struct rig degraded;
+
+		lose_a_data_disk(&degraded, &after, number);
+		verdict = model_compare(&workload.model, degraded.fs, EXPECT_AFTER_CUT);
+		rig_destroy(&degraded);
+	}
 	assert_ok(rig_close(&after));
 	if (verdict || rig_problems(&after))
 		fail_msg("fault %" PRIu64 ": %s\n%s", number,
@@ -137,14 +153,19 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	return fault.struck;
 }
 
-static void fail_each_on(size_t disk_count, unsigned kind, bool kills_device)
+static void fail_each_on(size_t disk_count, size_t parity_count, unsigned kind, bool kills_device)
 {
 	uint64_t seed = test_seed(), stride = number_from_environment("METAFS_STRIDE", 1);
 	uint64_t number = 1, merges;
 	struct rig blank;
 
-	rig_format(&blank, (struct rig_shape){ .disk_bytes = 16 * MiB, .disk_count = disk_count },
-		   seed);
+	(parity_count ? rig_start : rig_format)(&blank,
+						(struct rig_shape){ .disk_bytes = 16 * MiB,
+								    .disk_count = disk_count,
+								    .parity_count = parity_count },
+						seed);
+	if (blank.fs)
+		assert_ok(rig_close(&blank));
 	fault.kind = kind;
 	fault.kills_device = kills_device;
 	while (run_with_fault(&blank, seed, number, &merges))
@@ -157,8 +178,9 @@ static void fail_each_on(size_t disk_count, unsigned kind, bool kills_device)
 
 static void fail_each(unsigned kind, bool kills_device)
 {
-	fail_each_on(1, kind, kills_device);
-	fail_each_on(2, kind, kills_device);
+	fail_each_on(1, 0, kind, kills_device);
+	fail_each_on(2, 0, kind, kills_device);
+	fail_each_on(2, 1, kind, kills_device);
 }
 
 TEST(each_read_fails)
@@ -197,9 +219,13 @@ static struct range contents_of(uint64_t file)
 }
 
 /* A closed volume with files on each disk, and a blank disk beside it if the change needs one. */
-static void prepare_change(struct rig *rig, size_t disk_count, struct disk_change change)
+static void prepare_change(struct rig *rig, size_t disk_count, size_t parity_count,
+			   struct disk_change change)
 {
-	rig_start(rig, (struct rig_shape){ .disk_bytes = 12 * MiB, .disk_count = disk_count },
+	rig_start(rig,
+		  (struct rig_shape){ .disk_bytes = 12 * MiB,
+				      .disk_count = disk_count,
+				      .parity_count = parity_count },
 		  test_seed());
 	for (unsigned i = 0; i < POOL_FILES; i++) {
 		if (disk_count > 1)
@@ -213,7 +239,7 @@ static void prepare_change(struct rig *rig, size_t disk_count, struct disk_chang
 	}
 	assert_ok(rig_close(rig));
 	if (change.kind == DISK_ADDITION || change.kind == DISK_REPLACEMENT)
-		rig_new_disk(rig, 16 * MiB);
+		rig_new_disk(rig, change.is_parity ? 24 * MiB : 16 * MiB);
 }
 
 static int make_change(struct rig *rig, struct disk_change change)
@@ -236,8 +262,6 @@ static bool is_made(struct rig *rig, struct disk_change change)
 
 static const char *judge_files(struct rig *rig)
 {
-	if (rig_missing(rig))
-		return "a disk is refused";
 	for (uint64_t file = ROOT_INO + 1; file <= ROOT_INO + POOL_FILES; file++)
 		if (rig_verify(rig, file, file, contents_of(file)))
 			return "a file is lost";
@@ -251,12 +275,19 @@ static const char *judge_change(struct rig *rig, struct disk_change change, bool
 	if (is_acknowledged && !is_made(rig, change))
 		return "the change has not lasted";
 
-	const char *verdict = judge_files(rig);
+	const char *verdict = rig_missing(rig) ? "a disk is refused" : judge_files(rig);
 
 	if (!verdict && make_change(rig, change))
 		verdict = *rig->error.text ? rig->error.text : "the change cannot be given again";
 	if (!verdict)
-		verdict = judge_files(rig);
+		verdict = rig_missing(rig) ? "a disk is refused" : judge_files(rig);
+	for (uint64_t which = 0; !verdict && rig_parity_disks(rig) && which < 2; which++) {
+		struct rig degraded;
+
+		lose_a_data_disk(&degraded, rig, which);
+		verdict = judge_files(&degraded) ? "a file is not protected" : NULL;
+		rig_destroy(&degraded);
+	}
 	assert_ok(rig_close(rig));
 	return verdict ? verdict : rig_problems(rig) ? "the checker finds problems" : NULL;
 }
@@ -292,12 +323,12 @@ static bool change_with_fault(const struct rig *before, struct disk_change chang
 	return fault.struck;
 }
 
-static void fail_each_step_of(size_t disk_count, struct disk_change change)
+static void fail_each_step_of(size_t disk_count, size_t parity_count, struct disk_change change)
 {
 	uint64_t stride = number_from_environment("METAFS_STRIDE", 1), places = 0;
 	struct rig before;
 
-	prepare_change(&before, disk_count, change);
+	prepare_change(&before, disk_count, parity_count, change);
 	for (unsigned kind = 0; kind <= ALLOCATION + 1; kind++) {
 		uint64_t number = 1;
 
@@ -314,24 +345,33 @@ static void fail_each_step_of(size_t disk_count, struct disk_change change)
 
 TEST(each_step_of_adding_a_disk_fails)
 {
-	fail_each_step_of(1, (struct disk_change){ DISK_ADDITION, 2 });
-	fail_each_step_of(2, (struct disk_change){ DISK_ADDITION, 3 });
+	fail_each_step_of(1, 0, (struct disk_change){ DISK_ADDITION, 2, false });
+	fail_each_step_of(2, 0, (struct disk_change){ DISK_ADDITION, 3, false });
 }
 
 TEST(each_step_of_a_move_fails)
 {
-	fail_each_step_of(2, (struct disk_change){ MOVE, 2 });
+	fail_each_step_of(2, 0, (struct disk_change){ MOVE, 2, false });
 }
 
 TEST(each_step_of_replacing_a_disk_fails)
 {
-	fail_each_step_of(1, (struct disk_change){ DISK_REPLACEMENT, 1 });
-	fail_each_step_of(2, (struct disk_change){ DISK_REPLACEMENT, 2 });
+	fail_each_step_of(1, 0, (struct disk_change){ DISK_REPLACEMENT, 1, false });
+	fail_each_step_of(2, 0, (struct disk_change){ DISK_REPLACEMENT, 2, false });
 }
 
 TEST(each_step_of_removing_a_disk_fails)
 {
-	fail_each_step_of(3, (struct disk_change){ DISK_REMOVAL, 1 });
+	fail_each_step_of(3, 0, (struct disk_change){ DISK_REMOVAL, 1, false });
+}
+
+TEST(each_step_of_a_change_with_parity_fails)
+{
+	fail_each_step_of(2, 0, (struct disk_change){ DISK_ADDITION, 3, true });
+	fail_each_step_of(2, 1, (struct disk_change){ MOVE, 2, false });
+	fail_each_step_of(2, 1, (struct disk_change){ DISK_REPLACEMENT, 3, true });
+	fail_each_step_of(2, 1, (struct disk_change){ DISK_REMOVAL, 3, true });
+	fail_each_step_of(3, 1, (struct disk_change){ DISK_REMOVAL, 3, false });
 }
 
 /* Only write-back's allocations fail. It must wait for memory, and lose nothing. */
@@ -377,6 +417,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(each_step_of_a_move_fails),
 		cmocka_unit_test(each_step_of_replacing_a_disk_fails),
 		cmocka_unit_test(each_step_of_removing_a_disk_fails),
+		cmocka_unit_test(each_step_of_a_change_with_parity_fails),
 		cmocka_unit_test(write_back_outlasts_each_failed_allocation),
 	};
 

@@ -146,6 +146,8 @@ static void run_pool(struct rig_shape shape, uint64_t most_file_bytes, struct di
 	rig_format(&rig, shape, seed);
 	rig.options.placement = seed % 2 ? PLACE_AWAKE : PLACE_SPREAD;
 	rig_remount(&rig);
+	for (size_t i = 0; i < shape.parity_count; i++)
+		rig_add_parity_disk(&rig);
 	workload_init(&workload, &rig, seed);
 	workload.most_entries = 200;
 	workload.most_file_bytes = most_file_bytes;
@@ -158,6 +160,8 @@ static void run_pool(struct rig_shape shape, uint64_t most_file_bytes, struct di
 			interrupt_a_change(&work);
 		if (step % 200 == 0)
 			suffer_outage(&work, step / 200 % OUTAGES, 120);
+		if (step % 400 == 50)
+			suffer_death(&work, 60);
 	}
 	disk_work_finish(&work);
 	remount_pool(&work);
@@ -205,6 +209,28 @@ TEST(four_small_disks)
 		 2 * MiB,
 		 (struct disk_work){ .sizes = { DISK_MIN_BYTES, 24 * MiB },
 				     .needed_bytes = 28 * MiB });
+}
+
+TEST(parity_comes_to_a_volume_of_one_disk)
+{
+	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB, .disk_bytes = 64 * MiB }, 512 * KiB,
+		 (struct disk_work){ .sizes = { DISK_MIN_BYTES, 64 * MiB },
+				     .needed_bytes = 32 * MiB,
+				     .most_parity_disks = 2 });
+}
+
+TEST(up_to_three_parity_disks_with_large_sectors_and_large_files)
+{
+	run_pool((struct rig_shape){ .stick_bytes = 6 * MiB,
+				     .disk_count = 3,
+				     .sizes = { 12 * MiB, 160 * MiB, 20 * MiB },
+				     .parity_count = 2,
+				     .sector_bytes = 32 * KiB,
+				     .buffer_bytes = 16 * MiB },
+		 5 * MiB,
+		 (struct disk_work){ .sizes = { 12 * MiB, 64 * MiB },
+				     .needed_bytes = 96 * MiB,
+				     .most_parity_disks = 3 });
 }
 
 static int add_to_trace(void *context, const struct memdev_request *request)
@@ -257,6 +283,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(two_disks_with_odd_blocks_large_sectors_and_a_journal_device),
 		cmocka_unit_test(three_disks_with_files_of_several_segments),
 		cmocka_unit_test(four_small_disks),
+		cmocka_unit_test(parity_comes_to_a_volume_of_one_disk),
+		cmocka_unit_test(up_to_three_parity_disks_with_large_sectors_and_large_files),
 		cmocka_unit_test(a_seed_replays_a_run_exactly),
 	};
 

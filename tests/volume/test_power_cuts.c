@@ -1,9 +1,12 @@
 /*
  * A random workload has a power cut before every write and flush. Each time, a copy of the devices
  * must mount, match the model and pass the checker; so must a new stick restored from any of the
- * disks. METAFS_CUTS sets the least number of power cuts, half of which hit pools.
+ * disks. METAFS_CUTS sets the least number of power cuts, half of which hit pools, and
+ * METAFS_PARITY_CUTS that of those that hit pools with parity. Those cost many mounts each, so
+ * they come before one request in METAFS_STRIDE, which leaves time for more kinds of round.
  */
 #include "outages.h"
+#include "ring.h"
 #include "stickless.h"
 #include "support/inside.h"
 #include "support/verify.h"
@@ -20,6 +23,7 @@ enum flush_kind {
 	FLUSH_CONTENTS,
 	FLUSH_SHADOW,
 	FLUSH_ROOT,
+	FLUSH_PARITY,
 	FLUSH_KINDS,
 };
 
@@ -29,8 +33,10 @@ struct trial {
 	struct disk_work work;
 	struct stickless stickless;
 	struct chance chance;
-	uint64_t seed; /* of the round */
+	uint64_t seed;	 /* of the round */
+	uint64_t stride; /* 0: no request is left out */
 	uint64_t cuts, cuts_in_recovery, repeats;
+	uint64_t borne_losses, rebuilds_repeated;
 	uint64_t writes[FLUSH_KINDS];
 	enum flush_kind left_out, pending[1 + MAX_GIVEN_DISKS]; /* the stick's, then each bay's */
 	char violation[2048];
@@ -64,6 +70,59 @@ static const char *mount_and_compare(struct trial *trial, struct rig *copy, bool
 	if (rig_close(copy) && !verdict)
 		verdict = "closing failed";
 	return verdict ? verdict : rig_problems(copy) ? "the checker finds problems" : NULL;
+}
+
+static const char *mount_without(struct trial *trial, struct rig *copy, disk_mask lost)
+{
+	const struct model *model = &trial->workload.model;
+	struct disk_change change = trial->work.change;
+	bool is_change_hit = change.kind && lost & disk_bit(change.number);
+	bool rebuilds = is_change_hit && trial->workload.absent &&
+			!chance_below(&trial->chance, REPEAT_ODDS);
+
+	rig_leave_out(copy, lost);
+	if (is_change_hit && change.kind != DISK_REMOVAL && !rebuilds)
+		copy->bays[copy->disk_count - 1].is_left_out = true;
+	if (rig_open(copy))
+		return copy->error.text;
+	if (rig_missing(copy) & ~lost)
+		return "a disk is refused";
+	if (!model_bears(model, lost, rig_parity_disks(copy)) || !(rig_parity_disks(copy) & ~lost))
+		rebuilds = false;
+	else if (lost & rig_data_disks(copy))
+		trial->borne_losses++;
+	trial->rebuilds_repeated += rebuilds;
+	if (rebuilds && disk_change_repeat(change, copy))
+		return copy->error.text;
+
+	const char *verdict =
+		model_compare_without(model, copy->fs, EXPECT_AFTER_CUT, rig_missing(copy));
+
+	if (!verdict && rig_reports_damage(copy))
+		verdict = "damage is reported";
+	return rig_close(copy) && !verdict ? "closing failed" : verdict;
+}
+
+/* With the stick, and without each choice of as many disks as the round began with for parity. */
+static void lose_disks(struct trial *trial, const struct rig *rig)
+{
+	disk_mask members = trial->work.change.kind ? disk_bit(trial->work.change.number) : 0;
+
+	for (size_t i = 0; i < rig->disk_count; i++)
+		if (rig->bays[i].number && !rig->bays[i].is_former)
+			members |= disk_bit(rig->bays[i].number);
+	for (disk_mask lost = members; (lost = (lost - 1) & members) && !*trial->violation;) {
+		struct rig copy;
+		char when[48];
+
+		if (disks_in(lost) != trial->stickless.losses)
+			continue;
+		snprintf(when, sizeof when, "without disks %#" PRIx64, lost);
+		log_taken();
+		rig_copy(&copy, rig, NULL);
+		violated(trial, when, mount_without(trial, &copy, lost));
+		rig_destroy(&copy);
+	}
 }
 
 struct second_cut {
@@ -105,6 +164,7 @@ static void cut(struct trial *trial, const struct rig *rig, bool cuts_recovery)
 		      mount_and_compare(trial, &recovery.rig, repeats_change)))
 		violated(trial, "without the stick",
 			 stickless_judge(&trial->stickless, &stickless, trial->work.change));
+	lose_disks(trial, &stickless);
 	rig_destroy(&recovery.rig);
 	rig_destroy(&stickless);
 }
@@ -124,11 +184,13 @@ static enum flush_kind kind_of(const struct trial *trial, const struct memdev_re
 		return FLUSH_SHADOW;
 
 	uint64_t address = address_of(bay->number, request->offset);
+	struct space *space = trial->rig.fs->space;
 
-	return rangeset_overlaps(shadow_area(trial->rig.fs->space, bay->number),
-				 (struct range){ address, address + request->length }) ?
-		       FLUSH_SHADOW :
-		       FLUSH_CONTENTS;
+	if (rangeset_overlaps(shadow_area(space, bay->number),
+			      (struct range){ address, address + request->length }))
+		return FLUSH_SHADOW;
+	return space_geometry(space)->parity & disk_bit(bay->number) ? FLUSH_PARITY :
+								       FLUSH_CONTENTS;
 }
 
 static int cut_before_request(void *context, const struct memdev_request *request)
@@ -142,7 +204,8 @@ static int cut_before_request(void *context, const struct memdev_request *reques
 	if (request->operation == MEMDEV_READ)
 		return 0;
 	trial->workload.model.now = trial->rig.runtime.clock;
-	cut(trial, &trial->rig, !trial->left_out && !chance_below(&trial->chance, 64));
+	if (!chance_below(&trial->chance, trial->stride))
+		cut(trial, &trial->rig, !trial->left_out && !chance_below(&trial->chance, 64));
 	if (request->operation == MEMDEV_WRITE) {
 		*pending = kind_of(trial, request, bay);
 		trial->writes[*pending]++;
@@ -164,6 +227,7 @@ static void begin_round(struct trial *trial, uint64_t seed, struct rig_shape sha
 	workload->sync_percent = seed % 2 ? 30 : 8;
 	trial->seed = seed;
 	trial->stickless.stick_was_away = false;
+	trial->stickless.losses = (unsigned)shape.parity_count;
 	trial->work.workload = workload;
 	trial->work.change = (struct disk_change){ 0 };
 	trial->work.is_begun = false;
@@ -240,6 +304,64 @@ static void run_pool_round(struct trial *trial, uint64_t seed)
 	end_round(trial);
 }
 
+enum parity_round { FULL_POOL, REBUILD, CHANGE_OF_DISKS, OUTAGE, PARITY_ROUNDS };
+
+static void reuse_space(struct trial *trial)
+{
+	struct ring ring;
+
+	ring_start(&ring, &trial->workload);
+	rig_set_hook(&trial->rig, cut_before_request, trial);
+	while (ring.written_bytes < ring.room_bytes && !*trial->violation)
+		ring_step(&ring);
+}
+
+static void work_with_parity(struct trial *trial, enum parity_round kind)
+{
+	struct workload *workload = &trial->workload;
+	enum outage outage = chance_below(&workload->chance, OUTAGES);
+
+	for (uint64_t left = 50 + chance_below(&workload->chance, 200); left; left--) {
+		workload_step(workload);
+		if (left % 8 == 0)
+			disk_work_move(&trial->work);
+	}
+	workload_sync_shadow(workload);
+	rig_set_hook(&trial->rig, cut_before_request, trial);
+	trial->stickless.stick_was_away = kind == OUTAGE && outage == STICK_PULLED;
+	if (kind == REBUILD) {
+		suffer_death(&trial->work, 8);
+	} else if (kind == OUTAGE) {
+		suffer_outage(&trial->work,
+			      outage == DISK_PULLED_UNDER_LOAD ? DISKS_MISS_A_MOUNT : outage, 16);
+	} else {
+		disk_work_begin(&trial->work, DISK_ADDITION + chance_below(&workload->chance, 3));
+		work_on_pool(trial, 16);
+		disk_work_finish(&trial->work);
+		workload_sync_shadow(workload);
+	}
+}
+
+/* The kinds take turns, with one parity disk and with two, on two, three and one data disks. */
+static void run_parity_round(struct trial *trial, uint64_t seed)
+{
+	enum parity_round kind = seed % PARITY_ROUNDS;
+	uint64_t turn = seed / PARITY_ROUNDS;
+
+	begin_round(trial, seed,
+		    (struct rig_shape){ .disk_count = 1 + (turn + 1) % 3,
+					.sizes = { 20 * MiB, 16 * MiB, 11 * MiB },
+					.parity_count = 1 + (turn + kind) % 2 });
+	trial->work.sizes = (struct range){ DISK_MIN_BYTES, 20 * MiB };
+	trial->work.needed_bytes = 8 * MiB;
+	trial->work.most_parity_disks = 2;
+	if (kind == FULL_POOL)
+		reuse_space(trial);
+	else
+		work_with_parity(trial, kind);
+	end_round(trial);
+}
+
 static uint64_t least_cuts(void)
 {
 	return number_from_environment("METAFS_CUTS", 2000) / 2;
@@ -267,7 +389,7 @@ TEST(every_power_cut_leaves_a_prefix_and_a_shadow)
 		      trial.writes[FLUSH_DIRECTORY_BLOCK], trial.writes[FLUSH_ANCHOR],
 		      trial.writes[FLUSH_ROOT]);
 	assert_true(trial.cuts_in_recovery > 0);
-	for (enum flush_kind kind = FLUSH_COMMIT; kind < FLUSH_KINDS; kind++)
+	for (enum flush_kind kind = FLUSH_COMMIT; kind < FLUSH_PARITY; kind++)
 		assert_true(trial.writes[kind] > 0);
 }
 
@@ -297,6 +419,31 @@ TEST(every_power_cut_leaves_each_subset_of_a_pool_whole)
 	assert_true(trial.repeats && trial.stickless.extractions);
 }
 
+/*
+ * Holds Q1, Q2 and Q5: after any power cut, as many disks may die as there are parity disks, and
+ * the stick with them. All that was protected is there, and nothing else is ever wrong.
+ */
+TEST(every_power_cut_leaves_what_was_protected)
+{
+	uint64_t seed = test_seed(), rounds = 0;
+	uint64_t least = number_from_environment("METAFS_PARITY_CUTS", 50);
+	struct trial trial = { .chance = chance_from(seed),
+			       .stride = number_from_environment("METAFS_STRIDE", 24) };
+
+	for (; !*trial.violation && (trial.cuts < least || rounds < PARITY_ROUNDS); rounds++)
+		run_parity_round(&trial, seed * 1000000 + rounds);
+	if (*trial.violation)
+		fail_msg("%s", trial.violation);
+	print_message("%" PRIu64 " cuts in %" PRIu64 " rounds, %" PRIu64
+		      " of them in recoveries; %" PRIu64
+		      " losses of data disks borne with the stick; %" PRIu64 " restores; %" PRIu64
+		      " rebuilds given again\n",
+		      trial.cuts, rounds, trial.cuts_in_recovery, trial.borne_losses,
+		      trial.stickless.restores, trial.rebuilds_repeated);
+	disk_work_print(&trial.work);
+	assert_true(trial.borne_losses > trial.cuts / 4 && trial.work.rebuilds);
+}
+
 /* Shows that the tests above can fail: the devices skip one kind of flush at a time. */
 TEST(leaving_out_any_kind_of_flush_is_caught)
 {
@@ -306,7 +453,10 @@ TEST(leaving_out_any_kind_of_flush_is_caught)
 		struct trial trial = { .chance = chance_from(seed), .left_out = kind };
 
 		for (uint64_t round = 0; round < 50 && !*trial.violation; round++)
-			run_round(&trial, seed + round, 800);
+			if (kind == FLUSH_PARITY)
+				run_parity_round(&trial, seed + round);
+			else
+				run_round(&trial, seed + round, 800);
 		print_message("without flush %d: %.*s\n", kind, (int)strcspn(trial.violation, "\n"),
 			      trial.violation);
 		assert_true(*trial.violation);
@@ -318,6 +468,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_power_cut_leaves_a_prefix_and_a_shadow),
 		cmocka_unit_test(every_power_cut_leaves_each_subset_of_a_pool_whole),
+		cmocka_unit_test(every_power_cut_leaves_what_was_protected),
 		cmocka_unit_test(leaving_out_any_kind_of_flush_is_caught),
 	};
 

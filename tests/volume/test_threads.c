@@ -15,7 +15,9 @@ struct worker {
 	const uint64_t *directories;
 	struct chance chance;
 	uint64_t steps, reads;
+	_Atomic uint64_t steps_taken;
 	bool moves;
+	uint64_t archive; /* a file that nobody changes, or 0 */
 	atomic_bool is_finished;
 	uint64_t common; /* a file without holes, which all overwrite with what it has */
 	uint64_t own;	 /* one that only this thread changes, and what it must hold */
@@ -180,10 +182,17 @@ static int use_names(struct worker *worker, uint64_t ino)
 	}
 }
 
+static void discard_former_disks(struct rig *rig)
+{
+	for (size_t i = rig->disk_count; i--;)
+		if (rig->bays[i].is_former)
+			rig_discard_disk(rig, rig->disks[i]);
+}
+
 /* The main thread's part, beside the workers. */
 static void change_disks(struct rig *rig, struct worker *workers, struct chance *chance)
 {
-	unsigned number = disk_after(rig_members(rig), 0), added;
+	unsigned number = disk_after(rig_data_disks(rig), 0), added;
 	int err;
 
 	assert_ok(rig_add_disk(rig, rig_new_disk(rig, 40 * MiB), &added));
@@ -196,9 +205,17 @@ static void change_disks(struct rig *rig, struct worker *workers, struct chance 
 		err = rig_remove_disk(rig, number);
 	while (err == -ENOTEMPTY || err == -EBUSY);
 	assert_ok(err);
-	for (size_t i = rig->disk_count; i--;)
-		if (rig->bays[i].is_former)
-			rig_discard_disk(rig, rig->disks[i]);
+	discard_former_disks(rig);
+}
+
+/* Another parity disk comes, is replaced, and the first one goes. */
+static void change_parity_disks(struct rig *rig)
+{
+	unsigned number = disk_after(rig_parity_disks(rig), 0), added = rig_add_parity_disk(rig);
+
+	assert_ok(rig_replace_disk(rig, added, rig_new_disk(rig, rig_largest_disk_bytes(rig))));
+	assert_ok(rig_remove_disk(rig, number));
+	discard_former_disks(rig);
 }
 
 /* The disk may be gone by now, or be leaving, and another thread may be moving the file. */
@@ -218,7 +235,7 @@ static void *work(void *argument)
 	struct worker *worker = argument;
 	struct fs *fs = worker->rig->fs;
 
-	for (uint64_t step = 0; step < worker->steps && !*worker->failure; step++) {
+	for (; worker->steps_taken < worker->steps && !*worker->failure; worker->steps_taken++) {
 		struct place place = some_place(worker);
 		struct fs_attr attr;
 
@@ -233,6 +250,11 @@ static void *work(void *argument)
 		expect(worker, "moving a file", move_somewhere(worker, attr.stat.st_ino));
 		fs_forget(fs, attr.stat.st_ino, 1);
 		expect(worker, "the common file", use_common_file(worker));
+		if (worker->archive)
+			expect(worker, "the archive",
+			       rig_verify(worker->rig, worker->archive, 2,
+					  range_overlap(some_range(worker),
+							(struct range){ 0, FILE_BYTES })));
 		expect(worker, "changing its own file", change_own_file(worker));
 		expect(worker, "moving its own file", move_somewhere(worker, worker->own));
 		expect(worker, "reading its own file", verify_own_file(worker));
@@ -241,7 +263,57 @@ static void *work(void *argument)
 	return NULL;
 }
 
-static void run(size_t disk_count, uint64_t usual_steps)
+/* Disk 1 dies with one file on it, whose rows the workers will share. */
+static uint64_t lose_an_archive(struct rig *rig)
+{
+	assert_ok(fs_set_home(rig->fs, ROOT_INO, 1));
+
+	uint64_t archive = rig_create(rig, ROOT_INO, "archive", S_IFREG);
+
+	assert_ok(rig_write(rig, archive, 2, (struct range){ 0, FILE_BYTES }, NULL));
+	assert_ok(fs_set_home(rig->fs, ROOT_INO, 0));
+	assert_ok(fs_sync_shadow(rig->fs));
+	assert_int_equal(rig_disks_of(rig, archive), disk_bit(1));
+	rig_leave_out(rig, disk_bit(1));
+	rig_remount(rig);
+	return archive;
+}
+
+static void rebuild_halfway(struct rig *rig, struct worker *worker)
+{
+	while (!worker->is_finished && worker->steps_taken < worker->steps / 2)
+		usleep(1000);
+	assert_ok(rig_replace_disk(rig, 1, rig_new_disk(rig, rig_disk(rig, 1)->size_bytes)));
+	discard_former_disks(rig);
+}
+
+static void verify_files(struct worker *workers)
+{
+	for (size_t i = 0; i < THREADS; i++) {
+		assert_string_equal(workers[i].failure, "");
+		assert_ok(verify_own_file(&workers[i]));
+		assert_true(workers[i].reads > 0);
+	}
+}
+
+static void verify_without_each_disk(struct rig *rig, struct worker *workers)
+{
+	assert_ok(fs_sync_shadow(rig->fs));
+
+	disk_mask disks = rig_data_disks(rig);
+
+	rig->options.read_only = true;
+	FOR_EACH_DISK(number, disks) {
+		rig_leave_out(rig, disk_bit(number));
+		rig_remount(rig);
+		verify_files(workers);
+		assert_ok(rig_verify(rig, workers->archive, 2, (struct range){ 0, FILE_BYTES }));
+	}
+	rig_leave_out(rig, 0);
+	rig->options.read_only = false;
+}
+
+static void run(size_t disk_count, size_t parity_count, uint64_t usual_steps)
 {
 	uint64_t directories[DIRECTORIES], seed = test_seed();
 	struct chance chance = chance_from(seed);
@@ -255,6 +327,11 @@ static void run(size_t disk_count, uint64_t usual_steps)
 		   seed);
 	rig.options.commit_interval = 20 * MILLISECOND;
 	rig_remount(&rig);
+	for (size_t i = 0; i < parity_count; i++)
+		rig_add_parity_disk(&rig);
+
+	uint64_t archive = parity_count ? lose_an_archive(&rig) : 0;
+
 	for (char name[] = "0"; *name < '0' + DIRECTORIES; ++*name)
 		directories[*name - '0'] = rig_create(&rig, ROOT_INO, name, S_IFDIR | 0755);
 
@@ -268,20 +345,24 @@ static void run(size_t disk_count, uint64_t usual_steps)
 		workers[i].steps = number_from_environment("METAFS_STEPS", usual_steps);
 		workers[i].moves = disk_count > 1;
 		workers[i].common = common;
+		workers[i].archive = archive;
 		workers[i].own =
 			rig_create(&rig, ROOT_INO, (char[]){ (char)('a' + i), 0 }, S_IFREG);
 		assert_ok(pthread_create(&workers[i].thread, NULL, work, &workers[i]));
 	}
-	while (disk_count > 1 && !workers->is_finished)
+	if (parity_count)
+		rebuild_halfway(&rig, workers);
+	while (disk_count > 1 && !workers->is_finished) {
+		if (parity_count)
+			change_parity_disks(&rig);
 		change_disks(&rig, workers, &chance);
+	}
 	for (size_t i = 0; i < THREADS; i++)
 		assert_ok(pthread_join(workers[i].thread, NULL));
 	rig_remount(&rig);
-	for (size_t i = 0; i < THREADS; i++) {
-		assert_ok(verify_own_file(&workers[i]));
-		assert_string_equal(workers[i].failure, "");
-		assert_true(workers[i].reads > 0);
-	}
+	verify_files(workers);
+	if (parity_count)
+		verify_without_each_disk(&rig, workers);
 	assert_ok(rig_close(&rig));
 	assert_int_equal(rig_problems(&rig), 0);
 	rig_destroy(&rig);
@@ -290,12 +371,17 @@ static void run(size_t disk_count, uint64_t usual_steps)
 /* Holds R1, under ThreadSanitizer: one lock guards all of a volume's memory. */
 TEST(eight_threads_leave_a_sound_volume)
 {
-	run(1, 400);
+	run(1, 0, 400);
 }
 
 TEST(eight_threads_do_not_notice_moves_and_changes_of_disks)
 {
-	run(2, 150);
+	run(2, 0, 150);
+}
+
+TEST(eight_threads_do_not_notice_a_dead_disk_and_changes_of_parity)
+{
+	run(3, 1, 100);
 }
 
 int main(int argc, char **argv)
@@ -303,6 +389,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(eight_threads_leave_a_sound_volume),
 		cmocka_unit_test(eight_threads_do_not_notice_moves_and_changes_of_disks),
+		cmocka_unit_test(eight_threads_do_not_notice_a_dead_disk_and_changes_of_parity),
 	};
 
 	if (argc > 1)

@@ -1,0 +1,21 @@
+/* Files that come and go on a full pool, so that each lands where others have just been. */
+#ifndef METAFS_TESTS_VOLUME_RING_H
+#define METAFS_TESTS_VOLUME_RING_H
+
+#include "support/workload.h"
+
+#define RING_SLOTS 64
+
+struct ring {
+	struct workload *workload;
+	uint64_t inos[RING_SLOTS];
+	uint64_t first, end; /* the numbers of its files; slots go round */
+	uint64_t room_bytes, written_bytes;
+};
+
+/* Preallocates all but a little of each data disk of an empty volume, and fills the rest. */
+void ring_start(struct ring *ring, struct workload *workload);
+/* Adds, overwrites or moves a file, and deletes the oldest to make room. */
+void ring_step(struct ring *ring);
+
+#endif
