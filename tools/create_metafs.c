@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "admin/discover.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli.h"
 #include "create_summary.h"
@@ -358,6 +359,13 @@ static void warn_if_swapped(const struct devices *devices, const struct layout *
 		}
 }
 
+/* The summary says which disks have been added. */
+static void log_all_but_notices(int priority, const char *line)
+{
+	if (priority != LOG_NOTICE)
+		warnx("%s", line);
+}
+
 int main(int argc, char **argv)
 {
 	struct command command = { .request.format = { .uid = getuid(), .gid = getgid() } };
@@ -369,6 +377,8 @@ int main(int argc, char **argv)
 
 	setlocale(LC_CTYPE, "");
 	parse_arguments(&command, argc, argv);
+	if (command.parity.disk_count)
+		log_set_sink(log_all_but_notices);
 	runtime_init(&runtime);
 
 	int err = command.request.restore ? find_disks(&command.request.paths, &error) : 0;

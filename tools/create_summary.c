@@ -74,6 +74,10 @@ void summarize_restoration(const struct restoration *restoration)
 		display_field("Missing", "%s, with %s of file contents; see metafsctl disk files",
 			      disks_text(restoration->left_out).text,
 			      size_text(restoration->left_out_bytes).text);
+	if (restoration->unprotected_bytes)
+		display_field("Warning",
+			      "%s of file contents there had no parity yet, and cannot be rebuilt",
+			      size_text(restoration->unprotected_bytes).text);
 	if (restoration->fell_back)
 		display_field("Lost", "the newest shadow is damaged, so this is the one before it");
 	if (restoration->losses)

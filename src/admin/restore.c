@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "schema/disks_text.h"
+#include "space/leaving.h"
 #include "volume/reload.h"
 
 static void count_loss(void *context, struct key_range keys)
@@ -32,6 +33,19 @@ static bool can_do_without(const struct volume_parts *parts, disk_mask left_out)
 	return disks_in(left_out & ~parities) <= disks_in(current);
 }
 
+/* At least: preallocated space needs no parity, and is not counted by disk. */
+static uint64_t uncovered_bytes(const struct volume_parts *parts, disk_mask disks)
+{
+	const uint64_t *totals = store_totals(parts->store);
+	uint64_t bytes = 0;
+
+	FOR_EACH_DISK(number, disks & pool_data_disks(parts->pool))
+		bytes += minus_or_zero(space_used_bytes(parts->space, number) +
+					       space_leaving_bytes(parts->space, number),
+				       totals[disk_total(number, DISK_COVERED)]);
+	return minus_or_zero(bytes, totals[TOTAL_PREALLOCATED_BYTES]);
+}
+
 static void describe_disks(const struct source *source, const struct devices *devices,
 			   struct restoration *restoration)
 {
@@ -44,9 +58,12 @@ static void describe_disks(const struct source *source, const struct devices *de
 					disk_used_bytes(pool_disk(parts.pool, number));
 	restoration->left_out = pool_members(parts.pool) & ~pool_attached(parts.pool);
 	restoration->parity_stands_in = can_do_without(&parts, restoration->left_out);
-	if (restoration->left_out && !shadow_areas_load(parts.space, true))
-		restoration->left_out_bytes =
-			space_figures(parts.space, restoration->left_out, 0).contents_bytes;
+	if (!restoration->left_out || shadow_areas_load(parts.space, true))
+		return;
+	restoration->left_out_bytes =
+		space_figures(parts.space, restoration->left_out, 0).contents_bytes;
+	if (restoration->parity_stands_in)
+		restoration->unprotected_bytes = uncovered_bytes(&parts, restoration->left_out);
 }
 
 static int refuse_incomplete(const struct restoration *restoration, struct error *error)

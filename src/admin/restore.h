@@ -12,8 +12,9 @@ struct restoration {
 	int64_t shadow_seconds; /* when the shadow was written */
 	disk_mask
 		left_out; /* members that were not given, or were refused; they stay, as missing */
-	uint64_t left_out_bytes; /* of file contents on those */
-	bool parity_stands_in;	 /* for all of those */
+	uint64_t left_out_bytes;    /* of file contents on those */
+	bool parity_stands_in;	    /* for all of those */
+	uint64_t unprotected_bytes; /* of their contents, which it had not covered yet */
 	uint64_t nodes;
 	uint64_t losses; /* key ranges that were damaged in the shadow, and are left out */
 	bool fell_back;	 /* the newest shadow was unreadable, and the one before it was used */

@@ -308,7 +308,7 @@ def test_the_kernel_forgets_a_file_that_is_given_up(pool):
 
 def test_malformed_messages_are_refused(pool):
     unterminated = b"/" * 4096
-    for fields in ({"path": b"relative"}, {"path": unterminated}, {"flags": 4}, {"reserved": (0, 1)}):
+    for fields in ({"path": b"relative"}, {"path": unterminated}, {"flags": 8}, {"reserved": (0, 1)}):
         assert errno_of(lambda fields=fields: ioctl(pool.root, ADD, Change(**{"path": b"/", **fields}))) == errno.EINVAL
     for number in (BEGIN_REPLACING, REPLACE, BEGIN_REMOVING, FINISH_REMOVING):
         for disk in (0, 5, 33, 2**32 - 1):

@@ -75,6 +75,8 @@ static uint32_t problems_to_explain(const struct report *report)
 
 	if (all & METAFS_STICK_MISSING)
 		implied |= METAFS_STICK_FAILED;
+	if (!(report->status.flags & METAFS_HAS_DISK))
+		implied |= METAFS_PARITY_MISSING;
 	if (all & (METAFS_DISK_MISSING | METAFS_PARITY_MISSING))
 		implied |= METAFS_DISK_FAILED | METAFS_SHADOW_FAILED;
 	for (size_t i = 0; i < report->disks->count; i++) {

@@ -6,7 +6,7 @@ import re
 import pytest
 from ctlkit import TROUBLE, UNHEALTHY, UNIT, USAGE, ctl, ctl_json, spoil
 from mountkit import MiB, Volume, blank_image, program, run
-from poolkit import assert_intact, disks, disks_of, mount_without, new_pool, plant, states
+from poolkit import assert_intact, disks, disks_of, mount_without, new_pool, plant, set_plugged, states
 
 
 def add_parity(pool: Volume, size: str = "64M") -> int:
@@ -204,9 +204,9 @@ def test_a_volume_made_with_parity_outlives_its_stick_and_as_many_disks(new_volu
     pool.disks = [pool.home / f"{number}.img" for number in range(1, data_disks + parity_disks + 1)]
     given = [f"--parity={disk}" for disk in pool.disks[data_disks:]]
     given += [f"--data={disk}" for disk in pool.disks[:data_disks]]
-    summary = create("--meta", pool.stick, "--meta-size", "32M", "--data-size", "64m", *given).stdout
-    assert summary.count("for parity") == parity_disks
-    assert ",".join(f"data={disk}" for disk in pool.disks) in summary
+    made = create("--meta", pool.stick, "--meta-size", "32M", "--data-size", "64m", *given)
+    assert (made.stdout.count("for parity"), made.stderr) == (parity_disks, "")
+    assert ",".join(f"data={disk}" for disk in pool.disks) in made.stdout
     assert [disk["role"] for disk in disks(pool.mount()).values()] == ["data"] * data_disks + ["parity"] * parity_disks
     files = {}
     for number in range(1, data_disks + 1):
@@ -235,3 +235,66 @@ def test_create_refuses_wrong_parity_before_it_erases(new_volume, scratch):
     assert "nothing to protect" in create("--meta", old.stick, "--parity", small, status=USAGE).stderr
     assert "with --data" in create("--restore", *old.devices, "--parity", small, status=USAGE).stderr
     old.check()
+
+
+def test_restore_says_what_had_no_parity_yet(new_volume):
+    pool, files = protected_pool(new_volume)
+    mount_without(pool, pool.disks[2])
+    plant(pool / "later", 2, count=1, size=MiB)
+    pool.unmount()
+    pool.disks = [pool.disks[0], pool.disks[2]]
+    pool.stick.unlink()
+    assert "1 MiB of file contents there had no parity yet" in pool.format("--restore", "--meta-size", "32M").stdout
+    pool.mount()
+    assert_intact(files)
+
+
+def test_restore_does_not_count_on_parity_that_is_stale(new_volume):
+    pool = new_pool(new_volume, "32M", "32M")
+    add_parity(pool, "32M")
+    first, second, parity = pool.disks
+    most = disks(pool)[1]["free_bytes"] * 3 // 4  # so that space must be reused
+    (old,) = plant(pool / "old", 1, count=1, size=most)
+    plant(pool / "beside", 2, count=1, size=most)
+    mount_without(pool, parity)
+    old.unlink()
+    plant(pool / "new", 1, count=1, size=most)
+    assert protection(pool, UNHEALTHY)["stale_rows"] > 0
+    assert "stale rows" in parity_line(pool, UNHEALTHY)
+    pool.unmount()
+    pool.stick.unlink()
+    restore = ["--restore", "--meta", pool.stick, "--meta-size", "32M"]
+    assert "lacks disk 2" in create(*restore, "--data", first, "--data", parity, status=1).stderr
+    create(*restore, "--data", first, "--data", second)
+
+
+def test_removing_a_dead_disk_loses_only_what_parity_cannot_give_back(new_volume):
+    pool, files = protected_pool(new_volume)
+    spoil(pool, pool / "a" / "00", 0)
+    lose(pool, 2)
+    stuck = ctl_json("disk", "remove", pool.root, 2, status=UNHEALTHY)["unreadable"]
+    report = ctl_json("disk", "remove", pool.root, 2, "--lose-files", status=UNHEALTHY)
+    assert report["finished"] and report["lost"] == stuck and len(stuck) == 1
+    del files[pool / stuck[0]["path"][1:]], files[pool / "a" / "00"]
+    assert_intact(files)
+
+
+def test_a_disk_that_is_unplugged_and_returns_is_never_missed(new_volume, loop_device):
+    loop = loop_device("64M")
+    pool = new_pool(new_volume, "64M", loop)
+    add_parity(pool)
+    files = plant(pool / "a", 1) | plant(pool / "b", 2)
+    pool.remount()
+    set_plugged(loop, False)
+    assert_intact(files)
+    assert protection(pool, UNHEALTHY)["disks_with_errors"] == []
+    set_plugged(loop, True)
+    ctl("disk", "rescan", pool.root)
+    assert protection(pool)["bearable_losses"] == 1
+
+
+def test_extract_reads_through_parity(new_volume, scratch):
+    pool, files = protected_pool(new_volume)
+    pool.unmount()
+    ctl("extract", "--data", pool.disks[0], "--data", pool.disks[2], scratch / "out")
+    assert_intact({scratch / "out" / path.relative_to(pool.root): data for path, data in files.items()})

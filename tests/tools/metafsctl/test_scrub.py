@@ -31,7 +31,8 @@ def test_reads_every_byte_once(volume):
     (volume / "link").symlink_to("big")
     volume.remount()
     payload = 2501 * 4096 + 20 * MiB
-    assert ctl_json("scrub", volume.root) == {"finished": True, "done_bytes": payload, "damaged": 0, "damage": []}
+    no_finds = {"damaged": 0, "damage": [], "healed": 0, "healable": 0, "bad_parity_rows": 0}
+    assert ctl_json("scrub", volume.root) == {"finished": True, "done_bytes": payload, **no_finds}
     status = ctl_json("status", volume.root)
     assert payload <= status["disk"]["read_bytes"] < payload + MiB
     assert status["scrub"]["finished_time"]
