@@ -179,6 +179,27 @@ def test_devices_that_cannot_be_written(filled):
     assert str(filled.stick) in run(copy, *filled.devices, "--repair", user=user, status=FAILED).stderr
 
 
+def test_parity_heals_only_with_repair(scratch, filled):
+    parity = scratch / "parity"
+    parity.touch()
+    os.truncate(parity, 16 * KiB * KiB)
+    mountpoint = filled.mount().root
+    run(program("metafsctl"), "disk", "add", mountpoint, parity, "--parity")
+    run(program("metafsctl"), "sync", mountpoint)
+    filled.unmount()
+    flip(filled.disk, filled.disk.read_bytes().index(FILM[:64]))
+
+    text = filled.check("--data", parity, "--scrub", status=DAMAGED).stdout
+    assert "but parity gives them back" in text
+    assert "--scrub --repair" in text
+    assert "backup" not in text
+    report = check_json(filled, "--data", parity, "--scrub", "--repair", status=REPAIRED)
+    findings = [(finding["kind"], finding["stage"], finding["offset"]) for finding in report["findings"]]
+    assert findings == [("healable", "found", 0), ("healable", "mended", 0)]
+    assert (report["clean"], report["parity_disks"]) == (True, [2])
+    assert check_json(filled, "--data", parity, "--scrub", status=CLEAN)["scrubbed_parity_bytes"] >= len(FILM)
+
+
 def test_mounted_volume_is_refused(small):
     small.mount()
     assert "mounted" in small.check(status=FAILED).stderr

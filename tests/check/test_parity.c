@@ -243,6 +243,121 @@ TEST(a_repair_keeps_the_parity_that_a_missing_disk_needs)
 	repair(rig);
 }
 
+#define TRIALS 24
+
+/* Deletes one of parity's records, or changes a bit of it. */
+static void harm_any_record(struct fs *fs, struct chance *chance, bool deletes)
+{
+	enum key_space space =
+		(enum key_space)MIN(SPACE_LEAVING + chance_below(chance, 4), SPACE_ROW);
+	struct scan scan = scan_over(fs->store, keys_of_space(space));
+	uint8_t value[VALUE_PORTABLE_BYTES];
+	struct record chosen = { 0 };
+
+	for (uint64_t seen = 1; !scan_next(&scan); seen++)
+		if (!chance_below(chance, seen)) {
+			chosen = scan.record;
+			memcpy(value, chosen.value, chosen.length);
+		}
+	scan_end(&scan);
+	if (!chosen.length)
+		return;
+	value[chance_below(chance, chosen.length)] ^= 1 << chance_below(chance, 8);
+	if (deletes)
+		delete_record(fs, chosen.key);
+	else
+		put_record(fs, chosen.key, value, chosen.length);
+}
+
+struct cut {
+	struct chance *chance;
+	uint64_t flushes;
+	struct rig rig;
+};
+
+/* Keeps one of all flushes, each as likely as any other. */
+static int consider_cut(void *context, const struct memdev_request *request)
+{
+	struct cut *cut = context;
+
+	if (request->operation != MEMDEV_FLUSH || chance_below(cut->chance, ++cut->flushes))
+		return 0;
+	if (cut->flushes > 1)
+		rig_destroy(&cut->rig);
+	rig_copy(&cut->rig, rig, cut->chance);
+	return 0;
+}
+
+static void cut_a_repair(struct chance *chance)
+{
+	static struct cut cut;
+	struct outcome outcome = { .commits_each_remedy = true };
+
+	cut = (struct cut){ .chance = chance };
+	rig_set_hook(rig, consider_cut, &cut);
+	assert_ok(try_check(rig, (struct check_options){ .repair = true }, &outcome));
+	assert_int_equal(outcome.report.left, 0);
+	rig_set_hook(rig, NULL, NULL);
+	if (!cut.flushes)
+		return;
+	rig_destroy(rig);
+	rig_copy(rig, &cut.rig, NULL);
+	rig_destroy(&cut.rig);
+}
+
+/* A changed record may still make sense, so only deleted ones must lead to full protection. */
+TEST(any_harm_is_repaired_across_a_power_cut)
+{
+	struct chance chance = chance_from(test_seed());
+	static struct rig sound;
+
+	leave_work_undone();
+	rig_copy(&sound, rig, NULL);
+	for (int trial = 0; trial < TRIALS; trial++) {
+		bool deletes = trial % 2;
+
+		rig_destroy(rig);
+		rig_copy(rig, &sound, NULL);
+
+		struct fs *fs = begin_edit();
+
+		for (uint64_t count = 1 + chance_below(&chance, 4); count; count--)
+			harm_any_record(fs, &chance, deletes);
+		end_edit();
+		cut_a_repair(&chance);
+		repair(rig);
+		if (deletes)
+			assert_mount_protects_all();
+		else
+			guarded_assert_bears(0);
+	}
+	rig_destroy(&sound);
+}
+
+/* Holding what is leaving stops it where a power cut might: the rows are gone, their totals not. */
+TEST(rows_that_are_being_dismantled_are_no_problem)
+{
+	struct range leaving = leave_work_undone();
+	struct rangeset held = { 0 };
+	struct fs *fs = begin_edit();
+
+	assert_ok(rangeset_add(&held, leaving));
+	assert_ok(parity_hold(fs->parity, &held));
+	rangeset_clear(&held);
+	fs_unlock(fs, ROOT_INO, 0);
+	FOR_EACH_DISK(number, GUARDED_PARITIES)
+		assert_ok(rig_remove_disk(rig, number));
+	assert_true(store_totals(fs->store)[TOTAL_ROWS]);
+	assert_ok(rig_close(rig));
+	assert_clean(rig, true);
+	assert_int_equal(look(rig, false).report.leaving_bytes, range_length(leaving));
+	assert_ok(rig_open(rig));
+	rig_idle(rig, SECOND);
+	assert_ok(rig_close(rig));
+	assert_clean(rig, true);
+	assert_int_equal(look(rig, false).report.leaving_bytes, 0);
+}
+
 /* A piece that parity gives back, and a bad parity elsewhere. */
 static void damage_two_things(void)
 {
@@ -374,6 +489,8 @@ int main(void)
 		WITH_GUARDED(each_fault_is_found_and_a_repair_leads_to_full_protection),
 		WITH_GUARDED(each_total_is_verified),
 		WITH_GUARDED(a_repair_keeps_the_parity_that_a_missing_disk_needs),
+		WITH_GUARDED(any_harm_is_repaired_across_a_power_cut),
+		WITH_GUARDED(rows_that_are_being_dismantled_are_no_problem),
 		WITH_GUARDED(the_offline_scrub_heals_only_in_a_repair),
 		WITH_GUARDED(the_offline_scrub_tells_lost_from_healed),
 		WITH_GUARDED(the_mounted_scrub_heals_unless_it_is_read_only),
