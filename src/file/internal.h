@@ -284,8 +284,8 @@ struct move {
 	uint64_t done_bytes, expected_bytes;
 	unsigned passes;
 	bool is_in_step;
-	bool is_held; /* the copies are leaving, and held there, so that parity can cover them */
-	struct claim claim; /* it names the disk of this leg */
+	struct rangeset held; /* the copies, once they are leaving, so that parity can cover them */
+	struct claim claim;   /* it names the disk of this leg */
 	struct reservation reservation;
 	struct writer copies; /* struct copy, in the order of the file */
 };

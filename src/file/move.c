@@ -11,9 +11,8 @@
 
 static void end_leg(struct files *files, struct move *move)
 {
-	if (move->is_held)
-		parity_unhold(files->parity, &move->claim.placed);
-	move->is_held = false;
+	parity_unhold(files->parity, &move->held);
+	rangeset_clear(&move->held);
 	space_settle(files->space, &move->claim);
 	space_release(files->space, &move->claim);
 	space_unreserve(files->space, &move->reservation);

@@ -248,7 +248,7 @@ static int try_note_copies(struct files *files, struct txn *txn, const struct co
 	for (size_t i = 0; i < count; i++)
 		units[i] = copies[i].unit;
 	return for_stretches(files->space, txn, units, count, take_as_leaving) ?:
-		       parity_note(files->parity, txn, QUEUE_PROMPT, units, count);
+		       parity_note(files->parity, txn, QUEUE_BULK, units, count);
 }
 
 int move_cover(struct files *files, struct move *move)
@@ -257,18 +257,17 @@ int move_cover(struct files *files, struct move *move)
 
 	if (!space_geometry(files->space)->parity || !copy_count(move))
 		return 0;
-	move->is_held = true;
 
-	int err = parity_hold(files->parity, &move->claim.placed);
+	int err = rangeset_add_all(&move->held, &move->claim.placed) ?:
+			  parity_hold(files->parity, &move->held);
 
 	for (size_t done = 0; !err && done < copy_count(move); done += NOTE_MAX_UNITS)
 		err = space_admit(files->space, CHANGE_OVERWRITES) ?:
 			      TRANSACT(files->store, try_note_copies(files, txn, copies + done,
 								     MIN(copy_count(move) - done,
 									 NOTE_MAX_UNITS)));
-	if (!err)
-		parity_cover_promptly(files->parity);
-	return err;
+	space_settle(files->space, &move->claim);
+	return err ? err : parity_await_cover(files->parity, &move->held);
 }
 
 /* The slice of which it is a copy; NULL if the file no longer has all of that. */
@@ -308,11 +307,11 @@ static int try_switch(struct files *files, struct txn *txn, const struct file *f
 		if (original && address_disk(original->unit.disk.start) != to)
 			err = shadows_vacate(files->shadows, original->unit.disk, to);
 	}
-	if (!err && file->move->is_held)
+	if (!err && file->move->held.count)
 		err = for_stretches(files->space, txn, units, kept, space_take_leaving);
 	else if (!err)
 		err = for_stretches(files->space, txn, units, kept, space_take) ?:
-			      parity_note(files->parity, txn, QUEUE_PROMPT, units, kept);
+			      parity_note(files->parity, txn, QUEUE_BULK, units, kept);
 	if (!err && kept && !(err = map_add(files->space, txn, &node, units, kept)))
 		node_put(txn, &node);
 	return err;

@@ -25,8 +25,7 @@ static uint64_t add_pages(struct parity *parity, struct update *update, disk_mas
 	uint64_t sum = 0;
 
 	runtime_unlock(parity->runtime);
-	FOR_EACH_STRETCH(stretch, pages, WHOLE_ROW)
-	{
+	FOR_EACH_STRETCH(stretch, pages, WHOLE_ROW) {
 		const uint8_t *bytes = data + ((int64_t)stretch.start - offset);
 
 		FOR_EACH_DISK(target, sums)
@@ -44,8 +43,7 @@ static void clear_outside(struct parity *parity, const struct cover *cover, uint
 	uint64_t at = 0, row_bytes = parity->geometry->row_bytes;
 
 	runtime_unlock(parity->runtime);
-	FOR_EACH_STRETCH(stretch, cover, WHOLE_ROW)
-	{
+	FOR_EACH_STRETCH(stretch, cover, WHOLE_ROW) {
 		memset(data + at, 0, stretch.start - at);
 		at = stretch.end;
 	}
@@ -115,9 +113,9 @@ static bool do_without(struct parity *parity, struct update *update, const struc
 {
 	bool is_present = present_disks(parity) & disk_bit(number);
 	bool stays = update->new.members &disk_bit(number);
-	/* A missing member might make it good again. */
-	bool may_give_up = is_present && (intent->gives_up || intent->is_forced) &&
-			   !(update->old.members & ~present_disks(parity)) &&
+	/* A missing disk might make it good again, unless that is on its way out. */
+	bool may_give_up = is_present && intent->gives_up &&
+			   !(update->new.members & ~present_disks(parity)) &&
 			   !(update->old.parities & ~present_disks(parity));
 
 	if (is_present)
@@ -178,7 +176,7 @@ static int take_in_entrant(struct parity *parity, struct update *update,
 	return 0;
 }
 
-/* Q4. If the row could not give back all of its missing members anyway, nothing is lost. */
+/* Q4. Missing is not dead: only removing a disk gives up a row that lacks too many members. */
 static bool may_lose_parities(const struct parity *parity, const struct update *update,
 			      const struct intent *intent)
 {
@@ -187,8 +185,9 @@ static bool may_lose_parities(const struct parity *parity, const struct update *
 
 	if (!new->members || !(old->parities & ~new->parities))
 		return true;
-	if (disks_in(old->members & ~present) > disks_in(old->parities))
-		return intent->is_forced || new->parities;
+	if (intent->is_forced && update->leavers & ~present &&
+	    disks_in(old->members & ~present) > disks_in(old->parities))
+		return true;
 	if (disks_in(new->parities) <
 	    disks_in(new->members & ~present) +
 		    rangeset_overlaps(&parity->suspect_rows,

@@ -19,6 +19,7 @@ struct job {
 	bool takes_all;			  /* also rows that are still filling */
 	bool has_skipped, is_stuck;	  /* in this pass; in the last */
 	nanos began_at, retry_at;
+	nanos retry_delay; /* after the last pass; 0 if that skipped nothing */
 
 	/* Of a queue. */
 	nanos waiting_since, noted_at; /* the oldest note, or 0; the newest */
@@ -167,6 +168,7 @@ struct batch_result {
 
 /* Starts to read those that are to be adjusted. */
 void update_ask_for_old_parities(struct parity *parity, struct update *update);
+bool is_being_healed(const struct parity *parity, struct range range);
 void update_free_memory(struct parity *parity);
 size_t rows_per_batch(const struct parity *parity);
 /*
@@ -196,8 +198,8 @@ void log_bad_parity(struct parity *parity, unsigned number, uint64_t row, int er
 nanos parity_step(void *context);
 /* Returns the number of a pass that begins from now on, and takes all rows. */
 uint64_t job_request(struct parity *parity, enum job_kind kind);
-/* Returns once it has finished, or cannot, or at the deadline. May wait. */
-void job_await(struct parity *parity, enum job_kind kind, uint64_t pass, nanos deadline);
+/* Whether it has yet to finish, and can. `progress` is signalled when that may have changed. */
+bool job_is_pending(const struct parity *parity, enum job_kind kind, uint64_t pass);
 enum job_kind job_of_queue(enum queue queue);
 uint64_t stale_rows(const struct parity *parity, disk_mask parities);
 

@@ -18,7 +18,11 @@
 #define LEAVING_PAUSE (5 * SECOND)
 #define AWAKE_POLL (10 * SECOND)
 #define SHORT_DELAY (20 * MILLISECOND)
-#define RETRY_DELAY (10 * 60 * SECOND)
+/* A pass that skips rows is repeated soon, for a passing fault, and ever more rarely, for sleep. */
+#define RETRY_LEAST_DELAY (5 * SECOND)
+#define RETRY_MOST_DELAY (24 * 3600 * SECOND)
+#define RETRY_GROWTH 4
+#define SURVEY_RETRY_DELAY (600 * SECOND)
 #define MEMORY_LINGERS (2 * SECOND)
 /* These bound a step that finds no work for a disk. */
 #define STEP_MAX_SEARCHES 1024
@@ -72,12 +76,10 @@ uint64_t job_request(struct parity *parity, enum job_kind kind)
 	return parity->jobs[kind].wanted = parity->jobs[kind].begun + 1;
 }
 
-void job_await(struct parity *parity, enum job_kind kind, uint64_t pass, nanos deadline)
+bool job_is_pending(const struct parity *parity, enum job_kind kind, uint64_t pass)
 {
-	while (parity->jobs[kind].finished < pass && parity->task.runtime &&
-	       parity->geometry->parity && !space_check_writable(parity->space) &&
-	       runtime_now(parity->runtime) < deadline)
-		runtime_wait_until(parity->runtime, &parity->progress, deadline);
+	return parity->jobs[kind].finished < pass && parity->task.runtime &&
+	       parity->geometry->parity && !space_check_writable(parity->space);
 }
 
 static disk_mask awake_disks(const struct parity *parity)
@@ -178,20 +180,21 @@ static void end_pass(struct parity *parity, enum job_kind kind)
 	if (kind == JOB_STALE)
 		job->has_skipped |=
 			stale_rows(parity, parity_writable(parity)) || parity->suspect_rows.count;
-	job->is_stuck = job->has_skipped;
-	job->retry_at = job->has_skipped  ? now + RETRY_DELAY :
-			is_of_queue(kind) ? 0 :
-					    now + LEAVING_PAUSE;
+
 	if (is_of_queue(kind) && !waiting_bytes(parity, kind))
 		job->waiting_since = 0;
 	else if (is_of_queue(kind) && job->takes_all && !job->has_skipped)
 		job->waiting_since = job->began_at;
 	/* A total that no notes account for must not keep the task busy. */
-	if (is_of_queue(kind) && job->takes_all && job->noted_at < job->began_at &&
-	    waiting_bytes(parity, kind)) {
-		job->is_stuck = true;
-		job->retry_at = now + RETRY_DELAY;
-	}
+	job->is_stuck =
+		job->has_skipped || (is_of_queue(kind) && job->takes_all &&
+				     job->noted_at < job->began_at && waiting_bytes(parity, kind));
+	job->retry_delay = job->is_stuck ? CLAMP(RETRY_GROWTH * job->retry_delay, RETRY_LEAST_DELAY,
+						 RETRY_MOST_DELAY) :
+					   0;
+	job->retry_at = job->is_stuck	  ? now + job->retry_delay :
+			is_of_queue(kind) ? 0 :
+					    now + LEAVING_PAUSE;
 }
 
 /* All of these set `*row` to the first one from there on that has work, or give -ENOENT. */
@@ -290,7 +293,10 @@ static struct intent intent_of(const struct parity *parity, enum job_kind kind)
 						 awake_disks(parity),
 		.is_forced = is_forced,
 		.refreshes = kind == JOB_STALE,
-		.gives_up = kind == JOB_STALE && parity->gives_up,
+		/* After a scrub has healed what it can, and for a missing disk's removal. */
+		.gives_up = kind == JOB_STALE ?
+				    parity->gives_up :
+				    is_forced && parity->releasing & ~present_disks(parity),
 		.lane = is_awaited ? LANE_READ : LANE_IDLE,
 	};
 }
@@ -359,7 +365,7 @@ static nanos survey(struct parity *parity)
 	     i++)
 		err = TRANSACT(parity->store, try_survey(parity, txn));
 	if (err)
-		parity->survey_retry_at = runtime_now(parity->runtime) + RETRY_DELAY;
+		parity->survey_retry_at = runtime_now(parity->runtime) + SURVEY_RETRY_DELAY;
 	return AT_ONCE;
 }
 

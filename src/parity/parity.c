@@ -4,6 +4,9 @@
 /* A backlog of bulk copies goes on at the next mount. */
 #define FINISHING_TIME (30 * SECOND)
 
+/* A writer waits until this much has left: a few seconds' work, and enough to be worth a shadow. */
+#define RELEASE_BYTES (128 * MiB)
+
 /*
  * What a parity disk needs beyond the rows of the data disks: a shadow area for a full pool, as
  * space/claim.c reckons it, and places for all that is written while its shadow lags.
@@ -59,8 +62,9 @@ void parity_stop(struct parity *parity)
 
 static void work_through(struct parity *parity, enum job_kind kind, nanos deadline)
 {
-	if (parity->geometry->parity)
-		job_await(parity, kind, job_request(parity, kind), deadline);
+	for (uint64_t pass = parity->geometry->parity ? job_request(parity, kind) : 0;
+	     job_is_pending(parity, kind, pass) && runtime_now(parity->runtime) < deadline;)
+		runtime_wait_until(parity->runtime, &parity->progress, deadline);
 }
 
 void parity_finish(struct parity *parity)
@@ -110,7 +114,13 @@ disk_mask parity_writable(const struct parity *parity)
 /* Without the memory for it, the next read or scrub finds the damage again. */
 void note_suspect(struct parity *parity, uint64_t row)
 {
-	rangeset_add(&parity->suspect_rows, (struct range){ row, row + 1 });
+	struct range rows = { row, row + 1 };
+
+	if (!rangeset_overlaps(&parity->suspect_rows, rows) &&
+	    !rangeset_add(&parity->suspect_rows, rows)) {
+		parity->jobs[JOB_STALE].retry_at = 0;
+		parity_wake(parity);
+	}
 }
 
 static struct range coverable_rows(const struct parity *parity)
@@ -173,9 +183,47 @@ void parity_unhold(struct parity *parity, const struct rangeset *ranges)
 	parity_wake(parity);
 }
 
-void parity_cover_promptly(struct parity *parity)
+/* For the start of a range, as far as its first row goes. */
+static int try_check_cover(struct parity *parity, struct txn *txn, struct range *left)
 {
-	work_through(parity, JOB_PROMPT, NEVER);
+	const struct disk_geometry *geometry = parity->geometry;
+	unsigned number = address_disk(left->start);
+	struct row row;
+
+	if (!parity_writable(parity)) {
+		left->start = left->end;
+		return 0;
+	}
+
+	struct range offsets = row_offsets(geometry, row_at(geometry, left->start), *left);
+	int err = row_load(geometry, txn, row_at(geometry, left->start), &row);
+
+	if (err)
+		return err;
+	if (!(row.members & disk_bit(number)) || parity_writable(parity) & ~row.parities ||
+	    !cover_has_all(&row.parts[number].cover, offsets))
+		return -EBUSY;
+	left->start += range_length(offsets);
+	return 0;
+}
+
+static int check_cover(struct parity *parity, const struct rangeset *ranges)
+{
+	int err = 0;
+
+	for (struct range left = { 0 }; !err && rangeset_next(ranges, left.end, &left);)
+		while (!err && !range_is_empty(left))
+			err = TRANSACT(parity->store, try_check_cover(parity, txn, &left));
+	return err;
+}
+
+int parity_await_cover(struct parity *parity, const struct rangeset *ranges)
+{
+	work_through(parity, JOB_BULK, NEVER);
+	if (!check_cover(parity, ranges))
+		return 0;
+	work_through(parity, JOB_STALE, NEVER);
+	return space_check_writable(parity->space) ?: check_cover(parity, ranges);
 }
 
 /* The survey stops when the stick is short of room for notes, and goes on when they have gone. */
@@ -208,7 +256,10 @@ bool parity_release(struct parity *parity, unsigned number)
 	if (!parity->geometry->parity)
 		return parity->geometry->row_bytes && !parity_await_dismantling(parity);
 	parity->needed |= disk_bit(number);
-	work_through(parity, JOB_LEAVING, NEVER);
+	for (uint64_t pass = job_request(parity, JOB_LEAVING);
+	     job_is_pending(parity, JOB_LEAVING, pass) &&
+	     parity->left_bytes[number] - before < RELEASE_BYTES;)
+		runtime_wait(parity->runtime, &parity->progress);
 	return parity->left_bytes[number] != before;
 }
 

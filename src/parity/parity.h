@@ -67,15 +67,19 @@ void parity_offer(struct parity *parity, const struct unit *unit, void *data);
  */
 int parity_hold(struct parity *parity, const struct rangeset *ranges);
 void parity_unhold(struct parity *parity, const struct rangeset *ranges);
-/* Returns once the prompt queue has been worked through. */
-void parity_cover_promptly(struct parity *parity);
+/*
+ * For ranges that have been noted in the bulk queue: returns once all parity disks that can be
+ * written cover them, or -EBUSY if that cannot be done.
+ */
+int parity_await_cover(struct parity *parity, const struct rangeset *ranges);
 
 /* The parity disks that can be written. It does not wait. */
 disk_mask parity_writable(const struct parity *parity);
 
 /* Returns once all that was written before is covered and no row is stale, as far as can be. */
 void parity_sync(struct parity *parity);
-/* Frees what is leaving a disk, even a missing one. Returns whether any of it could be. */
+/* Has what is leaving a disk freed, even a missing one. Returns once some is, or false if none can
+ * be. */
 bool parity_release(struct parity *parity, unsigned number);
 
 /* Healing */

@@ -7,7 +7,9 @@ static int find_leaving(struct parity *parity, struct txn *txn, uint64_t index, 
 {
 	uint64_t start = row_address(parity->geometry, index, number);
 	struct range row = { start, start + parity->geometry->row_bytes }, run = { .end = start };
-	int err = space_leaving_bytes(parity->space, number) ? 0 : -ENOENT;
+	/* A note that makes no sense may name a row that no disk has. */
+	bool exists = index < disk_max_bytes(number) / parity->geometry->row_bytes;
+	int err = exists && space_leaving_bytes(parity->space, number) ? 0 : -ENOENT;
 
 	*leaving = (struct cover){ 0 };
 	while (!err && run.end < row.end &&

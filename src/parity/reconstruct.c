@@ -394,9 +394,10 @@ static int heal_member(struct parity *parity, const struct row *row, unsigned nu
 			struct transfer right = { addresses_of(parity, row, number, piece),
 						  row_data + piece.start };
 
-			if (!scheduler_read(scheduler, lane,
-					    (struct transfer){ right.range, found }) &&
-			    !memcmp(found, right.data, range_length(piece)))
+			if (is_being_healed(parity, right.range) ||
+			    (!scheduler_read(scheduler, lane,
+					     (struct transfer){ right.range, found }) &&
+			     !memcmp(found, right.data, range_length(piece))))
 				continue;
 			if (write_back(parity, right, lane))
 				return -EIO;

@@ -70,8 +70,9 @@ static int place_sum(struct parity *parity, struct sum *sum, unsigned number)
 	return 0;
 }
 
-static int prepare(struct parity *parity, uint64_t index, const struct intent *intent,
-		   uint8_t *memory, struct update *update)
+/* Only the first of a batch can tell that a disk is full: the others compete with its places. */
+static int prepare(struct parity *parity, uint64_t index, bool is_first,
+		   const struct intent *intent, uint8_t *memory, struct update *update)
 {
 	int err = update_plan(parity, index, intent, update);
 	disk_mask sums = update->adjusted | update->afresh;
@@ -80,10 +81,15 @@ static int prepare(struct parity *parity, uint64_t index, const struct intent *i
 		update->sums[number].data = memory;
 		memory += parity->geometry->row_bytes;
 		err = place_sum(parity, &update->sums[number], number);
+		if (err == -ENOSPC && !is_first)
+			err = -EAGAIN;
+		/* Space that is needed must not wait for a parity disk that is full. */
+		if (err == -ENOSPC && intent->is_forced) {
+			update->adjusted &= ~disk_bit(number);
+			update->afresh &= ~disk_bit(number);
+			err = 0;
+		}
 	}
-	/* Space that is needed must not wait for a parity disk that is full. */
-	if (err == -ENOSPC && intent->is_forced)
-		err = (int)(update->adjusted = update->afresh = 0);
 	if (err)
 		return err;
 	update_ask_for_old_parities(parity, update);
@@ -128,7 +134,7 @@ static int switch_places(struct parity *parity, struct txn *txn, const struct up
 	return err;
 }
 
-static bool is_being_healed(const struct parity *parity, struct range range)
+bool is_being_healed(const struct parity *parity, struct range range)
 {
 	const struct healing *healing;
 
@@ -143,8 +149,7 @@ static int free_what_has_left(struct parity *parity, struct txn *txn, const stru
 {
 	uint64_t start = row_address(parity->geometry, update->old.index, number);
 
-	FOR_EACH_STRETCH(stretch, &update->leaving[number], WHOLE_ROW)
-	{
+	FOR_EACH_STRETCH(stretch, &update->leaving[number], WHOLE_ROW) {
 		struct range range = { start + stretch.start, start + stretch.end };
 		int err = is_being_healed(parity, range)		? -EBUSY :
 			  space_take_leaving(parity->space, txn, range) ?:
@@ -289,7 +294,7 @@ struct batch_result update_rows(struct parity *parity, const uint64_t *rows, siz
 
 	for (; !result.has_skipped && prepared < result.done; prepared++) {
 		updates[prepared].err =
-			prepare(parity, rows[prepared], intent,
+			prepare(parity, rows[prepared], !prepared, intent,
 				memory + row_bytes + prepared * sums_bytes, &updates[prepared]);
 		if (updates[prepared].err == -EAGAIN)
 			result.done = prepared;

@@ -85,7 +85,7 @@ bool rows_are_equal(const struct row *a, const struct row *b);
 
 /* Notes wait in separate queues, so that no backlog delays a recording. */
 enum queue {
-	QUEUE_PROMPT, /* streams, small fsyncs and moves */
+	QUEUE_PROMPT, /* streams and fsyncs */
 	QUEUE_BULK,
 	QUEUE_SURVEYED, /* what was there before */
 	QUEUES,

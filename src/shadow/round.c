@@ -125,23 +125,35 @@ static bool should_go_bare(const struct shadow *shadow)
 		(shadow->ends_damaged || shadow->copies_damaged || would_fit_alone(shadow)));
 }
 
+/* One more than may die, as far as there are any: the parity disks, and the newest of the others.
+ */
+static disk_mask stand_ins(const struct shadows *shadows)
+{
+	disk_mask parity = space_geometry(shadows->space)->parity,
+		  left = shadows_working(shadows) & ~parity,
+		  chosen = shadows_working(shadows) & parity;
+
+	while (left && disks_in(chosen) <= disks_in(parity)) {
+		chosen |= disk_bit(shadows_newest(shadows, left) ?: disk_after(left, 0));
+		left &= ~chosen;
+	}
+	return chosen;
+}
+
 static nanos handle_full_area(struct shadow *shadow)
 {
 	struct shadows *shadows = shadow->shadows;
 	struct catching_up *rounds = &shadow->rounds;
-	disk_mask working = shadows_working(shadows);
-	unsigned other = shadows_newest(shadows, working) ?: disk_after(working, 0);
-
-	bool may_go_bare = other ? should_go_bare(shadow) :
-				   superblock_is_of_pool(shadow->label) && would_fit_alone(shadow);
+	disk_mask others = stand_ins(shadows);
+	bool may_go_bare = others ? should_go_bare(shadow) :
+				    superblock_is_of_pool(shadow->label) && would_fit_alone(shadow);
 
 	if (!may_go_bare || store_announce_mount(shadow->store))
 		return end_round(shadow);
-	rounds->bare_root = (struct precondition){ other ? disk_bit(other) : 0,
-						   store_state(shadow->store)->version };
-	if (!other && (store_sync(shadow->store) || store_failure(shadow->store)))
+	rounds->bare_root = (struct precondition){ others, store_state(shadow->store)->version };
+	if (!others && (store_sync(shadow->store) || store_failure(shadow->store)))
 		return end_round(shadow);
-	if (shadows_lagging(shadows, rounds->bare_root))
+	FOR_EACH_DISK(other, shadows_lagging(shadows, rounds->bare_root))
 		round_request(shadows->all[other]);
 	rounds->is_going_bare = true;
 	return AT_ONCE;

@@ -107,14 +107,12 @@ int reclaim(struct space *space, unsigned number, uint64_t bytes, bool patient)
 		uint64_t obtainable = minus_or_zero(obtainable_bytes(space, number), stuck),
 			 leaving = space_leaving_bytes(space, number);
 
-		/* All that is leaving goes at once, or each few MiB would cost a catching up. */
-		if (leaving && can_leave && obtainable >= bytes) {
-			can_leave = hooks->release_leaving(hooks->context, number);
-			if (can_leave)
-				err = hooks->sync_shadow(hooks->context, number);
-		} else if (minus_or_zero(obtainable, leaving) >= bytes) {
+		/* What is leaving comes second, since freeing it wakes the parity disks. */
+		if (minus_or_zero(obtainable, leaving) >= bytes) {
 			err = hooks->sync_shadow(hooks->context, number);
 			idle_rounds += shadow_area(space, number)->total >= area_bytes;
+		} else if (can_leave && obtainable >= bytes) {
+			can_leave = hooks->release_leaving(hooks->context, number);
 		} else {
 			/* Overwrites give back what they replace when they land. */
 			err = patient || !drained ? hooks->drain_writes(hooks->context, number) :

@@ -142,6 +142,18 @@ void replacement_suspend(struct fs *fs);
 /* The same if this is its device, which is then the caller's to use or release. */
 bool replacement_give_up_device(struct fs *fs, const struct device *device);
 
+static inline unsigned replaced_number(const struct fs *fs)
+{
+	return fs->replacement.new.label.disk_number;
+}
+
+/* replace_copy.c. Both may wait. */
+
+/* Copies and flushes, up to a cost. -ENOENT if nothing was left before that. */
+int replacement_copy(struct fs *fs, uint64_t budget);
+/* Takes off what could not be read that which no file has written: preallocated, or leaving. */
+void replacement_excuse_unwritten(struct fs *fs);
+
 /* recover.c */
 
 /* Leaves the store with the newest state that is whole, and says in `findings` what was amiss. */

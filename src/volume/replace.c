@@ -13,28 +13,6 @@
 /* The progress rides along with other commits, and asks for one of its own this often in all. */
 #define SAVES 1024
 #define MAX_VAIN_TRIES 100
-/* Of the other disks, while a piece is reconstructed and written. */
-#define REBUILD_AHEAD_BYTES (3 * TRANSFER_MAX_BYTES)
-
-/* A range that is read from the old disk while the one before it is written to the new. */
-struct piece {
-	struct request request;
-	struct iovec memory;
-	bool is_pending;
-	int err;
-	struct event done;
-};
-
-/* What has been reconstructed last. Several pieces may lie in one row. */
-struct rebuilt_row {
-	uint8_t *data;
-	struct row_part part;
-};
-
-static unsigned replaced_number(const struct fs *fs)
-{
-	return fs->replacement.new.label.disk_number;
-}
 
 static uint64_t contents_bytes(const struct fs *fs, unsigned number)
 {
@@ -164,188 +142,6 @@ int fs_begin_replacing(struct fs *fs, unsigned number, struct device *device, st
 	return err ? err : disks_end_change(fs, begin_replacing(fs, number, device, error));
 }
 
-static void piece_done(struct request *request, int err)
-{
-	struct piece *piece = (struct piece *)request;
-
-	piece->is_pending = false;
-	piece->err = err;
-	event_signal(&piece->done);
-}
-
-static bool can_rebuild(const struct fs *fs)
-{
-	return !protection_is_parity(fs, replaced_number(fs)) && protection_can_stand_in(fs);
-}
-
-/* What fails here is found by the reconstruction itself. */
-static void prefetch_rows(struct fs *fs, struct range range)
-{
-	range.end =
-		MIN(range.end + MIN(REBUILD_AHEAD_BYTES, fs->options.buffer_bytes / 4 /
-								 disks_in(pool_members(fs->pool))),
-		    space_geometry(fs->space)->usable[replaced_number(fs)].end);
-	TRANSACT(fs->store, parity_prefetch(fs->parity, txn, range, &fs->replacement,
-					    (struct urgency){ LANE_READ, runtime_now(fs->runtime) },
-					    (struct disk_user){ .cause = METAFS_WOKEN_BY_MOVE }));
-}
-
-/* -ENOENT if nothing is left. */
-static int start_piece(struct fs *fs, struct piece *piece)
-{
-	struct disk *old = pool_disk(fs->pool, replaced_number(fs));
-	struct range range;
-	int err = space_take_uncopied(fs->space, TRANSFER_MAX_BYTES, &range);
-
-	if (err)
-		return err;
-	if (range.end >
-	    disk_usable_range(replaced_number(fs), bytes_to_use(fs->replacement.new.device)).end)
-		return -ENOSPC;
-	piece->memory.iov_len = range_length(range);
-	piece->is_pending = true;
-	piece->request = (struct request){ .urgency = { LANE_READ, runtime_now(fs->runtime) },
-					   .range = range,
-					   .iov = &piece->memory,
-					   .iov_count = 1,
-					   .goes_alone = true,
-					   .done = piece_done };
-	if (disk_device(old)->is_gone && can_rebuild(fs)) {
-		piece_done(&piece->request, -ENODEV);
-		prefetch_rows(fs, range);
-		return 0;
-	}
-	disk_announce(old, (struct disk_user){ .cause = METAFS_WOKEN_BY_MOVE });
-	scheduler_submit(disk_scheduler(old), &piece->request);
-	return 0;
-}
-
-/* Reads it again by the window, and a bad window by the page. Zeros will fail their checksums. */
-static int read_around_damage(struct fs *fs, struct range range, uint8_t *memory)
-{
-	struct scheduler *scheduler = disk_scheduler(pool_disk(fs->pool, replaced_number(fs)));
-
-	for (uint64_t at = range.start, careful_until = 0; at < range.end;) {
-		struct range part = { at, MIN(at + (at < careful_until ? IO_ALIGN : WINDOW_BYTES),
-					      range.end) };
-		uint8_t *data = memory + (at - range.start);
-		int err = scheduler_read(scheduler, LANE_READ, (struct transfer){ part, data });
-
-		if ((err == -ENODEV && !can_rebuild(fs)) || err == -ENOMEM)
-			return err;
-		if (err && err != -ENODEV && at >= careful_until) {
-			careful_until = part.end;
-			continue;
-		}
-		if (err) {
-			memset(data, 0, range_length(part));
-			if (rangeset_add(&fs->replacement.unreadable, part))
-				return -ENOMEM;
-		}
-		at = part.end;
-	}
-	return 0;
-}
-
-/* A range within one row: from parity where that has it, and else from the old disk. */
-static int rebuild_in_row(struct fs *fs, struct rebuilt_row *row, struct range range,
-			  uint8_t *memory)
-{
-	const struct disk_geometry *geometry = space_geometry(fs->space);
-	uint64_t index = row_at(geometry, range.start),
-		 start = row_address(geometry, index, replaced_number(fs)), at = range.start;
-	struct range offsets = row_offsets(geometry, index, range);
-	int err = parity_restore_member(fs->parity, index, replaced_number(fs), row->data,
-					&row->part);
-
-	if (err && err != -EBADMSG && err != -EUCLEAN)
-		return err;
-	FOR_EACH_STRETCH(stretch, &row->part.cover, offsets) {
-		err = read_around_damage(fs, (struct range){ at, start + stretch.start },
-					 memory + (at - range.start));
-		if (err)
-			return err;
-		memcpy(memory + (stretch.start - offsets.start), row->data + stretch.start,
-		       range_length(stretch));
-		at = start + stretch.end;
-	}
-	return read_around_damage(fs, (struct range){ at, range.end }, memory + (at - range.start));
-}
-
-/* For a piece that the old disk did not give. */
-static int recover_piece(struct fs *fs, struct piece *piece, struct rebuilt_row *row)
-{
-	uint64_t row_bytes = space_geometry(fs->space)->row_bytes;
-	struct range range = piece->request.range;
-	uint8_t *memory = piece->memory.iov_base;
-	int err = 0;
-
-	if (!can_rebuild(fs))
-		return read_around_damage(fs, range, memory);
-	if (!row->data && !(row->data = io_alloc(row_bytes)))
-		return -ENOMEM;
-	for (uint64_t at = range.start, end; !err && at < range.end; at = end) {
-		end = MIN(round_down(at, row_bytes) + row_bytes, range.end);
-		err = rebuild_in_row(fs, row, (struct range){ at, end },
-				     memory + (at - range.start));
-	}
-	return err;
-}
-
-/* Gives -EREMOTEIO if it is the new disk that fails. A NULL piece flushes it. */
-static int write_to_new(struct fs *fs, const struct piece *piece)
-{
-	struct device *new = fs->replacement.new.device;
-
-	runtime_unlock_to_wait(fs->runtime);
-
-	int err = piece ? device_writev(new, &piece->memory, 1,
-					address_offset(piece->request.range.start)) :
-			  device_flush(new);
-
-	fs_lock(fs);
-	fs->replacement.copied_bytes += piece ? piece->memory.iov_len : 0;
-	return err ? -EREMOTEIO : 0;
-}
-
-static void await_piece(struct fs *fs, struct piece *piece)
-{
-	while (piece->is_pending)
-		runtime_wait(fs->runtime, &piece->done);
-}
-
-/* Copies and flushes, up to a cost. -ENOENT if nothing was left before that. */
-static int copy_some(struct fs *fs, uint64_t budget)
-{
-	uint8_t *memory = io_alloc(2 * TRANSFER_MAX_BYTES);
-
-	if (!memory)
-		return -ENOMEM;
-
-	struct piece pieces[2] = { { .memory.iov_base = memory, .done = EVENT_INIT },
-				   { .memory.iov_base = memory + TRANSFER_MAX_BYTES,
-				     .done = EVENT_INIT } };
-	struct rebuilt_row row = { 0 };
-	int next_err = start_piece(fs, pieces), err = 0;
-
-	for (size_t i = 0; !err && !next_err; i ^= 1) {
-		await_piece(fs, &pieces[i]);
-		budget = minus_or_zero(budget, MAX(pieces[i].memory.iov_len, SEEK_COST_BYTES));
-		err = pieces[i].err ? recover_piece(fs, &pieces[i], &row) : 0;
-		if (!err) {
-			next_err = budget ? start_piece(fs, &pieces[i ^ 1]) : -ENOBUFS;
-			err = write_to_new(fs, &pieces[i]);
-		}
-	}
-	await_piece(fs, &pieces[0]);
-	await_piece(fs, &pieces[1]);
-	free(memory);
-	free(row.data);
-	if (!err && (next_err == -ENOENT || next_err == -ENOBUFS))
-		err = write_to_new(fs, NULL);
-	return err ? err : next_err == -ENOBUFS ? 0 : next_err;
-}
-
 static void save_progress(struct fs *fs)
 {
 	uint64_t offset = space_note_copied(fs->space, &fs->replacement.unreadable);
@@ -362,7 +158,7 @@ static int switch_to_new(struct fs *fs, bool *has_switched, struct device **old)
 {
 	struct labelled new = fs->replacement.new;
 	unsigned number = replaced_number(fs);
-	int err = copy_some(fs, UINT64_MAX);
+	int err = replacement_copy(fs, UINT64_MAX);
 
 	if (err != -ENOENT)
 		return err;
@@ -403,6 +199,7 @@ static int take_over(struct fs *fs, unsigned number, bool *is_finished)
 	struct device *old = NULL;
 	bool has_switched = false;
 
+	replacement_excuse_unwritten(fs);
 	if (fs->replacement.unreadable.count && !fs->replacement.has_retried)
 		return retry_unreadable(fs);
 	if (files_pause_disk(fs->files, number))
@@ -472,7 +269,7 @@ static int take_step(struct fs *fs, unsigned number, struct replacement_progress
 
 	int err = store_failure(fs->store)	    ? -EROFS :
 		  forget_missing_parity(fs, number) ?:
-						      copy_some(fs, STEP_COST_BYTES);
+						      replacement_copy(fs, STEP_COST_BYTES);
 
 	if (!err || err == -ENOENT)
 		save_progress(fs);

@@ -1,4 +1,6 @@
 /* Adding, replacing and removing the disks of a pool with parity, and moving its files. */
+#include <fcntl.h>
+
 #include "parity/shorthands.h"
 
 #define FILE_BYTES (3 * MiB + 777)
@@ -53,6 +55,7 @@ TEST(a_dead_disk_is_rebuilt_whether_it_held_files_or_parity)
 
 	uint64_t a = put_on(&rig, 1, "a", FILE_BYTES), b = put_on(&rig, 2, "b", FILE_BYTES);
 
+	assert_ok(fs_fallocate(rig.fs, a, FALLOC_FL_KEEP_SIZE, 4 * MiB, MiB));
 	FOR_EACH_DISK(dead, rig_members(&rig)) {
 		remount_without(&rig, disk_bit(dead));
 		assert_ok(rig_replace_disk(&rig, dead, new_disk(&rig)));
@@ -63,6 +66,27 @@ TEST(a_dead_disk_is_rebuilt_whether_it_held_files_or_parity)
 			assert_ok(verify_after_losing(&rig, disk_bit(next), b, b, FILE_BYTES));
 		}
 	}
+	finish(&rig);
+}
+
+TEST(a_second_fault_in_a_rebuild_costs_one_unit_of_each_file_and_not_the_row)
+{
+	struct rig rig;
+
+	start_with_parity(&rig, 2, 1);
+
+	uint64_t a = put_on(&rig, 1, "a", FILE_BYTES), b = put_on(&rig, 2, "b", FILE_BYTES),
+		 offset = offset_of(&rig, a), lost = 0;
+
+	assert_int_equal(offset_of(&rig, b), offset);
+	remount_without(&rig, disk_bit(1));
+	memdev_flip(rig_disk(&rig, 2), offset + MiB);
+	assert_ok(rig_replace_disk(&rig, 1, new_disk(&rig)));
+	assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, "b"), "file"));
+	put_on(&rig, 2, "filler", disk_status(&rig, 2)->free_bytes - 2 * MiB);
+	for (uint64_t at = 0; at + WINDOW_BYTES <= FILE_BYTES; at += WINDOW_BYTES)
+		lost += rig_verify(&rig, a, a, (struct range){ at, at + WINDOW_BYTES }) != 0;
+	assert_int_equal(lost, 1);
 	finish(&rig);
 }
 
@@ -177,15 +201,20 @@ TEST(a_data_disk_that_is_larger_than_the_parity_is_used_as_far_as_that_reaches)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(a_new_parity_disk_covers_what_is_there_in_the_background),
-cmocka_unit_test(a_parity_disk_is_refused_if_it_is_too_small_or_the_fourth),
-cmocka_unit_test(a_dead_disk_is_rebuilt_whether_it_held_files_or_parity),
-cmocka_unit_test(a_replacement_takes_from_parity_what_the_old_disk_cannot_read),
-cmocka_unit_test(a_dead_disk_can_be_removed_without_loss_but_not_the_parity_that_it_needs),
-cmocka_unit_test(the_last_parity_disk_takes_its_rows_with_it_and_gives_the_space_back),
-cmocka_unit_test(a_file_is_protected_at_every_step_of_a_move),
-cmocka_unit_test(a_data_disk_that_is_larger_than_the_parity_is_used_as_far_as_that_reaches),
-};
+		cmocka_unit_test(a_new_parity_disk_covers_what_is_there_in_the_background),
+		cmocka_unit_test(a_parity_disk_is_refused_if_it_is_too_small_or_the_fourth),
+		cmocka_unit_test(a_dead_disk_is_rebuilt_whether_it_held_files_or_parity),
+		cmocka_unit_test(
+			a_second_fault_in_a_rebuild_costs_one_unit_of_each_file_and_not_the_row),
+		cmocka_unit_test(a_replacement_takes_from_parity_what_the_old_disk_cannot_read),
+		cmocka_unit_test(
+			a_dead_disk_can_be_removed_without_loss_but_not_the_parity_that_it_needs),
+		cmocka_unit_test(
+			the_last_parity_disk_takes_its_rows_with_it_and_gives_the_space_back),
+		cmocka_unit_test(a_file_is_protected_at_every_step_of_a_move),
+		cmocka_unit_test(
+			a_data_disk_that_is_larger_than_the_parity_is_used_as_far_as_that_reaches),
+	};
 
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);

@@ -140,6 +140,51 @@ TEST(a_missing_disk_keeps_its_parity_while_the_others_are_filled_anew)
 	finish(&rig);
 }
 
+TEST(freeing_a_full_disk_in_large_batches_leaves_no_row_stale)
+{
+	struct rig rig;
+
+	rig_start(&rig,
+		  (struct rig_shape){ .disk_count = 2,
+				      .parity_count = 1,
+				      .buffer_bytes = 128 * MiB,
+				      .sizes = { 64 * MiB, 64 * MiB } },
+		  1);
+
+	uint64_t bytes = disk_status(&rig, 1)->free_bytes - MiB;
+
+	put_on(&rig, 1, "a", bytes);
+	put_on(&rig, 2, "b", bytes);
+	protect(&rig);
+	fall_asleep(&rig);
+	assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, "a"), "file"));
+	put_on(&rig, 1, "c", 4 * MiB);
+	assert_int_equal(protection(&rig).stale_rows, 0);
+	finish(&rig);
+}
+
+/* Holds Q4. */
+TEST(space_is_refused_rather_than_a_parity_that_missing_disks_may_need)
+{
+	struct rig rig;
+
+	start_with_parity(&rig, 3, 1);
+
+	uint64_t a = put_on(&rig, 1, "a", MiB);
+
+	put_on(&rig, 2, "b", MiB);
+	put_on(&rig, 3, "c", MiB);
+	remount_without(&rig, disk_bit(1) | disk_bit(2) | disk_bit(4));
+	assert_ok(fs_unlink(rig.fs, rig_lookup(&rig, ROOT_INO, "c"), "file"));
+	assert_int_equal(rig_write(&rig, rig_create(&rig, ROOT_INO, "filler", S_IFREG | 0644), 1,
+				   (struct range){ 0, rig_largest_disk_bytes(&rig) }, NULL),
+			 -ENOSPC);
+	remount_without(&rig, disk_bit(1));
+	assert_ok(verify(&rig, a, MiB));
+	remount_without(&rig, 0);
+	finish(&rig);
+}
+
 TEST(a_parity_disk_that_was_away_catches_up)
 {
 	uint64_t inos[MAX_DISKS + 1];
@@ -164,15 +209,17 @@ TEST(a_parity_disk_that_was_away_catches_up)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(any_p_disks_and_the_stick_may_die),
-cmocka_unit_test(one_data_disk_with_one_parity_disk_is_a_mirror),
-cmocka_unit_test(too_many_losses_cost_only_the_rows_that_they_share),
-cmocka_unit_test(a_read_heals_damage_even_beside_a_bad_parity),
-cmocka_unit_test(a_bad_parity_gives_no_wrong_byte_and_is_not_built_on),
-cmocka_unit_test(damage_in_what_is_leaving_does_not_spoil_its_row),
-cmocka_unit_test(a_missing_disk_keeps_its_parity_while_the_others_are_filled_anew),
-cmocka_unit_test(a_parity_disk_that_was_away_catches_up),
-};
+		cmocka_unit_test(any_p_disks_and_the_stick_may_die),
+		cmocka_unit_test(one_data_disk_with_one_parity_disk_is_a_mirror),
+		cmocka_unit_test(too_many_losses_cost_only_the_rows_that_they_share),
+		cmocka_unit_test(a_read_heals_damage_even_beside_a_bad_parity),
+		cmocka_unit_test(a_bad_parity_gives_no_wrong_byte_and_is_not_built_on),
+		cmocka_unit_test(damage_in_what_is_leaving_does_not_spoil_its_row),
+		cmocka_unit_test(a_missing_disk_keeps_its_parity_while_the_others_are_filled_anew),
+		cmocka_unit_test(freeing_a_full_disk_in_large_batches_leaves_no_row_stale),
+		cmocka_unit_test(space_is_refused_rather_than_a_parity_that_missing_disks_may_need),
+		cmocka_unit_test(a_parity_disk_that_was_away_catches_up),
+	};
 
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);

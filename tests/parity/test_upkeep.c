@@ -116,10 +116,10 @@ TEST(a_ring_recorder_on_a_full_pool_is_protected_within_a_minute)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(a_read_wakes_one_disk_a_write_two_and_a_deletion_none),
-cmocka_unit_test(what_waits_at_a_power_cut_is_covered_by_the_next_mount),
-cmocka_unit_test(a_ring_recorder_on_a_full_pool_is_protected_within_a_minute),
-};
+		cmocka_unit_test(a_read_wakes_one_disk_a_write_two_and_a_deletion_none),
+		cmocka_unit_test(what_waits_at_a_power_cut_is_covered_by_the_next_mount),
+		cmocka_unit_test(a_ring_recorder_on_a_full_pool_is_protected_within_a_minute),
+	};
 
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
