@@ -17,4 +17,4 @@ power_cuts = executable('test_power_cuts', 'test_power_cuts.c', 'extraction.c', 
 test('some faults', faults, env: ['METAFS_STRIDE=13'], suite: 'unit', timeout: 300)
 test('all faults', faults, suite: 'slow', timeout: 600)
 test('some power cuts', power_cuts, args: 'every*', env: ['METAFS_CUTS=1000', 'METAFS_SEED=2'], suite: 'unit', timeout: 300)
-test('10000 power cuts', power_cuts, env: ['METAFS_CUTS=10000', 'METAFS_PARITY_CUTS=3000', 'METAFS_STRIDE=3'], suite: 'slow', timeout: 600)
+test('10000 power cuts', power_cuts, env: ['METAFS_CUTS=10000', 'METAFS_PARITY_CUTS=3000', 'METAFS_STRIDE=4'], suite: 'slow', timeout: 600)

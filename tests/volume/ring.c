@@ -3,8 +3,11 @@
 #include <fcntl.h>
 
 #include "disk/buffers.h"
+#include "space/leaving.h"
+#include "volume/parts.h"
 
 #define ROOM_PER_DISK (768 * KiB)
+#define SPARE_PLACES 6
 #define CLIP_MAX_BYTES (2 * WINDOW_BYTES)
 
 static uint64_t below(struct ring *ring, uint64_t limit)
@@ -90,6 +93,32 @@ static void add_file(struct ring *ring)
 		    (struct range){ 0, CLIP_MAX_BYTES - below(ring, CLIP_MAX_BYTES * 3 / 4) });
 }
 
+static int claim_place(struct fs *fs, struct claim *claim)
+{
+	struct volume_parts parts = volume_parts(fs);
+	struct range placed;
+
+	return TRANSACT(parts.store,
+			space_place_whole(parts.space, txn, claim, 0,
+					  space_geometry(parts.space)->row_bytes, &placed));
+}
+
+/* Leaves it so few places that each is soon used again. */
+static void crowd_parity_disk(struct fs *fs, unsigned number, struct claim *ballast)
+{
+	struct claim spare = { .disk = number };
+	int err = 0;
+
+	ballast->disk = number;
+	fs_lock(fs);
+	for (int i = 0; !err && i < SPARE_PLACES; i++)
+		err = claim_place(fs, &spare);
+	while (!err && !claim_place(fs, ballast))
+		;
+	space_settle(volume_parts(fs).space, &spare);
+	assert_ok(fs_unlock(fs, ROOT_INO, err));
+}
+
 void ring_start(struct ring *ring, struct workload *workload)
 {
 	struct fs *fs = workload->rig->fs;
@@ -108,7 +137,23 @@ void ring_start(struct ring *ring, struct workload *workload)
 	while (!is_full(ring))
 		add_file(ring);
 	workload_sync_shadow(workload);
+	ring->unused_bytes = ring->room_bytes - ring->written_bytes;
 	ring->written_bytes = 0;
+
+	struct claim *ballast = ring->parity_ballast;
+
+	FOR_EACH_DISK(number, rig_parity_disks(workload->rig))
+		crowd_parity_disk(fs, number, ballast++);
+}
+
+void ring_end(struct ring *ring)
+{
+	struct fs *fs = ring->workload->rig->fs;
+
+	fs_lock(fs);
+	for (size_t i = 0; i < MAX_PARITY_DISKS && ring->parity_ballast[i].disk; i++)
+		space_settle(volume_parts(fs).space, &ring->parity_ballast[i]);
+	fs_unlock(fs, ROOT_INO, 0);
 }
 
 static void move(struct ring *ring, uint64_t ino)

@@ -2,6 +2,7 @@
 #ifndef METAFS_TESTS_VOLUME_RING_H
 #define METAFS_TESTS_VOLUME_RING_H
 
+#include "space/space.h"
 #include "support/workload.h"
 
 #define RING_SLOTS 64
@@ -11,11 +12,15 @@ struct ring {
 	uint64_t inos[RING_SLOTS];
 	uint64_t first, end; /* the numbers of its files; slots go round */
 	uint64_t room_bytes, written_bytes;
+	uint64_t unused_bytes; /* at the start; to write more, space must be reused */
+	/* In place of the parities that preallocations do not have. */
+	struct claim parity_ballast[MAX_PARITY_DISKS];
 };
 
 /* Preallocates all but a little of each data disk of an empty volume, and fills the rest. */
 void ring_start(struct ring *ring, struct workload *workload);
 /* Adds, overwrites or moves a file, and deletes the oldest to make room. */
 void ring_step(struct ring *ring);
+void ring_end(struct ring *ring);
 
 #endif

@@ -312,8 +312,9 @@ static void reuse_space(struct trial *trial)
 
 	ring_start(&ring, &trial->workload);
 	rig_set_hook(&trial->rig, cut_before_request, trial);
-	while (ring.written_bytes < ring.room_bytes && !*trial->violation)
+	while (ring.written_bytes < ring.unused_bytes + WINDOW_BYTES && !*trial->violation)
 		ring_step(&ring);
+	ring_end(&ring);
 }
 
 static void work_with_parity(struct trial *trial, enum parity_round kind)
@@ -347,11 +348,14 @@ static void run_parity_round(struct trial *trial, uint64_t seed)
 {
 	enum parity_round kind = seed % PARITY_ROUNDS;
 	uint64_t turn = seed / PARITY_ROUNDS;
+	struct rig_shape shape = { .disk_count = 1 + (turn + 1) % 3,
+				   .sizes = { 20 * MiB, 16 * MiB, 11 * MiB },
+				   .parity_count = 1 + (turn + kind) % 2 };
 
-	begin_round(trial, seed,
-		    (struct rig_shape){ .disk_count = 1 + (turn + 1) % 3,
-					.sizes = { 20 * MiB, 16 * MiB, 11 * MiB },
-					.parity_count = 1 + (turn + kind) % 2 });
+	/* So that the room that is left on each lies in the same rows. */
+	if (kind == FULL_POOL)
+		shape.sizes[1] = shape.sizes[2] = shape.sizes[0];
+	begin_round(trial, seed, shape);
 	trial->work.sizes = (struct range){ DISK_MIN_BYTES, 20 * MiB };
 	trial->work.needed_bytes = 8 * MiB;
 	trial->work.most_parity_disks = 2;
