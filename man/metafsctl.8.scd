@@ -63,9 +63,9 @@ also after a remount or a power cut. The volume stays in use meanwhile.
 	take to play at the stream's rate, and more than 0.1 s.
 
 *sync*
-	Returns once all changes so far are on the devices, and in the shadow of
-	every disk that is there, and parity protects all that it can. It wakes the
-	disks that are needed for that.
+	Returns once all changes so far are on the devices, and in enough shadows to
+	outlive the stick, and parity protects all that it can. It wakes the disks
+	that have new contents, or else one, and the parity disks.
 
 *scrub*
 	Verifies the stick's directory blocks and the shadows, healing each from

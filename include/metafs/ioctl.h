@@ -386,8 +386,8 @@ struct metafs_change {
 #define METAFS_IOC_RETRY_DEVICES _IOWR(METAFS_IOC_TYPE, 18, struct metafs_change)
 
 /*
- * Returns once all that the daemon has been given is written, in the shadows of all disks that are
- * there, and protected by parity as far as it can be. EPERM as above.
+ * Returns once all that the daemon has been given is written, in enough shadows to outlive the
+ * stick, and protected by parity as far as it can be. EPERM as above.
  */
 #define METAFS_IOC_SYNC _IO(METAFS_IOC_TYPE, 19)
 

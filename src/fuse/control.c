@@ -179,7 +179,7 @@ static int obey(fuse_req_t req, fuse_ino_t ino, unsigned command, union message 
 	case METAFS_IOC_MOVE:
 		return serve_move(req, ino, &message->move);
 	case METAFS_IOC_SYNC:
-		return may_administer(caller) ? fs_sync_shadow(fs) : -EPERM;
+		return may_administer(caller) ? fs_protect(fs) : -EPERM;
 	default:
 		return serve_change(req, command, &message->change);
 	}

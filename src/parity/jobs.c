@@ -382,6 +382,16 @@ nanos follow_shadows(struct parity *parity)
 	return NEVER;
 }
 
+disk_mask parity_awaited_shadows(const struct parity *parity)
+{
+	disk_mask disks = 0;
+
+	for (size_t i = 0; i < COUNT_OF(parity->unshadowed); i++)
+		disks |= shadows_lacking(parity->config.shadows, parity->unshadowed[i].disks,
+					 parity->unshadowed[i].version);
+	return disks;
+}
+
 /* A data disk may have gone quiet before its contents were covered, so nothing else would ask. */
 static nanos hasten_shadows(struct parity *parity, nanos now)
 {

@@ -76,6 +76,8 @@ int parity_await_cover(struct parity *parity, const struct rangeset *ranges);
 /* The parity disks that can be written. It does not wait. */
 disk_mask parity_writable(const struct parity *parity);
 
+/* The disks whose shadows Q5 still waits for. It does not wait. */
+disk_mask parity_awaited_shadows(const struct parity *parity);
 /* Returns once all that was written before is covered and no row is stale, as far as can be. */
 void parity_sync(struct parity *parity);
 /* Has what is leaving a disk freed, even a missing one. Returns once some is, or false if none can

@@ -189,6 +189,23 @@ disk_mask shadows_lacking(const struct shadows *shadows, disk_mask disks, uint64
 	return shadows_lagging(shadows, (struct precondition){ disks, version });
 }
 
+disk_mask shadows_needed(const struct shadows *shadows, disk_mask also)
+{
+	disk_mask data = shadows_working(shadows) & pool_data_disks(shadows->pool),
+		  needed = also | (shadows->attached & ~data);
+
+	FOR_EACH_DISK(number, data) {
+		const struct shadow *shadow = shadows->all[number];
+
+		if (shadow->root.version < space_written_version(shadows->space, number) ||
+		    shadow->rounds.is_urgent || shadow->ends_damaged || shadow->copies_damaged)
+			needed |= disk_bit(number);
+	}
+	return needed & data ?
+		       needed :
+		       needed | disk_bit(shadows_newest(shadows, data) ?: disk_after(data, 0));
+}
+
 bool shadows_request(struct shadows *shadows, disk_mask disks)
 {
 	disks &= shadows_working(shadows);

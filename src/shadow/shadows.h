@@ -60,6 +60,11 @@ void shadows_wake(struct shadows *shadows);
 int shadows_vacate(struct shadows *shadows, struct range range, unsigned to);
 /* Those of these disks that work, and whose shadows lack a version. */
 disk_mask shadows_lacking(const struct shadows *shadows, disk_mask disks, uint64_t version);
+/*
+ * Those that must catch up before the present state outlives the stick: the parity disks, any that
+ * lack contents of their own or need mending, and one data disk in any case. `also` are added.
+ */
+disk_mask shadows_needed(const struct shadows *shadows, disk_mask also);
 /* Has these catch up now, and does not wait. Returns false if none of them works. */
 bool shadows_request(struct shadows *shadows, disk_mask disks);
 /* The disk is awake for more than its shadow, even if that was the last to write to it. */

@@ -20,6 +20,7 @@ struct space {
 	struct disk_geometry geometry;
 	struct disk_space disks[MAX_DISKS + 1]; /* by number */
 	struct rangeset uncopied;		/* of the disk that is being replaced */
+	uint64_t written_versions[MAX_DISKS + 1];
 	bool is_replacing;
 	bool refuses_changes;
 };

@@ -54,8 +54,15 @@ int space_begin_replacement(struct space *space, unsigned number, uint64_t id)
 	return err;
 }
 
+uint64_t space_written_version(const struct space *space, unsigned number)
+{
+	return space->written_versions[number];
+}
+
 int space_note_written(struct space *space, struct txn *txn, struct range range)
 {
+	/* The transaction under way gets the next version. */
+	space->written_versions[address_disk(range.start)] = store_state(space->store)->version + 1;
 	if (address_disk(range.start) != replaced_disk(space))
 		return 0;
 

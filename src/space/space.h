@@ -145,6 +145,8 @@ int space_free(struct space *space, struct txn *txn, struct range range);
 int space_free_contents(struct space *space, struct txn *txn, struct range range);
 /* For every range to which new contents are mapped. See A4. */
 int space_note_written(struct space *space, struct txn *txn, struct range range);
+/* The version that has last done so on a disk; 0 if none has in this mount. */
+uint64_t space_written_version(const struct space *space, unsigned number);
 /* Preallocated space is counted, since writing it will take records. */
 void space_count_preallocated(struct txn *txn, uint64_t added_bytes, uint64_t removed_bytes);
 /* At a mount, since format 1 was released without that count. May wait. */

@@ -33,18 +33,29 @@ int fs_sync_all(struct fs *fs)
 	return fs_unlock(fs, ROOT_INO, sync_all(fs));
 }
 
-int fs_sync_shadow(struct fs *fs)
+static int protect(struct fs *fs, disk_mask also)
 {
-	fs_lock(fs);
 	files_await_deletions(fs->files);
 
 	int err = sync_all(fs);
 
-	if (!err && !fs->options.read_only)
-		parity_sync(fs->parity);
-	if (!err && !fs->options.read_only)
-		err = pool_members(fs->pool) && !pool_writable(fs->pool) ?
-			      -EIO :
-			      shadows_sync(fs->shadows, pool_members(fs->pool));
-	return fs_unlock(fs, ROOT_INO, err);
+	if (err || fs->options.read_only)
+		return err;
+	parity_sync(fs->parity);
+	if (pool_members(fs->pool) && !pool_writable(fs->pool))
+		return -EIO;
+	return shadows_sync(fs->shadows,
+			    shadows_needed(fs->shadows, also | parity_awaited_shadows(fs->parity)));
+}
+
+int fs_sync_shadow(struct fs *fs)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ROOT_INO, protect(fs, pool_members(fs->pool)));
+}
+
+int fs_protect(struct fs *fs)
+{
+	fs_lock(fs);
+	return fs_unlock(fs, ROOT_INO, protect(fs, 0));
 }

@@ -81,6 +81,8 @@ int fs_fsync(struct fs *fs, uint64_t ino);
 int fs_sync_all(struct fs *fs);
 /* The same; then the shadows catch up, on all disks that are there. */
 int fs_sync_shadow(struct fs *fs);
+/* The same with only those shadows that promises 8 and 9 need, so that other disks sleep on. */
+int fs_protect(struct fs *fs);
 
 /*
  * A call that fills in an fs_attr for a name takes a reference to the node, which keeps it usable

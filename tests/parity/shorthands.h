@@ -26,7 +26,7 @@ static inline struct protection protection(struct rig *rig)
 
 static inline void protect(struct rig *rig)
 {
-	assert_ok(fs_sync_shadow(rig->fs));
+	assert_ok(fs_protect(rig->fs));
 	assert_int_equal(protection(rig).unprotected_bytes, 0);
 	assert_int_equal(protection(rig).stale_rows, 0);
 }

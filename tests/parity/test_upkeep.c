@@ -29,6 +29,12 @@ TEST(a_read_wakes_one_disk_a_write_two_and_a_deletion_none)
 	assert_int_equal(touched(&rig), disk_bit(2) | disk_bit(4));
 	assert_ok(verify_after_losing(&rig, disk_bit(1), film, film, 3 * MiB));
 	assert_ok(verify_after_losing(&rig, disk_bit(2), song, song, 2 * MiB));
+
+	assert_ok(rig_write(&rig, film, film, (struct range){ 3 * MiB, 4 * MiB }, NULL));
+	protect(&rig);
+	assert_int_equal(touched(&rig), disk_bit(1) | disk_bit(4));
+	assert_ok(verify_after_losing(&rig, disk_bit(1), film, film, 4 * MiB));
+	assert_ok(verify_after_losing(&rig, disk_bit(4), film, film, 4 * MiB));
 	finish(&rig);
 }
 
