@@ -225,7 +225,7 @@ def test_scale_refuses_an_unknown_part(program):
 
 
 def test_pool_measures_the_parts_asked_for(program):
-    parts = ["fill", "parallel", "stall"]
+    parts = ["fill", "parallel", "stall", "parity"]
     done = program("pool", *parts, "--scale", "0.01", "--json")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)

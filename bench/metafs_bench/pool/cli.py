@@ -6,9 +6,10 @@ from ..figures import Figure
 from ..targets import Program
 from .filling import fill
 from .independence import parallel, stall
+from .protection import parity, rivals
 from .sleeping import day
 
-PARTS = {part.__name__: part for part in (fill, parallel, stall, day)}
+PARTS = {part.__name__: part for part in (fill, parallel, stall, day, parity, rivals)}
 
 
 def measure(parts: list[str], scale: float) -> Iterator[tuple[str, Figure]]:

@@ -1,0 +1,154 @@
+"""What parity costs: beside mergerfs with SnapRAID, and beside a pool without it."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from zlib import crc32
+
+from ..figures import Figure
+from ..testbed.devices import SIZES, SimulatedDevice
+from ..testbed.pool import simulated_pool
+from ..testbed.system import BenchError, CommandError, MiB, built, run, scratch
+from ..workloads.job import NOISE, read_file, timed, together, write_file
+from .independence import save
+from .rivals import FOLDERS, MetafsRival, Rival, SnapraidRival
+
+Library = dict[str, int]
+
+# By id: the label, and the most that MetaFS may take of SnapRAID's time.
+TIMES = {
+    "fill": ("fill, until protected", 1.4),
+    "add": ("add five songs, until protected", 0.9),
+    "readers": ("three readers", 0.9),
+    "rebuild": ("rebuild a disk", 0.85),
+}
+# By id: the label, the unit, and the most for MetaFS.
+COUNTS = {
+    "woken_list": ("woken to list", "disks", 0),
+    "woken_play": ("woken to play a film", "disks", 1),
+    "woken_add": ("woken to add", "disks", 2),
+    "lost": ("lost with a disk, after deleting others", "files", 0),
+}
+
+
+def pieces(name: str, size: int) -> Iterator[bytes]:
+    """No two files, and no two MiB of one, are alike, so that a wrong reconstruction cannot pass."""
+    for at in range(0, size, MiB):
+        start = crc32(f"{name} {at}".encode()) % (len(NOISE) - MiB)
+        yield NOISE[start : start + min(MiB, size - at)]
+
+
+def store(rival: Rival, files: Library) -> None:
+    for name, size in files.items():
+        (rival.root / name).parent.mkdir(parents=True, exist_ok=True)
+        with open(rival.root / name, "wb", buffering=0) as file:
+            file.writelines(pieces(name, size))
+    rival.protect()
+
+
+def is_whole(root: Path, name: str, size: int) -> bool:
+    try:
+        with open(root / name, "rb") as file:
+            return all(file.read(len(piece)) == piece for piece in pieces(name, size)) and not file.read(1)
+    except OSError:
+        return False
+
+
+def read(root: Path, library: Library, folder: str = "") -> None:
+    for name, size in library.items():
+        if name.startswith(folder) and not is_whole(root, name, size):
+            raise BenchError(f"{name} is not what was written")
+
+
+def woken(rival: Rival, work: Callable[[], object]) -> int:
+    def requests() -> list[float]:
+        return [sum(disk.stats()[kind] for kind in ("reads", "writes", "flushes")) for disk in rival.disks.values()]
+
+    before = requests()
+    work()
+    return sum(now != then for now, then in zip(requests(), before, strict=True))
+
+
+def lifetime(rival: Rival, scale: float) -> dict[str, float]:
+    library = {
+        f"{folder}/{index:02}/{name}": size
+        for folder in FOLDERS
+        for index in range(8)
+        for name, size in (("film.mkv", round(60 * MiB * scale) + index * 4097), ("poster.jpg", 300_000), ("nfo", 2000))
+    }
+    songs = {f"music/new/{index}.flac": round(20 * MiB * scale) for index in range(5)}
+    found: dict[str, float] = {}
+
+    rival.format()
+    with rival.mounted():
+        found["fill"] = timed(partial(store, rival, library))
+    with rival.mounted():
+        found["woken_list"] = woken(rival, partial(run, "ls", "-lR", rival.root))
+        found["woken_play"] = woken(rival, partial(read, rival.root, library, "films/01"))
+        found["woken_add"] = woken(rival, lambda: found.update(add=timed(partial(store, rival, songs))))
+    library |= songs
+    with rival.mounted():
+        found["readers"] = timed(partial(together, [partial(read, rival.root, library, name) for name in FOLDERS]))
+    rival.lose_first_disk()
+    with rival.mounted():
+        found["rebuild"] = timed(rival.rebuild)
+    with rival.mounted():
+        read(rival.root, library)
+        for name in [name for name in library if name.startswith("music")]:
+            (rival.root / name).unlink()
+            del library[name]
+    rival.lose_first_disk()
+    with rival.mounted(), contextlib.suppress(CommandError):
+        rival.rebuild()
+    with rival.mounted():
+        found["lost"] = sum(not is_whole(rival.root, name, size) for name, size in library.items())
+    return found
+
+
+def rivals(scale: float) -> Iterator[Figure]:
+    """three data disks and one for parity, beside mergerfs with SnapRAID"""
+    results = []
+    for kind in (SnapraidRival, MetafsRival):
+        with scratch() as folder, contextlib.ExitStack() as undo:
+            results.append(lifetime(kind(folder, undo), scale))
+    theirs, ours = results
+    for key, (label, most) in TIMES.items():
+        yield Figure(f"{key}_snapraid_s", f"{label}: SnapRAID", theirs[key], "s")
+        yield Figure(f"{key}_metafs_s", f"{label}: MetaFS", ours[key], "s")
+        yield Figure(f"{key}_ratio", f"{label}: beside SnapRAID", ours[key] / theirs[key], "times", most)
+    for key, (label, unit, count) in COUNTS.items():
+        yield Figure(f"{key}_snapraid", f"{label}: SnapRAID", theirs[key], unit)
+        yield Figure(f"{key}_metafs", f"{label}: MetaFS", ours[key], unit, count)
+
+
+def parity(scale: float) -> Iterator[Figure]:
+    """a copy with parity and without; the first build and a rebuild, beside a plain read"""
+    size, control = max(1, round(1024 * scale)) * MiB, built("metafsctl")
+    with simulated_pool([SIZES["hdd"]] * 2) as pool, SimulatedDevice(pool.root.parent, "hdd") as third:
+        pool.format()
+        with pool.mounted():
+            films = [pool.folder_on(number, str(number)) / "film" for number in pool.disks]
+            plain_copy = timed(partial(write_file, films[0], size))
+            save(films[1], size)
+        with pool.mounted():
+            plain_read = timed(partial(read_file, films[0], size))
+        with pool.mounted():
+            run(control, "disk", "add", pool.root, third.path, "--parity")
+            pool.disks[3] = third
+            build = timed(partial(run, control, "sync", pool.root))
+        dead, pool.disk = pool.disks.pop(1), third
+        dead.erase()
+        with pool.mounted():
+            degraded_read = timed(partial(read_file, films[0], size))
+        with pool.mounted():
+            rebuild = timed(partial(run, control, "disk", "replace", pool.root, 1, dead.path))
+            pool.disks[1] = dead
+        with pool.mounted():
+            copy = timed(partial(write_file, films[0].with_name("copy"), size))
+        pool.check()
+    yield Figure("copy_ratio", "a copy, beside one without parity", copy / plain_copy, "times", 1.1)
+    yield Figure("plain_read_s", "reading a disk's contents", plain_read, "s")
+    yield Figure("degraded_read_ratio", "reading a missing disk's, beside that", degraded_read / plain_read, "times")
+    yield Figure("build_ratio", "the first build, beside that", build / plain_read, "times", 1.18)
+    yield Figure("rebuild_read_ratio", "a rebuild, beside that", rebuild / plain_read, "times", 1.18)
