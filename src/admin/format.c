@@ -109,7 +109,8 @@ static int plan_parity(const struct devices *devices, size_t parity_count, struc
 {
 	size_t data_count = devices->disk_count - parity_count, largest = 0;
 
-	assert(parity_count <= MAX_PARITY_DISKS && (!parity_count || parity_count < devices->disk_count));
+	assert(parity_count <= MAX_PARITY_DISKS &&
+	       (!parity_count || parity_count < devices->disk_count));
 	for (size_t i = 0; i < data_count; i++)
 		if (layout->disk_bytes[i] > layout->disk_bytes[largest])
 			largest = i;
@@ -167,8 +168,9 @@ int format_plan(const struct devices *devices, const struct format_options *opti
 	all->journal.role = ROLE_JOURNAL;
 	all->stick.parts =
 		(devices->disk_count ? PART_DISK : 0) | (devices->journal ? PART_JOURNAL : 0);
-	err = plan_parity(devices, options->parity_count, layout, error) ?: lay_out_flash(devices->stick, layout->stick_bytes, STICK_MIN_BLOCKS, &all->stick,
-			    error);
+	err = plan_parity(devices, options->parity_count, layout, error) ?:
+		      lay_out_flash(devices->stick, layout->stick_bytes, STICK_MIN_BLOCKS,
+				    &all->stick, error);
 	if (!err && devices->journal)
 		err = lay_out_flash(devices->journal, layout->journal_bytes, JOURNAL_MIN_BLOCKS,
 				    &all->journal, error);
@@ -312,5 +314,7 @@ int fs_format(const struct devices *devices, const struct format_options *option
 			    devices->disk_count	    ? devices->disks[0]->name :
 						      "",
 			    strerror(-err));
-	return options->parity_count ? add_parity_disks(&data, devices, options->volume.runtime, error) : 0;
+	return options->parity_count ?
+		       add_parity_disks(&data, devices, options->volume.runtime, error) :
+		       0;
 }

@@ -37,8 +37,7 @@ static int try_first_id(struct txn *txn, enum key_space space, uint64_t from, ui
 }
 
 /* The first node from a number on that has a name, or is an orphan; above INO_MAX if none. */
-int try_next_file(struct files *files, struct txn *txn, uint64_t from, uint64_t *ino,
-			 bool *is_file)
+int try_next_file(struct files *files, struct txn *txn, uint64_t from, uint64_t *ino, bool *is_file)
 {
 	struct node node;
 

@@ -328,7 +328,7 @@ struct wanted_member {
 
 /* For each piece of at most a window, by the row's own windows. */
 #define FOR_EACH_PIECE(piece, stretch)                                                            \
-	for (struct range piece = { (stretch).start, (stretch).start };                           \
+	for (struct range(piece) = { (stretch).start, (stretch).start };                          \
 	     (piece).end < (stretch).end &&                                                       \
 	     ((piece) = (struct range){ (piece).end,                                              \
 					MIN(round_down((piece).end, WINDOW_BYTES) + WINDOW_BYTES, \

@@ -93,7 +93,7 @@ uint64_t cover_checksum(const struct cover *cover, const uint8_t *row_data)
 	uint64_t sum = 0;
 
 	FOR_EACH_STRETCH(stretch, cover, WHOLE_ROW)
-	sum ^= pages_checksum(row_data + stretch.start, stretch);
+		sum ^= pages_checksum(row_data + stretch.start, stretch);
 	return sum;
 }
 
@@ -226,8 +226,7 @@ static void put_part(const struct disk_geometry *geometry, struct txn *txn, cons
 	if (row->parities & disk_bit(number)) {
 		put_varint(&out, address_offset(part->place) / geometry->sector_bytes);
 	} else {
-		FOR_EACH_STRETCH(stretch, &part->cover, WHOLE_ROW)
-		{
+		FOR_EACH_STRETCH(stretch, &part->cover, WHOLE_ROW) {
 			put_varint(&out, (stretch.start - at) / IO_ALIGN);
 			put_varint(&out, range_length(stretch) / IO_ALIGN);
 			at = stretch.end;

@@ -32,8 +32,8 @@ static inline bool cover_has_all(const struct cover *cover, struct range bytes)
 }
 
 #define WHOLE_ROW ((struct range){ 0, ROW_MAX_BYTES })
-#define FOR_EACH_STRETCH(stretch, cover, within)                                          \
-	for (struct range stretch = cover_first(cover, within); !range_is_empty(stretch); \
+#define FOR_EACH_STRETCH(stretch, cover, within)                                           \
+	for (struct range(stretch) = cover_first(cover, within); !range_is_empty(stretch); \
 	     (stretch) = cover_first(cover, (struct range){ (stretch).end, (within).end }))
 
 /* The checksums of all pages, each seeded with its number, XORed: so pages can enter and leave. */

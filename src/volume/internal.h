@@ -124,7 +124,8 @@ bool protection_is_parity(const struct fs *fs, unsigned number);
 /* Whether any parity disk is there, to give back what it can of a missing disk. */
 bool protection_can_stand_in(const struct fs *fs);
 /* For a device that is to hold parity: in place of another, and as a further one. */
-int protection_check_size(const struct fs *fs, const struct device *device, struct error *error);
+int protection_check_replacement(const struct fs *fs, unsigned number, const struct device *device,
+				 struct error *error);
 int protection_check_addition(const struct fs *fs, const struct device *device,
 			      struct error *error);
 int protection_check_removal(const struct fs *fs, unsigned number, struct error *error);

@@ -23,7 +23,7 @@ bool protection_can_stand_in(const struct fs *fs)
 	return false;
 }
 
-int protection_check_size(const struct fs *fs, const struct device *device, struct error *error)
+static int check_size(const struct fs *fs, const struct device *device, struct error *error)
 {
 	uint64_t largest_data = 0, smallest_parity = UINT64_MAX;
 
@@ -58,7 +58,18 @@ int protection_check_addition(const struct fs *fs, const struct device *device, 
 			error, -E2BIG,
 			"%s cannot be added, since the volume has %d parity disks already; let it replace one of them",
 			device->name, MAX_PARITY_DISKS);
-	return protection_check_size(fs, device, error);
+	return check_size(fs, device, error);
+}
+
+int protection_check_replacement(const struct fs *fs, unsigned number, const struct device *device,
+				 struct error *error)
+{
+	if (disk_is_missing(pool_disk(fs->pool, number)) && !pool_writable_data_disks(fs->pool))
+		return FAIL(
+			error, -EROFS,
+			"disk %u cannot be rebuilt while no data disk works; replace disk %u first",
+			number, disk_after(pool_data_disks(fs->pool), 0));
+	return check_size(fs, device, error);
 }
 
 int protection_check_removal(const struct fs *fs, unsigned number, struct error *error)

@@ -42,7 +42,7 @@ int replacement_check(struct fs *fs, unsigned number, const struct device *devic
 	int err = disks_check_member(fs, number, error);
 
 	if (!err && protection_is_parity(fs, number))
-		err = protection_check_size(fs, device, error);
+		err = protection_check_replacement(fs, number, device, error);
 	else if (!err && disk_is_missing(pool_disk(fs->pool, number)) &&
 		 !protection_can_stand_in(fs))
 		err = refuse_missing(number, error);

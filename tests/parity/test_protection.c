@@ -44,6 +44,24 @@ TEST(one_data_disk_with_one_parity_disk_is_a_mirror)
 	finish(&rig);
 }
 
+TEST(a_mirror_gets_its_data_disk_back_before_a_parity_disk)
+{
+	struct rig rig;
+
+	start_with_parity(&rig, 1, 2);
+
+	uint64_t ino = put(&rig, ROOT_INO, "a", FILE_BYTES), bytes = rig_largest_disk_bytes(&rig);
+
+	remount_without(&rig, disk_bit(1) | disk_bit(2));
+	assert_int_equal(fs_check_new_disk(rig.fs, 2, &rig.disks[1]->device, &rig.error), -EROFS);
+	assert_text(rig.error.text, "replace disk 1 first");
+	assert_ok(rig_replace_disk(&rig, 1, rig_new_disk(&rig, bytes)));
+	assert_ok(rig_replace_disk(&rig, 2, rig_new_disk(&rig, bytes)));
+	protect(&rig);
+	assert_ok(verify_after_losing(&rig, disk_bit(1) | disk_bit(3), ino, ino, FILE_BYTES));
+	finish(&rig);
+}
+
 TEST(too_many_losses_cost_only_the_rows_that_they_share)
 {
 	struct rig rig;
@@ -211,6 +229,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_p_disks_and_the_stick_may_die),
 		cmocka_unit_test(one_data_disk_with_one_parity_disk_is_a_mirror),
+		cmocka_unit_test(a_mirror_gets_its_data_disk_back_before_a_parity_disk),
 		cmocka_unit_test(too_many_losses_cost_only_the_rows_that_they_share),
 		cmocka_unit_test(a_read_heals_damage_even_beside_a_bad_parity),
 		cmocka_unit_test(a_bad_parity_gives_no_wrong_byte_and_is_not_built_on),
