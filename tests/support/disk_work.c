@@ -87,6 +87,15 @@ static bool may_not_fit(struct disk_work *work)
 	return work->order.from ? !(targets & ~full) : targets & full;
 }
 
+/* A row cannot be computed afresh while more is missing than parity can give back. */
+static bool may_stay_uncovered(struct disk_work *work)
+{
+	disk_mask parity_disks = rig_parity_disks(rig_of(work));
+
+	return parity_disks &&
+	       !model_bears(&work->workload->model, work->workload->absent, parity_disks);
+}
+
 static bool is_alive(const struct workload *workload, uint64_t ino)
 {
 	return ino && (ino == workload->held || model_node(&workload->model, ino)->nlink);
@@ -97,7 +106,8 @@ static bool step_move(struct disk_work *work)
 {
 	struct move_progress progress;
 	int err = fs_move_step(rig_of(work)->fs, work->moving, &work->order, &progress);
-	bool goes_on = !(err == -ENOSPC && may_not_fit(work)) && succeeds(work, err);
+	bool goes_on = !(err == -ENOSPC && may_not_fit(work)) &&
+		       !(err == -EBUSY && may_stay_uncovered(work)) && succeeds(work, err);
 
 	if (goes_on)
 		work->moved_bytes += progress.moved_bytes;

@@ -323,6 +323,7 @@ void model_synced_all(struct model *model)
 void model_protected(struct model *model, disk_mask parity_disks)
 {
 	model->protectors = parity_disks;
+	model->protected = model->durable;
 	for (uint64_t ino = 0; model_node(model, ino); ino++)
 		model_node(model, ino)->exposed.length = 0;
 }
@@ -490,11 +491,11 @@ static bool is_due(const struct model *model, nanos since, enum expectation expe
 
 /* The earliest operation after which the tree was as found, of those that may be shown. */
 static size_t matching_operation(const struct model *model, uint64_t digest,
-				 enum expectation expectation)
+				 enum expectation expectation, bool has_protector)
 {
 	const struct tree_state *states = ITEMS(model->history, struct tree_state);
-	size_t floor = expectation == EXPECT_SHADOW ? model->shadowed : model->durable,
-	       match = SIZE_MAX;
+	size_t shadowed = MAX(model->shadowed, has_protector ? model->protected : 0);
+	size_t floor = expectation == EXPECT_SHADOW ? shadowed : model->durable, match = SIZE_MAX;
 
 	for (size_t i = operation_count(model); i-- > floor;) {
 		if (states[i].digest == digest)
@@ -550,7 +551,8 @@ const char *model_compare_without(const struct model *model, struct fs *fs,
 				 .absent = absent,
 				 .parity_stands_in = model_bears(model, absent, parity_disks) };
 	int err = survey_directory(&survey, ROOT_INO);
-	size_t operation = matching_operation(model, survey.digest, expectation);
+	size_t operation =
+		matching_operation(model, survey.digest, expectation, model->protectors & ~absent);
 
 	*verdict = '\0';
 	if (err)

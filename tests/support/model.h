@@ -40,11 +40,11 @@ struct tree_state {
 };
 
 struct model {
-	struct writer nodes;	  /* struct model_node, by inode number */
-	struct writer entries;	  /* struct model_entry */
-	struct writer history;	  /* struct tree_state, one for each operation */
-	size_t durable, shadowed; /* indexes into it */
-	disk_mask protectors;	  /* the parity disks that cover all that is not exposed */
+	struct writer nodes;		     /* struct model_node, by inode number */
+	struct writer entries;		     /* struct model_entry */
+	struct writer history;		     /* struct tree_state, one for each operation */
+	size_t durable, shadowed, protected; /* indexes into it */
+	disk_mask protectors; /* the parity disks that cover all that is not exposed */
 	nanos now;
 };
 

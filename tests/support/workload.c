@@ -418,12 +418,20 @@ static void work_on_file(struct workload *workload)
 
 void workload_sync_shadow(struct workload *workload)
 {
-	if (!workload_agree(workload, fs_sync_shadow(fs_of(workload)), 0))
+	disk_mask parity_disks = rig_parity_disks(workload->rig);
+	bool leaves_shadows_behind = parity_disks && below(workload, 4);
+
+	if (!workload_agree(workload,
+			    (leaves_shadows_behind ? fs_protect : fs_sync_shadow)(fs_of(workload)),
+			    0))
 		return;
-	note_shadowed(workload);
+	if (leaves_shadows_behind)
+		model_synced_all(&workload->model);
+	else
+		note_shadowed(workload);
 	/* After a fault, a disk may have failed without anybody being told. */
 	if (!workload->absent && !workload->tolerates_errors)
-		model_protected(&workload->model, rig_parity_disks(workload->rig));
+		model_protected(&workload->model, parity_disks);
 }
 
 static void sync_somehow(struct workload *workload)

@@ -32,7 +32,7 @@ bool workload_agree(struct workload *workload, int found, int expected);
 /* 0 if there is none. */
 uint64_t workload_some_file(struct workload *workload);
 uint64_t workload_some_directory(struct workload *workload);
-/* Has the volume write, shadow and protect all. */
+/* Has the volume write and protect all; with parity, mostly by the fewest shadows that will do. */
 void workload_sync_shadow(struct workload *workload);
 /* At most 300 KiB, of random bytes. */
 void workload_write(struct workload *workload, uint64_t ino, struct range range);

@@ -7,7 +7,6 @@
 #include "volume/parts.h"
 
 #define ROOM_PER_DISK (768 * KiB)
-#define SPARE_PLACES 6
 #define CLIP_MAX_BYTES (2 * WINDOW_BYTES)
 
 static uint64_t below(struct ring *ring, uint64_t limit)
@@ -93,35 +92,25 @@ static void add_file(struct ring *ring)
 		    (struct range){ 0, CLIP_MAX_BYTES - below(ring, CLIP_MAX_BYTES * 3 / 4) });
 }
 
-static int claim_place(struct fs *fs, struct claim *claim)
+/* Takes the places that the ballast would need if it were contents, so that the rest go round. */
+static void crowd_parity_disk(struct fs *fs, struct claim *claim, uint64_t ballast_bytes)
 {
 	struct volume_parts parts = volume_parts(fs);
+	uint64_t row_bytes = space_geometry(parts.space)->row_bytes;
 	struct range placed;
-
-	return TRANSACT(parts.store,
-			space_place_whole(parts.space, txn, claim, 0,
-					  space_geometry(parts.space)->row_bytes, &placed));
-}
-
-/* Leaves it so few places that each is soon used again. */
-static void crowd_parity_disk(struct fs *fs, unsigned number, struct claim *ballast)
-{
-	struct claim spare = { .disk = number };
 	int err = 0;
 
-	ballast->disk = number;
 	fs_lock(fs);
-	for (int i = 0; !err && i < SPARE_PLACES; i++)
-		err = claim_place(fs, &spare);
-	while (!err && !claim_place(fs, ballast))
-		;
-	space_settle(volume_parts(fs).space, &spare);
+	for (uint64_t rows = ballast_bytes / row_bytes - 1; !err && rows; rows--)
+		err = TRANSACT(parts.store,
+			       space_place_whole(parts.space, txn, claim, 0, row_bytes, &placed));
 	assert_ok(fs_unlock(fs, ROOT_INO, err));
 }
 
 void ring_start(struct ring *ring, struct workload *workload)
 {
 	struct fs *fs = workload->rig->fs;
+	uint64_t ballast_bytes = 0;
 
 	*ring = (struct ring){ .workload = workload };
 	FOR_EACH_DISK(number, rig_data_disks(workload->rig)) {
@@ -129,8 +118,8 @@ void ring_start(struct ring *ring, struct workload *workload)
 
 		uint64_t ino = create(ring, name_of("ballast", number).text);
 
-		assert_ok(fs_fallocate(fs, ino, FALLOC_FL_KEEP_SIZE, 0,
-				       free_bytes(ring, number) - ROOM_PER_DISK));
+		ballast_bytes = free_bytes(ring, number) - ROOM_PER_DISK;
+		assert_ok(fs_fallocate(fs, ino, FALLOC_FL_KEEP_SIZE, 0, ballast_bytes));
 		ring->room_bytes += ROOM_PER_DISK;
 	}
 	assert_ok(fs_set_home(fs, ROOT_INO, 0));
@@ -142,8 +131,10 @@ void ring_start(struct ring *ring, struct workload *workload)
 
 	struct claim *ballast = ring->parity_ballast;
 
-	FOR_EACH_DISK(number, rig_parity_disks(workload->rig))
-		crowd_parity_disk(fs, number, ballast++);
+	FOR_EACH_DISK(number, rig_parity_disks(workload->rig)) {
+		ballast->disk = number;
+		crowd_parity_disk(fs, ballast++, ballast_bytes);
+	}
 }
 
 void ring_end(struct ring *ring)

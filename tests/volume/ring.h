@@ -17,7 +17,7 @@ struct ring {
 	struct claim parity_ballast[MAX_PARITY_DISKS];
 };
 
-/* Preallocates all but a little of each data disk of an empty volume, and fills the rest. */
+/* On an empty volume of equal disks: preallocates all but a little of each, and fills the rest. */
 void ring_start(struct ring *ring, struct workload *workload);
 /* Adds, overwrites or moves a file, and deletes the oldest to make room. */
 void ring_step(struct ring *ring);

@@ -91,6 +91,8 @@ static const char *mount_without(struct trial *trial, struct rig *copy, disk_mas
 		rebuilds = false;
 	else if (lost & rig_data_disks(copy))
 		trial->borne_losses++;
+	/* A parity disk has to wait until there is a data disk again. */
+	rebuilds &= !change.is_parity || rig_data_disks(copy) & ~lost;
 	trial->rebuilds_repeated += rebuilds;
 	if (rebuilds && disk_change_repeat(change, copy))
 		return copy->error.text;
@@ -106,7 +108,9 @@ static const char *mount_without(struct trial *trial, struct rig *copy, disk_mas
 /* With the stick, and without each choice of as many disks as the round began with for parity. */
 static void lose_disks(struct trial *trial, const struct rig *rig)
 {
-	disk_mask members = trial->work.change.kind ? disk_bit(trial->work.change.number) : 0;
+	struct disk_change change = trial->work.change;
+	disk_mask members = change.kind ? disk_bit(change.number) : 0;
+	disk_mask unsure = change.kind == DISK_REPLACEMENT ? 0 : members;
 
 	for (size_t i = 0; i < rig->disk_count; i++)
 		if (rig->bays[i].number && !rig->bays[i].is_former)
@@ -115,7 +119,7 @@ static void lose_disks(struct trial *trial, const struct rig *rig)
 		struct rig copy;
 		char when[48];
 
-		if (disks_in(lost) != trial->stickless.losses)
+		if (disks_in(lost) != trial->stickless.losses || (lost | unsure) == members)
 			continue;
 		snprintf(when, sizeof when, "without disks %#" PRIx64, lost);
 		log_taken();
