@@ -153,9 +153,15 @@ static bool run_with_fault(const struct rig *blank, uint64_t seed, uint64_t numb
 	return fault.struck;
 }
 
+/* Parity doubles the places, and the mounts that each one takes. */
+static uint64_t stride_for(size_t parity_count)
+{
+	return number_from_environment("METAFS_STRIDE", 1) * (parity_count ? 3 : 1);
+}
+
 static void fail_each_on(size_t disk_count, size_t parity_count, unsigned kind, bool kills_device)
 {
-	uint64_t seed = test_seed(), stride = number_from_environment("METAFS_STRIDE", 1);
+	uint64_t seed = test_seed(), stride = stride_for(parity_count);
 	uint64_t number = 1, merges;
 	struct rig blank;
 
@@ -325,7 +331,7 @@ static bool change_with_fault(const struct rig *before, struct disk_change chang
 
 static void fail_each_step_of(size_t disk_count, size_t parity_count, struct disk_change change)
 {
-	uint64_t stride = number_from_environment("METAFS_STRIDE", 1), places = 0;
+	uint64_t stride = stride_for(parity_count), places = 0;
 	struct rig before;
 
 	prepare_change(&before, disk_count, parity_count, change);

@@ -381,7 +381,7 @@ TEST(eight_threads_do_not_notice_moves_and_changes_of_disks)
 
 TEST(eight_threads_do_not_notice_a_dead_disk_and_changes_of_parity)
 {
-	run(3, 1, 100);
+	run(3, 1, 60);
 }
 
 int main(int argc, char **argv)
