@@ -4,11 +4,15 @@
 int file_read_unit(struct files *files, uint64_t ino, const struct unit *unit, uint8_t *data,
 		   struct urgency urgency)
 {
-	int verdict = pool_read_unit(files->pool, unit, data, urgency);
+	bool has_parity = space_geometry(files->space)->parity;
+	/* A request that is bound to fail would still wait its turn, for each unit of a film. */
+	bool is_gone =
+		has_parity && disk_device(pool_disk_at(files->pool, unit->disk.start))->is_gone;
+	int verdict = is_gone ? -ENODEV : pool_read_unit(files->pool, unit, data, urgency);
 	bool is_healed;
 	char path[PATH_MAX];
 
-	if (!space_geometry(files->space)->parity || !(is_damage(verdict) || verdict == -ENODEV))
+	if (!has_parity || !(is_damage(verdict) || verdict == -ENODEV))
 		return verdict;
 
 	int err = parity_restore_unit(files->parity, unit, verdict, data, urgency, &is_healed);

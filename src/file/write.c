@@ -141,8 +141,9 @@ static int open_window(struct window_write *write, unsigned number, struct batch
 				 write->window_offset, window);
 		if (err != -EAGAIN)
 			return err;
+		if (!files->writeback.outboxes[number].starved)
+			task_wake(&files->writeback.task);
 		files->writeback.outboxes[number].starved = true;
-		task_wake(&files->writeback.task);
 		buffers_await_frame(pool_buffers(files->pool));
 	}
 }

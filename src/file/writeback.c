@@ -445,6 +445,9 @@ static void seal_due(struct files *files, unsigned number)
 	if (TAILQ_EMPTY(open) || !TAILQ_EMPTY(&outbox->sealed) || !disk_wants_more(files, number) ||
 	    !is_under_pressure(files, number))
 		return;
+	/* Sealing a batch that still waits for its first frame frees none. */
+	if (!TAILQ_FIRST(open)->windows.count && !TAILQ_NEXT(TAILQ_FIRST(open), in_queue))
+		return;
 	outbox->starved = false;
 	if (TAILQ_FIRST(open)->file->interleaved)
 		seal(files, TAILQ_FIRST(open));

@@ -3,7 +3,7 @@
 #include "volume/internal.h"
 
 /* Of the other disks, while a piece is reconstructed and written. */
-#define REBUILD_AHEAD_BYTES (3 * TRANSFER_MAX_BYTES)
+#define REBUILD_AHEAD_BYTES (8 * TRANSFER_MAX_BYTES)
 
 /* A range that is read from the old disk while the one before it is written to the new. */
 struct piece {
@@ -38,7 +38,7 @@ static bool can_rebuild(const struct fs *fs)
 static void prefetch_rows(struct fs *fs, struct range range)
 {
 	range.end =
-		MIN(range.end + MIN(REBUILD_AHEAD_BYTES, fs->options.buffer_bytes / 4 /
+		MIN(range.end + MIN(REBUILD_AHEAD_BYTES, fs->options.buffer_bytes / 2 /
 								 disks_in(pool_members(fs->pool))),
 		    space_geometry(fs->space)->usable[replaced_number(fs)].end);
 	TRANSACT(fs->store, parity_prefetch(fs->parity, txn, range, &fs->replacement,
