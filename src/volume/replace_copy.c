@@ -37,6 +37,8 @@ static bool can_rebuild(const struct fs *fs)
 /* What fails here is found by the reconstruction itself. */
 static void prefetch_rows(struct fs *fs, struct range range)
 {
+	/* The row in which it starts may have been read already, and would then hold its frames. */
+	range.start = round_up(range.start, space_geometry(fs->space)->row_bytes);
 	range.end =
 		MIN(range.end + MIN(REBUILD_AHEAD_BYTES, fs->options.buffer_bytes / 2 /
 								 disks_in(pool_members(fs->pool))),
@@ -170,6 +172,25 @@ static void await_piece(struct fs *fs, struct piece *piece)
 		runtime_wait(fs->runtime, &piece->done);
 }
 
+/* One piece is written while the next is waited for or reconstructed. Either may be NULL. */
+struct relay {
+	struct fs *fs;
+	struct piece *written, *read;
+	struct rebuilt_row row;
+};
+
+static int run_leg(void *context, size_t index)
+{
+	struct relay *relay = context;
+
+	if (index)
+		return relay->written ? write_to_new(relay->fs, relay->written) : 0;
+	if (!relay->read)
+		return 0;
+	await_piece(relay->fs, relay->read);
+	return relay->read->err ? recover_piece(relay->fs, relay->read, &relay->row) : 0;
+}
+
 int replacement_copy(struct fs *fs, uint64_t budget)
 {
 	uint8_t *memory = io_alloc(2 * TRANSFER_MAX_BYTES);
@@ -180,22 +201,20 @@ int replacement_copy(struct fs *fs, uint64_t budget)
 	struct piece pieces[2] = { { .memory.iov_base = memory, .done = EVENT_INIT },
 				   { .memory.iov_base = memory + TRANSFER_MAX_BYTES,
 				     .done = EVENT_INIT } };
-	struct rebuilt_row row = { 0 };
-	int next_err = start_piece(fs, pieces), err = 0;
+	struct relay relay = { .fs = fs };
+	int next_err = 0, err = 0;
 
 	for (size_t i = 0; !err && !next_err; i ^= 1) {
-		await_piece(fs, &pieces[i]);
+		next_err = budget ? start_piece(fs, &pieces[i]) : -ENOBUFS;
 		budget = minus_or_zero(budget, MAX(pieces[i].memory.iov_len, SEEK_COST_BYTES));
-		err = pieces[i].err ? recover_piece(fs, &pieces[i], &row) : 0;
-		if (!err) {
-			next_err = budget ? start_piece(fs, &pieces[i ^ 1]) : -ENOBUFS;
-			err = write_to_new(fs, &pieces[i]);
-		}
+		relay.written = relay.read;
+		relay.read = next_err ? NULL : &pieces[i];
+		err = runtime_side_by_side(fs->runtime, 2, run_leg, &relay);
 	}
 	await_piece(fs, &pieces[0]);
 	await_piece(fs, &pieces[1]);
 	free(memory);
-	free(row.data);
+	free(relay.row.data);
 	if (!err && (next_err == -ENOENT || next_err == -ENOBUFS))
 		err = write_to_new(fs, NULL);
 	return err ? err : next_err == -ENOBUFS ? 0 : next_err;

@@ -1,6 +1,7 @@
 """What parity costs: beside mergerfs with SnapRAID, and beside a pool without it."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,8 @@ from .independence import save
 from .rivals import FOLDERS, MetafsRival, Rival, SnapraidRival
 
 Library = dict[str, int]
+
+READ_AHEAD_SECONDS = 1  # for which the work before may still keep a disk busy
 
 # By id: the label, and the most that MetaFS may take of SnapRAID's time.
 TIMES = {
@@ -65,6 +68,7 @@ def woken(rival: Rival, work: Callable[[], object]) -> int:
     def requests() -> list[float]:
         return [sum(disk.stats()[kind] for kind in ("reads", "writes", "flushes")) for disk in rival.disks.values()]
 
+    time.sleep(READ_AHEAD_SECONDS)
     before = requests()
     work()
     return sum(now != then for now, then in zip(requests(), before, strict=True))
