@@ -432,21 +432,24 @@ TEST(a_restore_wants_all_disks_and_takes_the_newest_shadow)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(a_pool_works_without_a_disk_for_many_mounts_and_takes_it_back),
-cmocka_unit_test(a_disk_that_vanishes_costs_only_what_was_buffered_for_it),
-cmocka_unit_test(the_only_disk_and_the_stick_are_taken_back_too),
-cmocka_unit_test(an_old_copy_of_the_stick_is_not_taken_back),
-cmocka_unit_test(a_stick_and_its_journal_come_back_one_after_the_other),
-cmocka_unit_test(an_old_copy_of_a_disk_is_refused_and_left_alone),
-cmocka_unit_test(an_old_stick_is_reloaded_from_a_descendant_even_on_a_disk_that_it_does_not_know),
-cmocka_unit_test(a_disk_from_another_history_neither_joins_nor_overwrites_the_stick),
-cmocka_unit_test(a_descendant_whose_shadow_cannot_be_read_is_not_given_up),
-cmocka_unit_test(a_copy_that_was_given_a_stick_of_its_own_does_not_block_the_pool),
-cmocka_unit_test(a_restore_asks_for_a_disk_that_was_added_while_the_others_slept),
-cmocka_unit_test(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded),
-cmocka_unit_test(a_root_that_a_cut_left_at_the_far_end_stands_in_for_a_damaged_near_end),
-cmocka_unit_test(a_restore_wants_all_disks_and_takes_the_newest_shadow),
-};
+		cmocka_unit_test(a_pool_works_without_a_disk_for_many_mounts_and_takes_it_back),
+		cmocka_unit_test(a_disk_that_vanishes_costs_only_what_was_buffered_for_it),
+		cmocka_unit_test(the_only_disk_and_the_stick_are_taken_back_too),
+		cmocka_unit_test(an_old_copy_of_the_stick_is_not_taken_back),
+		cmocka_unit_test(a_stick_and_its_journal_come_back_one_after_the_other),
+		cmocka_unit_test(an_old_copy_of_a_disk_is_refused_and_left_alone),
+		cmocka_unit_test(
+			an_old_stick_is_reloaded_from_a_descendant_even_on_a_disk_that_it_does_not_know),
+		cmocka_unit_test(
+			a_disk_from_another_history_neither_joins_nor_overwrites_the_stick),
+		cmocka_unit_test(a_descendant_whose_shadow_cannot_be_read_is_not_given_up),
+		cmocka_unit_test(a_copy_that_was_given_a_stick_of_its_own_does_not_block_the_pool),
+		cmocka_unit_test(a_restore_asks_for_a_disk_that_was_added_while_the_others_slept),
+		cmocka_unit_test(a_stick_that_fails_as_the_volume_becomes_a_pool_is_reloaded),
+		cmocka_unit_test(
+			a_root_that_a_cut_left_at_the_far_end_stands_in_for_a_damaged_near_end),
+		cmocka_unit_test(a_restore_wants_all_disks_and_takes_the_newest_shadow),
+	};
 
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
