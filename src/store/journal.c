@@ -269,13 +269,17 @@ static int search_past_end(const struct journal *journal, struct page_reader *re
 		at.block = journal->chain[journal->current + 1];
 	/*
 	 * If a whole block is lost, so is the pointer to its successor. Blocks are allocated in
-	 * order, so try those that follow it.
+	 * order, so try those that follow it. Most of them are directory blocks, whose faults are
+	 * not the journal's.
 	 */
 	for (uint32_t i = 1;
 	     !err && at.block == NO_BLOCK && i <= MIN(NEIGHBOURS_SEARCHED, reader->block_limit - 1);
 	     i++) {
 		at.block = (journal->next.block + i) % reader->block_limit;
+		at.page = 0;
 		err = search_block(reader, &at, page_bytes(journal), end);
+		if (err == -EIO)
+			err = 0;
 	}
 	/* Forged pages can form a cycle, which Brent's algorithm detects. */
 	for (uint32_t steps = 1, marker = NO_BLOCK;
