@@ -57,7 +57,7 @@ static inline unsigned disks_in(disk_mask disks)
 
 /* `disks` is evaluated anew for each, so the body may wait while disks come and go. */
 #define FOR_EACH_DISK(number, disks) \
-	for (unsigned number = 0; ((number) = disk_after(disks, number));)
+	for (unsigned(number) = 0; ((number) = disk_after(disks, number));)
 
 /* The addresses between a disk's two ends. */
 static inline struct range disk_usable_range(unsigned number, uint64_t disk_bytes)
