@@ -157,10 +157,11 @@ def test_disk_files_says_what_it_cannot_reach(new_volume):
 def test_after_sync_each_disk_alone_gives_back_its_files(new_volume, scratch):
     pool = new_pool(new_volume)
     files = {1: plant(pool / "one", 1), 2: plant(pool / "two", 2)}
-    (pool / "two/late").write_bytes(b"late")
-    files[2][pool / "two/late"] = b"late"
+    for number, late in ((1, pool / "one/late"), (2, pool / "two/late")):
+        late.write_bytes(b"late")
+        files[number][late] = b"late"
     assert ctl_json("sync", pool.root) == {"finished": True}
-    assert not disks(pool)[2]["shadow"]["behind"]
+    assert not any(disk["shadow"]["behind"] for disk in disks(pool).values())
     pool.kill()
 
     def extracted(top):
