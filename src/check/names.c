@@ -109,12 +109,19 @@ static struct key back_key(const struct mention *mention)
 	return key_of(SPACE_BACK, mention->ino, mention->cookie);
 }
 
+/* A snapshot that shares the entry has lost its back record too. */
+static int try_restore_back(struct txn *txn, const struct mention *name)
+{
+	txn->is_retroactive = true;
+	return repair_back(txn, name->ino, mention_key(name));
+}
+
 static int want_back(struct check *check, const struct mention *name)
 {
 	if (!found(check, PROBLEM_BACK_RECORD, name->ino, "its entry is in directory %" PRIu64,
 		   (uint64_t)name->directory))
 		return 0;
-	return REPAIR(check, repair_back(txn, name->ino, mention_key(name)));
+	return REPAIR(check, try_restore_back(txn, name));
 }
 
 /* Moves on to the first name whose back record is not before `key`. Those passed have none. */

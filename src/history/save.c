@@ -70,6 +70,8 @@ int save_changes(struct history *history, struct txn *txn)
 	struct record change;
 	int err = 0;
 
+	if (txn->is_retroactive)
+		return 0;
 	while (!err && history_count(history) && txn_next_change(txn, &keys, &change))
 		if (key_space(change.key) != SPACE_EXTENT &&
 		    key_space(change.key) != SPACE_PREALLOCATED)
@@ -85,8 +87,7 @@ static int save_segment(const struct history *history, struct txn *txn, const st
 	size_t rank;
 	int err = find_keeper(history, txn, key, &rank);
 
-	if (!err && rank == NO_RANK && !history->dying_count)
-		return -ENOENT;
+	/* Even with no keeper: a dying snapshot may have a version, or one that has lost the name. */
 	if (!err)
 		err = version_newest(history, txn, key,
 				     ranks_from(history, rank == NO_RANK ? 0 : rank), newest);

@@ -21,6 +21,7 @@
 struct txn {
 	struct store *store;
 	uint64_t totals[STORE_TOTALS]; /* to read and to change; only those that are stored */
+	bool is_retroactive; /* set by an attempt whose changes are to show in snapshots too */
 
 	struct changes staged;
 	struct change_list superseded;
