@@ -96,7 +96,7 @@ static int take_disk(struct fs *fs, struct labelled *given, const struct shadow_
 
 	struct device *old = member_exchange(fs, number, given);
 
-	err = member_resume(fs, number, false);
+	err = member_resume(fs, number, false) ?: disk_failure(pool_disk(fs->pool, number));
 	/*
 	 * The stick must learn that this mount is the disk's writer before a root says so, by H2.
 	 */

@@ -83,6 +83,38 @@ TEST(a_disk_that_vanishes_costs_only_what_was_buffered_for_it)
 	finish(&rig);
 }
 
+static int fail_at_far_roots(void *context, const struct memdev_request *request)
+{
+	uint64_t label = *(const uint64_t *)context;
+
+	return request->offset > label ? -EIO : 0;
+}
+
+TEST(a_disk_whose_far_roots_cannot_be_retracted_is_not_said_to_be_back)
+{
+	struct rig rig;
+
+	start_pool(&rig, 2);
+
+	struct memdev *disk = rig_disk(&rig, 2);
+	uint64_t file = put_on(&rig, 2, "away", MiB);
+	uint64_t label =
+		superblock_second_offset(disk_label(pool_disk(rig.fs->pool, 2)), disk->size_bytes);
+
+	rig_leave_out(&rig, disk_bit(2));
+	rig_remount(&rig);
+	rig_leave_out(&rig, 0);
+	disk->hook = fail_at_far_roots;
+	disk->context = &label;
+	assert_int_equal(take_back(&rig, disk), -EIO);
+	assert_text(rig.error.text, "cannot be taken back");
+	assert_int_equal(disk_status(&rig, 2)->state, METAFS_DISK_IS_MISSING);
+	disk->hook = NULL;
+	assert_ok(take_back(&rig, disk));
+	assert_ok(verify(&rig, file, MiB));
+	finish(&rig);
+}
+
 TEST(the_only_disk_and_the_stick_are_taken_back_too)
 {
 	for (int is_stick = 0; is_stick < 2; is_stick++) {
@@ -434,6 +466,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_pool_works_without_a_disk_for_many_mounts_and_takes_it_back),
 		cmocka_unit_test(a_disk_that_vanishes_costs_only_what_was_buffered_for_it),
+		cmocka_unit_test(a_disk_whose_far_roots_cannot_be_retracted_is_not_said_to_be_back),
 		cmocka_unit_test(the_only_disk_and_the_stick_are_taken_back_too),
 		cmocka_unit_test(an_old_copy_of_the_stick_is_not_taken_back),
 		cmocka_unit_test(a_stick_and_its_journal_come_back_one_after_the_other),
