@@ -186,10 +186,10 @@ int disk_change_repeat(struct disk_change change, struct rig *rig)
 	}
 	if (change.kind == DISK_ADDITION)
 		return (change.is_parity ? rig_add_as_parity : rig_add_disk)(rig, disk, NULL);
-	if (is_removal)
-		await_other_parity(change, rig);
-	return is_removal ? rig_remove_disk(rig, change.number) :
-			    rig_replace_disk(rig, change.number, disk);
+	if (change.kind == DISK_REPLACEMENT)
+		return rig_replace_disk(rig, change.number, disk);
+	await_other_parity(change, rig);
+	return rig_remove_disk(rig, change.number);
 }
 
 /* Frees the disk that has left, so that a sanitizer sees any further use of it. */

@@ -14,7 +14,7 @@ support = declare_dependency(
 workload = declare_dependency(
   link_with: static_library(
     'metafs-test-workload',
-    files('disk_work.c', 'model.c', 'snapshot_work.c', 'workload.c'),
+    files('comparison.c', 'disk_work.c', 'model.c', 'snapshot_work.c', 'workload.c'),
     dependencies: support,
   ),
   dependencies: support,

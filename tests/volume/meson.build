@@ -29,7 +29,7 @@ foreach name : [
 endforeach
 power_cuts = executable(
   'test_power_cuts',
-  ['test_power_cuts.c', 'extraction.c', 'outages.c', 'ring.c', 'rules.c', 'stickless.c'],
+  ['test_power_cuts.c', 'extraction.c', 'outages.c', 'ring.c', 'rules.c', 'stickless.c', 'trial.c'],
   dependencies: [workload, recycling],
   link_args: rules,
 )
