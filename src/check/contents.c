@@ -23,10 +23,9 @@ static int try_move_unit(const struct volume_parts *volume, struct txn *txn, str
 		err = segment_load(volume->space, txn, &node, unit->file_offset, &segment);
 	if (err)
 		return err;
-	for (size_t i = 0; i < segment.count; i++)
-		if (units_are_equal(&segment.slices[i].unit, unit))
-			segment.slices[i].unit.disk = place;
-	err = segment_store(volume->space, txn, &node, &segment);
+	segment_move_unit(&segment, *unit, place);
+	err = segment_store(volume->space, txn, &node, &segment) ?:
+		      history_move_unit(volume->history, txn, node.ino, unit, place);
 	if (err)
 		return err;
 	node_put(txn, &node);

@@ -8,6 +8,8 @@
  * C4. A missing disk is no damage, and nothing is given up that it might heal.
  * C5. What a row covers, and where its parity lies, is never free. Parity's own task is paused in a
  *     repair until the map of space is right.
+ * C6. A remedy that puts back what was lost is retroactive, since the snapshots that share a record
+ *     have lost it too. Others save versions like any change, so the versions are mended first.
  */
 #ifndef METAFS_CHECK_INTERNAL_H
 #define METAFS_CHECK_INTERNAL_H
@@ -185,7 +187,6 @@ int walk_segments(struct check *check, const struct node *node, segment_visitor 
 		  void *context);
 /* What only snapshots hold. The visitor's node has only a number, and the largest size. */
 int walk_held(struct check *check, segment_visitor *visit, void *context);
-bool units_are_equal(const struct unit *a, const struct unit *b);
 /* From the first to the last live byte of a slice's unit; empty unless it is the first slice. */
 struct range unit_live_span(const struct segment *segment, size_t index);
 

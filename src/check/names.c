@@ -109,7 +109,6 @@ static struct key back_key(const struct mention *mention)
 	return key_of(SPACE_BACK, mention->ino, mention->cookie);
 }
 
-/* A snapshot that shares the entry has lost its back record too. */
 static int try_restore_back(struct txn *txn, const struct mention *name)
 {
 	txn->is_retroactive = true;

@@ -68,6 +68,7 @@ int repair_flags(struct txn *txn, struct key key, uint32_t flags)
 
 	if (err)
 		return err;
+	txn->is_retroactive = true;
 	node.flags |= flags;
 	node_put(txn, &node);
 	return 0;
@@ -101,6 +102,7 @@ int repair_root(const struct volume_parts *volume, struct txn *txn)
 {
 	struct node root = new_node(volume, txn, ROOT_INO, S_IFDIR);
 
+	txn->is_retroactive = true;
 	root.key = key_of(SPACE_NODE, ROOT_INO, 0);
 	root.mode = S_IFDIR | 0755;
 	node_put(txn, &root);

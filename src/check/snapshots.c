@@ -1,6 +1,6 @@
 /*
  * Checks that the versions belong to snapshots and can be read, and counts the space that only they
- * hold. A version that is lost becomes an absence: otherwise the snapshot would show a later state.
+ * hold.
  */
 #include "check/internal.h"
 
@@ -50,13 +50,11 @@ static bool found_version(struct check *check, struct version_name name, const c
 		     key_id(name.key), name.key.minor, what);
 }
 
-static int try_make_absent(struct txn *txn, struct version_name name)
+static int replace_version(struct check *check, struct version_name name, const char *what)
 {
-	int err = version_hand_on(txn, name, 0);
-
-	txn_delete(txn, version_key(name));
-	version_insert(txn, name, (struct span){ 0 });
-	return err;
+	return found_version(check, name, what) ?
+		       REPAIR(check, history_replace_lost(check->volume.history, txn, name)) :
+		       0;
 }
 
 static int try_list_as_changed(struct txn *txn, struct version_name name)
@@ -95,6 +93,38 @@ static int judge_later_part(struct check *check, struct version_name name, struc
 	return reject_record(check, PROBLEM_SNAPSHOT, subject_of(name), key);
 }
 
+static int try_put_back_version(struct txn *txn, struct version_name entry, struct key back)
+{
+	struct version_name name = { back, entry.number };
+	uint8_t bytes[16];
+	struct writer out = WRITER_OVER(bytes);
+
+	back_encode(entry.key, &out);
+	version_delete(txn, name);
+	version_insert(txn, name, (struct span){ out.data, out.length });
+	return 0;
+}
+
+/* Without it, by N2, the snapshot would not keep the file's map when the live one changes. */
+static int check_back_version(struct check *check, struct version_name name, uint64_t ino)
+{
+	const struct snapshot *snapshot = history_snapshot(check->volume.history, name.number);
+
+	if (!snapshot || key_id(name.key) >= snapshot->next_ino)
+		return 0;
+	if (ino <= ROOT_INO || ino >= snapshot->next_ino)
+		return -EUCLEAN;
+
+	struct key back = key_of(SPACE_BACK, ino, name.key.minor);
+	int err = look_up(check, key_of(SPACE_BACK, ino_in_snapshot(name.number, ino), back.minor));
+
+	if (err != -ENOENT)
+		return err;
+	return found_version(check, name, "has no back record") ?
+		       REPAIR(check, try_put_back_version(txn, name, back)) :
+		       0;
+}
+
 static int check_value(struct check *check, struct version_name name, struct record record)
 {
 	struct entry entry = { .embeds_node = true };
@@ -110,9 +140,9 @@ static int check_value(struct check *check, struct version_name name, struct rec
 		return back_decode(&record, &directory);
 	if (key_space(name.key) == SPACE_ENTRY && entry_decode(&record, &entry))
 		return -EUCLEAN;
-	return entry.embeds_node && (node_decode(&record, &node) || node.inline_map_bytes) ?
-		       -EUCLEAN :
-		       0;
+	if (entry.embeds_node && (node_decode(&record, &node) || node.inline_map_bytes))
+		return -EUCLEAN;
+	return key_space(name.key) == SPACE_ENTRY ? check_back_version(check, name, entry.ino) : 0;
 }
 
 static bool is_in_place(const struct check *check, struct version_name name)
@@ -123,22 +153,32 @@ static bool is_in_place(const struct check *check, struct version_name name)
 	       (key_space(name.key) != SPACE_EXTENT || !extent_key_decode(name.key, &offset));
 }
 
+/* While only looking, the versions of a snapshot that stays unknown are reported one by one. */
+static int revive_owner(struct check *check, struct version_name name)
+{
+	struct history *history = check->volume.history;
+
+	return is_repairing(check) && history_may_revive(history, name.number) &&
+			       found(check, PROBLEM_SNAPSHOT, 0, "number %u is lost", name.number) ?
+		       REPAIR(check, history_revive(history, txn, name.number)) :
+		       0;
+}
+
 static int judge_version(struct check *check, const struct record *record, void *context)
 {
 	struct version_name name = version_key_decode(record->key);
+	int err = revive_owner(check, name);
 
 	(void)context;
+	if (err)
+		return err;
 	if (!is_in_place(check, name) || key_compare(version_key(name), record->key) != 0)
 		return reject_record(check, PROBLEM_SNAPSHOT, 0, record->key);
 	if (is_later_part(name.key))
 		return judge_later_part(check, name, record->key);
-
-	int err = check_value(check, name, *record);
-
+	err = check_value(check, name, *record);
 	if (err == -EUCLEAN)
-		return found_version(check, name, "makes no sense") ?
-			       REPAIR(check, try_make_absent(txn, name)) :
-			       0;
+		return replace_version(check, name, "makes no sense");
 	if (err || (err = look_up(check, changed_key(name))) != -ENOENT)
 		return err;
 	return found_version(check, name, "is not among its snapshot's changes") ?
@@ -156,10 +196,7 @@ static int judge_changed_key(struct check *check, const struct record *record, v
 
 	int err = look_up(check, version_key(name));
 
-	if (err != -ENOENT)
-		return err;
-	return found_version(check, name, "is lost") ? REPAIR(check, try_make_absent(txn, name)) :
-						       0;
+	return err == -ENOENT ? replace_version(check, name, "is lost") : err;
 }
 
 int check_versions(struct check *check)

@@ -175,12 +175,6 @@ int walk_held(struct check *check, segment_visitor *visit, void *context)
 	return err;
 }
 
-bool units_are_equal(const struct unit *a, const struct unit *b)
-{
-	return a->file_offset == b->file_offset && a->disk.start == b->disk.start &&
-	       a->disk.end == b->disk.end && a->checksum == b->checksum;
-}
-
 struct range unit_live_span(const struct segment *segment, size_t index)
 {
 	const struct slice *slices = segment->slices;

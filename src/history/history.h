@@ -99,4 +99,18 @@ int history_holds_on(struct history *history, unsigned number, unsigned disk, bo
 /* What the tally should be, counted afresh. Nothing may change meanwhile. */
 int history_count_afresh(struct history *history, struct tally *tally);
 
+/* Repairs */
+
+/*
+ * A snapshot whose record is lost comes back as a dying one, so that older ones inherit the
+ * versions that they see. That takes a known snapshot to place it by.
+ */
+bool history_may_revive(const struct history *history, unsigned number);
+int history_revive(const struct history *history, struct txn *txn, unsigned number);
+/* With what is certain of it, or with an absence: else the snapshot would show a later state. */
+int history_replace_lost(const struct history *history, struct txn *txn, struct version_name name);
+/* A live file's unit has been copied, and its versions are to follow. */
+int history_move_unit(const struct history *history, struct txn *txn, uint64_t ino,
+		      const struct unit *unit, struct range place);
+
 #endif

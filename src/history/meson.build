@@ -2,6 +2,7 @@ core_sources += files(
   'fold.c',
   'held.c',
   'history.c',
+  'mend.c',
   'save.c',
   'schedule.c',
   'snapshots.c',

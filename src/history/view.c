@@ -207,7 +207,7 @@ static int derive_back(const struct snapshot *snapshot, struct txn *txn, struct 
 	uint8_t bytes[16];
 	struct writer out = WRITER_OVER(bytes);
 
-	put_varint(&out, SNAPSHOTS_INO);
+	back_encode(entry_key_of(txn, snapshot), &out);
 	return includes(keys, key) ? txn_derive(txn, key, &out, record) : -ENOENT;
 }
 

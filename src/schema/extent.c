@@ -29,7 +29,8 @@ static size_t first_slice_of(const struct segment *segment, const struct unit *u
 
 	for (size_t i = segment_index_after(segment, within.start);
 	     i < segment->count && segment->slices[i].live.start < within.end; i++)
-		if (segment->slices[i].unit.disk.start == unit->disk.start)
+		if (segment->slices[i].unit.disk.start == unit->disk.start &&
+		    segment->slices[i].unit.disk.end == unit->disk.end)
 			return i;
 	return segment->count;
 }
@@ -37,6 +38,24 @@ static size_t first_slice_of(const struct segment *segment, const struct unit *u
 bool segment_has_unit(const struct segment *segment, const struct unit *unit)
 {
 	return first_slice_of(segment, unit) < segment->count;
+}
+
+bool units_are_equal(const struct unit *a, const struct unit *b)
+{
+	return a->file_offset == b->file_offset && a->disk.start == b->disk.start &&
+	       a->disk.end == b->disk.end && a->checksum == b->checksum;
+}
+
+bool segment_move_unit(struct segment *segment, struct unit unit, struct range place)
+{
+	bool has_it = false;
+
+	for (size_t i = 0; i < segment->count; i++)
+		if (units_are_equal(&segment->slices[i].unit, &unit)) {
+			segment->slices[i].unit.disk = place;
+			has_it = true;
+		}
+	return has_it;
 }
 
 void segment_units(const struct segment *segment, struct units *units)

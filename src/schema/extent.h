@@ -51,6 +51,9 @@ struct segment {
 size_t segment_index_after(const struct segment *segment, uint64_t offset);
 /* By its address. */
 bool segment_has_unit(const struct segment *segment, const struct unit *unit);
+bool units_are_equal(const struct unit *a, const struct unit *b);
+/* Returns whether it has the unit. */
+bool segment_move_unit(struct segment *segment, struct unit unit, struct range place);
 
 /* Units of one segment, each once. */
 struct units {

@@ -293,11 +293,16 @@ void link_insert(struct txn *txn, struct key key, struct span name, const struct
 	txn_insert(txn, key, &out);
 }
 
+void back_encode(struct key entry_key, struct writer *out)
+{
+	put_varint(out, key_id(entry_key));
+}
+
 void back_insert(struct txn *txn, uint64_t ino, struct key entry_key)
 {
 	uint8_t bytes[16];
 	struct writer out = WRITER_OVER(bytes);
 
-	put_varint(&out, key_id(entry_key));
+	back_encode(entry_key, &out);
 	txn_insert(txn, key_of(SPACE_BACK, ino, entry_key.minor), &out);
 }

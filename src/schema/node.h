@@ -108,6 +108,7 @@ void node_put(struct txn *txn, const struct node *node);
 void node_insert(struct txn *txn, const struct node *node);
 /* An entry for a node that has a record of its own. */
 void link_insert(struct txn *txn, struct key key, struct span name, const struct node *node);
+void back_encode(struct key entry_key, struct writer *out);
 void back_insert(struct txn *txn, uint64_t ino, struct key entry_key);
 
 #endif

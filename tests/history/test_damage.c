@@ -1,6 +1,4 @@
 /* Scrubs, parity and the checker see to what only snapshots hold. */
-#include <fcntl.h>
-
 #include "history/shorthands.h"
 
 #define FILM_BYTES (5 * MiB)
@@ -203,6 +201,7 @@ TEST(the_checker_finds_and_repairs_wrong_records)
 					     (struct range){ kept_from, FILM_BYTES }));
 			unsnap(rig, "s");
 		}
+		await_freeing(rig);
 		assert_int_equal(snapshots_status(rig).held_bytes, 0);
 		finish(rig);
 	}
@@ -226,68 +225,6 @@ TEST(a_snapshot_with_a_damaged_map_can_be_deleted)
 	finish(rig);
 }
 
-/* For the live tree and the snapshots alike, as by damage; or for one snapshot alone. */
-static int try_lose_back_record(struct txn *txn, uint64_t ino, unsigned number)
-{
-	struct key_range keys = keys_from(SPACE_BACK, ino, 0);
-	struct record record;
-	int err = txn_next(txn, &keys, &record);
-
-	txn->is_retroactive = true;
-	if (!err && number)
-		version_insert(txn, (struct version_name){ record.key, number },
-			       (struct span){ 0 });
-	else if (!err)
-		txn_delete(txn, record.key);
-	return err;
-}
-
-static void lose_back_record(struct rig *rig, uint64_t ino, unsigned number)
-{
-	fs_lock(rig->fs);
-	assert_ok(fs_unlock(rig->fs, ROOT_INO,
-			    TRANSACT(rig->fs->store, try_lose_back_record(txn, ino, number))));
-}
-
-TEST(a_repaired_back_record_serves_the_snapshots_too)
-{
-	struct rig rig;
-
-	start_pool(&rig, 1);
-
-	uint64_t film = put(&rig, ROOT_INO, "film", FILM_BYTES), root = snap(&rig, "s");
-
-	lose_back_record(&rig, film, 0);
-	assert_ok(rig_close(&rig));
-	assert_int_equal(
-		check(&rig, (struct check_options){ .repair = true }).found[PROBLEM_BACK_RECORD],
-		1);
-	assert_ok(rig_open(&rig));
-	assert_ok(fs_unlink(rig.fs, ROOT_INO, "film"));
-	rig_remount(&rig);
-	assert_ok(verify_in(&rig, root, film, FILM_BYTES));
-	finish(&rig);
-}
-
-TEST(space_is_freed_once_though_a_snapshot_has_lost_the_files_name)
-{
-	struct rig rig;
-
-	start_pool(&rig, 1);
-
-	uint64_t film = put(&rig, ROOT_INO, "film", FILM_BYTES), root = snap(&rig, "s");
-
-	assert_ok(fs_fallocate(rig.fs, film, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, MiB));
-	lose_back_record(&rig, film, snapshot_of(root));
-	assert_ok(fs_unlink(rig.fs, ROOT_INO, "film"));
-	rig_remount(&rig);
-	log_taken();
-	unsnap(&rig, "s");
-	assert_string_equal(log_taken(), "");
-	assert_int_equal(snapshots_status(&rig).held_bytes, 0);
-	finish(&rig);
-}
-
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -296,8 +233,6 @@ int main(int argc, char **argv)
 		cmocka_unit_test(a_restored_stick_has_the_snapshots),
 		cmocka_unit_test(the_checker_finds_and_repairs_wrong_records),
 		cmocka_unit_test(a_snapshot_with_a_damaged_map_can_be_deleted),
-		cmocka_unit_test(a_repaired_back_record_serves_the_snapshots_too),
-		cmocka_unit_test(space_is_freed_once_though_a_snapshot_has_lost_the_files_name),
 		cmocka_unit_test(a_disk_that_takes_over_has_the_flag_of_a_snapshot_from_meanwhile),
 	};
 

@@ -75,7 +75,9 @@ TEST(a_parity_disk_that_is_left_alone_heals_its_far_label)
 
 	struct memdev *disk = rig_disk(&rig, 2);
 
-	memdev_poke(disk, "garbled", 7, disk_tail(disk->size_bytes));
+	memdev_poke(disk, "garbled", 7,
+		    superblock_second_offset(&(struct superblock){ .role = ROLE_DISK },
+					     disk->size_bytes));
 	rig_leave_out(&rig, disk_bit(1));
 	rig.may_leave_disks_out = true;
 	assert_ok(rig_restore(&rig, 0, 0, &restoration));
