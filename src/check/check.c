@@ -5,9 +5,10 @@
 #define ROUNDS_MAX 64
 
 static int (*const passes[])(struct check *) = {
-	check_snapshot_list, check_versions, check_census,  check_root,		check_names,
-	check_back_records,  check_owners,   check_tree,    check_rows,		check_contents,
-	check_held,	     check_leaving,  check_waiting, check_shadow_areas, check_free_space,
+	check_snapshot_list, check_name_versions, check_census,	      check_root,
+	check_names,	     check_back_records,  check_owners,	      check_tree,
+	check_rows,	     check_contents,	  check_map_versions, check_held,
+	check_leaving,	     check_waiting,	  check_shadow_areas, check_free_space,
 };
 
 static void on_loss(void *context, struct key_range keys)

@@ -9,7 +9,7 @@
  * C5. What a row covers, and where its parity lies, is never free. Parity's own task is paused in a
  *     repair until the map of space is right.
  * C6. A remedy that puts back what was lost is retroactive, since the snapshots that share a record
- *     have lost it too. Others save versions like any change, so the versions are mended first.
+ *     have lost it too. Others save versions like any change, so those of names are mended first.
  */
 #ifndef METAFS_CHECK_INTERNAL_H
 #define METAFS_CHECK_INTERNAL_H
@@ -226,7 +226,8 @@ int check_contents(struct check *check);
 /* snapshots.c */
 
 int check_snapshot_list(struct check *check);
-int check_versions(struct check *check);
+int check_name_versions(struct check *check); /* of all but maps */
+int check_map_versions(struct check *check);
 int check_held(struct check *check);
 
 /* leaving.c */

@@ -105,23 +105,39 @@ static int try_put_back_version(struct txn *txn, struct version_name entry, stru
 	return 0;
 }
 
-/* Without it, by N2, the snapshot would not keep the file's map when the live one changes. */
+static int try_find_entry(struct txn *txn, struct version_name name, uint64_t ino)
+{
+	struct record record;
+	struct entry entry;
+	int err = txn_get(txn, key_of(SPACE_ENTRY, subject_of(name), name.key.minor), &record);
+
+	return err							   ? err :
+	       entry_decode(&record, &entry) || live_ino(entry.ino) != ino ? -ENOENT :
+									     0;
+}
+
+/* Without it, by N2, a snapshot that sees the entry would not keep the file's map. */
 static int check_back_version(struct check *check, struct version_name name, uint64_t ino)
 {
-	const struct snapshot *snapshot = history_snapshot(check->volume.history, name.number);
+	const struct snapshot *seer = history_living_up_to(check->volume.history, name.number);
 
-	if (!snapshot || key_id(name.key) >= snapshot->next_ino)
+	if (!seer || key_id(name.key) >= seer->next_ino)
 		return 0;
-	if (ino <= ROOT_INO || ino >= snapshot->next_ino)
-		return -EUCLEAN;
+	if (ino <= ROOT_INO || ino >= seer->next_ino)
+		return seer->number == name.number ? -EUCLEAN : 0;
+	name.number = seer->number;
 
-	struct key back = key_of(SPACE_BACK, ino, name.key.minor);
-	int err = look_up(check, key_of(SPACE_BACK, ino_in_snapshot(name.number, ino), back.minor));
+	uint64_t seen = ino_in_snapshot(name.number, ino);
+	int err = look_up(check, key_of(SPACE_BACK, seen, name.key.minor));
 
 	if (err != -ENOENT)
 		return err;
-	return found_version(check, name, "has no back record") ?
-		       REPAIR(check, try_put_back_version(txn, name, back)) :
+	if ((err = TRANSACT(check->volume.store, try_find_entry(txn, name, ino))))
+		return err == -ENOENT ? 0 : err;
+	return found(check, PROBLEM_BACK_RECORD, seen, "its entry is in directory %" PRIu64,
+		     subject_of(name)) ?
+		       REPAIR(check, try_put_back_version(
+					     txn, name, key_of(SPACE_BACK, ino, name.key.minor))) :
 		       0;
 }
 
@@ -199,16 +215,27 @@ static int judge_changed_key(struct check *check, const struct record *record, v
 	return err == -ENOENT ? replace_version(check, name, "is lost") : err;
 }
 
-int check_versions(struct check *check)
+static int check_versions_in(struct check *check, enum key_space space)
+{
+	return walk_records(check, keys_of_space(SPACE_VERSIONS + space), judge_version, NULL) ?:
+		       walk_records(check, keys_of_space(SPACE_CHANGED + space), judge_changed_key,
+				    NULL);
+}
+
+int check_name_versions(struct check *check)
 {
 	int err = 0;
 
 	for (size_t i = 0; !err && i < COUNT_OF(versioned_spaces); i++)
-		err = walk_records(check, keys_of_space(SPACE_VERSIONS + versioned_spaces[i]), judge_version, NULL) ?:
-			      walk_records(check,
-					   keys_of_space(SPACE_CHANGED + versioned_spaces[i]),
-					   judge_changed_key, NULL);
+		if (versioned_spaces[i] != SPACE_EXTENT)
+			err = check_versions_in(check, versioned_spaces[i]);
 	return err;
+}
+
+/* A lost one is inferred with the help of the live map, which must be sound by now. */
+int check_map_versions(struct check *check)
+{
+	return check_versions_in(check, SPACE_EXTENT);
 }
 
 static int try_drop_unit(const struct check *check, struct txn *txn, uint64_t ino,
@@ -224,7 +251,7 @@ static int try_drop_unit(const struct check *check, struct txn *txn, uint64_t in
 	if (err)
 		return err;
 	for (size_t i = 0; i < segment.count; i++)
-		if (segment.slices[i].unit.disk.start != unit->disk.start)
+		if (!units_are_equal(&segment.slices[i].unit, unit))
 			segment.slices[kept++] = segment.slices[i];
 	segment.count = kept;
 	segment_version_insert(geometry_of(check), txn, name, &segment);

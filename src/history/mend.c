@@ -1,40 +1,42 @@
 /* The checker's remedies that depend on the order of the snapshots. */
 #include "history/internal.h"
 
-/* Numbers go round, so the way from one to another may lead across their end. */
-static int64_t steps_between(unsigned from, unsigned to)
-{
-	int64_t steps = (to + SNAPSHOT_NUMBER_MAX - from) % SNAPSHOT_NUMBER_MAX;
-
-	return steps > SNAPSHOT_NUMBER_MAX / 2 ? steps - SNAPSHOT_NUMBER_MAX : steps;
-}
-
 bool history_may_revive(const struct history *history, unsigned number)
 {
 	return history->count && number && number <= SNAPSHOT_NUMBER_MAX &&
 	       !history_knows(history, number);
 }
 
-/* Numbers and sequences rise together, so the nearest number tells where this one stood. */
+/*
+ * Until they go round, numbers rise with time. They also order snapshots of one sequence, so it is
+ * enough to share that of a neighbour.
+ */
 int history_revive(const struct history *history, struct txn *txn, unsigned number)
 {
-	const struct snapshot *nearest = history->snapshots;
+	const struct snapshot *before = NULL;
 
-	for (const struct snapshot *each = nearest; each < history->snapshots + history->count;
-	     each++)
-		if (llabs(steps_between(each->number, number)) <=
-		    llabs(steps_between(nearest->number, number)))
-			nearest = each;
+	for (const struct snapshot *each = history->snapshots;
+	     each < history->snapshots + history->count; each++)
+		if (each->number < number && (!before || each->number > before->number))
+			before = each;
 
-	int64_t sequence = (int64_t)nearest->sequence + steps_between(nearest->number, number);
+	const struct snapshot *neighbour = before ?: history->snapshots;
 
-	snapshot_put(txn,
-		     &(struct snapshot){ .number = number,
-					 .sequence = MIN((uint64_t)MAX(sequence, 0), COUNTER_MAX),
-					 .next_ino = nearest->next_ino,
-					 .is_dying = true,
-					 .name = "lost" });
+	snapshot_put(txn, &(struct snapshot){ .number = number,
+					      .sequence = neighbour->sequence,
+					      .next_ino = neighbour->next_ino,
+					      .is_dying = true,
+					      .name = "lost" });
 	return 0;
+}
+
+const struct snapshot *history_living_up_to(const struct history *history, unsigned number)
+{
+	size_t rank = rank_of(history, number);
+
+	if (rank != NO_RANK)
+		rank = living_before(history, rank + 1);
+	return rank == NO_RANK ? NULL : &history->snapshots[rank];
 }
 
 /* By N3, a unit that both neighbours have was in it too. */

@@ -87,7 +87,7 @@ static int save_segment(const struct history *history, struct txn *txn, const st
 	size_t rank;
 	int err = find_keeper(history, txn, key, &rank);
 
-	/* Even with no keeper: a dying snapshot may have a version, or one that has lost the name. */
+	/* With no keeper, a snapshot that is dying or has lost the name may have a version. */
 	if (!err)
 		err = version_newest(history, txn, key,
 				     ranks_from(history, rank == NO_RANK ? 0 : rank), newest);

@@ -83,19 +83,26 @@ TEST(a_back_record_comes_back_for_the_snapshots_too)
 	finish(&rig);
 }
 
-TEST(a_snapshot_that_has_lost_its_own_back_record_still_keeps_the_file)
+TEST(a_snapshot_that_has_lost_a_version_of_a_back_record_still_keeps_the_file)
 {
-	struct rig rig;
-	uint64_t film = start_with_film(&rig), root = snap(&rig, "s");
-	struct version_name back = { back_key_of(&rig, film), snapshot_of(root) };
+	for (int is_inherited = 0; is_inherited < 2; is_inherited++) {
+		struct rig rig;
+		uint64_t film = start_with_film(&rig), root = snap(&rig, "s");
+		struct version_name back = { back_key_of(&rig, film),
+					     snapshot_of(is_inherited ? snap(&rig, "lost") :
+									root) };
 
-	assert_ok(fs_rename(rig.fs, ROOT_INO, "film", ROOT_INO, "other", 0));
-	HARM(&rig, try_lose(txn, version_key(back)));
-	repair(&rig);
-	punch(&rig, film, ALL_OF_IT);
-	rig_remount(&rig);
-	assert_ok(verify_in(&rig, root, film, FILM_BYTES));
-	finish(&rig);
+		assert_ok(fs_rename(rig.fs, ROOT_INO, "film", ROOT_INO, "other", 0));
+		HARM(&rig, try_lose(txn, version_key(back)));
+		if (is_inherited)
+			HARM(&rig, try_lose(txn, key_of(SPACE_SNAPSHOT, back.number, 0)));
+		repair(&rig);
+		await_freeing(&rig);
+		punch(&rig, film, ALL_OF_IT);
+		rig_remount(&rig);
+		assert_ok(verify_in(&rig, root, film, FILM_BYTES));
+		finish(&rig);
+	}
 }
 
 static int try_make_absent(struct txn *txn, struct version_name name)
@@ -195,9 +202,11 @@ TEST(a_lost_map_is_inferred_from_its_neighbours)
 
 	uint64_t root = snap(&rig, "s");
 	struct version_name map = { extent_key(film, 0, 0), snapshot_of(root) };
+	struct key back = back_key_of(&rig, film);
 
 	punch(&rig, film, (struct range){ MiB, 2 * MiB });
 	HARM(&rig, try_lose(txn, version_key(map)));
+	HARM(&rig, try_lose(txn, back)); /* so the live map is not found at first */
 	repair(&rig);
 	assert_ok(verify_in(&rig, older, film, FILM_BYTES));
 	assert_ok(
@@ -281,7 +290,8 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_back_record_comes_back_for_the_snapshots_too),
-		cmocka_unit_test(a_snapshot_that_has_lost_its_own_back_record_still_keeps_the_file),
+		cmocka_unit_test(
+			a_snapshot_that_has_lost_a_version_of_a_back_record_still_keeps_the_file),
 		cmocka_unit_test(space_is_freed_once_though_a_snapshot_has_lost_the_files_name),
 		cmocka_unit_test(a_new_root_leads_into_the_snapshots_too),
 		cmocka_unit_test(a_corrected_flag_shows_a_snapshot_its_contents_again),
