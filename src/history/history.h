@@ -107,7 +107,7 @@ int history_count_afresh(struct history *history, struct tally *tally);
  */
 bool history_may_revive(const struct history *history, unsigned number);
 int history_revive(const struct history *history, struct txn *txn, unsigned number);
-/* That snapshot; if it is dying, the one before that is not; or NULL. */
+/* That snapshot or, if it is dying, the newest living one before it; NULL if there is none. */
 const struct snapshot *history_living_up_to(const struct history *history, unsigned number);
 /* With what is certain of it, or with an absence: else the snapshot would show a later state. */
 int history_replace_lost(const struct history *history, struct txn *txn, struct version_name name);

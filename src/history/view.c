@@ -203,11 +203,11 @@ static int derive_entry(const struct history *history, struct txn *txn, struct k
 static int derive_back(const struct snapshot *snapshot, struct txn *txn, struct key_range keys,
 		       struct record *record)
 {
-	struct key key = { keys.first.major, entry_key_of(txn, snapshot).minor };
+	struct key entry = entry_key_of(txn, snapshot), key = { keys.first.major, entry.minor };
 	uint8_t bytes[16];
 	struct writer out = WRITER_OVER(bytes);
 
-	back_encode(entry_key_of(txn, snapshot), &out);
+	back_encode(entry, &out);
 	return includes(keys, key) ? txn_derive(txn, key, &out, record) : -ENOENT;
 }
 

@@ -49,7 +49,7 @@ struct segment {
 
 /* The slices of one window, or of all that lies after `offset`, start at this index. */
 size_t segment_index_after(const struct segment *segment, uint64_t offset);
-/* By its address. */
+/* By its place on the disk, from start to end. */
 bool segment_has_unit(const struct segment *segment, const struct unit *unit);
 bool units_are_equal(const struct unit *a, const struct unit *b);
 /* Returns whether it has the unit. */

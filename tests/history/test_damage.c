@@ -47,16 +47,6 @@ static struct metafs_scrub scrub_all(struct rig *rig)
 	return sum;
 }
 
-static struct check_report check(struct rig *rig, struct check_options options)
-{
-	struct devices devices = rig_devices(rig);
-	struct check_report report;
-
-	options.volume = rig->options;
-	assert_ok(check_volume(&devices, &options, &report, &rig->error));
-	return report;
-}
-
 TEST(both_scrubs_name_the_damaged_file_in_its_snapshot)
 {
 	struct scene scene;
@@ -70,7 +60,7 @@ TEST(both_scrubs_name_the_damaged_file_in_its_snapshot)
 	assert_text(log_taken(), "/.snapshots/s/films/film: bytes 0 to 131071 are damaged");
 	assert_ok(rig_close(rig));
 	assert_int_equal(
-		check(rig, (struct check_options){ .scrub = true }).found[PROBLEM_CONTENTS], 1);
+		rig_check(rig, (struct check_options){ .scrub = true }).found[PROBLEM_CONTENTS], 1);
 	assert_text(log_taken(), "/.snapshots/s/films/film: contents are damaged");
 	assert_ok(rig_open(rig));
 	unsnap(rig, "s");
@@ -186,7 +176,8 @@ TEST(the_checker_finds_and_repairs_wrong_records)
 		if (harm == NONSENSE_SNAPSHOT)
 			assert_int_equal(rig_open(rig), -EUCLEAN);
 
-		struct check_report report = check(rig, (struct check_options){ .repair = true });
+		struct check_report report =
+			rig_check(rig, (struct check_options){ .repair = true });
 
 		assert_true(report.found[harm == WRONG_TALLY ? PROBLEM_TOTAL :
 					 harm == MISNUMBERED ? PROBLEM_BAD_RECORD :
@@ -218,9 +209,9 @@ TEST(a_snapshot_with_a_damaged_map_can_be_deleted)
 	unsnap(rig, "s");
 	assert_text(log_taken(), "run check_metafs --repair");
 	assert_ok(rig_close(rig));
-	assert_int_equal(
-		check(rig, (struct check_options){ .repair = true }).found[PROBLEM_LEAKED_SPACE],
-		1);
+	assert_int_equal(rig_check(rig, (struct check_options){ .repair = true })
+				 .found[PROBLEM_LEAKED_SPACE],
+			 1);
 	assert_ok(rig_open(rig));
 	finish(rig);
 }

@@ -30,14 +30,10 @@ static void punch(struct rig *rig, uint64_t ino, struct range range)
 
 static void repair(struct rig *rig)
 {
-	struct check_options options = { .repair = true, .volume = rig->options };
-	struct check_report report;
-
 	assert_ok(rig_close(rig));
 
-	struct devices devices = rig_devices(rig);
+	struct check_report report = rig_check(rig, (struct check_options){ .repair = true });
 
-	assert_ok(check_volume(&devices, &options, &report, &rig->error));
 	assert_true(report.problems > 0);
 	assert_int_equal(report.left, 0);
 	assert_ok(rig_open(rig));

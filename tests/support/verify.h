@@ -6,6 +6,17 @@
 #include "support/rig.h"
 #include "volume/status.h"
 
+/* Of a closed volume, with the rig's options for it. */
+static inline struct check_report rig_check(struct rig *rig, struct check_options options)
+{
+	struct devices devices = rig_devices(rig);
+	struct check_report report;
+
+	options.volume = rig->options;
+	assert_ok(check_volume(&devices, &options, &report, &rig->error));
+	return report;
+}
+
 /* Of a closed volume. A failure to check counts as one. */
 static inline uint64_t rig_problems(struct rig *rig)
 {

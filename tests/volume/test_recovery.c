@@ -137,7 +137,6 @@ TEST(a_journal_is_found_when_the_anchors_have_lost_their_latest_pages)
 
 TEST(a_journal_that_has_left_no_trace_is_refused_until_a_repair)
 {
-	struct check_report report;
 	struct rig rig;
 
 	rig_start(&rig, (struct rig_shape){ 0 }, 1);
@@ -152,11 +151,8 @@ TEST(a_journal_that_has_left_no_trace_is_refused_until_a_repair)
 	assert_non_null(strstr(rig.error.text, "may be lost"));
 	assert_int_equal(rig.stick->counts[MEMDEV_WRITE], 0);
 
-	struct devices devices = rig_devices(&rig);
+	struct check_report report = rig_check(&rig, (struct check_options){ .repair = true });
 
-	assert_ok(check_volume(&devices,
-			       &(struct check_options){ .repair = true, .volume = rig.options },
-			       &report, &rig.error));
 	assert_int_equal(report.found[PROBLEM_COMMITS_LOST], 1);
 	assert_ok(rig_open(&rig));
 	rig_destroy(&rig);
